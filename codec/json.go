@@ -1,0 +1,223 @@
+package codec
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// maxDepth bounds nesting. Real headers and bodies stay below ten.
+const maxDepth = 32
+
+// scanner walks the JSON that fastjson writes, in which a map key may be a bare
+// number or an object. It yields positions instead of values, so that a header
+// can be read without allocating and a body edited without re-encoding it.
+// Like reader, it remembers its first error.
+type scanner struct {
+	b     []byte
+	pos   int
+	depth int
+	err   error
+}
+
+func (s *scanner) fail(want string) {
+	if s.err == nil {
+		s.err = fmt.Errorf("%w JSON: want %s at byte %d", ErrMalformed, want, s.pos)
+	}
+	s.pos = len(s.b)
+}
+
+// peek skips white space and returns the next byte, or 0 at the end.
+func (s *scanner) peek() byte {
+	for ; s.pos < len(s.b); s.pos++ {
+		if c := s.b[s.pos]; c != ' ' && c != '\n' && c != '\t' && c != '\r' {
+			return c
+		}
+	}
+	return 0
+}
+
+func (s *scanner) take(c byte) bool {
+	if s.peek() != c {
+		return false
+	}
+	s.pos++
+	return true
+}
+
+// open enters an object or an array. It reports false for null, an empty one
+// or an error; otherwise the caller reads items for as long as more allows.
+func (s *scanner) open(opener, closer byte) bool {
+	if s.peek() == 'n' && bytes.HasPrefix(s.b[s.pos:], []byte("null")) {
+		s.pos += len("null")
+		return false
+	}
+	if !s.take(opener) {
+		s.fail(strconv.QuoteRune(rune(opener)))
+		return false
+	}
+	if s.take(closer) {
+		return false
+	}
+	if s.depth++; s.depth > maxDepth {
+		s.fail(fmt.Sprintf("at most %d levels of nesting", maxDepth))
+	}
+	return s.err == nil
+}
+
+func (s *scanner) more(closer byte) bool {
+	if s.take(',') {
+		return true
+	}
+	if !s.take(closer) {
+		s.fail("',' or " + strconv.QuoteRune(rune(closer)))
+	}
+	s.depth--
+	return false
+}
+
+// object calls member for each key. It must consume the value.
+func (s *scanner) object(member func(key span)) {
+	for ok := s.open('{', '}'); ok; ok = s.more('}') {
+		key := s.value()
+		if !s.take(':') {
+			s.fail("':'")
+			return
+		}
+		member(key)
+	}
+}
+
+// array calls item for each element. It must consume the element.
+func (s *scanner) array(item func()) {
+	for ok := s.open('[', ']'); ok; ok = s.more(']') {
+		item()
+	}
+}
+
+// value consumes one value of any kind.
+func (s *scanner) value() span {
+	c := s.peek()
+	start := s.pos
+	switch c {
+	case '"':
+		return s.quoted()
+	case '{':
+		s.object(func(span) { s.value() })
+	case '[':
+		s.array(func() { s.value() })
+	default:
+		for s.pos < len(s.b) && isLiteral(s.b[s.pos]) {
+			s.pos++
+		}
+		if s.pos == start {
+			s.fail("a value")
+		}
+	}
+	return span{start: start, end: s.pos}
+}
+
+func isLiteral(c byte) bool {
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || c == '-' || c == '+' || c == '.' || c == 'E'
+}
+
+func (s *scanner) quoted() span {
+	v := span{start: s.pos + 1, quoted: true}
+	for i := v.start; i < len(s.b); i++ {
+		switch s.b[i] {
+		case '\\':
+			v.escaped = true
+			i++
+		case '"':
+			v.end, s.pos = i, i+1
+			return v
+		}
+	}
+	s.fail("a closing quote")
+	return span{}
+}
+
+// text returns a value's text. Unless it was escaped, that aliases the input.
+func (s *scanner) text(v span) []byte {
+	if v.escaped {
+		return unescape(v.in(s.b))
+	}
+	return v.in(s.b)
+}
+
+func (s *scanner) isNull(v span) bool { return !v.quoted && string(v.in(s.b)) == "null" }
+
+// int32 consumes an integer, quoted or not.
+func (s *scanner) int32() int32 {
+	n, err := strconv.ParseInt(string(s.value().in(s.b)), 10, 32)
+	if err != nil {
+		s.fail("a 32-bit integer")
+	}
+	return int32(n)
+}
+
+// finish returns the first error, or complains of what follows the document.
+func (s *scanner) finish() error {
+	if s.peek(); s.pos < len(s.b) {
+		s.fail("the end")
+	}
+	return s.err
+}
+
+// unescape decodes the inside of a JSON string. Bytes that are not UTF-8 are
+// kept, and an unknown escape stands for its own character.
+func unescape(b []byte) []byte {
+	out := make([]byte, 0, len(b))
+	for {
+		i := bytes.IndexByte(b, '\\')
+		if i < 0 || i == len(b)-1 {
+			return append(out, b...)
+		}
+		out, b = append(out, b[:i]...), b[i:]
+		if r, ok := codeUnit(b); ok {
+			b = b[6:]
+			if low, ok := codeUnit(b); ok && utf16.DecodeRune(r, low) != utf8.RuneError {
+				r, b = utf16.DecodeRune(r, low), b[6:]
+			}
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		c := b[1]
+		if i := bytes.IndexByte([]byte("bfnrt"), c); i >= 0 {
+			c = "\b\f\n\r\t"[i]
+		}
+		out, b = append(out, c), b[2:]
+	}
+}
+
+// codeUnit reads a leading \uXXXX.
+func codeUnit(b []byte) (rune, bool) {
+	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {
+		return 0, false
+	}
+	n, err := strconv.ParseUint(string(b[2:6]), 16, 16)
+	return rune(n), err == nil
+}
+
+// appendQuoted escapes only what JSON requires: rocketmq-client-go cuts
+// addresses out of a route without decoding them.
+func appendQuoted(b []byte, s string) []byte {
+	const hex = "0123456789abcdef"
+	b = append(b, '"')
+	plain := 0
+	for i := range len(s) {
+		c := s[i]
+		if c >= ' ' && c != '"' && c != '\\' {
+			continue
+		}
+		b, plain = append(b, s[plain:i]...), i+1
+		if c < ' ' {
+			b = append(b, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+		} else {
+			b = append(b, '\\', c)
+		}
+	}
+	return append(append(b, s[plain:]...), '"')
+}
