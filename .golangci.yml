@@ -1,0 +1,130 @@
+version: "2"
+
+run:
+  build-tags: [integration]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/tminus-mq/tminus]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - copyloopvar
+    - depguard
+    - errorlint
+    - forbidigo
+    - gocritic
+    - intrange
+    - nolintlint
+    - revive
+    - sloglint
+    - unconvert
+    - unparam
+    - usetesting
+  exclusions:
+    rules:
+      # Delays are judged by the injected clock alone.
+      - linters: [forbidigo]
+        path-except: ^(delay|compat|codec|internal/hold)/
+      - linters: [forbidigo]
+        path: (_test\.go|^delay/clock\.go|^delay/storetest/.*)$
+  settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|After|Sleep|NewTimer|NewTicker|AfterFunc)$
+          msg: use the injected delay.Clock
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # The import directions of docs/architecture.md. Each rule lists what a package
+    # may use of ours; the longest matching prefix wins over the denial.
+    depguard:
+      rules:
+        codec:
+          list-mode: lax
+          files: ["**/codec/*.go"]
+          allow: [github.com/tminus-mq/tminus/codec$]
+          deny: &ours
+            - pkg: github.com/tminus-mq/tminus
+              desc: against the import directions in docs/architecture.md
+        delay:
+          list-mode: lax
+          files: ["**/delay/*.go", "!$test"]
+          deny: *ours
+        stores:
+          list-mode: lax
+          files: ["**/delay/*/*.go", "!$test"]
+          allow: [github.com/tminus-mq/tminus/delay$]
+          deny: *ours
+        remoting:
+          list-mode: lax
+          files: ["**/remoting/*.go", "!$test"]
+          allow: [github.com/tminus-mq/tminus/codec]
+          deny: *ours
+        compat:
+          list-mode: lax
+          files: ["**/compat/*.go", "!$test"]
+          allow: [github.com/tminus-mq/tminus/codec, github.com/tminus-mq/tminus/delay$]
+          deny: *ours
+        upstream:
+          list-mode: lax
+          files: ["**/internal/upstream/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/remoting
+          deny: *ours
+        hold-and-bench:
+          list-mode: lax
+          files: ["**/internal/hold/*.go", "**/internal/bench/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/upstream
+            - github.com/tminus-mq/tminus/remoting
+          deny: *ours
+        proxy-and-admin:
+          list-mode: lax
+          files: ["**/internal/proxy/*.go", "**/internal/admin/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/hold
+            - github.com/tminus-mq/tminus/internal/upstream
+            - github.com/tminus-mq/tminus/remoting
+          deny: *ours
+        broker:
+          list-mode: lax
+          files: ["**/internal/broker/*.go", "**/internal/broker/*/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay
+            - github.com/tminus-mq/tminus/internal/broker/
+            - github.com/tminus-mq/tminus/remoting
+          deny: *ours
+        serving-path:
+          list-mode: lax
+          files: ["!**/cmd/**", "!**/integration/**", "!$test"]
+          deny:
+            - pkg: github.com/apache/rocketmq-client-go
+              desc: the Go client stays off the serving path
+        public:
+          list-mode: lax
+          files: ["!**/internal/**", "!$test"]
+          deny:
+            - pkg: github.com/prometheus
+              desc: only internal packages know Prometheus

@@ -1,0 +1,80 @@
+package delay
+
+import (
+	"context"
+	"fmt"
+)
+
+const (
+	// With two, one group is being written while the other waits for its sync.
+	committers    = 2
+	groupMessages = 256
+	groupBytes    = 1 << 20
+)
+
+type addition struct {
+	message Message
+	done    chan error
+}
+
+// Add stores m, and returns once it is durable. Concurrent calls share one write.
+// After an error m may be held all the same, as with any send that times out.
+func (s *Scheduler) Add(ctx context.Context, m Message) error {
+	if !m.ID.Valid() || m.Due <= 0 {
+		return fmt.Errorf("message %016X, due at %d: want an ID from MakeID and a due time above 0", m.ID, m.Due)
+	}
+	a := &addition{message: m, done: make(chan error, 1)}
+	select {
+	case s.adds <- a:
+		return <-a.done
+	case <-s.stopped:
+		return ErrStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// commit writes whatever is waiting as one group, and never waits for more.
+func (s *Scheduler) commit(ctx context.Context) {
+	var (
+		group    []*addition
+		messages []Message
+		heads    []LaneInfo
+	)
+	for {
+		select {
+		case first := <-s.adds:
+			group = s.gather(append(group[:0], first))
+		case <-s.stopped:
+			return
+		}
+		messages, heads = messages[:0], heads[:0]
+		for _, a := range group {
+			messages = append(messages, a.message)
+			heads = append(heads, LaneInfo{Lane: a.message.Lane, Head: a.message.Due})
+		}
+		writing, cancel := context.WithTimeout(ctx, storeTimeout)
+		err := s.cfg.Store.Add(writing, messages)
+		cancel()
+		if err == nil {
+			s.note(heads...)
+		}
+		for _, a := range group {
+			a.done <- err
+		}
+		clear(group)
+		clear(messages)
+	}
+}
+
+func (s *Scheduler) gather(group []*addition) []*addition {
+	for size := len(group[0].message.Payload); len(group) < groupMessages && size < groupBytes; {
+		select {
+		case a := <-s.adds:
+			group, size = append(group, a), size+len(a.message.Payload)
+		default:
+			return group
+		}
+	}
+	return group
+}

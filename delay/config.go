@@ -1,0 +1,75 @@
+package delay
+
+import (
+	"cmp"
+	"crypto/rand"
+	"log/slog"
+	"time"
+)
+
+const (
+	// QueueFlight is how many messages one queue has in flight over all its levels,
+	// and so the most that a crash repeats there.
+	QueueFlight = 256
+
+	// A turn claims at most turnBytes, and is charged at least minTurnBytes, which
+	// also bounds the number of requests. A broker's share keeps its send queue
+	// short: Apache's refuse whatever has waited there for 200 ms.
+	turnBytes    = 512 << 10
+	minTurnBytes = 64 << 10
+	brokerBytes  = 4 << 20
+	totalBytes   = 32 << 20
+
+	minBackOff = 50 * time.Millisecond
+	maxBackOff = 5 * time.Second
+
+	// maxSleep bounds how long a step of the wall clock, or a lost hint, goes unseen.
+	maxSleep = time.Second
+	// minStep is the least change of the wall clock that counts as a step.
+	minStep = 250 * time.Millisecond
+
+	leaseTime = 5 * time.Second
+	// leaseMargin is how long before its lease ends a leader stops sending.
+	leaseMargin  = time.Second
+	storeTimeout = 5 * time.Second
+)
+
+// Config describes a [Scheduler]. Store and Sink are required.
+type Config struct {
+	Store Store
+	Sink  Sink
+	// Clock defaults to [SystemClock].
+	Clock Clock
+	// Owner names this scheduler in the store's lease, and defaults to a random name.
+	Owner string
+	// RerouteAfter is how long a broker may be unavailable before its messages that
+	// are not pinned go elsewhere. Zero means never.
+	RerouteAfter time.Duration
+	// ParkAfter is how long a refused message is retried: by default ten minutes.
+	ParkAfter time.Duration
+	// OnDelivered, if set, sees each delivered message and how late it was.
+	OnDelivered func(m *Message, late time.Duration)
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+func (c Config) withDefaults() Config {
+	if c.Clock == nil {
+		c.Clock = SystemClock()
+	}
+	c.Owner = cmp.Or(c.Owner, rand.Text())
+	c.ParkAfter = cmp.Or(c.ParkAfter, 10*time.Minute)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return c
+}
+
+// Stats counts what a scheduler has done since it started.
+type Stats struct {
+	Delivered  int64 // rerouted ones included
+	Rerouted   int64
+	Parked     int64
+	BackOffs   int64
+	ClockSteps int64
+	// StoreError is the failure of the last check on the store, or nil.
+	StoreError error
+}

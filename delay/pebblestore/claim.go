@@ -1,0 +1,130 @@
+package pebblestore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// The lease and the flights live in memory: they end with the one process that
+// can have the store open.
+type lease struct {
+	owner string
+	term  delay.Term
+	until time.Duration // uptime
+}
+
+func (l lease) is(term delay.Term) bool { return term != 0 && term == l.term }
+
+// Lead implements [delay.Store].
+func (s *Store) Lead(_ context.Context, owner string, ttl time.Duration) (delay.Term, error) {
+	now := s.opts.Clock.Uptime()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if owner != s.lease.owner || s.lease.term == 0 {
+		if now < s.lease.until {
+			return 0, delay.ErrNotLeader
+		}
+		s.lease = lease{owner: owner, term: s.lease.term + 1}
+		clear(s.flying)
+	}
+	s.lease.until = now + ttl
+	return s.lease.term, nil
+}
+
+// Claim implements [delay.Store]. Payloads are read without the lock, since they
+// may be on a cold disk; whatever was edited meanwhile is then left out.
+func (s *Store) Claim(_ context.Context, term delay.Term, lane delay.Lane, w delay.Window) ([]delay.Message, int64, error) {
+	s.mu.Lock()
+	c := &reading{lane: lane, moved: map[delay.ID]bool{}}
+	s.readings[c] = struct{}{}
+	sum := s.lanes[lane]
+	s.mu.Unlock()
+
+	var (
+		messages []delay.Message
+		next     int64
+		err      error
+	)
+	if sum.held > 0 {
+		messages, next, err = s.readWindow(lane, later(sum.head, successor(w.After)), w)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.readings, c)
+	if !s.lease.is(term) {
+		return nil, 0, delay.ErrNotLeader
+	} else if err != nil {
+		return nil, 0, err
+	}
+	messages = slices.DeleteFunc(messages, func(m delay.Message) bool { return c.moved[m.ID] })
+	entries := make([]delay.Entry, len(messages))
+	for i := range messages {
+		entries[i] = messages[i].Entry
+		s.flying[entries[i].ID] = &entries[i]
+	}
+	return messages, next, nil
+}
+
+// reading is a claim that is reading messages, and those moved or removed since it began.
+type reading struct {
+	lane  delay.Lane
+	moved map[delay.ID]bool
+}
+
+func (s *Store) readWindow(lane delay.Lane, from delay.Position, w delay.Window) (messages []delay.Message, next int64, err error) {
+	bytes := 0
+	walkErr := s.walk(waitingPrefix, lane, from, func(it *pebble.Iterator) bool {
+		p := positionOf(it.Key())
+		if next = p.Due; p.Due > w.Until || len(messages) >= w.Messages {
+			return false
+		}
+		var m delay.Message
+		if m, err = readAt(it, delay.Entry{ID: p.ID, Lane: lane, Due: p.Due, State: delay.InFlight}); err != nil {
+			return false
+		}
+		if bytes += m.Size; bytes > w.Bytes && len(messages) > 0 {
+			return false
+		}
+		m.Payload = slices.Clone(m.Payload)
+		messages, next = append(messages, m), 0
+		return true
+	})
+	return messages, next, errors.Join(err, walkErr)
+}
+
+// Settle implements [delay.Store].
+func (s *Store) Settle(_ context.Context, term delay.Term, outcomes []delay.Outcome) error {
+	return s.write(len(outcomes)*160, func(tx *txn) error {
+		if !s.lease.is(term) {
+			return delay.ErrNotLeader
+		}
+		for _, o := range outcomes {
+			e := s.flying[o.ID]
+			if e == nil || tx.landed[o.ID] {
+				continue
+			}
+			tx.landed[o.ID] = true
+			switch o.Fate {
+			case delay.Remove:
+				tx.forget(e)
+			case delay.Park:
+				m, err := s.read(o.ID)
+				if err != nil {
+					return err
+				}
+				tx.lift(e)
+				m.State, m.Remark = delay.Parked, o.Remark
+				tx.place(&m)
+			case delay.Return:
+			}
+		}
+		return nil
+	})
+}

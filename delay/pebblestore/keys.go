@@ -1,0 +1,150 @@
+package pebblestore
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// The key space, by first byte. Text is prefixed by its length as a uvarint, and
+// integers are big-endian. A lane is its broker, topic, queue (4) and level (2).
+//
+//	c name               a value of delay.Meta
+//	i id                 the message's w or p key
+//	k text id            nothing: the message has that key
+//	l lane               the lane's summary
+//	n                    the highest id ever added
+//	p lane due id        a parked message's record
+//	w lane due id        a waiting message's record
+const (
+	metaPrefix    = 'c'
+	idPrefix      = 'i'
+	keyPrefix     = 'k'
+	lanePrefix    = 'l'
+	lastIDKey     = 'n'
+	parkedPrefix  = 'p'
+	waitingPrefix = 'w'
+
+	positionSize = 16
+)
+
+var errCorrupt = errors.New("the store holds a record that cannot be read")
+
+// endOfLane is after every message, and is its own successor.
+var endOfLane = delay.Position{Due: math.MaxInt64, ID: math.MaxUint64}
+
+func metaKey(name string) []byte { return append([]byte{metaPrefix}, name...) }
+
+func idKey(id delay.ID) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), idPrefix), uint64(id))
+}
+
+func indexKey(text string, id delay.ID) []byte {
+	return binary.BigEndian.AppendUint64(appendText(append(make([]byte, 0, len(text)+12), keyPrefix), text), uint64(id))
+}
+
+func laneKey(prefix byte, l delay.Lane) []byte {
+	b := append(make([]byte, 0, len(l.Broker)+len(l.Topic)+11+positionSize), prefix)
+	b = binary.BigEndian.AppendUint32(appendText(appendText(b, l.Broker), l.Topic), uint32(l.Queue))
+	return binary.BigEndian.AppendUint16(b, uint16(l.Level))
+}
+
+func messageKey(prefix byte, l delay.Lane, p delay.Position) []byte {
+	return appendPosition(laneKey(prefix, l), p)
+}
+
+func appendPosition(b []byte, p delay.Position) []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(b, uint64(p.Due)), uint64(p.ID))
+}
+
+func appendText(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}
+
+// successor returns the least position after p.
+func successor(p delay.Position) delay.Position {
+	switch {
+	case p == endOfLane:
+		return p
+	case p.ID == math.MaxUint64:
+		return delay.Position{Due: p.Due + 1}
+	}
+	return delay.Position{Due: p.Due, ID: p.ID + 1}
+}
+
+func later(p, q delay.Position) delay.Position {
+	if p.Compare(q) > 0 {
+		return p
+	}
+	return q
+}
+
+// positionOf reads the end of a w or p key.
+func positionOf(key []byte) delay.Position {
+	d := decoder{b: key[max(0, len(key)-positionSize):]}
+	return d.position()
+}
+
+// idOf reads the end of an i or k key.
+func idOf(key []byte) delay.ID {
+	d := decoder{b: key[max(0, len(key)-8):]}
+	return delay.ID(d.fixed(8))
+}
+
+// parseMessageKey returns what a w or p key says of its message.
+func parseMessageKey(key []byte) (delay.Entry, error) {
+	d := decoder{b: key}
+	e := delay.Entry{State: delay.Waiting}
+	if d.fixed(1) == parkedPrefix {
+		e.State = delay.Parked
+	}
+	e.Lane = d.lane()
+	p := d.position()
+	e.Due, e.ID = p.Due, p.ID
+	return e, d.err
+}
+
+// decoder reads keys and values. It remembers a short read, so callers check once.
+type decoder struct {
+	b   []byte
+	err error
+}
+
+func (d *decoder) take(n uint64) []byte {
+	if n > uint64(len(d.b)) {
+		d.b, d.err = nil, errCorrupt
+		return nil
+	}
+	b := d.b[:n]
+	d.b = d.b[n:]
+	return b
+}
+
+func (d *decoder) fixed(size uint64) (n uint64) {
+	for _, c := range d.take(size) {
+		n = n<<8 | uint64(c)
+	}
+	return n
+}
+
+func (d *decoder) uvarint() uint64 {
+	n, size := binary.Uvarint(d.b)
+	if size <= 0 {
+		d.b, d.err = nil, errCorrupt
+		return 0
+	}
+	d.b = d.b[size:]
+	return n
+}
+
+func (d *decoder) text() string { return string(d.take(d.uvarint())) }
+
+func (d *decoder) lane() delay.Lane {
+	return delay.Lane{Broker: d.text(), Topic: d.text(), Queue: int32(d.fixed(4)), Level: int(d.fixed(2))}
+}
+
+func (d *decoder) position() delay.Position {
+	return delay.Position{Due: int64(d.fixed(8)), ID: delay.ID(d.fixed(8))}
+}

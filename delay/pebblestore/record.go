@@ -1,0 +1,57 @@
+package pebblestore
+
+import (
+	"encoding/binary"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const pinnedFlag = 1
+
+// appendRecord writes what a message's key does not hold: flags (1), the accepted
+// time (8), the remark, the number of keys and each key, and then the payload.
+func appendRecord(b []byte, m *delay.Message) []byte {
+	var flags byte
+	if m.Pinned {
+		flags |= pinnedFlag
+	}
+	b = binary.BigEndian.AppendUint64(append(b, flags), uint64(m.Accepted))
+	b = binary.AppendUvarint(appendText(b, m.Remark), uint64(len(m.Keys)))
+	for _, key := range m.Keys {
+		b = appendText(b, key)
+	}
+	return append(b, m.Payload...)
+}
+
+// parseRecord completes an entry that was read from a key. The payload aliases value.
+func parseRecord(e delay.Entry, value []byte) (delay.Message, error) {
+	d := decoder{b: value}
+	e.Pinned, e.Accepted, e.Remark = d.fixed(1)&pinnedFlag != 0, int64(d.fixed(8)), d.text()
+	for n := d.uvarint(); n > 0 && d.err == nil; n-- {
+		e.Keys = append(e.Keys, d.text())
+	}
+	e.Size = len(d.b)
+	return delay.Message{Entry: e, Payload: d.b}, d.err
+}
+
+// summary is stored for each lane, in the same batch as every change to it.
+// Reading starts at its head, and so never crosses the tombstones of delivered
+// messages, which after a burst would cost hundreds of milliseconds a claim.
+type summary struct {
+	head         delay.Position // of the first waiting message, if held > 0
+	held, parked int64
+}
+
+func (s summary) encode() []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(appendPosition(nil, s.head), uint64(s.held)), uint64(s.parked))
+}
+
+func parseSummary(key, value []byte) (delay.Lane, summary, error) {
+	k, v := decoder{b: key}, decoder{b: value}
+	k.take(1)
+	lane, s := k.lane(), summary{head: v.position(), held: int64(v.uvarint()), parked: int64(v.uvarint())}
+	if k.err != nil {
+		return lane, s, k.err
+	}
+	return lane, s, v.err
+}

@@ -1,0 +1,150 @@
+package pebblestore
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// txn is one atomic write. It keeps the indexes and the lanes' summaries in step
+// with the messages.
+type txn struct {
+	s       *Store
+	batch   *pebble.Batch
+	lanes   map[delay.Lane]*laneChange
+	scratch []byte
+	landed  map[delay.ID]bool // no longer in flight once this is written
+}
+
+type laneChange struct {
+	summary
+	added   delay.Position          // the earliest one, or endOfLane
+	removed map[delay.Position]bool // waiting ones
+}
+
+// write runs change under the lock, and returns once its batch is synced.
+func (s *Store) write(sizeHint int, change func(*txn) error) error {
+	tx := &txn{s: s, batch: s.db.NewBatchWithSize(sizeHint), lanes: map[delay.Lane]*laneChange{}, landed: map[delay.ID]bool{}}
+	s.mu.Lock()
+	err := change(tx)
+	if err == nil {
+		err = tx.apply()
+	}
+	s.mu.Unlock()
+	if err == nil {
+		err = tx.batch.SyncWait()
+	}
+	return errors.Join(err, tx.batch.Close())
+}
+
+func (tx *txn) apply() error {
+	for lane, c := range tx.lanes {
+		if err := tx.findHead(lane, c); err != nil {
+			return err
+		}
+		if c.held == 0 && c.parked == 0 {
+			tx.delete(laneKey(lanePrefix, lane))
+		} else {
+			tx.set(laneKey(lanePrefix, lane), c.encode())
+		}
+	}
+	if tx.batch.Empty() {
+		// A repeat finds the first attempt visible, which does not yet mean synced.
+		_ = tx.batch.LogData(nil, nil)
+	}
+	if err := tx.s.db.ApplyNoSyncWait(tx.batch, pebble.Sync); err != nil {
+		return err
+	}
+	for lane, c := range tx.lanes {
+		if tx.s.lanes[lane] = c.summary; c.held == 0 && c.parked == 0 {
+			delete(tx.s.lanes, lane)
+		}
+		for r := range tx.s.readings {
+			if r.lane == lane {
+				for p := range c.removed {
+					r.moved[p.ID] = true
+				}
+			}
+		}
+	}
+	for id := range tx.landed {
+		delete(tx.s.flying, id)
+	}
+	return nil
+}
+
+// findHead moves the lane's head past what was removed, and back to what was added.
+func (tx *txn) findHead(lane delay.Lane, c *laneChange) error {
+	from := c.head
+	if tx.s.lanes[lane].held == int64(len(c.removed)) {
+		c.head = endOfLane
+	} else if c.removed[from] {
+		c.head = endOfLane
+		if err := tx.s.walk(waitingPrefix, lane, from, func(it *pebble.Iterator) bool {
+			if p := positionOf(it.Key()); !c.removed[p] {
+				c.head = p
+			}
+			return c.head == endOfLane
+		}); err != nil {
+			return err
+		}
+	}
+	if c.added.Compare(c.head) < 0 {
+		c.head = c.added
+	}
+	return nil
+}
+
+// A batch without an index cannot fail to take an operation.
+func (tx *txn) set(key, value []byte) { _ = tx.batch.Set(key, value, nil) }
+func (tx *txn) delete(key []byte)     { _ = tx.batch.Delete(key, nil) }
+
+func (tx *txn) lane(l delay.Lane) *laneChange {
+	c := tx.lanes[l]
+	if c == nil {
+		c = &laneChange{summary: tx.s.lanes[l], added: endOfLane}
+		tx.lanes[l] = c
+	}
+	return c
+}
+
+// place writes a message's record, waiting or parked as its state says.
+func (tx *txn) place(m *delay.Message) {
+	c, prefix := tx.lane(m.Lane), byte(waitingPrefix)
+	if m.State == delay.Parked {
+		prefix = parkedPrefix
+		c.parked++
+	} else if c.held++; m.Position().Compare(c.added) < 0 {
+		c.added = m.Position()
+	}
+	key := messageKey(prefix, m.Lane, m.Position())
+	tx.scratch = appendRecord(tx.scratch[:0], m)
+	tx.set(key, tx.scratch)
+	tx.set(idKey(m.ID), key)
+}
+
+// lift deletes a message's record, and leaves its indexes to place or forget.
+func (tx *txn) lift(e *delay.Entry) {
+	c := tx.lane(e.Lane)
+	if e.State == delay.Parked {
+		c.parked--
+		tx.delete(messageKey(parkedPrefix, e.Lane, e.Position()))
+		return
+	}
+	if c.removed == nil {
+		c.removed = map[delay.Position]bool{}
+	}
+	c.held, c.removed[e.Position()] = c.held-1, true
+	// The size tells compaction how much it would free by dropping the tombstone.
+	_ = tx.batch.DeleteSized(messageKey(waitingPrefix, e.Lane, e.Position()), uint32(e.Size), nil)
+}
+
+func (tx *txn) forget(e *delay.Entry) {
+	tx.lift(e)
+	tx.delete(idKey(e.ID))
+	for _, key := range e.Keys {
+		tx.delete(indexKey(key, e.ID))
+	}
+}

@@ -1,0 +1,65 @@
+package pebblestore
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// Add implements [delay.Store].
+func (s *Store) Add(_ context.Context, messages []delay.Message) error {
+	if err := s.Writable(); err != nil {
+		return err
+	}
+	size := 0
+	for i := range messages {
+		size += len(messages[i].Payload) + 320
+	}
+	return s.write(size, func(tx *txn) error {
+		seen := make(map[delay.ID]bool, len(messages))
+		for _, m := range messages {
+			// Ids rise, so all but a repeat are spared the look-up.
+			if m.ID <= s.lastID {
+				if key, err := s.get(idKey(m.ID)); err != nil {
+					return err
+				} else if key != nil || seen[m.ID] {
+					continue
+				}
+			}
+			s.lastID, seen[m.ID] = max(s.lastID, m.ID), true
+			m.State, m.Remark = delay.Waiting, ""
+			tx.place(&m)
+			for _, key := range m.Keys {
+				tx.set(indexKey(key, m.ID), nil)
+			}
+		}
+		tx.set([]byte{lastIDKey}, idKey(s.lastID)[1:])
+		return nil
+	})
+}
+
+// Edit implements [delay.Store].
+func (s *Store) Edit(_ context.Context, id delay.ID, change delay.Change) (was delay.Entry, err error) {
+	if !change.Cancel && change.Due <= 0 {
+		return was, fmt.Errorf("reschedule to %d: a due time is above 0", change.Due)
+	}
+	err = s.write(0, func(tx *txn) error {
+		if _, ok := s.flying[id]; ok {
+			return delay.ErrTooLate
+		}
+		m, err := s.read(id)
+		if err != nil {
+			return err
+		}
+		if was = m.Entry; change.Cancel {
+			tx.forget(&was)
+			return nil
+		}
+		tx.lift(&was)
+		m.Due, m.Lane.Level, m.State, m.Remark = change.Due, change.Level, delay.Waiting, ""
+		tx.place(&m)
+		return nil
+	})
+	return was, err
+}

@@ -1,0 +1,194 @@
+package delay
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// ErrStopped is returned by a [Scheduler] that has been stopped.
+var ErrStopped = errors.New("the scheduler has stopped")
+
+// Scheduler releases the messages of one [Store].
+type Scheduler struct {
+	cfg     Config
+	adds    chan *addition
+	poke    chan struct{} // has the loop look again
+	renew   chan struct{} // has the lease renewed now
+	stop    context.CancelFunc
+	stopped <-chan struct{}
+	abort   context.CancelFunc // ends turns that Stop can no longer wait for
+	workers sync.WaitGroup
+	logRate *rate.Limiter // thousands of lanes can fail together
+
+	mu       sync.Mutex // guards all below. Never held across a call to the store or the sink
+	term     Term       // 0 while another owner leads
+	leaseEnd time.Duration
+	listed   bool  // the board knows every lane of this term
+	wakeAt   int64 // when the loop will next look, in epoch milliseconds
+	board    board
+	flushes  []chan struct{}
+	stats    Stats
+}
+
+// New starts a scheduler. It runs until [Scheduler.Stop].
+func New(cfg Config) *Scheduler {
+	cfg = cfg.withDefaults()
+	running, stop := context.WithCancel(context.Background())
+	turns, abort := context.WithCancel(context.Background())
+	s := &Scheduler{
+		cfg: cfg, adds: make(chan *addition), poke: make(chan struct{}, 1), renew: make(chan struct{}, 1),
+		stop: stop, stopped: running.Done(), abort: abort, board: newBoard(cfg.RerouteAfter),
+		logRate: rate.NewLimiter(1, 10),
+	}
+	s.workers.Go(func() { s.run(running, turns) })
+	s.workers.Go(func() { s.keepLease(running) })
+	for range committers {
+		s.workers.Go(func() { s.commit(turns) })
+	}
+	return s
+}
+
+// Stop starts no more deliveries, and waits for those in flight to be settled, so
+// that nothing repeats. If ctx ends first they are cut short, and may. Stop leaves
+// the store open.
+func (s *Scheduler) Stop(ctx context.Context) error {
+	s.stop()
+	defer s.abort()
+	defer context.AfterFunc(ctx, s.abort)()
+	s.workers.Wait()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if _, err := s.cfg.Store.Lead(ctx, s.cfg.Owner, 0); !errors.Is(err, ErrNotLeader) {
+		return err
+	}
+	return nil
+}
+
+// Edit is [Store.Edit], and makes a new due time take effect at once.
+func (s *Scheduler) Edit(ctx context.Context, id ID, change Change) (Entry, error) {
+	e, err := s.cfg.Store.Edit(ctx, id, change)
+	if err == nil && !change.Cancel {
+		lane := e.Lane
+		lane.Level = change.Level
+		s.note(LaneInfo{Lane: lane, Head: change.Due})
+	}
+	return e, err
+}
+
+// Flush rereads the clock, and returns once all that is due has been delivered,
+// is parked, or is backing off. Call it after moving an injected clock.
+func (s *Scheduler) Flush(ctx context.Context) error {
+	done := make(chan struct{})
+	s.mu.Lock()
+	s.flushes = append(s.flushes, done)
+	s.mu.Unlock()
+	signal(s.renew) // the move may have outrun the lease
+	signal(s.poke)
+	select {
+	case <-done:
+		return nil
+	case <-s.stopped:
+		return ErrStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Stats returns the counters.
+func (s *Scheduler) Stats() Stats {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stats
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Scheduler) now() instant {
+	return instant{wall: s.cfg.Clock.Now(), up: s.cfg.Clock.Uptime()}
+}
+
+// note records that lanes hold messages due at the given heads.
+func (s *Scheduler) note(heads ...LaneInfo) {
+	now := s.now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.noteLocked(heads, now)
+}
+
+func (s *Scheduler) noteLocked(heads []LaneInfo, now instant) {
+	if s.term == 0 {
+		return // whoever becomes leader starts from the store's list
+	}
+	for _, h := range heads {
+		if h.Head == 0 {
+			continue
+		}
+		if s.board.note(h.Lane, h.Head, now); h.Head < s.wakeAt {
+			signal(s.poke)
+		}
+	}
+}
+
+// run is the loop. It alone starts turns.
+func (s *Scheduler) run(running, turns context.Context) {
+	last := s.now()
+	for running.Err() == nil {
+		s.mu.Lock()
+		now := s.now()
+		s.followClock(last, now)
+		last = now
+		sleep := s.dispatch(turns, now)
+		s.mu.Unlock()
+
+		select {
+		case <-s.cfg.Clock.After(sleep):
+		case <-s.poke:
+		case hint := <-s.cfg.Store.Wake():
+			s.note(hint)
+		case <-running.Done():
+		}
+	}
+}
+
+func (s *Scheduler) followClock(last, now instant) {
+	step := now.wall.Sub(last.wall) - (now.up - last.up)
+	if step.Abs() < minStep {
+		return
+	}
+	s.stats.ClockSteps++
+	s.cfg.Logger.Warn("the wall clock stepped; due times follow it", "by", step.Round(time.Millisecond).String())
+	s.board.replan(now)
+}
+
+// dispatch starts every turn that is due and fits, and returns how long to sleep.
+func (s *Scheduler) dispatch(ctx context.Context, now instant) time.Duration {
+	sleep := maxSleep
+	if s.leading(now) {
+		s.board.promote(now)
+		for t := s.board.nextTurn(now); t != nil; t = s.board.nextTurn(now) {
+			t.term = s.term
+			s.workers.Go(func() { s.take(ctx, t) })
+		}
+		if at, ok := s.board.nextWake(); ok {
+			sleep = min(sleep, time.UnixMilli(at).Sub(now.wall))
+		}
+		if s.listed && s.board.turns == 0 {
+			for _, done := range s.flushes {
+				close(done)
+			}
+			s.flushes = nil
+		}
+	}
+	s.wakeAt = DueAt(now.wall.Add(sleep))
+	return sleep
+}

@@ -1,0 +1,143 @@
+package delay
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Errors that a [Store] wraps, for callers to branch on.
+var (
+	ErrNotFound    = errors.New("no such message is held")
+	ErrTooLate     = errors.New("too late: the message is being delivered")
+	ErrNotLeader   = errors.New("another owner leads this store")
+	ErrFull        = errors.New("the store is full")
+	ErrNewerFormat = errors.New("written by a newer tminus")
+)
+
+// Term numbers a period of leadership. It is never 0.
+type Term uint64
+
+// Store keeps one shard of the schedule. Package storetest checks the contract.
+//
+// Every write is durable when it returns, atomic, and safe to run twice: after an
+// error, the caller cannot tell whether it took effect, and may repeat it.
+type Store interface {
+	// Add stores messages as waiting. One whose ID is already held is left as it is.
+	Add(ctx context.Context, messages []Message) error
+
+	// Lead takes or renews the right to claim and settle, for ttl. It fails with
+	// [ErrNotLeader] while another owner has it. A change of owner starts a new
+	// term, in which nothing is in flight. A ttl of 0 hands the right back.
+	Lead(ctx context.Context, owner string, ttl time.Duration) (Term, error)
+
+	// Lanes lists the lanes that hold anything, without reading messages.
+	Lanes(ctx context.Context) ([]LaneInfo, error)
+
+	// Claim marks a lane's first unsettled messages within w as in flight, and
+	// returns them in order. Those already in flight are returned again, so a lost
+	// reply needs no recovery. next is the due time of the message after them, or
+	// 0 if there is none. A stale term gets [ErrNotLeader].
+	Claim(ctx context.Context, term Term, lane Lane, w Window) (messages []Message, next int64, err error)
+
+	// Settle ends the flight of claimed messages. It passes over those that are not
+	// in flight. A stale term gets [ErrNotLeader].
+	Settle(ctx context.Context, term Term, outcomes []Outcome) error
+
+	// Edit cancels or reschedules a waiting or parked message, and returns it as it
+	// was. It is atomic against Claim: a message in flight gets [ErrTooLate], and
+	// one that is gone [ErrNotFound].
+	Edit(ctx context.Context, id ID, change Change) (Entry, error)
+
+	// Get returns one message, or [ErrNotFound].
+	Get(ctx context.Context, id ID) (Message, error)
+
+	// Scan returns the first limit entries that match f and come after the given
+	// position, in order of position across all lanes.
+	Scan(ctx context.Context, f Filter, after Position, limit int) ([]Entry, error)
+
+	// Wake tells of messages that other processes have added or moved. It is a
+	// hint, which may be lost; and nil for a store that one process has to itself.
+	Wake() <-chan LaneInfo
+
+	// Close releases the store. No call may be running, or follow.
+	Close() error
+}
+
+// LaneInfo sums up a lane.
+type LaneInfo struct {
+	Lane   Lane
+	Head   int64 // the earliest due time among the held, or 0 if there are none
+	Held   int64 // waiting or in flight
+	Parked int64
+}
+
+// Window bounds a claim.
+type Window struct {
+	After    Position // zero starts at the head
+	Until    int64    // the latest due time to include
+	Messages int
+	Bytes    int // of payloads; the first message is taken whatever its size
+}
+
+// Fate is how a flight ended.
+type Fate uint8
+
+// The fates.
+const (
+	Return Fate = iota // it waits again, in the same place
+	Remove             // it was delivered
+	Park
+)
+
+// Outcome is the fate of one claimed message.
+type Outcome struct {
+	ID     ID
+	Fate   Fate
+	Remark string // kept with a parked message
+}
+
+// Change is an edit. Unless it cancels, it makes the message wait, under the same
+// ID, for a new time in the lane of a new level; that also ends parking.
+type Change struct {
+	Cancel bool
+	Due    int64
+	Level  int
+}
+
+// Filter selects entries. Zero fields match everything.
+type Filter struct {
+	Topic string
+	Key   string
+	Level int
+	State State
+	Until int64 // the latest due time to include; a scan's position gives the earliest
+}
+
+// Meta keeps the few small values that all users of a schedule must agree on.
+type Meta interface {
+	// Load returns the value under key, or nil.
+	Load(ctx context.Context, key string) ([]byte, error)
+	// Swap durably replaces old by value, and reports false if the key no longer
+	// holds old. An empty value stands for an absent key, on both sides.
+	Swap(ctx context.Context, key string, old, value []byte) (bool, error)
+}
+
+// Update replaces the value under key by what change makes of it. If another
+// writer gets in between, change runs again.
+func Update(ctx context.Context, m Meta, key string, change func(old []byte) ([]byte, error)) error {
+	for ctx.Err() == nil {
+		old, err := m.Load(ctx, key)
+		if err != nil {
+			return err
+		}
+		value, err := change(old)
+		if err != nil || string(value) == string(old) {
+			return err
+		}
+		if swapped, err := m.Swap(ctx, key, old, value); swapped || err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,180 @@
+package remoting
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// Client makes requests on one connection. Any number of goroutines may use it.
+// Once the connection fails every call does, and the owner makes a new Client.
+type Client struct {
+	conn      net.Conn
+	onRequest func(*codec.Command)
+	out       chan codec.Frame
+	done      chan struct{} // closed when err is set
+	workers   sync.WaitGroup
+
+	mu      sync.Mutex
+	opaque  int32
+	waiting map[int32]chan<- *codec.Command
+	err     error
+}
+
+// NewClient takes over conn. onRequest gets the requests that the server makes,
+// on the reading goroutine; if it is nil they are dropped.
+func NewClient(conn net.Conn, onRequest func(*codec.Command)) *Client {
+	c := &Client{
+		conn:      conn,
+		onRequest: onRequest,
+		out:       make(chan codec.Frame, 256),
+		done:      make(chan struct{}),
+		waiting:   map[int32]chan<- *codec.Command{},
+	}
+	c.workers.Go(func() { c.fail(c.read()) })
+	c.workers.Go(func() { c.fail(c.write()) })
+	return c
+}
+
+// Call sends req under an opaque of the client's choosing, and returns the reply,
+// whatever its code. After an error the server may or may not have acted.
+func (c *Client) Call(ctx context.Context, req *codec.Command) (*codec.Command, error) {
+	replied := make(chan *codec.Command, 1)
+	numbered := *req
+	c.mu.Lock()
+	c.opaque++
+	numbered.Opaque = c.opaque
+	c.waiting[numbered.Opaque] = replied
+	c.mu.Unlock()
+
+	err := c.Send(ctx, &numbered)
+	if err == nil {
+		select {
+		case reply := <-replied:
+			return reply, nil
+		case <-c.done:
+			err = c.Err()
+		case <-ctx.Done():
+			err = fmt.Errorf("no reply from %s: %w", c.conn.RemoteAddr(), ctx.Err())
+		}
+	}
+	c.take(numbered.Opaque)
+	select {
+	case reply := <-replied: // it came in just before the connection went
+		return reply, nil
+	default:
+		return nil, err
+	}
+}
+
+// Send queues cmd as it is, and waits for nothing: it suits one-way requests,
+// and replies to the server.
+func (c *Client) Send(ctx context.Context, cmd *codec.Command) error {
+	if err := c.Err(); err != nil {
+		return err
+	}
+	select {
+	case c.out <- cmd.Encode():
+		return nil
+	case <-c.done:
+		return c.Err()
+	case <-ctx.Done():
+		return fmt.Errorf("%s is not reading: %w", c.conn.RemoteAddr(), ctx.Err())
+	}
+}
+
+// Err returns why the connection ended, or nil while it has not.
+func (c *Client) Err() error {
+	select {
+	case <-c.done:
+		return c.err
+	default:
+		return nil
+	}
+}
+
+// Close ends the connection and fails the calls that are waiting.
+func (c *Client) Close() {
+	c.fail(net.ErrClosed)
+	c.workers.Wait()
+}
+
+func (c *Client) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.err == nil {
+		c.err = fmt.Errorf("connection to %s: %w", c.conn.RemoteAddr(), err)
+		close(c.done)
+		_ = c.conn.Close()
+	}
+}
+
+func (c *Client) take(opaque int32) chan<- *codec.Command {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	replied := c.waiting[opaque]
+	delete(c.waiting, opaque)
+	return replied
+}
+
+func (c *Client) read() error {
+	r := bufio.NewReaderSize(c.conn, 32<<10)
+	for {
+		f, err := ReadFrame(r)
+		if err != nil {
+			return err
+		}
+		cmd, err := codec.Decode(f)
+		switch {
+		case err != nil:
+			return err
+		case cmd.IsReply():
+			if replied := c.take(cmd.Opaque); replied != nil {
+				replied <- cmd
+			}
+		case c.onRequest != nil:
+			c.onRequest(cmd)
+		}
+	}
+}
+
+// write flushes only when the queue is empty, so concurrent calls share system calls.
+func (c *Client) write() error {
+	w := bufio.NewWriterSize(c.conn, 64<<10)
+	for {
+		select {
+		case f := <-c.out:
+			_, err := w.Write(f)
+			if err == nil && len(c.out) == 0 {
+				err = w.Flush()
+			}
+			if err != nil {
+				return err
+			}
+		case <-c.done:
+			return net.ErrClosed
+		}
+	}
+}
+
+// ReadFrame reads one frame of at most [codec.MaxFrameSize] into a new buffer.
+func ReadFrame(r io.Reader) (codec.Frame, error) {
+	var prefix [8]byte
+	if _, err := io.ReadFull(r, prefix[:]); err != nil {
+		return nil, err
+	}
+	size, err := codec.FrameSize(prefix[:], codec.MaxFrameSize)
+	if err != nil {
+		return nil, err
+	}
+	f := make(codec.Frame, size)
+	if _, err := io.ReadFull(r, f[copy(f, prefix[:]):]); err != nil {
+		return nil, err
+	}
+	return f, nil
+}

@@ -1,0 +1,186 @@
+// Package remoting carries RocketMQ frames over TCP.
+//
+// An [Engine] serves many connections on a few gnet event loops, within byte
+// budgets. Start with [NewEngine] and [Engine.Serve]. A [Client] is the other
+// end: it makes requests on one connection and waits for their replies.
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/panjf2000/gnet/v2"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// tickInterval is how often time limits are checked and [Handler.OnTick] runs.
+const tickInterval = 200 * time.Millisecond
+
+// Options limits an [Engine]. Zero values take the defaults.
+type Options struct {
+	// Loops is the number of event loops: by default half of GOMAXPROCS, so that
+	// timers and disk work always find a free processor.
+	Loops int
+	// MaxFrame is the largest frame accepted: by default [codec.MaxFrameSize].
+	MaxFrame int
+	// ConnBytes is what a connection and those it dialled may hold together: by
+	// default 64 MiB. At half of it they are congested; beyond it they are closed.
+	ConnBytes int64
+	// TotalBytes is the same for the whole engine: by default 256 MiB. Only the
+	// connections that hold much are affected when it runs out.
+	TotalBytes int64
+	// FrameTimeout closes a connection that stays in the middle of one frame: by default 60 s.
+	FrameTimeout time.Duration
+	// IdleTimeout closes an accepted connection that has no traffic either way:
+	// by default 120 s, as on Apache's servers.
+	IdleTimeout time.Duration
+	// Logger is told of accept errors: by default [slog.Default].
+	Logger *slog.Logger
+}
+
+// Handler receives what happens on a [Conn]. Its methods run on the connection's
+// event loop, one at a time and never inside one another. They must not block.
+type Handler interface {
+	// OnFrames delivers one or more whole frames, back to back. The handler may
+	// edit the bytes, and must copy whatever it keeps.
+	OnFrames(c *Conn, run []byte)
+	// OnTick runs a few times a second.
+	OnTick(c *Conn, now time.Time)
+	// OnClose is the last call. err is nil after Close(nil).
+	OnClose(c *Conn, err error)
+}
+
+// Engine is a pool of event loops. gnet's own listeners are fixed at start, so
+// the pool is a gnet client, and connections from ordinary listeners join it.
+type Engine struct {
+	opts  Options
+	pool  *gnet.Client
+	total atomic.Int64 // bytes held
+	open  atomic.Int64 // accepted connections
+
+	stopping context.Context //nolint:containedctx // the engine's lifetime
+	stop     context.CancelFunc
+	workers  sync.WaitGroup // the ticker, accept loops and dials
+	conns    sync.WaitGroup // connections whose handler has not heard OnClose
+
+	mu    sync.Mutex // guards loops, and orders workers.Go before Close's wait
+	loops map[gnet.EventLoop]*loop
+}
+
+// NewEngine starts the event loops.
+func NewEngine(opts Options) (*Engine, error) {
+	opts.Loops = cmp.Or(opts.Loops, max(1, runtime.GOMAXPROCS(0)/2))
+	opts.MaxFrame = cmp.Or(opts.MaxFrame, codec.MaxFrameSize)
+	opts.ConnBytes = cmp.Or(opts.ConnBytes, 64<<20)
+	opts.TotalBytes = cmp.Or(opts.TotalBytes, 256<<20)
+	opts.FrameTimeout = cmp.Or(opts.FrameTimeout, time.Minute)
+	opts.IdleTimeout = cmp.Or(opts.IdleTimeout, 2*time.Minute)
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+
+	e := &Engine{opts: opts, loops: map[gnet.EventLoop]*loop{}}
+	var err error
+	if e.pool, err = gnet.NewClient(&events{}, gnet.WithNumEventLoop(opts.Loops), gnet.WithLogger(gnetLogger{})); err == nil {
+		err = e.pool.Start()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start event loops: %w", err)
+	}
+	e.stopping, e.stop = context.WithCancel(context.Background())
+	e.spawn(e.tick)
+	return e, nil
+}
+
+// Serve accepts connections in the background until l or the engine is closed.
+// accept runs on the new connection's loop and returns its handler. l must yield
+// TCP or Unix sockets.
+func (e *Engine) Serve(l net.Listener, accept func(*Conn) Handler) {
+	started := e.spawn(func() {
+		defer context.AfterFunc(e.stopping, func() { _ = l.Close() })()
+		for {
+			nc, err := l.Accept()
+			if errors.Is(err, net.ErrClosed) {
+				return
+			}
+			if err == nil {
+				c := e.newConn(nc, nil)
+				c.opened = func() { c.handler = accept(c) }
+				_, err = e.pool.EnrollContext(nc, c)
+			}
+			if err != nil { // out of descriptors, most likely: the listener itself is still good
+				e.opts.Logger.Warn("cannot accept a connection", "addr", l.Addr().String(), "error", err)
+				select {
+				case <-time.After(time.Second):
+				case <-e.stopping.Done():
+				}
+			}
+		}
+	})
+	if !started {
+		_ = l.Close()
+	}
+}
+
+// Connections returns the number of accepted connections that are open.
+func (e *Engine) Connections() int { return int(e.open.Load()) }
+
+// Held returns the bytes counted against [Options.TotalBytes].
+func (e *Engine) Held() int64 { return e.total.Load() }
+
+// Close stops accepting, waits until ctx ends for what has been written to leave,
+// and closes every connection. No handler runs after it returns.
+func (e *Engine) Close(ctx context.Context) error {
+	e.mu.Lock()
+	e.stop()
+	e.mu.Unlock()
+	e.workers.Wait() // an enrolment would hang on a stopped pool
+
+	for ctx.Err() == nil && e.unsent() {
+		time.Sleep(5 * time.Millisecond) // gnet has no event for a drained buffer
+	}
+	e.eachConn(func(c *Conn) { c.Close(nil) })
+	e.conns.Wait()
+	return e.pool.Stop()
+}
+
+func (e *Engine) unsent() bool {
+	var found atomic.Bool
+	e.eachConn(func(c *Conn) {
+		if c.deliver(); !c.closed && c.gc.OutboundBuffered() > 0 {
+			found.Store(true)
+		}
+	})
+	return found.Load()
+}
+
+// spawn runs f in a goroutine that Close waits for, unless Close has begun.
+func (e *Engine) spawn(f func()) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.stopping.Err() != nil {
+		return false
+	}
+	e.workers.Go(f)
+	return true
+}
+
+func (e *Engine) tick() {
+	t := time.NewTicker(tickInterval)
+	defer t.Stop()
+	for {
+		select {
+		case now := <-t.C:
+			e.eachConn(func(c *Conn) { c.tick(now) })
+		case <-e.stopping.Done():
+			return
+		}
+	}
+}
