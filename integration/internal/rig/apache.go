@@ -1,0 +1,141 @@
+//go:build integration
+
+package rig
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+// LevelTable is every broker's messageDelayLevel. It is short so that levels
+// and retries take seconds; a group's first two retries use levels 3 and 4.
+const LevelTable = "1s 2s 3s 4s 9s 1m"
+
+// Levels returns the durations of [LevelTable]; level n is at index n-1.
+func Levels() []time.Duration {
+	return []time.Duration{time.Second, 2 * time.Second, 3 * time.Second, 4 * time.Second, 9 * time.Second, time.Minute}
+}
+
+// A Server is one of Apache's name servers or brokers.
+type Server struct {
+	// Addr is where it listens, before and after a restart.
+	Addr string
+
+	name      string
+	version   Version
+	mainClass string
+	proc      *process
+}
+
+func (s *Server) start() (err error) {
+	home := dataPath(s.name)
+	cmd := java(context.Background(), home, s.version.jars(),
+		"-Drocketmq.broker.diskSpaceWarningLevelRatio=0.999", "-Drocketmq.broker.diskSpaceCleanForciblyRatio=0.999",
+		s.mainClass, "-c", filepath.Join(home, "server.properties"))
+	if s.proc, err = startProcess(s.name, cmd); err != nil {
+		return err
+	}
+	_, err = s.proc.awaitLine("boot success")
+	return err
+}
+
+// Start starts a stopped server, on the same ports and data, and waits until it serves.
+func (s *Server) Start(t testing.TB) {
+	t.Helper()
+	must(t, s.start())
+}
+
+// Kill ends the server with SIGKILL.
+func (s *Server) Kill() {
+	if s.proc != nil {
+		s.proc.kill()
+	}
+}
+
+func newNameServer(v Version) (*Server, error) {
+	port, err := reservePorts(1)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
+		Addr: loopback(port), name: Unique("namesrv-" + string(v)), version: v,
+		mainClass: "org.apache.rocketmq.namesrv.NamesrvStartup",
+	}
+	return s, writeHome(dataPath(s.name), map[string]string{
+		"server.properties": fmt.Sprintf("listenPort=%d\nbindAddress=127.0.0.1\n", port),
+	})
+}
+
+// BrokerConfig describes a broker.
+type BrokerConfig struct {
+	Name string
+	// ID is 0 for a master, and higher for a slave of the master of the same Name.
+	ID int64
+	// Settings are "key=value" lines that override the rig's.
+	Settings []string
+	// ACL is the text of plain_acl.yml. If set, a 4.x broker enforces it.
+	ACL string
+}
+
+// A Broker is a broker of a [Cluster].
+type Broker struct {
+	Server
+	BrokerConfig
+}
+
+// brokerSettings make a broker quick, small and tolerant of a busy machine.
+// A release ignores the names that it does not know.
+const brokerSettings = `brokerClusterName=` + ClusterName + `
+brokerIP1=127.0.0.1
+brokerIP2=127.0.0.1
+bindAddress=127.0.0.1
+messageDelayLevel=` + LevelTable + `
+transactionCheckInterval=1000
+transactionTimeOut=2000
+transactionCheckMax=200
+transactionOpBatchInterval=100
+flushConsumerOffsetInterval=1000
+brokerFastFailureEnable=false
+osPageCacheBusyTimeOutMills=30000
+diskMaxUsedSpaceRatio=95
+mapedFileSizeCommitLog=67108864
+mappedFileSizeCommitLog=67108864
+maxHashSlotNum=10000
+maxIndexNum=400000
+`
+
+func newBroker(v Version, nameServers Endpoint, cfg BrokerConfig) (*Broker, error) {
+	// A broker also takes its port minus 2 (VIP) and plus 1 (replication).
+	first, err := reservePorts(4)
+	if err != nil {
+		return nil, err
+	}
+	port := first + 2
+	b := &Broker{BrokerConfig: cfg, Server: Server{
+		Addr: loopback(port), name: Unique(cfg.Name + "-" + string(v)), version: v,
+		mainClass: "org.apache.rocketmq.broker.BrokerStartup",
+	}}
+
+	home := dataPath(b.name)
+	settings := []string{
+		brokerSettings,
+		"brokerName=" + cfg.Name,
+		fmt.Sprint("brokerId=", cfg.ID),
+		fmt.Sprint("listenPort=", port),
+		"namesrvAddr=" + string(nameServers),
+		"storePathRootDir=" + filepath.Join(home, "store"),
+		"storePathCommitLog=" + filepath.Join(home, "store", "commitlog"),
+		fmt.Sprint("aclEnable=", cfg.ACL != ""),
+	}
+	if cfg.ID != 0 {
+		settings = append(settings, "brokerRole=SLAVE")
+	}
+	return b, writeHome(home, map[string]string{
+		"server.properties":  strings.Join(append(settings, cfg.Settings...), "\n"),
+		"conf/plain_acl.yml": cfg.ACL,
+	})
+}

@@ -1,0 +1,138 @@
+//go:build integration
+
+package rig
+
+import (
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// ClusterName is the cluster that every broker says it belongs to.
+const ClusterName = "rig"
+
+// A Cluster is name servers and brokers of one Apache release.
+type Cluster struct {
+	Version     Version
+	NameServers []*Server
+	Brokers     []*Broker
+}
+
+// StartCluster starts a cluster for one test, which may kill and restart its servers.
+func StartCluster(t testing.TB, v Version, nameServers int, brokers ...BrokerConfig) *Cluster {
+	t.Helper()
+	c := &Cluster{Version: v}
+	err := c.start(nameServers, brokers)
+	for _, s := range c.servers() {
+		own(t, s)
+	}
+	must(t, err)
+	return c
+}
+
+var sharedClusters = map[Version]func() (*Cluster, error){
+	V451: startOnce(V451, BrokerConfig{Name: "broker-a"}),
+	V497: startOnce(V497, BrokerConfig{Name: "broker-a"}, BrokerConfig{Name: "broker-b"}),
+	V550: startOnce(V550, BrokerConfig{Name: "broker-a"}),
+}
+
+func startOnce(v Version, brokers ...BrokerConfig) func() (*Cluster, error) {
+	return sync.OnceValues(func() (*Cluster, error) {
+		c := &Cluster{Version: v}
+		return c, c.start(1, brokers)
+	})
+}
+
+// SharedCluster returns the cluster of release v that all tests share. It has
+// broker-a, and on 4.9.7 broker-b too. Use [Unique] names on it, and stop nothing.
+func SharedCluster(t testing.TB, v Version) *Cluster {
+	t.Helper()
+	c, err := sharedClusters[v]()
+	must(t, err)
+	for _, b := range c.Brokers {
+		showLogOnFailure(t, b.name)
+	}
+	return c
+}
+
+// Endpoint returns the way to the cluster without tminus.
+func (c *Cluster) Endpoint() Endpoint {
+	addrs := make([]string, len(c.NameServers))
+	for i, s := range c.NameServers {
+		addrs[i] = s.Addr
+	}
+	return Endpoint(strings.Join(addrs, ";"))
+}
+
+// AddBroker starts one more broker, for the rest of the test.
+func (c *Cluster) AddBroker(t testing.TB, cfg BrokerConfig) *Broker {
+	t.Helper()
+	b, err := newBroker(c.Version, c.Endpoint(), cfg)
+	must(t, err)
+	c.Brokers = append(c.Brokers, b)
+	own(t, &b.Server)
+	b.Start(t)
+	return b
+}
+
+func (c *Cluster) start(nameServers int, brokers []BrokerConfig) error {
+	for range nameServers {
+		s, err := newNameServer(c.Version)
+		if err != nil {
+			return err
+		}
+		c.NameServers = append(c.NameServers, s)
+	}
+	for _, cfg := range brokers {
+		b, err := newBroker(c.Version, c.Endpoint(), cfg)
+		if err != nil {
+			return err
+		}
+		c.Brokers = append(c.Brokers, b)
+	}
+	// A broker that misses a name server at start tries again only after 10 s.
+	servers := c.servers()
+	if err := startTogether(servers[:nameServers]); err != nil {
+		return err
+	}
+	if err := startTogether(servers[nameServers:]); err != nil {
+		return err
+	}
+	return c.awaitRegistration()
+}
+
+// awaitRegistration waits until every name server knows every broker.
+func (c *Cluster) awaitRegistration() error {
+	for _, s := range c.NameServers {
+		for _, b := range c.Brokers {
+			if _, err := Endpoint(s.Addr).awaitBroker(b.Name, b.ID); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// servers returns the name servers and then the brokers.
+func (c *Cluster) servers() []*Server {
+	servers := append([]*Server(nil), c.NameServers...)
+	for _, b := range c.Brokers {
+		servers = append(servers, &b.Server)
+	}
+	return servers
+}
+
+func startTogether(servers []*Server) error {
+	var group errgroup.Group
+	for _, s := range servers {
+		group.Go(s.start)
+	}
+	return group.Wait()
+}
+
+func own(t testing.TB, s *Server) {
+	showLogOnFailure(t, s.name)
+	t.Cleanup(s.Kill)
+}

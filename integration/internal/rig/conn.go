@@ -1,0 +1,132 @@
+//go:build integration
+
+package rig
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// A Conn sends requests that no library would, and shows the replies as they
+// are. It is for one goroutine at a time.
+type Conn struct {
+	conn   net.Conn
+	in     *bufio.Reader
+	opaque int32
+}
+
+// Dial connects to a name server or a broker, until the test ends.
+func Dial(t testing.TB, addr string) *Conn {
+	t.Helper()
+	c, err := dial(addr)
+	must(t, err)
+	t.Cleanup(c.close)
+	return c
+}
+
+func dial(addr string) (*Conn, error) {
+	conn, err := (&net.Dialer{Timeout: Patience}).DialContext(context.Background(), "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{conn: conn, in: bufio.NewReader(conn)}, nil
+}
+
+func (c *Conn) close() { _ = c.conn.Close() }
+
+// Call sends a request and returns its reply, whatever the code.
+func (c *Conn) Call(t testing.TB, req *codec.Command) *codec.Command {
+	t.Helper()
+	return c.Pipeline(t, req)[0]
+}
+
+// Pipeline sends all the requests before it reads, and returns the replies in their order.
+func (c *Conn) Pipeline(t testing.TB, reqs ...*codec.Command) []*codec.Command {
+	t.Helper()
+	replies, err := c.exchange(Patience, reqs...)
+	must(t, err)
+	return replies
+}
+
+// Try sends a request and waits up to limit for its reply. If none comes and
+// the connection stays open, the error is [os.ErrDeadlineExceeded].
+func (c *Conn) Try(req *codec.Command, limit time.Duration) (*codec.Command, error) {
+	replies, err := c.exchange(limit, req)
+	if err != nil {
+		return nil, err
+	}
+	return replies[0], nil
+}
+
+func (c *Conn) exchange(limit time.Duration, reqs ...*codec.Command) ([]*codec.Command, error) {
+	first := c.opaque
+	var out []byte
+	for _, req := range reqs {
+		req.Opaque = c.opaque
+		c.opaque++
+		out = req.Append(out)
+	}
+	if err := c.conn.SetDeadline(time.Now().Add(limit)); err != nil {
+		return nil, err
+	}
+	if _, err := c.conn.Write(out); err != nil {
+		return nil, err
+	}
+
+	replies := make([]*codec.Command, len(reqs))
+	for missing := len(reqs); missing > 0; {
+		reply, err := c.read()
+		if err != nil {
+			return nil, fmt.Errorf("await the reply to code %d: %w", reqs[0].Code, err)
+		}
+		// Passed over: a broker's own requests, and replies to calls that gave up.
+		if i := int(reply.Opaque - first); reply.IsReply() && i >= 0 && i < len(reqs) {
+			if replies[i] != nil {
+				return nil, fmt.Errorf("two replies to one request with code %d", reqs[i].Code)
+			}
+			replies[i] = reply
+			missing--
+		}
+	}
+	return replies, nil
+}
+
+func (c *Conn) read() (*codec.Command, error) {
+	prefix, err := c.in.Peek(8)
+	if err != nil {
+		return nil, err
+	}
+	size, err := codec.FrameSize(prefix, codec.MaxFrameSize)
+	if err != nil {
+		return nil, err
+	}
+	frame := make([]byte, size)
+	if _, err := io.ReadFull(c.in, frame); err != nil {
+		return nil, err
+	}
+	return codec.Decode(frame)
+}
+
+// ask makes one request on a connection of its own, and takes any code but 0 for an error.
+func ask(addr string, req *codec.Command) (*codec.Command, error) {
+	c, err := dial(addr)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	reply, err := c.Try(req, Patience)
+	if err != nil {
+		return nil, err
+	}
+	if reply.Code != codec.Success {
+		return nil, fmt.Errorf("%s answered code %d with %d: %s", addr, req.Code, reply.Code, reply.Remark)
+	}
+	return reply, nil
+}

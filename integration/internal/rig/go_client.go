@@ -1,0 +1,224 @@
+//go:build integration
+
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/apache/rocketmq-client-go/v2/producer"
+	"github.com/apache/rocketmq-client-go/v2/rlog"
+)
+
+const startDeliverTime = "__STARTDELIVERTIME"
+
+func redirectGoClientLog(path string) error { return rlog.SetOutputPath(path) }
+
+// goBackend runs rocketmq-client-go in the test's own process.
+type goBackend struct{}
+
+// goResolver keeps the library from asking its built-in outside host for name servers.
+func goResolver(nameServer Endpoint) primitive.NsResolver {
+	return primitive.NewPassthroughResolver(strings.Split(string(nameServer), ";"))
+}
+
+func (goBackend) produce(_ testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error) {
+	options := []producer.Option{
+		producer.WithNsResolver(goResolver(cfg.NameServer)),
+		producer.WithInstanceName(instance),
+		producer.WithGroupName(cfg.Group),
+		producer.WithCredentials(primitive.Credentials{AccessKey: cfg.AccessKey, SecretKey: cfg.SecretKey}),
+		producer.WithSendMsgTimeout(15 * time.Second),
+		producer.WithQueueSelector(goSelector{producer.NewHashQueueSelector(), producer.NewRoundRobinQueueSelector()}),
+	}
+	var (
+		p   goProducer
+		err error
+	)
+	if cfg.Transactional {
+		if p.transactional, err = rocketmq.NewTransactionProducer(goTransactions{checks}, options...); err != nil {
+			return nil, err
+		}
+		return p, p.transactional.Start()
+	}
+	if p.plain, err = rocketmq.NewProducer(options...); err != nil {
+		return nil, err
+	}
+	return p, p.plain.Start()
+}
+
+func (goBackend) consume(_ testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (func() error, error) {
+	options := []consumer.Option{
+		consumer.WithNsResolver(goResolver(cfg.NameServer)),
+		consumer.WithInstance(instance),
+		consumer.WithGroupName(cfg.Group),
+		consumer.WithCredentials(primitive.Credentials{AccessKey: cfg.AccessKey, SecretKey: cfg.SecretKey}),
+		consumer.WithConsumerOrder(cfg.Orderly),
+		consumer.WithRebalanceLockInterval(2 * time.Second),
+	}
+	if cfg.MaxRetries > 0 {
+		options = append(options, consumer.WithMaxReconsumeTimes(int32(cfg.MaxRetries)))
+	}
+	c, err := rocketmq.NewPushConsumer(options...)
+	if err != nil {
+		return nil, err
+	}
+
+	verdict := consumer.ConsumeSuccess
+	if cfg.Reject && cfg.Orderly {
+		verdict = consumer.SuspendCurrentQueueAMoment
+	} else if cfg.Reject {
+		verdict = consumer.ConsumeRetryLater
+	}
+	listener := func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+		for _, m := range messages {
+			inbox.add(goDelivery(m))
+		}
+		return verdict, nil
+	}
+	if err := c.Subscribe(cfg.Topic, consumer.MessageSelector{}, listener); err != nil {
+		return nil, err
+	}
+	return c.Shutdown, c.Start()
+}
+
+// goSelector picks a queue by sharding key if there is one, and otherwise in turn.
+type goSelector struct{ byKey, inTurn producer.QueueSelector }
+
+func (s goSelector) Select(m *primitive.Message, queues []*primitive.MessageQueue, lastBroker string) *primitive.MessageQueue {
+	if m.GetShardingKey() != "" {
+		return s.byKey.Select(m, queues, lastBroker)
+	}
+	return s.inTurn.Select(m, queues, lastBroker)
+}
+
+// A goProducer is one of the library's two kinds.
+type goProducer struct {
+	plain         rocketmq.Producer
+	transactional rocketmq.TransactionProducer
+}
+
+func (p goProducer) send(mode Mode, messages []Message) (Receipt, error) {
+	converted := make([]*primitive.Message, len(messages))
+	for i, m := range messages {
+		converted[i] = goMessage(m)
+	}
+	receipt := Receipt{Began: Now()}
+	result, err := p.invoke(context.Background(), mode, converted)
+	receipt.Ended = Now()
+	if err != nil || mode == OneWay {
+		return receipt, err
+	}
+	receipt.ID, receipt.OffsetID, receipt.QueueOffset = result.MsgID, result.OffsetMsgID, result.QueueOffset
+	receipt.Broker, receipt.Queue = result.MessageQueue.BrokerName, result.MessageQueue.QueueId
+	return receipt, nil
+}
+
+func (p goProducer) invoke(ctx context.Context, mode Mode, messages []*primitive.Message) (*primitive.SendResult, error) {
+	switch {
+	case p.transactional != nil:
+		messages[0].WithProperty(onExecute, string(mode))
+		result, err := p.transactional.SendMessageInTransaction(ctx, messages[0])
+		if err != nil {
+			return nil, err
+		}
+		return result.SendResult, nil
+	case mode == Sync, mode == Batch, mode == Ordered:
+		return p.plain.SendSync(ctx, messages...)
+	case mode == OneWay:
+		return nil, p.plain.SendOneWay(ctx, messages...)
+	case mode == Async:
+		return p.sendAsync(ctx, messages[0])
+	default:
+		return nil, fmt.Errorf("this producer cannot send %s", mode)
+	}
+}
+
+func (p goProducer) sendAsync(ctx context.Context, m *primitive.Message) (*primitive.SendResult, error) {
+	type outcome struct {
+		result *primitive.SendResult
+		err    error
+	}
+	done := make(chan outcome, 1)
+	callback := func(_ context.Context, result *primitive.SendResult, err error) { done <- outcome{result, err} }
+	if err := p.plain.SendAsync(ctx, callback, m); err != nil {
+		return nil, err
+	}
+	select {
+	case o := <-done:
+		return o.result, o.err
+	case <-time.After(Patience):
+		return nil, fmt.Errorf("no callback in %s", Patience)
+	}
+}
+
+func (goProducer) recall(string, string) error { return errors.ErrUnsupported }
+
+func (p goProducer) close() error {
+	if p.transactional != nil {
+		return p.transactional.Shutdown()
+	}
+	return p.plain.Shutdown()
+}
+
+// onExecute carries a send's mode to the listener, which gets only the message.
+const onExecute = "onExecute"
+
+type goTransactions struct{ checks *Inbox }
+
+func (goTransactions) ExecuteLocalTransaction(m *primitive.Message) primitive.LocalTransactionState {
+	return goTransactionState(Mode(m.GetProperty(onExecute)))
+}
+
+func (l goTransactions) CheckLocalTransaction(m *primitive.MessageExt) primitive.LocalTransactionState {
+	l.checks.add(goDelivery(m))
+	return goTransactionState(Mode(m.GetProperty(OnCheck)))
+}
+
+func goTransactionState(mode Mode) primitive.LocalTransactionState {
+	switch mode {
+	case Commit:
+		return primitive.CommitMessageState
+	case Rollback:
+		return primitive.RollbackMessageState
+	default:
+		return primitive.UnkonwnState
+	}
+}
+
+func goMessage(from Message) *primitive.Message {
+	// The library's setters leave out empty values.
+	m := primitive.NewMessage(from.Topic, from.Body).WithTag(from.Tag).WithShardingKey(from.ShardingKey)
+	m.WithKeys([]string{from.Key})
+	for name, value := range from.Properties {
+		m.WithProperty(name, value)
+	}
+	if from.DeliverAt != 0 {
+		m.WithProperty(startDeliverTime, from.DeliverAt.String())
+	}
+	if from.Level != 0 {
+		m.WithDelayTimeLevel(from.Level)
+	}
+	return m
+}
+
+func goDelivery(m *primitive.MessageExt) Delivery {
+	deliverAt, _ := strconv.ParseInt(m.GetProperty(startDeliverTime), 10, 64) // 0 if absent
+	return Delivery{
+		At: Now(),
+		Message: Message{
+			Topic: m.Topic, Tag: m.GetTags(), Key: strings.TrimSpace(m.GetKeys()),
+			Properties: m.GetProperties(), Body: m.Body, DeliverAt: Millis(deliverAt),
+		},
+		ID: m.MsgId, OffsetID: m.OffsetMsgId, StoreHost: m.StoreHost,
+		Retries: int(m.ReconsumeTimes), Born: Millis(m.BornTimestamp),
+	}
+}

@@ -1,0 +1,62 @@
+//go:build integration
+
+package rig
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+)
+
+// An Inbox collects the messages that a library passes to its application.
+type Inbox struct {
+	name string
+
+	mu         sync.Mutex
+	deliveries []Delivery
+}
+
+func (in *Inbox) add(d Delivery) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.deliveries = append(in.deliveries, d)
+}
+
+// All returns the deliveries so far, in order of arrival.
+func (in *Inbox) All() []Delivery {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.Clone(in.deliveries)
+}
+
+// Of returns the deliveries so far of the message with that key.
+func (in *Inbox) Of(key string) []Delivery {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var found []Delivery
+	for _, d := range in.deliveries {
+		if d.Key == key {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// Await returns the first delivery of the message with that key, waiting for it if need be.
+func (in *Inbox) Await(t testing.TB, key string) Delivery {
+	t.Helper()
+	return in.AwaitTimes(t, key, 1)[0]
+}
+
+// AwaitTimes waits for at least n deliveries of the message with that key.
+func (in *Inbox) AwaitTimes(t testing.TB, key string, n int) (found []Delivery) {
+	t.Helper()
+	Eventually(t, func() error {
+		if found = in.Of(key); len(found) < n {
+			return fmt.Errorf("%s has had %q %d times, want %d", in.name, key, len(found), n)
+		}
+		return nil
+	})
+	return found
+}

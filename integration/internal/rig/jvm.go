@@ -1,0 +1,108 @@
+//go:build integration
+
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// A Version is a release of Apache RocketMQ.
+type Version string
+
+// The releases whose servers the rig can start.
+const (
+	V451 Version = "4.5.1"
+	V497 Version = "4.9.7"
+	V550 Version = "5.5.0"
+)
+
+func (v Version) jars() string { return jars("apache-" + string(v)) }
+
+func jars(peer string) string { return filepath.Join(os.Getenv("TMINUS_PEERS"), peer, "*") }
+
+const logbackConfig = `<configuration>
+  <appender name="out" class="%sch.qos.logback.core.ConsoleAppender">
+    <target>System.err</target>
+    <encoder><pattern>%%d{HH:mm:ss.SSS} %%level %%msg%%n%%ex{3}</pattern></encoder>
+  </appender>
+  <logger name="RocketmqTransaction" level="ERROR"/>
+  <root level="WARN"><appender-ref ref="out"/></root>
+</configuration>
+`
+
+// writeHome makes the directory that a JVM gets as both its user's and
+// RocketMQ's home, with the given files added.
+func writeHome(home string, files map[string]string) error {
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	plain := fmt.Sprintf(logbackConfig, "")
+	for _, set := range []map[string]string{files, {
+		"hosts":                    "127.0.0.1 localhost " + hostname + "\n",
+		"conf/logback_broker.xml":  plain,
+		"conf/logback_namesrv.xml": plain,
+		"conf/logback_tools.xml":   "<configuration/>",
+		"conf/logback_shaded.xml":  fmt.Sprintf(logbackConfig, "org.apache.rocketmq.logging."),
+	}} {
+		for name, text := range set {
+			path := filepath.Join(home, name)
+			if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+				return err
+			}
+			if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// java returns a command for a JVM that starts fast and stays small. args are
+// further options, the main class and its arguments.
+func java(ctx context.Context, home, classpath string, args ...string) *exec.Cmd {
+	options := []string{
+		"-Xms64m", "-Xmx512m", "-Xmn48m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
+		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+		"--add-opens=java.base/java.nio=ALL-UNNAMED",
+		"--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
+		"--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED",
+		"--add-opens=java.base/java.lang=ALL-UNNAMED",
+		"-Duser.home=" + home,
+		"-Djava.io.tmpdir=" + home,
+		"-Drocketmq.home.dir=" + home,
+		"-Drmq.logback.configurationFile=" + filepath.Join(home, "conf", "logback_shaded.xml"),
+		// RocketMQ and ONS have outside hosts built in. With this file in
+		// place of DNS, none of their names resolves.
+		"-Djdk.net.hosts.file=" + filepath.Join(home, "hosts"),
+		"-cp", classpath,
+	}
+	cmd := exec.CommandContext(ctx, "java", append(options, args...)...)
+	cmd.Dir = home
+	return cmd
+}
+
+// MQAdmin runs one command of Apache's mqadmin against nameServer and returns
+// what it printed. mqadmin exits with 0 even when the command fails.
+func MQAdmin(t testing.TB, v Version, nameServer Endpoint, command string, args ...string) string {
+	t.Helper()
+	home := dataPath(Unique("mqadmin"))
+	must(t, writeHome(home, nil))
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+
+	args = append([]string{"org.apache.rocketmq.tools.command.MQAdminStartup", command, "-n", string(nameServer)}, args...)
+	cmd := java(ctx, home, v.jars(), args...)
+	dieWithParent(cmd)
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("mqadmin %s: %v\n%s", strings.Join(args[1:], " "), err, out)
+	}
+	return string(out)
+}
