@@ -32,6 +32,7 @@ type Server struct {
 }
 
 func (s *Server) start() (err error) {
+	defer claimCore()()
 	home := dataPath(s.name)
 	cmd := java(context.Background(), home, s.version.jars(),
 		"-Drocketmq.broker.diskSpaceWarningLevelRatio=0.999", "-Drocketmq.broker.diskSpaceCleanForciblyRatio=0.999",

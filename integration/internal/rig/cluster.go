@@ -23,13 +23,26 @@ type Cluster struct {
 // StartCluster starts a cluster for one test, which may kill and restart its servers.
 func StartCluster(t testing.TB, v Version, nameServers int, brokers ...BrokerConfig) *Cluster {
 	t.Helper()
-	c := &Cluster{Version: v}
-	err := c.start(nameServers, brokers)
+	c := NewCluster(t, v, nameServers, brokers...)
+	c.Start(t)
+	return c
+}
+
+// NewCluster is [StartCluster] without the start: its addresses are known, and nothing listens on them.
+func NewCluster(t testing.TB, v Version, nameServers int, brokers ...BrokerConfig) *Cluster {
+	t.Helper()
+	c, err := newCluster(v, nameServers, brokers)
+	must(t, err)
 	for _, s := range c.servers() {
 		own(t, s)
 	}
-	must(t, err)
 	return c
+}
+
+// Start starts every server, and waits until the name servers know the brokers.
+func (c *Cluster) Start(t testing.TB) {
+	t.Helper()
+	must(t, c.start())
 }
 
 var sharedClusters = map[Version]func() (*Cluster, error){
@@ -40,8 +53,11 @@ var sharedClusters = map[Version]func() (*Cluster, error){
 
 func startOnce(v Version, brokers ...BrokerConfig) func() (*Cluster, error) {
 	return sync.OnceValues(func() (*Cluster, error) {
-		c := &Cluster{Version: v}
-		return c, c.start(1, brokers)
+		c, err := newCluster(v, 1, brokers)
+		if err != nil {
+			return nil, err
+		}
+		return c, c.start()
 	})
 }
 
@@ -55,6 +71,24 @@ func SharedCluster(t testing.TB, v Version) *Cluster {
 		showLogOnFailure(t, b.name)
 	}
 	return c
+}
+
+// SharedClusters returns [SharedCluster] of every release, starting them together.
+func SharedClusters(t testing.TB) map[Version]*Cluster {
+	t.Helper()
+	var starting errgroup.Group
+	for _, start := range sharedClusters {
+		starting.Go(func() error {
+			_, err := start()
+			return err
+		})
+	}
+	must(t, starting.Wait())
+	clusters := make(map[Version]*Cluster)
+	for v := range sharedClusters {
+		clusters[v] = SharedCluster(t, v)
+	}
+	return clusters
 }
 
 // Endpoint returns the way to the cluster without tminus.
@@ -77,27 +111,31 @@ func (c *Cluster) AddBroker(t testing.TB, cfg BrokerConfig) *Broker {
 	return b
 }
 
-func (c *Cluster) start(nameServers int, brokers []BrokerConfig) error {
+func newCluster(v Version, nameServers int, brokers []BrokerConfig) (*Cluster, error) {
+	c := &Cluster{Version: v}
 	for range nameServers {
-		s, err := newNameServer(c.Version)
+		s, err := newNameServer(v)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		c.NameServers = append(c.NameServers, s)
 	}
 	for _, cfg := range brokers {
-		b, err := newBroker(c.Version, c.Endpoint(), cfg)
+		b, err := newBroker(v, c.Endpoint(), cfg)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		c.Brokers = append(c.Brokers, b)
 	}
+	return c, nil
+}
+
+func (c *Cluster) start() error {
 	// A broker that misses a name server at start tries again only after 10 s.
-	servers := c.servers()
-	if err := startTogether(servers[:nameServers]); err != nil {
+	if err := startTogether(c.NameServers); err != nil {
 		return err
 	}
-	if err := startTogether(servers[nameServers:]); err != nil {
+	if err := startTogether(c.servers()[len(c.NameServers):]); err != nil {
 		return err
 	}
 	return c.awaitRegistration()

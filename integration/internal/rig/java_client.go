@@ -3,17 +3,9 @@
 package rig
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
-	"os"
-	"slices"
-	"strings"
 	"sync"
 	"testing"
-	"time"
 )
 
 func onsLibrary(version string) *Library {
@@ -28,10 +20,12 @@ func apacheLibrary(name string, v Version, options ...string) *Library {
 // A javaBackend runs clients in a driver from testdata/drivers, which it starts on first use.
 type javaBackend struct {
 	driver func() (*driver, error)
+	warm   *sync.Once
 }
 
 func newJavaBackend(name, jars, mainClass string, options ...string) javaBackend {
-	return javaBackend{sync.OnceValues(func() (*driver, error) { return startDriver(name, jars, mainClass, options) })}
+	start := func() (*driver, error) { return startDriver(name, jars, mainClass, options) }
+	return javaBackend{sync.OnceValues(start), new(sync.Once)}
 }
 
 func (b javaBackend) produce(t testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error) {
@@ -49,9 +43,32 @@ func (b javaBackend) open(t testing.TB, req request, inbox *Inbox) (javaClient, 
 		return javaClient{}, err
 	}
 	showLogOnFailure(t, d.proc.name)
-	d.inboxes.Store(req.Client, inbox)
-	_, err = d.call(req)
-	return javaClient{d, req.Client}, err
+	b.warm.Do(func() { warmUp(t, d) })
+	return d.open(req, inbox)
+}
+
+// warmUp passes a message through a new JVM, without tminus. On a busy machine,
+// loading the classes takes longer than a library's fixed 3 s for a route.
+func warmUp(t testing.TB, d *driver) {
+	t.Helper()
+	e := SharedCluster(t, V497).Endpoint()
+	defer claimCore()()
+	m := Message{Topic: e.CreateTopic(t, Unique("warm-up"), 1, "broker-a").Name, Key: "warm-up", Body: []byte("warm-up")}
+	inbox := &Inbox{name: d.proc.name}
+
+	producing := ProducerConfig{NameServer: e, Group: Unique("GID_warm-up")}
+	producer, err := d.open(request{Op: "PRODUCE", Client: Unique("producer"), Config: producing}, inbox)
+	must(t, err)
+	Eventually(t, func() error {
+		_, err := producer.send(Sync, []Message{m})
+		return err
+	})
+
+	consuming := ConsumerConfig{NameServer: e, Group: Unique("GID_warm-up"), Topic: m.Topic}
+	consumer, err := d.open(request{Op: "CONSUME", Client: Unique("consumer"), Config: consuming}, inbox)
+	must(t, err)
+	inbox.Await(t, m.Key)
+	must(t, errors.Join(producer.close(), consumer.close()))
 }
 
 type javaClient struct {
@@ -71,109 +88,4 @@ func (c javaClient) recall(topic, handle string) error {
 func (c javaClient) close() error {
 	_, err := c.driver.call(request{Op: "CLOSE", Client: c.instance})
 	return err
-}
-
-// request and event mirror the classes in Wire.java.
-type request struct {
-	Seq      int64     `json:"seq"`
-	Op       string    `json:"op"`
-	Client   string    `json:"client"`
-	Config   any       `json:"config,omitempty"`
-	Mode     Mode      `json:"mode,omitempty"`
-	Messages []Message `json:"messages,omitempty"`
-	Topic    string    `json:"topic,omitempty"`
-	Handle   string    `json:"handle,omitempty"`
-}
-
-type event struct {
-	Seq      int64    `json:"seq"`
-	Error    string   `json:"error"`
-	Receipt  Receipt  `json:"receipt"`
-	Client   string   `json:"client"`
-	Delivery Delivery `json:"delivery"`
-}
-
-// A driver is a JVM that takes requests and reports events, as lines of JSON.
-type driver struct {
-	proc    *process
-	inboxes sync.Map // client instance to *Inbox
-	waiting sync.Map // request seq to chan event
-
-	mu       sync.Mutex // guards requests
-	requests *json.Encoder
-
-	ended   chan struct{}
-	readErr error // valid once ended is closed
-}
-
-func startDriver(name, libraryJars, mainClass string, options []string) (*driver, error) {
-	home := dataPath(name)
-	if err := writeHome(home, nil); err != nil {
-		return nil, err
-	}
-	classpath := strings.Join([]string{os.Getenv("TMINUS_DRIVERS"), jars("gson-2.11.0"), libraryJars}, string(os.PathListSeparator))
-	cmd := java(context.Background(), home, classpath, slices.Concat(options, []string{
-		"-Dons.client.logRoot=" + logPath(name) + ".d",
-		"-Drocketmq.client.logRoot=" + logPath(name) + ".d",
-		// An orderly consumer that misses its first round of locks waits for the next.
-		"-Drocketmq.client.rebalance.lockInterval=2000",
-		mainClass,
-	})...)
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-
-	d := &driver{requests: json.NewEncoder(stdin), ended: make(chan struct{})}
-	if d.proc, err = startProcess(name, cmd); err != nil {
-		return nil, err
-	}
-	go d.readEvents(stdout)
-	_, err = d.proc.awaitLine("driver ready")
-	return d, err
-}
-
-func (d *driver) readEvents(stdout io.Reader) {
-	defer close(d.ended)
-	events := json.NewDecoder(stdout)
-	for {
-		var e event
-		if d.readErr = events.Decode(&e); d.readErr != nil {
-			return
-		}
-		if answer, ok := d.waiting.LoadAndDelete(e.Seq); ok {
-			answer.(chan event) <- e
-		} else if inbox, ok := d.inboxes.Load(e.Client); ok {
-			inbox.(*Inbox).add(e.Delivery)
-		}
-	}
-}
-
-func (d *driver) call(req request) (Receipt, error) {
-	req.Seq = serial.Add(1)
-	answer := make(chan event, 1)
-	d.waiting.Store(req.Seq, answer)
-
-	d.mu.Lock()
-	err := d.requests.Encode(req)
-	d.mu.Unlock()
-	if err != nil {
-		return Receipt{}, fmt.Errorf("write to %s: %w", d.proc.name, err)
-	}
-
-	select {
-	case e := <-answer:
-		if e.Error != "" {
-			return Receipt{}, errors.New(e.Error)
-		}
-		return e.Receipt, nil
-	case <-d.ended:
-		return Receipt{}, fmt.Errorf("read from %s: %w", d.proc.name, d.readErr)
-	case <-time.After(Patience):
-		return Receipt{}, fmt.Errorf("%s did not finish %s in %s", d.proc.name, req.Op, Patience)
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -64,6 +65,15 @@ func writeHome(home string, files map[string]string) error {
 	return nil
 }
 
+var cores = make(chan struct{}, runtime.NumCPU())
+
+// claimCore waits for a turn at starting a JVM, and returns the function that
+// ends it. Many starting together would starve the clients that are running.
+func claimCore() (release func()) {
+	cores <- struct{}{}
+	return func() { <-cores }
+}
+
 // java returns a command for a JVM that starts fast and stays small. args are
 // further options, the main class and its arguments.
 func java(ctx context.Context, home, classpath string, args ...string) *exec.Cmd {
@@ -94,6 +104,7 @@ func MQAdmin(t testing.TB, v Version, nameServer Endpoint, command string, args 
 	t.Helper()
 	home := dataPath(Unique("mqadmin"))
 	must(t, writeHome(home, nil))
+	defer claimCore()()
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
 

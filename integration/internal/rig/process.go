@@ -31,7 +31,7 @@ func startProcess(name string, cmd *exec.Cmd) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()
+	defer func() { _ = log.Close() }() // the child has its own copy
 	info, err := log.Stat()
 	if err != nil {
 		return nil, err

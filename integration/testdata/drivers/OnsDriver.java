@@ -59,6 +59,7 @@ public final class OnsDriver extends Driver {
         settings.setProperty(PropertyKeyConst.NAMESRV_ADDR, Objects.requireNonNull(config.nameServer));
         settings.setProperty(PropertyKeyConst.GROUP_ID, config.group);
         settings.setProperty(PropertyKeyConst.InstanceName, instance);
+        settings.setProperty(PropertyKeyConst.SendMsgTimeoutMillis, "15000");
         // It does not start without keys, though an open broker ignores them.
         settings.setProperty(PropertyKeyConst.AccessKey, Objects.requireNonNullElse(config.accessKey, "exampleKey"));
         settings.setProperty(PropertyKeyConst.SecretKey, Objects.requireNonNullElse(config.secretKey, "exampleSecret"));
