@@ -19,26 +19,31 @@ const (
 	timerDelaySec    = "TIMER_DELAY_SEC"
 )
 
-// An app is a producer and a consumer of one new topic, as an application has them.
+// An app is a producer and a consumer of one topic, as an application has them.
 type app struct {
 	topic    rig.Topic
 	producer *rig.Producer
 	consumer *rig.Consumer
 }
 
-// startApp returns an app whose consumer is already reading every queue.
+// startApp returns an app on a new topic, whose consumer is already reading every queue.
 func startApp(t *testing.T, e rig.Endpoint, lib *rig.Library) *app {
 	t.Helper()
-	return startAppWith(t, e, lib, rig.ConsumerConfig{})
+	return startAppOn(t, lib, e.NewTopic(t, "orders"), rig.ConsumerConfig{NameServer: e})
 }
 
-func startAppWith(t *testing.T, e rig.Endpoint, lib *rig.Library, cfg rig.ConsumerConfig) *app {
+// startAppOn is startApp on a given topic. The producer shares the consumer's endpoint and credentials.
+func startAppOn(t *testing.T, lib *rig.Library, topic rig.Topic, cfg rig.ConsumerConfig) *app {
 	t.Helper()
-	a := &app{topic: e.NewTopic(t, "orders")}
-	cfg.NameServer, cfg.Topic = e, a.topic.Name
+	a := &app{topic: topic, producer: lib.Producer(t, rig.ProducerConfig{NameServer: cfg.NameServer, Credentials: cfg.Credentials})}
+	// The queues are filled first. 5.5.0 tells a new group to start at the end of
+	// an empty one, which would skip a message that arrived just then.
+	keys := sendRound(t, a.producer, topic)
+	cfg.Topic = topic.Name
 	a.consumer = lib.Consumer(t, cfg)
-	a.producer = lib.Producer(t, rig.ProducerConfig{NameServer: e})
-	a.flush(t)
+	for _, key := range keys {
+		a.consumer.Await(t, key)
+	}
 	return a
 }
 
@@ -80,6 +85,13 @@ func newLargeMessage(topic rig.Topic) rig.Message {
 	return m
 }
 
+// newTimedMessage returns a message that asks to be delivered at due, in ONS's way.
+func newTimedMessage(topic rig.Topic, due rig.Millis) rig.Message {
+	m := newMessage(topic)
+	m.DeliverAt = due
+	return m
+}
+
 // A sent is a message, what its producer was told, and when it may be delivered.
 type sent struct {
 	rig.Message
@@ -112,6 +124,26 @@ func (a *app) expect(t *testing.T, s sent) rig.Delivery {
 	return got
 }
 
+// expectAll is expect for each message. It returns how late each was.
+func (a *app) expectAll(t *testing.T, messages []sent) []time.Duration {
+	t.Helper()
+	lateness := make([]time.Duration, len(messages))
+	for i, s := range messages {
+		lateness[i] = a.expect(t, s).At.Sub(s.due)
+	}
+	return lateness
+}
+
+// storedByKey returns the topic's records, as the endpoint shows them.
+func storedByKey(t *testing.T, e rig.Endpoint, topic rig.Topic) map[string]rig.Stored {
+	t.Helper()
+	records := make(map[string]rig.Stored)
+	for _, record := range e.Read(t, topic.Name) {
+		records[record.Key()] = record
+	}
+	return records
+}
+
 func checkIntact(t *testing.T, s sent, got rig.Delivery) {
 	t.Helper()
 	same := func(what string, got, want any) {
@@ -137,6 +169,15 @@ func checkIntact(t *testing.T, s sent, got rig.Delivery) {
 	if got.Born < s.Began || got.Born > s.Ended {
 		t.Errorf("%s: born at %s, but sent between %s and %s", s.Key, got.Born, s.Began, s.Ended)
 	}
+}
+
+// inParallel runs f as a parallel subtest.
+func inParallel(t *testing.T, name string, f func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		f(t)
+	})
 }
 
 func must(t *testing.T, err error) {
