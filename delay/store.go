@@ -26,6 +26,9 @@ type Store interface {
 	// Add stores messages as waiting. One whose ID is already held is left as it is.
 	Add(ctx context.Context, messages []Message) error
 
+	// Writable returns why Add would fail now, such as [ErrFull], or nil.
+	Writable(ctx context.Context) error
+
 	// Lead takes or renews the right to claim and settle, for ttl. It fails with
 	// [ErrNotLeader] while another owner has it. A change of owner starts a new
 	// term, in which nothing is in flight. A ttl of 0 hands the right back.

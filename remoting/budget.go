@@ -33,10 +33,7 @@ func (c *Conn) Congested() bool {
 
 // account charges the connection's own buffers, and enforces the limits.
 func (c *Conn) account() {
-	var buffered int64
-	if !c.closed {
-		buffered = int64(cap(c.partial) + c.gc.OutboundBuffered())
-	}
+	buffered := int64(cap(c.partial) + c.Unsent())
 	if buffered != c.counted {
 		c.Charge(int(buffered - c.counted))
 		c.counted = buffered

@@ -131,6 +131,14 @@ func (c *Conn) Write(b []byte) {
 	c.account()
 }
 
+// Unsent returns how many written bytes the socket has not yet taken.
+func (c *Conn) Unsent() int {
+	if c.closed {
+		return 0
+	}
+	return c.gc.OutboundBuffered()
+}
+
 // Send is Write for any goroutine. Commands that gather while the loop is busy
 // go out together.
 func (c *Conn) Send(cmd *codec.Command) {

@@ -72,6 +72,10 @@ type Engine struct {
 	workers  sync.WaitGroup // the ticker, accept loops and dials
 	conns    sync.WaitGroup // connections whose handler has not heard OnClose
 
+	// A loop is woken through a descriptor, which must not be written to once it is closed.
+	gate    sync.RWMutex
+	stopped bool
+
 	mu    sync.Mutex // guards loops, and orders workers.Go before Close's wait
 	loops map[gnet.EventLoop]*loop
 }
@@ -148,13 +152,16 @@ func (e *Engine) Close(ctx context.Context) error {
 	}
 	e.eachConn(func(c *Conn) { c.Close(nil) })
 	e.conns.Wait()
+	e.gate.Lock()
+	e.stopped = true
+	e.gate.Unlock()
 	return e.pool.Stop()
 }
 
 func (e *Engine) unsent() bool {
 	var found atomic.Bool
 	e.eachConn(func(c *Conn) {
-		if c.deliver(); !c.closed && c.gc.OutboundBuffered() > 0 {
+		if c.deliver(); c.Unsent() > 0 {
 			found.Store(true)
 		}
 	})

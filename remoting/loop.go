@@ -15,12 +15,15 @@ import (
 // loop is one event loop. Only code that runs on it touches conns.
 type loop struct {
 	gnet.EventLoop
-	conns map[*Conn]struct{}
+	engine *Engine
+	conns  map[*Conn]struct{}
 }
 
 // run queues f on the loop, and reports false if the loop has stopped.
 func (l *loop) run(f func()) bool {
-	return l.Execute(context.Background(), gnet.RunnableFunc(func(context.Context) error {
+	l.engine.gate.RLock()
+	defer l.engine.gate.RUnlock()
+	return !l.engine.stopped && l.Execute(context.Background(), gnet.RunnableFunc(func(context.Context) error {
 		f()
 		return nil
 	})) == nil
@@ -31,7 +34,7 @@ func (e *Engine) loopOf(gc gnet.Conn) *loop {
 	defer e.mu.Unlock()
 	l := e.loops[gc.EventLoop()]
 	if l == nil {
-		l = &loop{EventLoop: gc.EventLoop(), conns: map[*Conn]struct{}{}}
+		l = &loop{EventLoop: gc.EventLoop(), engine: e, conns: map[*Conn]struct{}{}}
 		e.loops[l.EventLoop] = l
 	}
 	return l

@@ -1,6 +1,7 @@
 package pebblestore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -22,7 +23,7 @@ type diskWatch struct {
 
 // Writable returns [delay.ErrFull] while the disk is below [Options.MinFree]. Only
 // Add is refused then: releases go on, and make room.
-func (s *Store) Writable() error {
+func (s *Store) Writable(context.Context) error {
 	s.disk.mu.Lock()
 	defer s.disk.mu.Unlock()
 	now := s.opts.Clock.Uptime()

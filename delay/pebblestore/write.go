@@ -8,8 +8,8 @@ import (
 )
 
 // Add implements [delay.Store].
-func (s *Store) Add(_ context.Context, messages []delay.Message) error {
-	if err := s.Writable(); err != nil {
+func (s *Store) Add(ctx context.Context, messages []delay.Message) error {
+	if err := s.Writable(ctx); err != nil {
 		return err
 	}
 	size := 0

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"io"
+	"log/slog"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tminus-mq/tminus/internal/server"
+)
+
+func serveCommand() *cobra.Command {
+	cfg := server.DefaultConfig()
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the server",
+		Long: `Run the server. Point clients at --listen, in place of their name server.
+
+Every flag is also TMINUS_<FLAG> in the environment and a key in --config.
+Flags win, then the environment.`,
+		Example: "  tminus serve --listen 127.0.0.1:9877 --upstream 127.0.0.1:9876",
+		Args:    cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := server.Load(cmd.Flags(), os.Getenv); err != nil {
+				return err
+			}
+			return cfg.Validate()
+		},
+		RunE: work(func(cmd *cobra.Command, _ []string) error {
+			cfg.Logger = newLogger(cmd.ErrOrStderr(), cfg)
+			slog.SetDefault(cfg.Logger)
+			s, err := server.Start(cmd.Context(), cfg)
+			if err != nil {
+				return err
+			}
+			<-cmd.Context().Done()
+			cfg.Logger.Info("stopping")
+			if err := s.Close(); err != nil {
+				return err
+			}
+			held, _ := s.Stats()
+			cfg.Logger.Info("stopped", "accepted", held.Accepted, "released", held.Released, "parked", held.Parked)
+			return nil
+		}),
+	}
+	cfg.Flags(cmd.Flags())
+	return cmd
+}
+
+func newLogger(w io.Writer, cfg server.Config) *slog.Logger {
+	opts := &slog.HandlerOptions{Level: cfg.LogLevel}
+	if cfg.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, opts))
+	}
+	return slog.New(slog.NewTextHandler(w, opts))
+}

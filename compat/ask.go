@@ -1,0 +1,136 @@
+package compat
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// The properties that ask for a delay, besides [codec.PropertyDelayLevel].
+const (
+	PropertyDelaySeconds     = "TIMER_DELAY_SEC"
+	PropertyDelayMillis      = "TIMER_DELAY_MS"
+	PropertyDeliverAt        = "TIMER_DELIVER_MS"
+	PropertyStartDeliverTime = "__STARTDELIVERTIME"
+)
+
+// askProperties is in order of precedence, which is RocketMQ 5's.
+var askProperties = []struct{ name, meaning string }{
+	{codec.PropertyDelayLevel, "a level from 1 up"},
+	{PropertyDelaySeconds, "a number of seconds"},
+	{PropertyDelayMillis, "a number of milliseconds"},
+	{PropertyDeliverAt, "a time in epoch milliseconds"},
+	{PropertyStartDeliverTime, "a time in epoch milliseconds"},
+}
+
+// plausibleMillis is March 1973. Epoch seconds stay below it for three thousand years.
+const plausibleMillis = 100_000_000_000
+
+// Ask is the delay that a send asks for. The zero value asks for none.
+type Ask struct {
+	Property string
+	Value    int64 // clamped, if the text is beyond 64 bits
+	text     string
+	untidy   bool // some delay property is written so that Java would not parse it
+}
+
+// String returns the property as the producer wrote it.
+func (a Ask) String() string { return a.Property + "=" + a.text }
+
+// IsLevel reports whether the ask is a DELAY level, whose meaning depends on a table.
+func (a Ask) IsLevel() bool { return a.Property == codec.PropertyDelayLevel }
+
+func (a Ask) isInstant() bool {
+	return a.Property == PropertyDeliverAt || a.Property == PropertyStartDeliverTime
+}
+
+// Suspicious reports a time so far back that it is probably a duration, or seconds.
+func (a Ask) Suspicious() bool { return a.isInstant() && a.Value != 0 && a.Value < plausibleMillis }
+
+// Matters reports whether a send with this ask, arriving now, needs a [Plan].
+func (a Ask) Matters(now time.Time) bool { return a.untidy || a.isFuture(now) }
+
+func (a Ask) isFuture(now time.Time) bool {
+	if a.isInstant() {
+		return a.Value > now.UnixMilli()
+	}
+	return a.Value > 0
+}
+
+// due returns the due time of a future ask. It saturates, so that no value can wrap round to the past.
+func (a Ask) due(arrived time.Time, levels delay.Levels) int64 {
+	wait := a.Value
+	switch a.Property {
+	case codec.PropertyDelayLevel:
+		wait = levels.Duration(a.level(levels)).Milliseconds()
+	case PropertyDelaySeconds:
+		wait = min(a.Value, math.MaxInt64/1000) * 1000
+	case PropertyDelayMillis:
+	default:
+		return a.Value
+	}
+	start := delay.DueAt(arrived)
+	return start + min(wait, math.MaxInt64-max(start, 0))
+}
+
+func (a Ask) level(levels delay.Levels) int { return int(min(a.Value, int64(len(levels)))) }
+
+// ReadAsk finds the property that counts. Any of the five that is not an integer
+// is refused, even one that is outranked: consumers would choke on it.
+func ReadAsk(properties codec.Pairs) (Ask, error) {
+	var ask Ask
+	for _, p := range askProperties {
+		raw := properties.Get(p.name)
+		if raw == "" {
+			continue
+		}
+		text := strings.TrimSpace(raw)
+		n, err := parseClamped(text)
+		if text != "" && err != nil {
+			return Ask{}, Illegal(ReasonMalformed, "%s=%.60q is not an integer; set it to %s, or leave it out", p.name, raw, p.meaning)
+		}
+		isLevel := p.name == codec.PropertyDelayLevel
+		ask.untidy = ask.untidy || text != raw || n == math.MinInt64 || isLevel && int64(int32(n)) != n
+		if ask.Property == "" && text != "" && (!isLevel || n > 0) {
+			ask.Property, ask.Value, ask.text = p.name, n, text[:min(len(text), 60)]
+		}
+	}
+	return ask, nil
+}
+
+func parseClamped(text string) (int64, error) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	// ParseInt reports the overflow without reading on, so the rest may not be digits.
+	if errors.Is(err, strconv.ErrRange) && strings.Trim(text[1:], "0123456789") == "" {
+		return n, nil
+	}
+	return n, err
+}
+
+// tidy returns a copy of the properties in which the five are plain digits, or gone if blank.
+func tidy(properties codec.Pairs) codec.Pairs {
+	out := make(codec.Pairs, 0, len(properties)+8)
+next:
+	for _, p := range properties {
+		for _, ask := range askProperties {
+			if p.Name != ask.name {
+				continue
+			}
+			n, err := parseClamped(strings.TrimSpace(p.Value))
+			if err != nil {
+				continue next
+			}
+			if p.Name == codec.PropertyDelayLevel {
+				n = min(n, math.MaxInt32)
+			}
+			p = codec.Int(p.Name, max(n, 0))
+		}
+		out = append(out, p)
+	}
+	return out
+}

@@ -1,0 +1,63 @@
+package compat
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+const (
+	// propertiesReserve is kept free for what tminus and the broker add, at release and on retries.
+	propertiesReserve = 1023
+	recordOverhead    = 91
+	maxTopicLength    = 127
+	defaultSizeLimit  = 4 << 20
+)
+
+var (
+	legalTopic     = regexp.MustCompile(`^[%|a-zA-Z0-9_-]+$`)
+	reservedTopics = []string{
+		"SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
+	}
+)
+
+// sizeLimit also leaves room in a frame for the header, whose JSON may take six bytes for one.
+func (s Settings) sizeLimit() int {
+	return min(cmp.Or(s.MaxMessageSize, defaultSizeLimit), codec.MaxFrameSize-8*codec.MaxPropertiesSize)
+}
+
+// CheckTopic refuses a name that the broker would not store messages under.
+func CheckTopic(topic string, broker Settings) error {
+	old := broker.Version < version494
+	switch {
+	case topic == "" || len(topic) > maxTopicLength:
+		return Illegal(ReasonTopic, "topic %.130q has %d bytes, and a name has 1 to %d", topic, len(topic), maxTopicLength)
+	case !old && !legalTopic.MatchString(topic):
+		return Illegal(ReasonTopic, "topic %q has a character other than ASCII letters, digits and %%|_-", topic)
+	case slices.Contains(reservedTopics, topic), old && topic == "TBW102":
+		return &Refusal{Code: codec.NoPermission, Reason: ReasonTopic, Remark: "topic " + topic + " belongs to the broker; send to another"}
+	}
+	return nil
+}
+
+// CheckSize refuses now what the broker would refuse when the message falls due.
+func CheckSize(send *codec.Send, broker Settings) error {
+	properties := codec.PropertiesSize(send.Properties)
+	if limit := codec.MaxPropertiesSize - propertiesReserve; properties > limit {
+		return Illegal(ReasonSize, "the properties take %d bytes, and the limit for a delayed message is %d; move data into the body", properties, limit)
+	}
+	limit := broker.sizeLimit()
+	if broker.Version < version494 { // these count the whole record
+		limit -= recordOverhead + len(send.Topic) + properties + propertiesReserve
+	}
+	if len(send.Body) > limit {
+		return Illegal(ReasonSize, "the body takes %d bytes, and the broker would take %d; send less, or raise its maxMessageSize", len(send.Body), limit)
+	}
+	if len(send.Body) == 0 && broker.Version >= version5 {
+		return Illegal(ReasonSize, "the body is empty, which RocketMQ 5 does not store; send at least one byte")
+	}
+	return nil
+}

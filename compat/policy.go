@@ -1,0 +1,193 @@
+package compat
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// DefaultMaxDelay is ten times what ONS allows.
+const DefaultMaxDelay = 400 * 24 * time.Hour
+
+// Mode says who holds delayed messages.
+type Mode string
+
+// The modes. In the last two, whatever the broker cannot be trusted with is held as in the first.
+const (
+	ModeExact Mode = "exact" // tminus, to the millisecond
+	ModeLevel Mode = "level" // the broker, at the DELAY level that covers the delay
+	ModeTimer Mode = "timer" // a 5.x broker, in its timer
+)
+
+// ParseMode reads a mode's name.
+func ParseMode(s string) (Mode, error) {
+	switch m := Mode(strings.ToLower(strings.TrimSpace(s))); m {
+	case ModeExact, ModeLevel, ModeTimer:
+		return m, nil
+	}
+	return "", fmt.Errorf("%.40q is not a delay mode; use exact, level or timer", s)
+}
+
+// Policy is how delays are treated.
+type Policy struct {
+	Mode     Mode
+	Levels   delay.Levels // nil takes the broker's table, or else RocketMQ's default
+	MaxDelay time.Duration
+}
+
+// Read returns the delay that a send asks for, or a [*Refusal] if it can never be
+// honoured. It needs to know nothing of the broker.
+func (p Policy) Read(send *codec.Send, now time.Time) (Ask, error) {
+	// A resend carries the stale times of its first life, and the broker owns retries.
+	if strings.HasPrefix(send.Topic, "%RETRY%") || strings.HasPrefix(send.Topic, "%DLQ%") {
+		return Ask{}, nil
+	}
+	ask, err := ReadAsk(send.Properties)
+	switch {
+	case err != nil:
+		return Ask{}, err
+	case send.Batch:
+		return readBatch(ask, send.Body, now)
+	case !ask.isFuture(now):
+		return ask, nil
+	case send.IsHalf():
+		return Ask{}, Illegal(ReasonTransaction,
+			"a transactional message cannot be delayed (%s); commit it without a delay, or send it outside the transaction", ask)
+	case ask.IsLevel():
+		return ask, nil
+	}
+	return ask, p.checkDistance(ask, ask.due(now, nil), now)
+}
+
+// readBatch returns an ask only so that a suspicious one is noticed.
+func readBatch(ask Ask, body []byte, now time.Time) (Ask, error) {
+	var suspicious Ask
+	for n := 1; ; n++ {
+		if ask.isFuture(now) {
+			return Ask{}, Illegal(ReasonBatch, "a batch cannot be delayed (%s); send each delayed message by itself", ask)
+		}
+		if ask.Suspicious() {
+			suspicious, suspicious.untidy = ask, false
+		}
+		entry, rest, err := codec.NextBatchEntry(body)
+		if err != nil { // the end, or damage that the broker will report
+			return suspicious, nil
+		}
+		if ask, err = ReadAsk(entry.Properties); err != nil {
+			return Ask{}, Illegal(ReasonMalformed, "message %d of the batch: %v", n, err)
+		}
+		body = rest
+	}
+}
+
+func (p Policy) checkDistance(ask Ask, due int64, now time.Time) error {
+	wait := due - delay.DueAt(now)
+	if wait <= p.MaxDelay.Milliseconds() {
+		return nil
+	}
+	distance, hint := "centuries", ""
+	if wait < math.MaxInt64/int64(time.Millisecond) {
+		distance = delay.FormatDuration(time.Duration(wait) * time.Millisecond)
+	} else if ask.isInstant() {
+		hint = "check that the value is in milliseconds, "
+	} else {
+		hint = "check that the value is a duration and not a time, "
+	}
+	return Illegal(ReasonTooFar, "%s is %s away, and the limit is %s; %ssend it later, or raise --max-delay",
+		ask, distance, delay.FormatDuration(p.MaxDelay), hint)
+}
+
+// Action is what becomes of a send.
+type Action uint8
+
+// The actions.
+const (
+	Pass Action = iota // it goes to the broker untouched
+	Edit               // it goes to the broker with Plan.Properties
+	Hold               // tminus keeps it, with Plan.Properties, until Plan.Due
+)
+
+// Plan is the decision on one send.
+type Plan struct {
+	Action     Action
+	Properties codec.Pairs
+	Due        int64 // epoch milliseconds
+	Level      int
+}
+
+// Plan decides who holds a send for which [Policy.Read] returned ask. A broker that
+// is down can hold nothing. The error is a [*Refusal].
+func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker Settings, down bool) (Plan, error) {
+	asItIs := Plan{Action: Pass}
+	if ask.untidy && !broker.ACL { // an edit would break the signature
+		asItIs = Plan{Action: Edit, Properties: tidy(send.Properties)}
+	}
+	if !ask.isFuture(arrived) {
+		return asItIs, nil
+	}
+
+	levels := p.Table(broker)
+	if p.Mode != ModeExact && broker.Levels != nil && ask.IsLevel() {
+		levels = broker.Levels
+	}
+	due := ask.due(arrived, levels)
+	if err := p.checkDistance(ask, due, arrived); err != nil {
+		return Plan{}, err
+	}
+	wait := time.Duration(due-arrived.UnixMilli()) * time.Millisecond
+	if !ask.isInstant() {
+		wait = time.Duration(due-delay.DueAt(arrived)) * time.Millisecond
+	}
+
+	if p.Mode != ModeExact && !down {
+		if broker.holdsNatively(send, ask, wait) {
+			return asItIs, nil
+		}
+		if property, ok := p.translate(due, wait, broker); ok && send.Properties.Get(propertyTombstone) == "" {
+			return Plan{Action: Edit, Properties: append(withoutDelay(send.Properties), property)}, nil
+		}
+	}
+	if send.Properties.Get(propertyTombstone) != "" {
+		return Plan{}, Illegal(ReasonTombstone,
+			"%s only cancels what is in a RocketMQ 5 timer, and tminus holds these messages; recall the message by its handle, or use --delay-mode timer",
+			propertyTombstone)
+	}
+	plan := Plan{Action: Hold, Properties: withoutDelay(send.Properties), Due: due, Level: ask.level(levels)}
+	if !ask.IsLevel() {
+		plan.Level, _ = levels.Covering(wait)
+	}
+	return plan, nil
+}
+
+// Table returns the levels of the lanes in front of a broker.
+func (p Policy) Table(broker Settings) delay.Levels {
+	switch {
+	case p.Levels != nil:
+		return p.Levels
+	case broker.Levels != nil:
+		return broker.Levels
+	}
+	return delay.DefaultLevels()
+}
+
+// translate returns the property that makes the broker hold a message for long enough.
+func (p Policy) translate(due int64, wait time.Duration, broker Settings) (codec.Pair, bool) {
+	if p.Mode == ModeTimer {
+		return codec.Int(PropertyDeliverAt, due), wait <= broker.TimerLimit
+	}
+	level, ok := broker.Levels.Covering(wait)
+	return codec.Pair{Name: codec.PropertyDelayLevel, Value: strconv.Itoa(level)}, ok
+}
+
+func (s Settings) holdsNatively(send *codec.Send, ask Ask, wait time.Duration) bool {
+	if ask.IsLevel() {
+		return true
+	}
+	// A message that was consumed and sent again still has TIMER_OUT_MS, which turns the timer off.
+	return ask.Property != PropertyStartDeliverTime && wait <= s.TimerLimit && send.Properties.Get(propertyTimerOut) == ""
+}

@@ -1,0 +1,45 @@
+package compat
+
+import (
+	"fmt"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// Reason classes refusals. There are few, so it can label a counter.
+type Reason string
+
+// The reasons.
+const (
+	ReasonMalformed   Reason = "malformed"
+	ReasonTooFar      Reason = "too_far"
+	ReasonBatch       Reason = "batch"
+	ReasonTransaction Reason = "transaction"
+	ReasonTombstone   Reason = "tombstone"
+	ReasonSize        Reason = "size"
+	ReasonTopic       Reason = "topic"
+	ReasonQueue       Reason = "queue"
+	ReasonAccount     Reason = "account"
+	ReasonUpstream    Reason = "upstream"
+	ReasonStore       Reason = "store"
+)
+
+// Refusal is an error that the producer is to be told, with the code to tell it by.
+type Refusal struct {
+	Code   codec.Code
+	Reason Reason
+	Remark string
+}
+
+func (r *Refusal) Error() string { return r.Remark }
+
+// Illegal returns a permanent refusal. Its code is 13, the only one that makes
+// every client fail at once and show the remark.
+func Illegal(reason Reason, format string, args ...any) *Refusal {
+	return &Refusal{Code: codec.MessageIllegal, Reason: reason, Remark: fmt.Sprintf(format, args...)}
+}
+
+// Unavailable returns a refusal that may pass. Its code is 14, which every client retries.
+func Unavailable(reason Reason, format string, args ...any) *Refusal {
+	return &Refusal{Code: codec.ServiceNotAvailable, Reason: reason, Remark: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,123 @@
+package compat
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// The properties that tminus adds to what it releases.
+const (
+	// PropertyID is the msgId that the producer was given.
+	PropertyID = "TMINUS_ID"
+	// PropertyLevel is the level of the lane that the message waited in.
+	PropertyLevel = "TMINUS_LEVEL"
+	// PropertyBorn is the born time of a message that went in a batch, which has only one.
+	PropertyBorn = "TMINUS_BORN"
+)
+
+const (
+	propertyTimerOut  = "TIMER_OUT_MS"
+	propertyTombstone = "TIMER_DEL_UNIQKEY"
+)
+
+// withoutDelay returns a tidy copy of the properties, less those that would make a
+// broker delay the message or are left over from an earlier delay.
+// __STARTDELIVERTIME stays: brokers ignore it, and ONS consumers read it.
+func withoutDelay(properties codec.Pairs) codec.Pairs {
+	p := tidy(properties)
+	p.Delete(codec.PropertyDelayLevel, PropertyDelaySeconds, PropertyDelayMillis, PropertyDeliverAt, propertyTimerOut,
+		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", PropertyID, PropertyLevel, PropertyBorn)
+	return p
+}
+
+// MarkReleased gives a held send, whose queue is final, the properties that it is delivered with.
+func MarkReleased(send *codec.Send, id string, level int) {
+	// Without WAIT the broker flushes and replicates as it is set to, before tminus lets go.
+	send.Properties.Delete(codec.PropertyWait, codec.PropertyRealTopic, codec.PropertyRealQueue)
+	send.Properties = append(send.Properties,
+		codec.Pair{Name: codec.PropertyRealTopic, Value: send.Topic}, codec.Int(codec.PropertyRealQueue, send.Queue),
+		codec.Int(PropertyLevel, level), codec.Pair{Name: PropertyID, Value: id})
+	// Otherwise a 5.x broker would invent one, and another for a repeat.
+	if send.Properties.Get(codec.PropertyUniqueKey) == "" {
+		send.Properties.Set(codec.PropertyUniqueKey, id)
+	}
+}
+
+// Keys returns what a message can be looked up by: its UNIQ_KEY and its KEYS.
+func Keys(properties codec.Pairs) []string {
+	keys := strings.Fields(properties.Get(codec.PropertyKeys))
+	if unique := properties.Get(codec.PropertyUniqueKey); unique != "" {
+		keys = append(keys, unique)
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// HasShardingKey reports whether the producer chose the queue to keep an order.
+// ONS Java, ali-ons and Go each spell the property their own way.
+func HasShardingKey(properties codec.Pairs) bool {
+	return properties.Get("__SHARDINGKEY") != "" || properties.Get("__SHARDING_KEY") != "" || properties.Get("SHARDING_KEY") != ""
+}
+
+// BatchSize returns how many of the first sends, all for one queue, can go to the
+// broker as one batch and be stored just as they would be singly. It is at least 1.
+func BatchSize(sends []codec.Send, broker Settings) int {
+	first, size := &sends[0], 0
+	for i := range sends {
+		s := &sends[i]
+		size += recordOverhead + len(s.Topic) + len(s.Body) + codec.PropertiesSize(s.Properties) + propertiesReserve
+		// A plain entry in a batch flagged as compressed makes Java consumers skip the rest of their pull.
+		if s.SysFlag != first.SysFlag || s.ReconsumeTimes != first.ReconsumeTimes || size > broker.sizeLimit() ||
+			s.Properties.Get("__LITE_TOPIC") != "" || s.Properties.Get("_SYS_MSG_PRIORITY_") != "" {
+			return max(i, 1)
+		}
+	}
+	return len(sends)
+}
+
+// Batch joins sends that [BatchSize] has counted. The header has no properties,
+// since on 4.9 they would override the entries' own.
+func Batch(sends []codec.Send, broker Settings) codec.Send {
+	batch := sends[0]
+	batch.Batch, batch.Flag, batch.Properties = true, 0, nil
+	var added codec.Pairs
+	if broker.Version >= version5 && broker.Cluster != "" { // 5.5 adds these to single sends only
+		added = codec.Pairs{
+			{Name: codec.PropertyCluster, Value: broker.Cluster},
+			{Name: codec.PropertyRegion, Value: broker.Region},
+			{Name: codec.PropertyTraceOn, Value: strconv.FormatBool(broker.TraceOn)},
+		}
+	}
+	size := 0
+	for i := range sends {
+		size += len(sends[i].Body) + codec.PropertiesSize(sends[i].Properties) + 128
+	}
+	batch.Body = make([]byte, 0, size)
+	var properties codec.Pairs
+	for i := range sends {
+		s := &sends[i]
+		properties = append(properties[:0], s.Properties...)
+		for _, p := range added {
+			properties.Set(p.Name, p.Value)
+		}
+		if s.BornTime != batch.BornTime {
+			properties = append(properties, codec.Int(PropertyBorn, s.BornTime))
+		}
+		entry := codec.BatchEntry{Flag: s.Flag, Body: s.Body, Properties: properties}
+		batch.Body = entry.Append(batch.Body)
+	}
+	return batch
+}
+
+// RestoreBorn gives a record the born time that it had before it went in a batch.
+// The property comes off, so that a consumer cannot pass it on to another message.
+func RestoreBorn(record *codec.RawRecord) {
+	if text, ok := record.CutProperty(PropertyBorn); ok {
+		if born, err := strconv.ParseInt(text, 10, 64); err == nil {
+			record.SetBornTime(born)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package hold
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// Ticket is a delayed send's place in the order of arrival.
+type Ticket struct {
+	ask      compat.Ask
+	arrived  time.Time // by the real clock
+	offset   int64     // of the schedule's clock at that moment, in milliseconds
+	sequence uint64
+}
+
+// Inspect reads a send as it arrives. It returns nil for one that is to pass
+// untouched, and a [*compat.Refusal] for a delay that cannot be honoured. It never
+// waits, and keeps nothing of send.
+func (s *Service) Inspect(send *codec.Send) (*Ticket, error) {
+	now := s.cfg.Clock.base.Now()
+	ask, err := s.cfg.Policy.Read(send, now)
+	if err != nil {
+		return nil, s.Refuse(send, err)
+	}
+	if ask.Suspicious() {
+		s.noteSuspicious(send, ask)
+	}
+	if !ask.Matters(now) {
+		return nil, nil
+	}
+	sequence, err := s.ids.Next()
+	if err != nil {
+		return nil, s.Refuse(send, err)
+	}
+	return &Ticket{ask: ask, arrived: now, offset: s.cfg.Clock.offset.Load(), sequence: sequence}, nil
+}
+
+// Request is a send that has a ticket.
+type Request struct {
+	*Ticket
+	Send       codec.Send
+	Broker     string
+	BrokerDown bool           // so it cannot be left to hold the message
+	Host       netip.AddrPort // where the producer reaches that broker through tminus
+}
+
+// Decision is what became of a request. Unless it is held, the front end sends it
+// on to the broker.
+type Decision struct {
+	Action     compat.Action
+	Properties codec.Pairs // of an edited send
+	Receipt    Receipt     // of a held one
+}
+
+// Receipt is what the producer of a held message is told.
+type Receipt struct {
+	ID           string
+	Queue        int32
+	RecallHandle string
+	Region       string
+	TraceOn      bool
+}
+
+// Accept decides on a request. A message that it holds is durable when it returns.
+// The error is a [*compat.Refusal].
+func (s *Service) Accept(ctx context.Context, r *Request) (Decision, error) {
+	d, err := s.accept(ctx, r)
+	if err != nil {
+		return Decision{}, s.Refuse(&r.Send, err)
+	}
+	s.counters.decided(d.Action)
+	return d, nil
+}
+
+func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
+	settings, err := s.cfg.Cluster.Settings(ctx, r.Broker)
+	if err != nil {
+		return Decision{}, compat.Unavailable(compat.ReasonUpstream,
+			"broker %s has never answered, so what it would accept is unknown; try again when it is up", r.Broker)
+	}
+	plan, err := s.cfg.Policy.Plan(&r.Send, r.ask, r.arrived, settings, r.BrokerDown)
+	switch {
+	case err != nil:
+		return Decision{}, err
+	case plan.Action != compat.Pass && settings.ACL:
+		return Decision{}, compat.Illegal(compat.ReasonAccount,
+			"broker %s enforces ACL, so tminus cannot check or sign a send with %s unless the account is in --acl, which this version does not have; "+
+				"use a DELAY level with --delay-mode level", r.Broker, r.ask)
+	case plan.Action != compat.Hold:
+		return Decision{Action: plan.Action, Properties: plan.Properties}, nil
+	}
+
+	send := r.Send
+	send.Properties = plan.Properties
+	if err := errors.Join(compat.CheckTopic(send.Topic, settings), compat.CheckSize(&send, settings)); err != nil {
+		return Decision{}, err
+	}
+	if send.Queue, err = s.cfg.Cluster.Admit(ctx, r.Broker, settings, &send); err != nil {
+		return Decision{}, err
+	}
+	receipt, err := s.store(ctx, r, send, plan)
+	receipt.Region, receipt.TraceOn = settings.Region, settings.TraceOn
+	return Decision{Action: compat.Hold, Receipt: receipt}, err
+}
+
+func (s *Service) store(ctx context.Context, r *Request, send codec.Send, plan compat.Plan) (Receipt, error) {
+	lane := delay.Lane{Broker: r.Broker, Topic: send.Topic, Queue: send.Queue, Level: plan.Level}
+	id := delay.MakeID(r.sequence, lane)
+	host := r.Host
+	if !host.Addr().Is4() { // Go clients decode only the 32-digit form
+		host = netip.AddrPortFrom(netip.IPv4Unspecified(), host.Port())
+	}
+	e := Envelope{Send: send, ID: codec.OffsetID{Host: host, Offset: int64(id)}.String(), Due: plan.Due + r.offset}
+	err := s.schedulers[s.shardOf(id)].Add(ctx, delay.Message{
+		Entry: delay.Entry{
+			ID: id, Lane: lane, Due: e.Due, Accepted: r.arrived.UnixMilli() + r.offset,
+			Keys: compat.Keys(send.Properties), Pinned: compat.HasShardingKey(send.Properties),
+		},
+		Payload: e.seal(),
+	})
+	handle := codec.RecallHandle{Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.uniqueKey(), HeldID: e.ID}
+	return Receipt{ID: e.ID, Queue: send.Queue, RecallHandle: handle.String()}, err
+}

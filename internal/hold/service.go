@@ -1,0 +1,108 @@
+// Package hold accepts delayed sends, keeps them, and releases them to the broker
+// when they are due. It knows no client connection: a front end gives it a
+// [codec.Send], and tells the producer what came of it.
+//
+// Start with [New]; then call [Service.Inspect] for every send, and
+// [Service.Accept] for those that got a ticket.
+package hold
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/upstream"
+)
+
+// Config describes a [Service].
+type Config struct {
+	// Shards are the stores. A message goes to the one at its slot, modulo their number.
+	Shards       []delay.Store
+	Meta         delay.Meta
+	Cluster      *upstream.Cluster
+	Policy       compat.Policy
+	RerouteAfter time.Duration
+	Clock        *Clock
+	Logger       *slog.Logger
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	cfg        Config
+	ids        *delay.IDs
+	schedulers []*delay.Scheduler
+	counters   counters
+}
+
+// New starts releasing what the stores hold.
+func New(ctx context.Context, cfg Config) (*Service, error) {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	ids, err := delay.NewIDs(ctx, cfg.Meta, cfg.Clock.base)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{cfg: cfg, ids: ids}
+	for _, store := range cfg.Shards {
+		s.schedulers = append(s.schedulers, delay.New(delay.Config{
+			Store:        store,
+			Sink:         &releaser{cluster: cfg.Cluster, clock: cfg.Clock},
+			Clock:        cfg.Clock,
+			RerouteAfter: cfg.RerouteAfter,
+			OnDelivered:  s.counters.delivered,
+			Logger:       cfg.Logger,
+		}))
+	}
+	return s, nil
+}
+
+func (s *Service) shardOf(id delay.ID) int { return int(id.Slot()) % len(s.schedulers) }
+
+// Stop lets the releases in flight finish, or cuts them short when ctx ends.
+func (s *Service) Stop(ctx context.Context) error {
+	defer s.ids.Close()
+	return s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Stop(ctx) })
+}
+
+// Flush returns once all that is due has been delivered, or has been tried.
+func (s *Service) Flush(ctx context.Context) error {
+	return s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Flush(ctx) })
+}
+
+func (s *Service) eachScheduler(f func(*delay.Scheduler) error) error {
+	errs := make([]error, len(s.schedulers))
+	var all sync.WaitGroup
+	for i, sch := range s.schedulers {
+		all.Go(func() { errs[i] = f(sch) })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+// Ready returns why delayed sends cannot be stored, or nil. The upstream has no say in it.
+func (s *Service) Ready(ctx context.Context) error {
+	for i, store := range s.cfg.Shards {
+		if err := cmp.Or(s.schedulers[i].Stats().StoreError, store.Writable(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Count sums the lanes of some stores.
+func Count(ctx context.Context, shards []delay.Store) (held, parked int64, err error) {
+	for _, store := range shards {
+		lanes, err := store.Lanes(ctx)
+		if err != nil {
+			return 0, 0, err
+		}
+		for _, l := range lanes {
+			held, parked = held+l.Held, parked+l.Parked
+		}
+	}
+	return held, parked, nil
+}

@@ -1,0 +1,122 @@
+package hold
+
+import (
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// Stats counts what the service has done since it started.
+type Stats struct {
+	Accepted   int64 // held by tminus
+	Translated int64 // edited, and left to the broker
+	Passed     int64 // left to the broker as they were
+	Cancelled  int64
+	Suspicious int64
+	Refused    map[compat.Reason]int64
+	MaxLate    time.Duration
+
+	// The sums over the schedulers.
+	Released   int64
+	Rerouted   int64
+	Parked     int64
+	BackOffs   int64
+	ClockSteps int64
+}
+
+type counters struct {
+	mu    sync.Mutex
+	stats Stats
+	logs  map[compat.Reason]*rate.Sometimes
+}
+
+// Stats returns the counters.
+func (s *Service) Stats() Stats {
+	var st Stats
+	s.counters.update(func(own *Stats) { st, st.Refused = *own, maps.Clone(own.Refused) })
+	for _, sch := range s.schedulers {
+		one := sch.Stats()
+		st.Released += one.Delivered
+		st.Rerouted += one.Rerouted
+		st.Parked += one.Parked
+		st.BackOffs += one.BackOffs
+		st.ClockSteps = max(st.ClockSteps, one.ClockSteps) // they share the clock
+	}
+	return st
+}
+
+func (c *counters) update(f func(*Stats)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f(&c.stats)
+}
+
+func (c *counters) decided(action compat.Action) {
+	c.update(func(st *Stats) {
+		switch action {
+		case compat.Hold:
+			st.Accepted++
+		case compat.Edit:
+			st.Translated++
+		case compat.Pass:
+			st.Passed++
+		}
+	})
+}
+
+func (c *counters) delivered(_ *delay.Message, late time.Duration) {
+	c.update(func(st *Stats) { st.MaxLate = max(st.MaxLate, late) })
+}
+
+// sometimes limits the log lines of one kind: the first ten, then one a second.
+func (c *counters) sometimes(kind compat.Reason) *rate.Sometimes {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.logs[kind] == nil {
+		if c.logs == nil {
+			c.logs = map[compat.Reason]*rate.Sometimes{}
+		}
+		c.logs[kind] = &rate.Sometimes{First: 10, Interval: time.Second}
+	}
+	return c.logs[kind]
+}
+
+// Refuse counts and logs the refusal of a send, since some clients hide the remark,
+// and returns it as a [*compat.Refusal]. Any other error is taken for the store's.
+func (s *Service) Refuse(send *codec.Send, err error) error {
+	refusal, ok := errors.AsType[*compat.Refusal](err)
+	if !ok {
+		refusal = compat.Unavailable(compat.ReasonStore, "cannot store the delayed message: %v", err)
+	}
+	var total int64
+	s.counters.update(func(st *Stats) {
+		if st.Refused == nil {
+			st.Refused = map[compat.Reason]int64{}
+		}
+		st.Refused[refusal.Reason]++
+		total = st.Refused[refusal.Reason]
+	})
+	s.counters.sometimes(refusal.Reason).Do(func() {
+		s.cfg.Logger.Warn("refused a delayed send", "topic", clip(send.Topic), "group", clip(send.Group),
+			"code", int(refusal.Code), "reason", string(refusal.Reason), "remark", refusal.Remark, "so_far", total)
+	})
+	return refusal
+}
+
+func (s *Service) noteSuspicious(send *codec.Send, ask compat.Ask) {
+	var total int64
+	s.counters.update(func(st *Stats) { st.Suspicious++; total = st.Suspicious })
+	s.counters.sometimes("suspicious").Do(func() {
+		s.cfg.Logger.Warn("a delivery time is decades in the past, so the message goes at once; it should be in epoch milliseconds, not seconds or a duration",
+			"topic", clip(send.Topic), "group", clip(send.Group), "property", ask.String(), "so_far", total)
+	})
+}
+
+func clip(s string) string { return s[:min(len(s), 255)] }

@@ -1,0 +1,129 @@
+// Package proxy is what clients connect to. It relays their frames to the upstream,
+// diverts delayed sends to package hold, and makes sure that every address that a
+// client would dial leads back to tminus. Start with [Start].
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/remoting"
+)
+
+// Config describes a [Proxy].
+type Config struct {
+	// Listener is the name-server port. The proxy takes it over.
+	Listener net.Listener
+	// BrokerPorts is where the brokers' ports come from.
+	BrokerPorts PortRange
+	// OnlyBroker, if set, names a broker that is served on the name-server port itself.
+	OnlyBroker string
+	// Advertise replaces the address on which a client arrived, in all that it is told.
+	Advertise Advertise
+	// Intercept, if set, sees every request before the proxy does.
+	Intercept Interceptor
+
+	Cluster *upstream.Cluster
+	Hold    *hold.Service
+	Meta    delay.Meta
+	Limits  remoting.Options
+	Logger  *slog.Logger
+}
+
+// Stats counts what the proxy has done since it started, and its load now.
+type Stats struct {
+	Connections int
+	HeldBytes   int64
+	Shed        int64 // sends and pulls answered 14 for lack of room
+	Outage      int64 // requests that found their broker down
+	Dropped     int64 // connections closed for breaking a limit or the protocol
+}
+
+// Proxy serves clients until [Proxy.Close].
+type Proxy struct {
+	cfg         Config
+	engine      *remoting.Engine
+	ports       *ports
+	advertiseIP netip.Addr
+
+	life     context.Context //nolint:containedctx // ends the work that is done off the event loops
+	end      context.CancelFunc
+	workers  sync.WaitGroup
+	draining atomic.Bool
+	owed     atomic.Int64 // answers that Close waits for: to sends, and to whatever a worker has
+
+	shed, outage, dropped       atomic.Int64
+	outageLog, dropLog, portLog rate.Sometimes
+}
+
+// Start binds the brokers' remembered ports and begins to serve.
+func Start(ctx context.Context, cfg Config) (*Proxy, error) {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Limits.Logger = cfg.Logger
+	engine, err := remoting.NewEngine(cfg.Limits)
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{
+		cfg: cfg, engine: engine,
+		outageLog: rate.Sometimes{Interval: 5 * time.Second}, portLog: rate.Sometimes{Interval: 5 * time.Second},
+		dropLog: rate.Sometimes{First: 10, Interval: time.Second},
+	}
+	p.life, p.end = context.WithCancel(context.Background())
+	if p.advertiseIP, err = cfg.Advertise.resolve(ctx); err != nil {
+		cfg.Logger.Warn("cannot resolve --advertise; message ids will carry the address on which each client arrived", "error", err)
+	}
+	p.ports = newPorts(cfg, func(l net.Listener, b brokerID) { p.serve(l, role{broker: b}) })
+	if cfg.OnlyBroker != "" {
+		p.ports.share(brokerID{Name: cfg.OnlyBroker, ID: codec.MasterID})
+	} else if err := p.ports.reopen(ctx); err != nil {
+		_ = p.Close(ctx)
+		return nil, err
+	} else {
+		p.workers.Go(func() { p.ports.follow(p.life) })
+	}
+	p.serve(cfg.Listener, role{names: true, broker: brokerID{Name: cfg.OnlyBroker, ID: codec.MasterID}})
+	return p, nil
+}
+
+func (p *Proxy) serve(l net.Listener, r role) {
+	p.engine.Serve(l, func(c *remoting.Conn) remoting.Handler { return newSession(p, r, c) })
+}
+
+// Close answers the sends that it has taken in, for as long as ctx allows, and
+// then closes every connection. New sends get 14 meanwhile, which clients retry.
+func (p *Proxy) Close(ctx context.Context) error {
+	p.draining.Store(true)
+	p.ports.close()
+	for p.owed.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(2 * time.Millisecond)
+	}
+	p.end()
+	err := p.engine.Close(ctx)
+	p.workers.Wait()
+	if err != nil {
+		return fmt.Errorf("stop the event loops: %w", err)
+	}
+	return nil
+}
+
+// Stats returns the counters.
+func (p *Proxy) Stats() Stats {
+	return Stats{
+		Connections: p.engine.Connections(), HeldBytes: p.engine.Held(),
+		Shed: p.shed.Load(), Outage: p.outage.Load(), Dropped: p.dropped.Load(),
+	}
+}

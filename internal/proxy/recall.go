@@ -1,0 +1,30 @@
+package proxy
+
+import (
+	"context"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// divertRecall serves 370 for a handle that tminus issued, and reports whether it
+// was one. A 5.x broker would answer "recalled" for a message that it never had.
+func (s *session) divertRecall(f codec.Frame) bool {
+	cmd, err := codec.Decode(f)
+	if err != nil {
+		return false
+	}
+	handle, err := codec.ParseRecallHandle(cmd.Fields.Get("recallHandle"))
+	if err != nil || handle.HeldID == "" {
+		return false
+	}
+	h, topic := cmd.Head, cmd.Fields.Get("topic")
+	s.work(len(f), func(ctx context.Context) codec.Frame {
+		if id, err := s.p.cfg.Hold.Recall(ctx, topic, handle); err != nil {
+			s.answerError(h, err)
+		} else {
+			s.answer(h, codec.Success, "", codec.Pair{Name: "msgId", Value: id})
+		}
+		return nil
+	})
+	return true
+}

@@ -1,0 +1,86 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"strconv"
+	"time"
+
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/proxy"
+)
+
+// Config is everything that `tminus serve` can be told. [Config.Flags] documents it.
+type Config struct {
+	Listen      string
+	Upstream    []string
+	BrokerPorts proxy.PortRange
+	Advertise   proxy.Advertise
+	DataDir     string
+	Adopt       bool
+
+	DelayMode    compat.Mode
+	Levels       delay.Levels
+	MaxDelay     time.Duration
+	RerouteAfter time.Duration
+	TestClock    bool
+
+	Admin      string // empty serves no HTTP
+	AdminToken string
+
+	LogLevel  slog.Level
+	LogFormat string
+
+	// The rest has no flag.
+	Logger    *slog.Logger
+	Intercept proxy.Interceptor
+}
+
+// DefaultConfig returns the defaults of the flags.
+func DefaultConfig() Config {
+	return Config{
+		Listen:       "127.0.0.1:9876",
+		BrokerPorts:  proxy.PortRange{First: 19911, Last: 20310},
+		DataDir:      "./tminus-data",
+		DelayMode:    compat.ModeExact,
+		MaxDelay:     compat.DefaultMaxDelay,
+		RerouteAfter: 30 * time.Second,
+		Admin:        "127.0.0.1:9880",
+		LogFormat:    "text",
+	}
+}
+
+// Validate checks the settings that depend on one another.
+func (c *Config) Validate() error {
+	switch embedded := len(c.Upstream) == 0; {
+	case embedded:
+		return errors.New("name the cluster with --upstream host:port")
+	case c.Advertise.Port != 0 && !embedded:
+		return fmt.Errorf("--advertise %s has a port, but each broker has its own from --broker-ports; give the host alone", c.Advertise)
+	case c.MaxDelay <= 0:
+		return errors.New("--max-delay 0s would refuse every delay; give the longest that is to be accepted, like 40d")
+	case c.TestClock && c.DelayMode != compat.ModeExact:
+		return fmt.Errorf("--test-clock cannot move the broker's clock, which --delay-mode %s goes by; use exact", c.DelayMode)
+	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
+		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1", c.Admin)
+	}
+	return nil
+}
+
+func isLoopback(addr string) bool {
+	host, _, _ := net.SplitHostPort(addr)
+	ip, _ := netip.ParseAddr(host)
+	return host == "localhost" || ip.IsLoopback()
+}
+
+func parseListenAddr(s string) (string, error) {
+	_, port, err := net.SplitHostPort(s)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return "", fmt.Errorf("%.80q is not an address to listen on; write host:port, like 127.0.0.1:9876, or 0.0.0.0:9876 for every interface", s)
+	}
+	return s, nil
+}

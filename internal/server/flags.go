@@ -1,0 +1,71 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/flagvalue"
+	"github.com/tminus-mq/tminus/internal/proxy"
+	"github.com/tminus-mq/tminus/internal/upstream"
+)
+
+const configFlag = "config"
+
+// Flags binds c to fs. After parsing, call [Load].
+func (c *Config) Flags(fs *pflag.FlagSet) {
+	fs.SortFlags = false
+	fs.String(configFlag, "", "a YAML `file` whose keys are these flags")
+
+	fs.Var(flagvalue.New(&c.Listen, parseListenAddr, flagvalue.Text), "listen",
+		"the name-server `address` that clients are given; port 0 picks a free one")
+	fs.Var(flagvalue.New(&c.Upstream, upstream.ParseAddrs, func(a []string) string { return strings.Join(a, ";") }), "upstream",
+		"the cluster's name servers, as `host:port;host:port`")
+	fs.Var(flagvalue.New(&c.BrokerPorts, proxy.ParsePortRange, proxy.PortRange.String), "broker-ports",
+		"the `range` of ports that stand for the upstream's brokers, four apart; 0 picks free ones")
+	fs.Var(flagvalue.New(&c.Advertise, proxy.ParseAdvertise, proxy.Advertise.String), "advertise",
+		"the `host` that routes name, if not the address on which the client arrived")
+	fs.Var(flagvalue.New(&c.DataDir, parseDir, flagvalue.Text), "data-dir", "the `directory` that holds the messages")
+	flagvalue.Bool(fs, &c.Adopt, "adopt", "release held messages into an upstream other than the one they were accepted for")
+
+	fs.Var(flagvalue.New(&c.DelayMode, compat.ParseMode, flagvalue.Text), "delay-mode",
+		"the `mode`, or who holds delayed messages: exact (tminus), level (the broker's levels) or timer (a 5.x broker's timer)")
+	fs.Var(flagvalue.New(&c.Levels, delay.ParseLevels, delay.Levels.String), "levels",
+		"the level `table`, like \"1s 5s 1m\" (default: the broker's own)")
+	fs.Var(flagvalue.Duration(&c.MaxDelay), "max-delay", "the longest delay that is accepted")
+	fs.Var(flagvalue.Duration(&c.RerouteAfter), "reroute-after",
+		"how long a broker may be down before its due messages without a sharding key go to another; 0 is never")
+	flagvalue.Bool(fs, &c.TestClock, "test-clock", "let POST /api/v1/clock/advance move time forward")
+
+	fs.Var(flagvalue.New(&c.Admin, parseListenAddr, flagvalue.Text), "admin", "the HTTP `address` of /healthz, /readyz and the API")
+	fs.StringVar(&c.AdminToken, "admin-token", "", "the `token` that guards the API; required unless --admin is on loopback")
+	fs.Var(flagvalue.New(&c.LogLevel, parseLogLevel, func(l slog.Level) string { return strings.ToLower(l.String()) }), "log-level",
+		"the lowest `level` that is logged: debug, info, warn or error")
+	fs.Var(flagvalue.New(&c.LogFormat, parseLogFormat, flagvalue.Text), "log-format", "the `format` of the log on standard error: text or json")
+}
+
+func parseDir(s string) (string, error) {
+	if s == "" {
+		return "", errors.New("name a directory, like ./tminus-data")
+	}
+	return s, nil
+}
+
+func parseLogLevel(s string) (level slog.Level, err error) {
+	if level.UnmarshalText([]byte(s)) != nil {
+		err = fmt.Errorf("%.40q is not a log level; use debug, info, warn or error", s)
+	}
+	return level, err
+}
+
+func parseLogFormat(s string) (string, error) {
+	if format := strings.ToLower(s); format == "text" || format == "json" {
+		return format, nil
+	}
+	return "", fmt.Errorf("%.40q is not a log format; use text or json", s)
+}

@@ -1,0 +1,211 @@
+// Package server reads tminus's configuration, assembles its parts, and stops them
+// in order. Start with [DefaultConfig] and [Start].
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/delay/pebblestore"
+	"github.com/tminus-mq/tminus/internal/admin"
+	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/proxy"
+	"github.com/tminus-mq/tminus/internal/upstream"
+)
+
+const (
+	// clientGrace is as long as a producer waits for an answer.
+	clientGrace = 3 * time.Second
+	// releaseGrace outlasts a send's time-out, so that a clean stop repeats nothing.
+	releaseGrace = 12 * time.Second
+)
+
+// Server is a running tminus.
+type Server struct {
+	cfg      Config
+	listener net.Listener
+	admin    net.Listener
+
+	shards  []delay.Store
+	meta    delay.Meta
+	clock   *hold.Clock
+	cluster *upstream.Cluster
+	hold    *hold.Service
+	proxy   *proxy.Proxy
+
+	held, parked int64 // as found at start
+
+	stopping atomic.Bool
+	stops    []func() error // in order of starting
+}
+
+// Start returns once the server is serving. It does not wait for the upstream.
+func Start(ctx context.Context, cfg Config) (*Server, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	s := &Server{cfg: cfg}
+	for _, step := range []func(context.Context) error{s.listen, s.openStore, s.openUpstream, s.startHold, s.startProxy, s.startAdmin} {
+		if err := step(ctx); err != nil {
+			_ = s.Close() // the first error is the one to report
+			return nil, err
+		}
+	}
+	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", s.upstreamName(),
+		"delay_mode", string(cfg.DelayMode), "data_dir", cfg.DataDir, "held", s.held, "parked", s.parked)
+	return s, nil
+}
+
+// Addr returns the name-server address, for clients.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// AdminAddr returns the HTTP address, or "" if there is none.
+func (s *Server) AdminAddr() string {
+	if s.admin == nil {
+		return ""
+	}
+	return s.admin.Addr().String()
+}
+
+// Shards returns the stores of the schedule.
+func (s *Server) Shards() []delay.Store { return s.shards }
+
+// Offset returns how far the test clock is ahead.
+func (s *Server) Offset() time.Duration { return s.clock.Offset() }
+
+// Stats returns the counters.
+func (s *Server) Stats() (hold.Stats, proxy.Stats) { return s.hold.Stats(), s.proxy.Stats() }
+
+// Close stops the parts in the reverse of their order of starting: clients are
+// answered, then releases in flight are settled, and then the stores close.
+func (s *Server) Close() error {
+	if s.stopping.Swap(true) {
+		return nil
+	}
+	var errs []error
+	for _, stop := range slices.Backward(s.stops) {
+		errs = append(errs, stop())
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Server) onClose(stop func() error) { s.stops = append(s.stops, stop) }
+
+func within(limit time.Duration, stop func(context.Context) error) func() error {
+	return func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), limit)
+		defer cancel()
+		return stop(ctx)
+	}
+}
+
+func (s *Server) listen(ctx context.Context) (err error) {
+	if s.listener, err = s.bind(ctx, "--listen", s.cfg.Listen); err != nil || s.cfg.Admin == "" {
+		return err
+	}
+	s.admin, err = s.bind(ctx, "--admin", s.cfg.Admin)
+	return err
+}
+
+func (s *Server) bind(ctx context.Context, flag, addr string) (net.Listener, error) {
+	l, err := (&net.ListenConfig{}).Listen(ctx, "tcp", addr)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s %s: the address is already in use; stop what is listening there, or choose another port", flag, addr)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	s.onClose(func() error {
+		_ = l.Close() // usually closed already, by whoever served it
+		return nil
+	})
+	return l, nil
+}
+
+func (s *Server) openStore(ctx context.Context) error {
+	base := delay.SystemClock()
+	store, err := pebblestore.Open(filepath.Join(s.cfg.DataDir, "schedule"), pebblestore.Options{Clock: base, Logger: s.cfg.Logger})
+	if err != nil {
+		return fmt.Errorf("--data-dir: %w", err)
+	}
+	s.onClose(store.Close)
+	s.shards, s.meta = []delay.Store{store}, store
+	if s.held, s.parked, err = hold.Count(ctx, s.shards); err != nil {
+		return err
+	}
+	s.clock, err = hold.OpenClock(ctx, base, s.meta)
+	return err
+}
+
+func (s *Server) startHold(ctx context.Context) (err error) {
+	s.hold, err = hold.New(ctx, hold.Config{
+		Shards: s.shards, Meta: s.meta, Cluster: s.cluster, Clock: s.clock, Logger: s.cfg.Logger,
+		Policy:       compat.Policy{Mode: s.cfg.DelayMode, Levels: s.cfg.Levels, MaxDelay: s.cfg.MaxDelay},
+		RerouteAfter: s.cfg.RerouteAfter,
+	})
+	if err == nil {
+		s.onClose(within(releaseGrace, s.hold.Stop))
+	}
+	return err
+}
+
+func (s *Server) startProxy(ctx context.Context) (err error) {
+	s.proxy, err = proxy.Start(ctx, proxy.Config{
+		Listener: s.listener, BrokerPorts: s.cfg.BrokerPorts, Advertise: s.cfg.Advertise,
+		Intercept: s.cfg.Intercept, Cluster: s.cluster, Hold: s.hold, Meta: s.meta, Logger: s.cfg.Logger,
+	})
+	if err == nil {
+		s.onClose(within(clientGrace, s.proxy.Close))
+	}
+	return err
+}
+
+func (s *Server) startAdmin(context.Context) error {
+	if s.admin == nil {
+		return nil
+	}
+	cfg := admin.Config{Hold: s.hold, Token: s.cfg.AdminToken}
+	if s.cfg.TestClock {
+		cfg.Advance = s.Advance
+	}
+	web := &http.Server{
+		Handler: admin.Handler(cfg), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelWarn),
+	}
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		if err := web.Serve(s.admin); !errors.Is(err, http.ErrServerClosed) {
+			s.cfg.Logger.Error("the admin address has stopped serving", "error", err)
+		}
+	}()
+	s.onClose(within(time.Second, func(ctx context.Context) error {
+		if web.Shutdown(ctx) != nil {
+			_ = web.Close()
+		}
+		<-served
+		return nil
+	}))
+	return nil
+}
+
+// Advance moves the test clock, and returns once what fell due has been delivered.
+func (s *Server) Advance(ctx context.Context, by time.Duration) (time.Duration, error) {
+	err := s.clock.Advance(ctx, by)
+	if err == nil {
+		err = s.hold.Flush(ctx)
+	}
+	return s.clock.Offset(), err
+}

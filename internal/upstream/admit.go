@@ -1,0 +1,101 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+)
+
+// unknownQueues bounds the queue ids taken on trust while a broker cannot be asked.
+const unknownQueues = 1024
+
+type verdictKey struct{ broker, topic string }
+
+// verdict is what a broker would say to a send to a topic.
+type verdict struct {
+	refusal     error
+	read, write int32 // the numbers of queues
+}
+
+// Admit finds out whether the broker would take a send to this topic and queue,
+// and creates the topic if the send would have. It returns the queue, which it
+// picks if the producer left that to the broker. The error is a [*compat.Refusal].
+func (c *Cluster) Admit(ctx context.Context, broker string, settings compat.Settings, send *codec.Send) (int32, error) {
+	v, err := c.verdict(ctx, broker, send, freshFor)
+	if err == nil && (v.refusal != nil || send.Queue >= max(v.read, v.write)) {
+		v, err = c.verdict(ctx, broker, send, recheckAfter) // the topic may have just been made, or grown
+	}
+	if err != nil {
+		if v, err = c.benefitOfTheDoubt(ctx, broker, settings, send); err != nil {
+			return 0, err
+		}
+	}
+	switch queues := max(v.read, v.write); {
+	case v.refusal != nil:
+		return 0, v.refusal
+	case send.Queue >= queues:
+		// Code 1, as on Apache 4: a client with a stale route then tries another queue.
+		return 0, &compat.Refusal{Code: codec.SystemError, Reason: compat.ReasonQueue, Remark: fmt.Sprintf(
+			"request queueId[%d] is illegal: topic %s has %d queues on %s; refresh the route", send.Queue, send.Topic, queues, broker)}
+	case send.Queue < 0:
+		return rand.Int32N(max(v.write, 1)), nil
+	}
+	return send.Queue, nil
+}
+
+func (c *Cluster) verdict(ctx context.Context, broker string, send *codec.Send, maxAge time.Duration) (verdict, error) {
+	probe := codec.Send{Group: send.Group, Topic: send.Topic, Template: send.Template, TemplateQueues: send.TemplateQueues}
+	return c.verdicts.get(ctx, verdictKey{broker, send.Topic}, maxAge, func(ctx context.Context) (verdict, error) {
+		if route, err := c.Route(ctx, probe.Topic, 0); err == nil {
+			if q, ok := route.QueuesOn(broker); ok {
+				return verdict{read: q.Read, write: q.Write}, nil
+			}
+		}
+		return c.probe(ctx, broker, probe)
+	})
+}
+
+var queueCounts = regexp.MustCompile(`readQueueNums=(\d+), writeQueueNums=(\d+)`)
+
+// probe sends to a queue that cannot exist. The broker checks permission and creates
+// the topic before it looks at the queue, so its complaint about that is a yes.
+func (c *Cluster) probe(ctx context.Context, broker string, send codec.Send) (verdict, error) {
+	send.Queue, send.Broker, send.BornTime, send.Body = math.MaxInt32, broker, time.Now().UnixMilli(), []byte("probe")
+	reply, err := c.Call(ctx, broker, send.Command())
+	switch {
+	case err != nil:
+		return verdict{}, err
+	case compat.IsBusy(reply):
+		return verdict{}, fmt.Errorf("it answered %d: %s", reply.Code, reply.Remark)
+	case reply.Code != codec.Success && !strings.Contains(reply.Remark, "request queueId["):
+		return verdict{refusal: &compat.Refusal{Code: reply.Code, Reason: compat.ReasonTopic, Remark: reply.Remark}}, nil
+	}
+	v := verdict{read: send.TemplateQueues, write: send.TemplateQueues}
+	if counts := queueCounts.FindStringSubmatch(reply.Remark); counts != nil {
+		read, _ := strconv.ParseInt(counts[1], 10, 32) // only digits get here, and too many give the maximum
+		write, _ := strconv.ParseInt(counts[2], 10, 32)
+		v.read, v.write = int32(read), int32(write)
+	}
+	return v, nil
+}
+
+// benefitOfTheDoubt judges the first send to a topic on a broker that is down. The
+// producer's route is older than the outage, and the name server's no longer has
+// the broker. The message is safe if the broker will create the topic, or if
+// another broker has it.
+func (c *Cluster) benefitOfTheDoubt(ctx context.Context, broker string, settings compat.Settings, send *codec.Send) (verdict, error) {
+	if !settings.AutoCreate {
+		if route, err := c.Route(ctx, send.Topic, freshFor); err != nil || len(route.Queues) == 0 {
+			return verdict{}, compat.Unavailable(compat.ReasonUpstream, "cannot ask broker %s whether it has topic %s; try again when it is back", broker, send.Topic)
+		}
+	}
+	return verdict{read: unknownQueues, write: 1}, nil
+}

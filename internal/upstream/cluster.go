@@ -1,0 +1,155 @@
+// Package upstream is tminus's view of the cluster behind it: name servers and
+// their fail-over, where each broker is and how it is set up, and what it would
+// say to a send. What it learns it remembers, so that an outage, or a restart in
+// the middle of one, does not stop delayed sends. Start with [Open].
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const (
+	// sendTimeout is long, since a send that is given up on may be stored twice.
+	sendTimeout  = 10 * time.Second
+	surveyPeriod = 3 * time.Second
+)
+
+// Config describes a [Cluster].
+type Config struct {
+	NameServers []string
+	// Dial defaults to [DialTCP].
+	Dial Dialer
+	// Meta is where the cluster is remembered.
+	Meta delay.Meta
+	// Held is the number of messages in the store. If there are any, name servers
+	// that are all new are refused, unless Adopt is set.
+	Held   int64
+	Adopt  bool
+	Logger *slog.Logger
+}
+
+// Cluster is safe for concurrent use.
+type Cluster struct {
+	cfg       Config
+	pool      pool
+	preferred atomic.Int64 // the index of the name server that answered last
+	silent    atomic.Bool  // none did
+
+	settings cache[string, compat.Settings]
+	verdicts cache[verdictKey, verdict]
+	fresh    cache[string, *codec.Route]
+
+	mu      sync.RWMutex
+	known   knowledge
+	routes  map[string]memory
+	changed chan struct{} // known needs saving
+
+	life    context.Context //nolint:containedctx // the lifetime of background work
+	end     context.CancelFunc
+	spawnMu sync.Mutex
+	workers sync.WaitGroup
+}
+
+// Open loads what is remembered of the cluster, and starts to follow it. It does
+// not need the cluster to be up.
+func Open(ctx context.Context, cfg Config) (*Cluster, error) {
+	if cfg.Dial == nil {
+		cfg.Dial = DialTCP
+	}
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	c := &Cluster{
+		cfg: cfg, pool: pool{dial: cfg.Dial, peers: map[string]*peer{}},
+		routes: map[string]memory{}, changed: make(chan struct{}, 1),
+	}
+	c.settings.spawn, c.verdicts.spawn, c.fresh.spawn = c.spawn, c.spawn, c.spawn
+	if err := c.load(ctx); err != nil {
+		return nil, err
+	}
+	c.life, c.end = context.WithCancel(context.Background())
+	c.spawn(c.survey)
+	c.spawn(c.saveChanges)
+	return c, nil
+}
+
+// Close must follow the last call.
+func (c *Cluster) Close() {
+	c.spawnMu.Lock()
+	c.end()
+	c.spawnMu.Unlock()
+	c.workers.Wait()
+	c.pool.close()
+}
+
+func (c *Cluster) spawn(f func(context.Context)) bool {
+	c.spawnMu.Lock()
+	defer c.spawnMu.Unlock()
+	if c.life.Err() != nil {
+		return false
+	}
+	c.workers.Go(func() { f(c.life) })
+	return true
+}
+
+// Dial opens a connection for a client's own use.
+func (c *Cluster) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	return c.cfg.Dial(ctx, addr)
+}
+
+// Call makes a request of a broker's master.
+func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (*codec.Command, error) {
+	addr := c.Addr(broker, codec.MasterID)
+	if addr == "" {
+		return nil, fmt.Errorf("no name server has named a master for broker %q", broker)
+	}
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	return c.pool.call(ctx, addr, req)
+}
+
+// Settings returns a broker's settings. It fails only if the broker has never answered.
+func (c *Cluster) Settings(ctx context.Context, broker string) (compat.Settings, error) {
+	return c.settings.get(ctx, broker, freshFor, func(ctx context.Context) (compat.Settings, error) {
+		reply, err := c.Call(ctx, broker, codec.NewRequest(codec.GetBrokerConfig))
+		if err != nil {
+			return compat.Settings{}, err
+		}
+		if compat.IsBusy(reply) {
+			return compat.Settings{}, fmt.Errorf("it answered %d", reply.Code)
+		}
+		s := compat.ParseSettings(reply)
+		c.learnSettings(broker, s)
+		return s, nil
+	})
+}
+
+// survey follows brokers as they come, go and move, whether or not clients ask.
+func (c *Cluster) survey(ctx context.Context) {
+	for {
+		if _, cluster, err := c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo)); err == nil && cluster != nil {
+			for _, b := range cluster.Brokers {
+				c.prefetchSettings(b.Name)
+			}
+		}
+		select {
+		case <-time.After(surveyPeriod):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// prefetchSettings has them ready, so that a broker that dies before its first delayed send can still be held for.
+func (c *Cluster) prefetchSettings(broker string) {
+	c.spawn(func(ctx context.Context) { _, _ = c.Settings(ctx, broker) }) // whoever needs them gets the error
+}

@@ -1,0 +1,100 @@
+package upstream
+
+import (
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/remoting"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+	// redialPause spares a dead address one dial for every lane that is due.
+	redialPause = 25 * time.Millisecond
+)
+
+// Dialer opens a connection to a name server or a broker. It returns a TCP or Unix socket.
+type Dialer func(ctx context.Context, addr string) (net.Conn, error)
+
+// DialTCP is the [Dialer] for a cluster on the network.
+func DialTCP(ctx context.Context, addr string) (net.Conn, error) {
+	return (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", addr)
+}
+
+// pool keeps one connection to each address, for tminus's own requests.
+type pool struct {
+	dial Dialer
+
+	mu    sync.Mutex
+	peers map[string]*peer
+}
+
+type peer struct {
+	askedAt atomic.Pointer[time.Time] // of the first request since the last reply
+
+	turn     chan struct{} // a lock that can be given up on; guards the rest
+	client   *remoting.Client
+	failure  error
+	failedAt time.Time
+}
+
+func (p *pool) call(ctx context.Context, addr string, req *codec.Command) (*codec.Command, error) {
+	p.mu.Lock()
+	to := p.peers[addr]
+	if to == nil {
+		to = &peer{turn: make(chan struct{}, 1)}
+		p.peers[addr] = to
+	}
+	p.mu.Unlock()
+
+	client, err := p.connect(ctx, addr, to)
+	if err != nil {
+		return nil, err
+	}
+	to.askedAt.CompareAndSwap(nil, new(time.Now()))
+	reply, err := client.Call(ctx, req)
+	if asked := to.askedAt.Load(); err == nil {
+		to.askedAt.Store(nil)
+	} else if asked != nil && time.Since(*asked) >= sendTimeout {
+		client.Close() // TCP can take many minutes to notice that the other end has vanished
+	}
+	return reply, err
+}
+
+func (p *pool) connect(ctx context.Context, addr string, to *peer) (*remoting.Client, error) {
+	select {
+	case to.turn <- struct{}{}:
+		defer func() { <-to.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if to.client != nil && to.client.Err() == nil {
+		return to.client, nil
+	}
+	if time.Since(to.failedAt) < redialPause {
+		return nil, to.failure
+	}
+	conn, err := p.dial(ctx, addr)
+	if err != nil {
+		to.failure, to.failedAt = err, time.Now()
+		return nil, err
+	}
+	to.client = remoting.NewClient(conn, nil)
+	to.askedAt.Store(nil)
+	return to.client, nil
+}
+
+// close must follow the last call.
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, to := range p.peers {
+		if to.client != nil {
+			to.client.Close()
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const (
+	routeKeyPrefix = "route/"
+	// rememberFor ends the memory of a topic whose brokers were retired, not lost.
+	rememberFor = 24 * time.Hour
+	// confirmAfter is how often an unchanged route is stored again, with its new time.
+	confirmAfter = time.Hour
+)
+
+// memory is a topic's last route, as it is stored.
+type memory struct {
+	Epoch int64     `json:"epoch"`
+	Seen  time.Time `json:"seen"`
+	Body  string    `json:"body"`
+}
+
+// Lookup answers a request for a topic's route. A name server forgets a dead
+// broker's topics at once; if that, or its own silence, is why there is no route,
+// the last one is returned. The route is nil unless the reply's code is 0.
+func (c *Cluster) Lookup(ctx context.Context, req *codec.Command) (*codec.Command, *codec.Route, error) {
+	topic := req.Fields.Get("topic")
+	reply, route, err := c.Brokers(ctx, req)
+	if route != nil && req.Fields.Get("__ZONE_MODE") != "true" { // that would be only a part of the route
+		c.remember(ctx, topic, route)
+	}
+	if err == nil && reply.Code != codec.TopicNotExist {
+		return reply, route, nil
+	}
+	old := c.recall(ctx, topic)
+	if old == nil {
+		return reply, nil, err
+	}
+	if err == nil && c.allRegistered(ctx, old) {
+		// So the topic was deleted, unless its broker came back between the two questions.
+		if reply, route, err = c.Brokers(ctx, req); err == nil {
+			if reply.Code == codec.TopicNotExist {
+				c.forget(ctx, topic)
+			}
+			return reply, route, nil
+		}
+	}
+	old.QuotedIDs = codec.WantsQuotedIDs(req)
+	return req.Reply(codec.Success, ""), old, nil
+}
+
+// Route returns a topic's route, no older than maxAge if the cluster is up. A
+// topic that does not exist has an empty one.
+func (c *Cluster) Route(ctx context.Context, topic string, maxAge time.Duration) (*codec.Route, error) {
+	return c.fresh.get(ctx, topic, maxAge, func(ctx context.Context) (*codec.Route, error) {
+		_, route, err := c.Lookup(ctx, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: topic}))
+		if route == nil {
+			route = &codec.Route{}
+		}
+		return route, err
+	})
+}
+
+func (c *Cluster) allRegistered(ctx context.Context, route *codec.Route) bool {
+	_, cluster, err := c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
+	if err != nil {
+		return false
+	} else if cluster == nil {
+		return true // it will not say, so its word on the topic stands
+	}
+	for _, b := range route.Brokers {
+		if !slices.ContainsFunc(cluster.Brokers, func(live codec.Broker) bool { return live.Name == b.Name && live.Addrs[codec.MasterID] != "" }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Cluster) remember(ctx context.Context, topic string, route *codec.Route) {
+	// The addresses are left out: they are kept by broker, and would only go stale here.
+	body, _ := route.Rewrite(false, func(string, int64) (string, error) { return "", nil })
+	c.mu.Lock()
+	old, now := c.routes[topic], memory{Epoch: c.known.Epoch, Seen: time.Now(), Body: string(body)}
+	same := old.Body == now.Body && now.Seen.Sub(old.Seen) < confirmAfter
+	if !same {
+		evictOne(c.routes)
+		c.routes[topic] = now
+	}
+	c.mu.Unlock()
+	if !same {
+		c.storeRoute(ctx, topic, func([]byte) ([]byte, error) { return json.Marshal(now) })
+	}
+}
+
+func (c *Cluster) forget(ctx context.Context, topic string) {
+	c.mu.Lock()
+	delete(c.routes, topic)
+	c.mu.Unlock()
+	c.storeRoute(ctx, topic, func([]byte) ([]byte, error) { return nil, nil })
+}
+
+// storeRoute does not let a failing store hold up a look-up for long.
+func (c *Cluster) storeRoute(ctx context.Context, topic string, change func([]byte) ([]byte, error)) {
+	ctx, cancel := context.WithTimeout(ctx, staleWait)
+	defer cancel()
+	if err := delay.Update(ctx, c.cfg.Meta, routeKeyPrefix+topic, change); err != nil {
+		c.cfg.Logger.Debug("cannot store a route", "topic", topic, "error", err)
+	}
+}
+
+func (c *Cluster) recall(ctx context.Context, topic string) *codec.Route {
+	c.mu.RLock()
+	m, ok := c.routes[topic]
+	epoch := c.known.Epoch
+	c.mu.RUnlock()
+	if !ok {
+		ctx, cancel := context.WithTimeout(ctx, staleWait)
+		defer cancel()
+		if stored, err := c.cfg.Meta.Load(ctx, routeKeyPrefix+topic); err != nil || json.Unmarshal(stored, &m) != nil {
+			return nil
+		}
+	}
+	route, err := codec.ParseRoute([]byte(m.Body))
+	if err != nil || m.Epoch != epoch || time.Since(m.Seen) > rememberFor {
+		return nil
+	}
+	return route
+}
