@@ -1,0 +1,77 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+
+	"github.com/tminus-mq/tminus/internal/broker/storage"
+)
+
+const maxConns = 32 << 10
+
+// Dial returns a new connection, a [*net.UnixConn], on which the broker answers
+// as name server and as broker. A client's place in its groups lasts as long as
+// its connection.
+func (b *Broker) Dial(ctx context.Context) (net.Conn, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	theirs, ours, err := socketPair()
+	if err != nil {
+		return nil, fmt.Errorf("connect to the embedded broker: %w", err)
+	}
+	if err := b.serve(ours); err != nil {
+		return nil, errors.Join(err, theirs.Close(), ours.Close())
+	}
+	return theirs, nil
+}
+
+func (b *Broker) serve(socket net.Conn) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.conns == nil {
+		return storage.ErrClosed
+	}
+	if len(b.conns) >= maxConns {
+		return fmt.Errorf("the embedded broker has %d connections, which is its limit", maxConns)
+	}
+	c := newConn(b, socket)
+	b.conns[c] = struct{}{}
+	b.workers.Go(c.write)
+	b.workers.Go(func() {
+		c.read()
+		c.close()
+		b.notify(b.clients.disconnect(c))
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.conns, c)
+	})
+	return nil
+}
+
+func socketPair() (a, b net.Conn, err error) {
+	syscall.ForkLock.RLock() // no child may inherit them, and macOS has no SOCK_CLOEXEC
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(fds[0])
+		syscall.CloseOnExec(fds[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	first, second := os.NewFile(uintptr(fds[0]), "broker"), os.NewFile(uintptr(fds[1]), "broker")
+	defer first.Close()
+	defer second.Close()
+	if a, err = net.FileConn(first); err != nil {
+		return nil, nil, err
+	}
+	if b, err = net.FileConn(second); err != nil {
+		return nil, nil, errors.Join(err, a.Close())
+	}
+	return a, b, nil
+}

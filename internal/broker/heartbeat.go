@@ -1,0 +1,162 @@
+package broker
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+const (
+	maxClientID      = 512
+	maxHeartbeatSize = 1 << 20
+)
+
+type heartbeat struct {
+	ClientID  string `json:"clientID"`
+	Producers []struct {
+		Group string `json:"groupName"`
+	} `json:"producerDataSet"`
+	Consumers []struct {
+		Group string `json:"groupName"`
+		consumeMode
+		Subscriptions []subscriptionData `json:"subscriptionDataSet"`
+	} `json:"consumerDataSet"`
+}
+
+// subscriptionData leaves out tagsSet and codeSet, which follow from the
+// expression, and which Go writes as strings.
+type subscriptionData struct {
+	Topic      string      `json:"topic"`
+	Kind       string      `json:"expressionType"`
+	Expression string      `json:"subString"`
+	Version    json.Number `json:"subVersion"` // the C++ client quotes it
+}
+
+type consumeMode struct {
+	Type  consumeType  `json:"consumeType,omitempty"`
+	Model messageModel `json:"messageModel,omitempty"`
+	From  consumeFrom  `json:"consumeFromWhere,omitempty"`
+}
+
+// Java's enums, which the C++ client sends as their ordinals.
+type (
+	consumeType  string
+	messageModel string
+	consumeFrom  string
+)
+
+const broadcasting messageModel = "BROADCASTING"
+
+func (e *consumeType) UnmarshalJSON(b []byte) error {
+	return unmarshalEnum(b, e, "CONSUME_ACTIVELY", "CONSUME_PASSIVELY", "CONSUME_POP")
+}
+
+func (e *messageModel) UnmarshalJSON(b []byte) error {
+	return unmarshalEnum(b, e, broadcasting, "CLUSTERING")
+}
+
+func (e *consumeFrom) UnmarshalJSON(b []byte) error {
+	return unmarshalEnum(b, e, "CONSUME_FROM_LAST_OFFSET", "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST",
+		"CONSUME_FROM_MIN_OFFSET", "CONSUME_FROM_MAX_OFFSET", "CONSUME_FROM_FIRST_OFFSET", "CONSUME_FROM_TIMESTAMP")
+}
+
+// unmarshalEnum leaves e alone for a value that it does not know.
+func unmarshalEnum[E ~string](b []byte, e *E, names ...E) error {
+	for ordinal, name := range names {
+		if string(b) == `"`+string(name)+`"` || string(b) == string(rune('0'+ordinal)) {
+			*e = name
+		}
+	}
+	return nil
+}
+
+// heartbeat serves HEART_BEAT (34), which makes the connection a member of the
+// groups that it lists.
+func (b *Broker) heartbeat(r *request) error {
+	if len(r.Body) > maxHeartbeatSize {
+		return refuse(codec.SystemError, "the heartbeat has %d bytes, and the limit is %d; spread its groups over more clients", len(r.Body), maxHeartbeatSize)
+	}
+	var h heartbeat
+	if err := decodeBody(r, &h); err != nil {
+		return err
+	}
+	if err := checkClientID(h.ClientID); err != nil {
+		return err
+	}
+	for _, p := range h.Producers {
+		if err := checkGroupName(p.Group); err != nil {
+			return err
+		}
+	}
+	for _, c := range h.Consumers {
+		group, err := b.group(c.Group)
+		if err != nil {
+			return err
+		}
+		if _, err := b.retryTopic(group); err != nil {
+			return err
+		}
+	}
+	const maxLanguage = 16
+	notices, err := b.clients.register(member{
+		ClientID: h.ClientID, Addr: peerHost.String(), Version: r.Version, conn: r.conn, seen: b.opts.wall.Uptime(),
+		Language: strings.Clone(r.Language[:min(len(r.Language), maxLanguage)]),
+	}, &h)
+	if b.notify(notices); err != nil {
+		return err
+	}
+	return r.ok()
+}
+
+func checkClientID(id string) error {
+	if id == "" || len(id) > maxClientID {
+		return refuse(codec.SystemError, "client id %.40q has %d bytes; it must have 1 to %d", id, len(id), maxClientID)
+	}
+	return nil
+}
+
+// unregister serves UNREGISTER_CLIENT (35).
+func (b *Broker) unregister(r *request) error {
+	b.clients.leave(groupKey{producing, r.Fields.Get("producerGroup")}, r.conn)
+	b.notify(b.clients.leave(groupKey{consuming, r.Fields.Get("consumerGroup")}, r.conn))
+	return r.ok()
+}
+
+// consumerIDs serves GET_CONSUMER_LIST_BY_GROUP (38), from which each member works out its share.
+func (b *Broker) consumerIDs(r *request) error {
+	group := r.text("consumerGroup")
+	if r.err != nil {
+		return r.err
+	}
+	var body struct {
+		IDs []string `json:"consumerIdList"`
+	}
+	for _, m := range b.clients.roster(groupKey{consuming, group}).members {
+		body.IDs = append(body.IDs, m.ClientID)
+	}
+	if len(body.IDs) == 0 {
+		return refuse(codec.SystemError, "group %.300q has no consumer online", group)
+	}
+	return okJSON(r, body)
+}
+
+// notify has consumers rebalance now, instead of at their next round.
+func (b *Broker) notify(notices []notice) {
+	for _, n := range notices {
+		if group, ok := b.store.Group(n.group); ok && !group.Notify {
+			continue
+		}
+		changed := codec.NewRequest(notifyMembersChanged, pair("consumerGroup", n.group))
+		for _, c := range n.conns {
+			c.tell(*changed)
+		}
+	}
+}
+
+// expireClients drops the members and the locks that have not been renewed.
+func (b *Broker) expireClients() {
+	now := b.opts.wall.Uptime()
+	b.notify(b.clients.expire(now))
+	b.locks.expire(now)
+}

@@ -1,0 +1,142 @@
+package broker
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/broker/storage"
+)
+
+const (
+	// Above outboxPause a connection's requests are left unread. Above outboxLimit
+	// it is sent no more requests of the broker's own either.
+	outboxPause = 1 << 20
+	outboxLimit = 16 << 20
+
+	maxIdleBuffer = 256 << 10
+)
+
+// outbox holds a connection's frames until they may be written.
+type outbox struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	room    sync.Cond
+	ready   []byte
+	held    []heldFrames // in the order of their commits
+	size    int          // of ready, held, and what is being written
+	dropped bool
+}
+
+// heldFrames acknowledge writes that are not yet durable.
+type heldFrames struct {
+	commit *storage.Commit
+	frames []byte
+}
+
+func (o *outbox) init() { o.wake, o.room.L = make(chan struct{}, 1), &o.mu }
+
+// add queues a frame, to be written once commit is durable.
+func (o *outbox) add(cmd *codec.Command, commit *storage.Commit) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.addLocked(cmd, commit)
+}
+
+// offer is add for a frame that the client has not asked for.
+func (o *outbox) offer(cmd *codec.Command) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.dropped || o.size > outboxLimit {
+		return false
+	}
+	o.addLocked(cmd, nil)
+	return true
+}
+
+func (o *outbox) addLocked(cmd *codec.Command, commit *storage.Commit) {
+	if o.dropped {
+		return
+	}
+	to := &o.ready
+	if commit != nil {
+		if len(o.held) == 0 || o.held[len(o.held)-1].commit != commit {
+			o.held = append(o.held, heldFrames{commit: commit})
+		}
+		to = &o.held[len(o.held)-1].frames
+	}
+	before := len(*to)
+	*to = cmd.Append(*to)
+	if o.size += len(*to) - before; before == 0 {
+		select {
+		case o.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// awaitRoom returns once the client has read enough of its replies.
+func (o *outbox) awaitRoom() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.size > outboxPause && !o.dropped {
+		o.room.Wait()
+	}
+}
+
+// discard drops what is queued, and all that follows.
+func (o *outbox) discard() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.dropped, o.ready, o.held = true, nil, nil
+	o.room.Broadcast()
+}
+
+// next takes back the buffer that it last returned, and waits for more to write.
+// It returns nil once closed is, and an error if a commit has failed.
+func (o *outbox) next(written []byte, closed <-chan struct{}) ([]byte, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.size -= len(written)
+	o.room.Broadcast()
+	if cap(written) > maxIdleBuffer {
+		written = nil
+	}
+	for {
+		durable, err := o.release()
+		if err != nil {
+			return nil, err
+		}
+		if frames := o.ready; len(frames) > 0 {
+			o.ready = written[:0]
+			return frames, nil
+		}
+		o.mu.Unlock()
+		select {
+		case <-o.wake:
+		case <-durable:
+		case <-closed:
+			o.mu.Lock()
+			return nil, nil
+		}
+		o.mu.Lock()
+	}
+}
+
+// release readies the frames whose commits have finished, and returns the next to wait for.
+func (o *outbox) release() (<-chan struct{}, error) {
+	for len(o.held) > 0 {
+		first := o.held[0]
+		select {
+		case <-first.commit.Done():
+		default:
+			return first.commit.Done(), nil
+		}
+		if err := first.commit.Wait(); err != nil {
+			return nil, err
+		}
+		o.ready, o.held = append(o.ready, first.frames...), slices.Delete(o.held, 0, 1)
+	}
+	return nil, nil
+}

@@ -1,0 +1,198 @@
+package broker
+
+import (
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/broker/storage"
+)
+
+// Bits of a pull's sysFlag.
+const (
+	pullCommits = 1 << iota
+	pullWaits
+	pullHasFilter
+)
+
+const (
+	maxPullMessages = 32
+	maxPullBytes    = 256 << 10
+	maxPullWait     = time.Minute
+
+	maxParkedPulls        = 64 << 10
+	maxParkedPullsPerConn = 8 << 10
+)
+
+// A pull is one request for messages, which may be tried many times.
+type pull struct {
+	group, topic    string
+	number          int32
+	offset          int64
+	version         int64   // of the subscription
+	own             *filter // nil if the group's heartbeat has it
+	messages, bytes int
+
+	// The last try.
+	queue  storage.Queue
+	filter *filter
+	page   storage.Page
+}
+
+// pull serves PULL_MESSAGE (11) and LITE_PULL_MESSAGE (361).
+func (b *Broker) pull(r *request) (err error) {
+	p := &pull{
+		group: r.text("consumerGroup"), topic: r.text("topic"), number: r.int32("queueId"), offset: r.int64("queueOffset"),
+		messages: min(int(r.int32("maxMsgNums")), maxPullMessages),
+		bytes:    min(int(r.int32Or("maxMsgBytes", maxPullBytes)), maxPullBytes),
+	}
+	var wait time.Duration
+	var commitOffset int64
+	flags := r.int32("sysFlag")
+	if flags&pullWaits != 0 {
+		wait = time.Duration(min(max(r.int64("suspendTimeoutMillis"), 0), maxPullWait.Milliseconds())) * time.Millisecond
+	}
+	if flags&pullCommits != 0 {
+		commitOffset = r.int64("commitOffset")
+	}
+	if flags&pullHasFilter == 0 {
+		p.version = r.int64("subVersion")
+	} else if p.own, err = r.conn.filters.compile(r.Fields.Get("expressionType"), r.Fields.Get("subscription")); err != nil {
+		return err
+	}
+	if r.err != nil {
+		return r.err
+	}
+
+	if err := b.try(p); err != nil {
+		return err
+	}
+	if flags&pullCommits != 0 {
+		if _, err := b.store.SetOffset(p.group, p.queue, commitOffset); err != nil {
+			return err
+		}
+	}
+	if wait > 0 && p.offset == p.page.Max {
+		return b.park(r.detach(), p, wait)
+	}
+	r.answer(p.reply(r.Head), nil)
+	return nil
+}
+
+// try reads the queue. A later try goes on from where the last stopped, unless
+// the filter or the topic is no longer the same.
+func (b *Broker) try(p *pull) error {
+	queue, f, err := b.resolve(p)
+	if err != nil {
+		return err
+	}
+	from := p.offset
+	if f == p.filter && queue == p.queue {
+		from = p.page.Next
+	}
+	sel := f.selection
+	sel.Messages, sel.Bytes = p.messages, p.bytes
+	p.queue, p.filter = queue, f
+	if p.page, err = b.store.Read(queue, from, sel); err == nil && p.page.Count > 0 {
+		now := b.now()
+		b.got.add(now, p.page.Count)
+		b.clients.countPulled(p.group, now, p.page.Count)
+	}
+	return err
+}
+
+// resolve checks that a pull is allowed, in Apache's order.
+func (b *Broker) resolve(p *pull) (q storage.Queue, f *filter, err error) {
+	group, err := b.group(p.group)
+	if err != nil {
+		return q, nil, err
+	}
+	if !group.Consume {
+		return q, nil, refuse(codec.NoPermission, "group %q may not consume; change that with mqadmin updateSubGroup", p.group)
+	}
+	topic, err := b.consumedTopic(p.topic)
+	switch {
+	case err != nil:
+		return q, nil, err
+	case topic.Perm&codec.PermRead == 0:
+		return q, nil, refuse(codec.NoPermission, "topic %q is not readable; change that with mqadmin updateTopic", p.topic)
+	case p.number < 0 || p.number >= topic.ReadQueues:
+		return q, nil, refuse(codec.SystemError, "queueId[%d] is illegal, topic %q has %d read queues", p.number, p.topic, topic.ReadQueues)
+	}
+	if f = p.own; f == nil {
+		f, err = b.clients.filterOf(group, p.topic, p.version)
+	}
+	return topic.Queue(p.number), f, err
+}
+
+// park answers a pull once there is a message for it, or after wait.
+func (b *Broker) park(r *request, p *pull, wait time.Duration) error {
+	c := r.conn
+	if c.parked.Load() >= maxParkedPullsPerConn || !b.parked.TryAcquire(1) {
+		return refuse(codec.ServiceNotAvailable, "too many pulls are waiting: the limits are %d on a connection and %d in all",
+			maxParkedPullsPerConn, maxParkedPulls)
+	}
+	c.parked.Add(1)
+	p.group, p.topic = strings.Clone(p.group), strings.Clone(p.topic)
+	timeout := b.opts.wall.After(wait)
+	b.workers.Go(func() {
+		defer b.parked.Release(1)
+		defer c.parked.Add(-1)
+		for answered := false; !answered; {
+			select {
+			case <-b.store.Watch(p.queue, p.page.Next):
+				answered = b.resume(r, p, false)
+			case <-timeout:
+				answered = b.resume(r, p, true)
+			case <-c.closed:
+				return
+			}
+		}
+	})
+	return nil
+}
+
+// resume tries a parked pull again, and reports whether it has been answered.
+// Messages that its filter turns down do not end the wait.
+func (b *Broker) resume(r *request, p *pull, last bool) bool {
+	r.conn.filling.Lock()
+	defer r.conn.filling.Unlock()
+	r.conn.out.awaitRoom()
+	if err := b.try(p); err != nil {
+		r.fail(err)
+		return true
+	}
+	if !last && p.page.Count == 0 && p.page.Next == p.page.Max {
+		return false
+	}
+	r.answer(p.reply(r.Head), nil)
+	return true
+}
+
+// reply words the last try. The remarks are the names of Apache's store statuses.
+func (p *pull) reply(to codec.Head) *codec.Command {
+	page := &p.page
+	var code codec.Code
+	var remark string
+	next := page.Next
+	switch {
+	case page.Count > 0:
+		code, remark = codec.Success, "FOUND"
+	case page.Max == 0 && next == 0:
+		code, remark = codec.PullNotFound, "NO_MESSAGE_IN_QUEUE"
+	case page.Max == 0:
+		code, remark, next = codec.PullOffsetMoved, "NO_MESSAGE_IN_QUEUE", 0
+	case next < page.Min:
+		code, remark, next = codec.PullOffsetMoved, "OFFSET_TOO_SMALL", page.Min
+	case next > page.Max:
+		code, remark, next = codec.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", page.Max
+	case next > p.offset:
+		code, remark = codec.PullRetry, "NO_MATCHED_MESSAGE"
+	default:
+		code, remark = codec.PullNotFound, "OFFSET_OVERFLOW_ONE"
+	}
+	reply := to.Reply(code, remark, codec.Int("nextBeginOffset", next),
+		codec.Int("minOffset", page.Min), codec.Int("maxOffset", page.Max), codec.Int("suggestWhichBrokerId", codec.MasterID))
+	reply.Body = page.Records
+	return reply
+}

@@ -1,0 +1,141 @@
+package broker
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/broker/storage"
+)
+
+// request is a command and the way back to its sender. Its field readers remember
+// their first error, so a handler checks err once.
+type request struct {
+	*codec.Command
+	conn *conn
+	err  error
+}
+
+// detach returns what is needed to answer after the handler has returned.
+func (r *request) detach() *request {
+	return &request{Command: &codec.Command{Head: r.Head}, conn: r.conn}
+}
+
+func (r *request) text(name string) string {
+	v := r.Fields.Get(name)
+	if v == "" && r.err == nil {
+		r.err = fmt.Errorf("%w request %d: it needs the field %s", codec.ErrMalformed, r.Code, name)
+	}
+	return v
+}
+
+func (r *request) int32(name string) int32 {
+	n, err := r.Fields.Int32(name)
+	r.err = cmp.Or(r.err, err)
+	return n
+}
+
+func (r *request) int64(name string) int64 {
+	n, err := r.Fields.Int64(name)
+	r.err = cmp.Or(r.err, err)
+	return n
+}
+
+func (r *request) int32Or(name string, absent int32) int32 {
+	if r.Fields.Get(name) == "" {
+		return absent
+	}
+	return r.int32(name)
+}
+
+func (r *request) is(name string) bool { return strings.EqualFold(r.Fields.Get(name), "true") }
+
+func decodeBody[T any](r *request, into *T) error {
+	if err := json.Unmarshal(r.Body, into); err != nil {
+		return fmt.Errorf("%w body of request %d: %w", codec.ErrMalformed, r.Code, err)
+	}
+	return nil
+}
+
+// answer sends a reply once commit, which may be nil, is durable.
+func (r *request) answer(reply *codec.Command, commit *storage.Commit) {
+	if r.IsOneWay() {
+		return
+	}
+	// A longer frame would make the client close its connection.
+	if limit := codec.MaxFrameSize - 64<<10; len(reply.Body) > limit {
+		reply = r.Reply(codec.SystemError, fmt.Sprintf("the reply has %d bytes, and the limit is %d", len(reply.Body), limit))
+	}
+	r.conn.out.add(reply, commit)
+}
+
+// The ok methods answer with success. They return nil, for the handler to return.
+
+func (r *request) ok(fields ...codec.Pair) error { return r.okAfter(nil, fields...) }
+
+func (r *request) okAfter(commit *storage.Commit, fields ...codec.Pair) error {
+	r.answer(r.Reply(codec.Success, "", fields...), commit)
+	return nil
+}
+
+func (r *request) okBody(body []byte, fields ...codec.Pair) error {
+	reply := r.Reply(codec.Success, "", fields...)
+	reply.Body = body
+	r.answer(reply, nil)
+	return nil
+}
+
+func okJSON[T any](r *request, body T) error {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return err
+	}
+	return r.okBody(encoded)
+}
+
+// refusal is an error that has a reply code of its own.
+type refusal struct {
+	code   codec.Code
+	remark string
+}
+
+func (e *refusal) Error() string { return e.remark }
+
+func refuse(code codec.Code, format string, args ...any) error {
+	return &refusal{code, fmt.Sprintf(format, args...)}
+}
+
+func codeOf(err error) codec.Code {
+	if e, ok := errors.AsType[*refusal](err); ok {
+		return e.code
+	}
+	for _, unavailable := range []error{delay.ErrFull, delay.ErrStopped, storage.ErrClosed, storage.ErrLimit} {
+		if errors.Is(err, unavailable) {
+			return codec.ServiceNotAvailable
+		}
+	}
+	return codec.SystemError
+}
+
+// fail answers with an error. It is logged too if the fault is the broker's, or
+// if nobody would otherwise hear of it.
+func (r *request) fail(err error) {
+	code := codeOf(err)
+	_, refused := errors.AsType[*refusal](err)
+	if !refused || r.IsOneWay() && r.Code.IsSend() {
+		r.conn.b.warn("the embedded broker refused a request", slog.Int("request", int(r.Code)), slog.Any("error", err))
+	}
+	// rocketmq-client-go v2.1.2 takes any reply to a send-back for success, and
+	// would lose the retry. After a time-out it keeps the message.
+	if r.Code == codec.SendMessageBack && code == codec.ServiceNotAvailable {
+		return
+	}
+	r.answer(r.Reply(code, err.Error()), nil)
+}
+
+func pair(name, value string) codec.Pair { return codec.Pair{Name: name, Value: value} }

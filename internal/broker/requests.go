@@ -1,0 +1,92 @@
+package broker
+
+import "github.com/tminus-mq/tminus/codec"
+
+// A handler answers its request, now or later, or returns the error to answer
+// with. The request's body is valid only until it returns.
+type handler func(*Broker, *request) error
+
+// handlers is every request that the broker serves, with Apache's name for it.
+var handlers = map[codec.Code]handler{
+	// Producers.
+	10:  (*Broker).send,           // SEND_MESSAGE
+	310: (*Broker).send,           // SEND_MESSAGE_V2
+	320: (*Broker).send,           // SEND_BATCH_MESSAGE
+	324: (*Broker).sendReply,      // SEND_REPLY_MESSAGE
+	325: (*Broker).sendReply,      // SEND_REPLY_MESSAGE_V2
+	37:  (*Broker).endTransaction, // END_TRANSACTION
+
+	// Consumers.
+	11:  (*Broker).pull,         // PULL_MESSAGE
+	361: (*Broker).pull,         // LITE_PULL_MESSAGE
+	14:  (*Broker).queryOffset,  // QUERY_CONSUMER_OFFSET
+	15:  (*Broker).updateOffset, // UPDATE_CONSUMER_OFFSET
+	29:  (*Broker).searchOffset, // SEARCH_OFFSET_BY_TIMESTAMP
+	30:  (*Broker).maxOffset,    // GET_MAX_OFFSET
+	31:  (*Broker).minOffset,    // GET_MIN_OFFSET
+	32:  (*Broker).earliestTime, // GET_EARLIEST_MSG_STORETIME
+	36:  (*Broker).sendBack,     // CONSUMER_SEND_MSG_BACK
+	38:  (*Broker).consumerIDs,  // GET_CONSUMER_LIST_BY_GROUP
+	41:  (*Broker).lockQueues,   // LOCK_BATCH_MQ
+	42:  (*Broker).unlockQueues, // UNLOCK_BATCH_MQ
+	46:  (*Broker).checkFilter,  // CHECK_CLIENT_CONFIG
+
+	// Any client.
+	12: (*Broker).queryMessages, // QUERY_MESSAGE
+	33: (*Broker).viewMessage,   // VIEW_MESSAGE_BY_ID
+	34: (*Broker).heartbeat,     // HEART_BEAT
+	35: (*Broker).unregister,    // UNREGISTER_CLIENT
+
+	// The name server.
+	100: (*Broker).putOrderConf, // PUT_KV_CONFIG
+	101: (*Broker).getOrderConf, // GET_KV_CONFIG
+	105: (*Broker).route,        // GET_ROUTEINFO_BY_TOPIC
+	106: (*Broker).clusterInfo,  // GET_BROKER_CLUSTER_INFO
+	206: (*Broker).topicNames,   // GET_ALL_TOPIC_LIST_FROM_NAMESERVER
+	216: (*Broker).deleteTopic,  // DELETE_TOPIC_IN_NAMESRV
+
+	// Administration.
+	17:  (*Broker).updateTopic,         // UPDATE_AND_CREATE_TOPIC
+	21:  (*Broker).topicConfigs,        // GET_ALL_TOPIC_CONFIG
+	26:  (*Broker).settings,            // GET_BROKER_CONFIG
+	28:  (*Broker).runtimeInfo,         // GET_BROKER_RUNTIME_INFO
+	200: (*Broker).updateGroup,         // UPDATE_AND_CREATE_SUBSCRIPTIONGROUP
+	201: (*Broker).groupConfigs,        // GET_ALL_SUBSCRIPTIONGROUP_CONFIG
+	202: (*Broker).topicStatus,         // GET_TOPIC_STATS_INFO
+	203: (*Broker).consumerConnections, // GET_CONSUMER_CONNECTION_LIST
+	204: (*Broker).producerConnections, // GET_PRODUCER_CONNECTION_LIST
+	207: (*Broker).deleteGroup,         // DELETE_SUBSCRIPTIONGROUP
+	208: (*Broker).consumerProgress,    // GET_CONSUME_STATS
+	215: (*Broker).deleteTopic,         // DELETE_TOPIC_IN_BROKER
+	222: (*Broker).resetOffsets,        // INVOKE_BROKER_TO_RESET_OFFSET
+	300: (*Broker).topicConsumers,      // QUERY_TOPIC_CONSUME_BY_WHO
+	307: (*Broker).relayToConsumer,     // GET_CONSUMER_RUNNING_INFO
+	309: (*Broker).consumeDirectly,     // CONSUME_MESSAGE_DIRECTLY
+}
+
+// Requests that the broker sends to clients, besides [codec.CheckTransaction].
+const (
+	notifyMembersChanged codec.Code = 40
+	resetClientOffsets   codec.Code = 220
+	pushReply            codec.Code = 326
+)
+
+// Reply codes that only a broker needs.
+const (
+	badSubscription      codec.Code = 23
+	noSubscription       codec.Code = 24
+	staleSubscription    codec.Code = 25
+	noGroup              codec.Code = 26
+	noFilter             codec.Code = 27
+	consumerOffline      codec.Code = 206
+	consumerDidNotAnswer codec.Code = 207
+)
+
+func (b *Broker) dispatch(r *request) {
+	serve, ok := handlers[r.Code]
+	if !ok {
+		r.fail(refuse(codec.NotSupported, "request type %d not supported by the embedded broker of tminus", r.Code))
+	} else if err := serve(b, r); err != nil {
+		r.fail(err)
+	}
+}

@@ -1,0 +1,52 @@
+package broker
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// sendReply serves SEND_REPLY_MESSAGE (324) and its V2 (325), the second half of
+// request-reply. Success means that the requester has taken the reply.
+func (b *Broker) sendReply(r *request) error {
+	s, topic, err := b.admit(r)
+	if err != nil {
+		return err
+	}
+	records := []codec.Record{newRecord(&s, s.Flag, s.Properties, s.Body)}
+	commit, err := b.append(topic, s.Queue, records)
+	if err != nil {
+		return err
+	}
+	stored := &records[0]
+	requester := stored.Properties.Get("REPLY_TO_CLIENT")
+	to := b.clients.byClientID(requester)
+	if to == nil {
+		return refuse(codec.SystemError, "the reply is for client %.300q (REPLY_TO_CLIENT), which is not connected", requester)
+	}
+
+	stored.Properties.Set("PUSH_REPLY_TIME", strconv.FormatInt(stored.StoreTime, 10))
+	push := codec.NewRequest(pushReply,
+		pair("producerGroup", s.Group), pair("topic", s.Topic),
+		pair("defaultTopic", s.Template), codec.Int("defaultTopicQueueNums", s.TemplateQueues),
+		codec.Int("queueId", s.Queue), codec.Int("sysFlag", s.SysFlag), codec.Int("flag", s.Flag),
+		pair("properties", codec.FormatProperties(stored.Properties)),
+		codec.Int("reconsumeTimes", s.ReconsumeTimes), pair("unitMode", "false"),
+		pair("bornHost", peerHost.String()), codec.Int("bornTimestamp", s.BornTime),
+		pair("storeHost", Addr), codec.Int("storeTimestamp", stored.StoreTime))
+	push.Body = s.Body
+
+	later, fields := r.detach(), receipt(offsetID(stored.LogOffset), s.Queue, stored.QueueOffset)
+	to.ask(push, func(answer *codec.Command, err error) {
+		if err == nil && answer.Code != codec.Success {
+			err = fmt.Errorf("it answered %d: %.200s", answer.Code, answer.Remark)
+		}
+		if err != nil {
+			later.fail(refuse(codec.SystemError, "the reply did not reach client %.300q: %v", requester, err))
+			return
+		}
+		_ = later.okAfter(commit, fields...)
+	})
+	return nil
+}

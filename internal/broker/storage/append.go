@@ -1,0 +1,73 @@
+package storage
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+const (
+	// MaxIndexedKeys is how many of a message's KEYS it can be found by.
+	MaxIndexedKeys = 256
+
+	maxScratch = 64 << 10
+)
+
+// Append adds records to the end of a queue, together, and fills in their
+// offsets. It keeps no reference to them. A deleted topic gets [ErrNotFound].
+func (s *Store) Append(id Queue, records []codec.Record) (*Commit, error) {
+	return s.write(func(c *Commit) error {
+		q, err := s.queue(id)
+		if err != nil {
+			return err
+		}
+		for i := range records {
+			s.place(c, id, q, &records[i])
+		}
+		return nil
+	})
+}
+
+// place needs s.mu.
+func (s *Store) place(c *Commit, id Queue, q *queue, r *codec.Record) {
+	r.Queue, r.QueueOffset, r.LogOffset = id.Number, q.next, s.counters.logEnd
+	encoded := r.Append(s.scratch[:0])
+	if cap(encoded) <= maxScratch {
+		s.scratch = encoded
+	}
+	e := entry{logOffset: r.LogOffset, storeTime: r.StoreTime, tagHash: TagHash(r.Properties.Get(codec.PropertyTags)), size: len(encoded)}
+
+	var key, value [32]byte
+	c.set(offsetKey(key[:0], logPrefix, r.LogOffset), encoded)
+	c.set(entryKey(key[:0], id, r.QueueOffset), e.append(value[:0]))
+	for name := range lookupKeys(r.Properties) {
+		c.set(appendInt64(indexKey(key[:0], r.LogOffset>>segmentBits, id.Topic, name), r.LogOffset), appendInt64(value[:0], r.StoreTime))
+	}
+
+	if q.Min == q.next {
+		q.oldest = e
+	}
+	q.next++
+	c.tails[q] = q.next
+	s.counters.logEnd += int64(e.size)
+}
+
+// lookupKeys yields what a message can be found by.
+func lookupKeys(p codec.Pairs) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if unique := p.Get(codec.PropertyUniqueKey); unique != "" && !yield(unique) {
+			return
+		}
+		rest := p.Get(codec.PropertyKeys)
+		for n := 0; rest != "" && n < MaxIndexedKeys; {
+			var key string
+			if key, rest, _ = strings.Cut(rest, " "); key == "" {
+				continue
+			}
+			if n++; !yield(key) {
+				return
+			}
+		}
+	}
+}

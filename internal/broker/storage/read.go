@@ -1,0 +1,116 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// One read looks no further than this, however little its filter lets through.
+const (
+	maxExamined      = 800
+	maxExaminedBytes = 16 << 20
+)
+
+// Selection bounds a read and filters it.
+type Selection struct {
+	// Messages and Bytes yield to the first match, which is taken whatever its size.
+	Messages, Bytes int
+	// Tag, if set, judges a message by its [TagHash], without reading it.
+	Tag func(hash uint64) bool
+	// Properties, if set, judges the messages that Tag has passed.
+	Properties func(codec.Pairs) bool
+}
+
+// Page is the result of a read.
+type Page struct {
+	Bounds
+	Records []byte // back to back
+	Count   int
+	Next    int64 // past the last message examined
+}
+
+// Read returns messages of a queue, starting at an offset. Outside the page's
+// Bounds it examines nothing.
+func (s *Store) Read(id Queue, from int64, sel Selection) (Page, error) {
+	page := Page{Bounds: s.Bounds(id), Next: from}
+	if from < page.Min || from >= page.Max {
+		return page, nil
+	}
+	entries, err := s.db.NewIter(&pebble.IterOptions{
+		LowerBound: entryKey(nil, id, from), UpperBound: entryKey(nil, id, min(page.Max, from+maxExamined)),
+	})
+	if err != nil {
+		return page, err
+	}
+	// Retention moves the bounds before it deletes. If they still hold, the
+	// iterator, which is a snapshot, has everything in them.
+	if now := s.Bounds(id); from < now.Min || now.Max < page.Max {
+		return Page{Bounds: now, Next: from}, entries.Close()
+	}
+	log, err := entries.Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: []byte{logPrefix}}})
+	if err != nil {
+		return page, errors.Join(err, entries.Close())
+	}
+	err = page.fill(entries, log, sel)
+	return page, errors.Join(err, log.Close(), entries.Close())
+}
+
+func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
+	key := make([]byte, 0, 9)
+	examined := 0
+	for ok := entries.First(); ok && examined < maxExaminedBytes; ok = entries.Next() {
+		e := readEntry(entries.Value())
+		if p.Count > 0 && (p.Count >= sel.Messages || len(p.Records)+e.size > sel.Bytes) {
+			break
+		}
+		p.Next++
+		if sel.Tag != nil && !sel.Tag(e.tagHash) {
+			continue
+		}
+		key = offsetKey(key[:0], logPrefix, e.logOffset)
+		if !log.SeekGE(key) || string(log.Key()) != string(key) {
+			return errors.Join(fmt.Errorf("the log has no record at %d, where a queue expects one", e.logOffset), log.Error())
+		}
+		examined += e.size
+		if sel.Properties != nil {
+			record, err := decode(log.Value())
+			if err != nil {
+				return err
+			}
+			if !sel.Properties(record.Properties) {
+				continue
+			}
+		}
+		if p.Count == 0 { // those that follow are usually of a size
+			p.Records = slices.Grow(p.Records, min(e.size*min(sel.Messages, int(p.Max-p.Next+1)), sel.Bytes))
+		}
+		p.Records = append(p.Records, log.Value()...)
+		p.Count++
+	}
+	return nil
+}
+
+// decode returns a record whose body aliases b.
+func decode(b []byte) (codec.Record, error) {
+	raw, _, err := codec.NextRecord(b)
+	if err != nil {
+		return codec.Record{}, err
+	}
+	return raw.Decode(), nil
+}
+
+func (s *Store) record(prefix byte, logOffset int64) (codec.Record, error) {
+	b, err := s.get(offsetKey(nil, prefix, logOffset))
+	if err != nil {
+		return codec.Record{}, err
+	}
+	return decode(b)
+}
+
+// Record returns the message at a log offset, or [ErrNotFound].
+func (s *Store) Record(logOffset int64) (codec.Record, error) { return s.record(logPrefix, logOffset) }

@@ -1,0 +1,157 @@
+// Package storage keeps the embedded broker's topics, groups, offsets and
+// undecided transactions in one Pebble database.
+//
+// A write takes its place in the order at once and returns a [Commit], which
+// tells when it is durable. Concurrent writes share one sync. Readers see a
+// message only once it is durable, so no crash takes back what was consumed.
+//
+// Opening reads a few keys for each queue and none for each message. Start with [Open].
+package storage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"strconv"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// formatVersion is that of the layout in keys.go.
+const formatVersion = 1
+
+// Errors that callers branch on.
+var (
+	ErrNotFound = errors.New("not found")
+	ErrLimit    = errors.New("limit reached")
+	ErrClosed   = errors.New("the broker is shutting down")
+)
+
+// Options configures a [Store]. Zero values take the defaults.
+type Options struct {
+	// FS defaults to the real file system. Tests use it to simulate power loss.
+	FS vfs.FS
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	db      *pebble.DB
+	lock    *pebble.Lock
+	kick    chan struct{} // tells the committer that there is work
+	stopped chan struct{} // closed when the committer has gone
+
+	// admin orders the changes to topics. It is held across their sync.
+	admin sync.Mutex
+
+	mu       sync.Mutex // guards all below. Never held across I/O
+	room     sync.Cond  // signalled when the committer takes the open commit
+	open     *Commit    // gathers writes, or nil
+	latest   *Commit    // the last one opened
+	err      error      // once set, nothing more is written
+	scratch  []byte
+	counters counters
+	floor    int64 // the log offset below which retention has dropped everything
+	topics   map[string]Topic
+	live     map[TopicID]bool
+	queues   map[Queue]*queue
+	groups   map[string]GroupConfig
+	offsets  offsetTable
+	halves   map[int64]Half // by log offset
+}
+
+// Open opens the store in dir, or creates it. It refuses a directory that is in
+// use, and one in a newer format.
+func Open(dir string, opts Options) (*Store, error) {
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
+	if opts.FS == nil {
+		opts.FS = vfs.Default
+	}
+	if err := opts.FS.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	lock, err := pebble.LockDirectory(dir, opts.FS)
+	if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
+		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("%s is locked by another tminus; stop that one, or use another directory", dir)
+	}
+	db, err := pebble.Open(dir, pebbleOptions(opts, lock))
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), lock.Close())
+	}
+	s := &Store{
+		db: db, lock: lock, kick: make(chan struct{}, 1), stopped: make(chan struct{}),
+		topics: map[string]Topic{}, live: map[TopicID]bool{}, queues: map[Queue]*queue{},
+		groups: map[string]GroupConfig{}, offsets: offsetTable{byGroup: map[string]map[Queue]int64{}}, halves: map[int64]Half{},
+	}
+	s.room.L = &s.mu
+	for _, load := range []func() error{
+		s.checkFormat, s.loadCounters, s.loadTopics, s.loadQueues, s.loadGroups, s.loadOffsets, s.loadHalves,
+	} {
+		if err := load(); err != nil {
+			return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), db.Close(), lock.Close())
+		}
+	}
+	go s.commitLoop()
+	return s, nil
+}
+
+func (s *Store) checkFormat() error {
+	stored, err := s.get([]byte{formatKey})
+	if errors.Is(err, ErrNotFound) {
+		return s.db.Set([]byte{formatKey}, []byte(strconv.Itoa(formatVersion)), pebble.Sync)
+	} else if err != nil {
+		return err
+	}
+	if version, err := strconv.Atoi(string(stored)); err != nil || version > formatVersion {
+		return fmt.Errorf("%w: its format is %.20s, and this version reads up to %d; upgrade tminus",
+			delay.ErrNewerFormat, stored, formatVersion)
+	}
+	return nil
+}
+
+// Close syncs what has been written. No call may be running, or follow.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	failure := s.err
+	s.err = cmp.Or(s.err, ErrClosed)
+	s.mu.Unlock()
+	close(s.kick)
+	<-s.stopped
+	return errors.Join(failure, s.db.Close(), s.lock.Close())
+}
+
+// get returns a copy of the value under key.
+func (s *Store) get(key []byte) ([]byte, error) {
+	value, closer, err := s.db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, ErrNotFound
+	} else if err != nil {
+		return nil, err
+	}
+	return append([]byte{}, value...), closer.Close()
+}
+
+func (s *Store) iterate(prefix byte) (*pebble.Iterator, error) {
+	return s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{prefix}, UpperBound: []byte{prefix + 1}})
+}
+
+// each visits what is stored under a prefix. The keys come without it.
+func (s *Store) each(prefix byte, visit func(key, value []byte) error) error {
+	it, err := s.iterate(prefix)
+	if err != nil {
+		return err
+	}
+	for ok := it.First(); ok && err == nil; ok = it.Next() {
+		err = visit(it.Key()[1:], it.Value())
+	}
+	return errors.Join(err, it.Close())
+}
