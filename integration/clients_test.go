@@ -10,16 +10,17 @@ import (
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
-func TestClientsOnTwoBrokers(t *testing.T) {
-	e := rig.SharedCluster(t, rig.V497).Proxy(t).Endpoint
+func TestClientScenarios(t *testing.T) {
+	clusters := rig.SharedClusters(t)
+
+	twoBrokers := clusters[rig.V497].Proxy(t).Endpoint
 	// Java420 sends, and asks for offsets, locks and members, on the VIP port.
 	for _, lib := range []*rig.Library{rig.Go, rig.Java497, rig.Java420, rig.ONS180} {
-		inParallel(t, lib.Name, func(t *testing.T) { runClientScenarios(t, e, lib) })
+		inParallel(t, "4.9.7/"+lib.Name, func(t *testing.T) { runClientScenarios(t, twoBrokers, lib) })
 	}
-}
 
-func TestNewestClientOnNewestBroker(t *testing.T) {
-	runClientScenarios(t, rig.SharedCluster(t, rig.V550).Proxy(t).Endpoint, rig.Java550)
+	newest := clusters[rig.V550].Proxy(t).Endpoint
+	inParallel(t, "5.5.0/"+rig.Java550.Name, func(t *testing.T) { runClientScenarios(t, newest, rig.Java550) })
 }
 
 func TestBinaryHeaders(t *testing.T) {

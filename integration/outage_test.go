@@ -75,7 +75,7 @@ func TestOneOfTwoBrokersKilled(t *testing.T) {
 	}
 	o.inventsNoAnswers(t, onBoth)
 
-	// After. Clients take most of a minute to catch up, and the machine need not be quiet for that.
+	// After. Clients may take most of a minute to catch up, and the machine need not be quiet for that.
 	cluster.Brokers[1].Start(t)
 	t.Parallel()
 
@@ -209,10 +209,11 @@ func TestMessagesForADeadBrokerAreRerouted(t *testing.T) {
 	mustAccept(t, conn, rig.NewSend(topic.Name, 0, "keyed", delay, rig.Pair("__SHARDINGKEY", "account-1")))
 	mustAccept(t, conn, rig.NewSend(topic.Name, 1, "free", delay))
 	rig.Eventually(t, func() error {
-		if route, err := cluster.Endpoint().Route(topic.Name); err != nil || len(route.Brokers) != 1 {
-			return fmt.Errorf("the route is %+v (%w), want only %s", route, err, survivor)
+		route, err := cluster.Endpoint().Route(topic.Name)
+		if err == nil && len(route.Brokers) != 1 {
+			return fmt.Errorf("the route has %v, want only %s", route.Brokers, survivor)
 		}
-		return nil
+		return err
 	})
 	if got := cluster.Endpoint().AwaitStored(t, topic.Name, 1); len(got) != 1 || got[0].Key() != "free" {
 		t.Fatalf("%s has %+v, want only the message without a sharding key", survivor, got)
