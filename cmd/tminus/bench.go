@@ -1,0 +1,116 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/bench"
+	"github.com/tminus-mq/tminus/internal/flagvalue"
+	"github.com/tminus-mq/tminus/internal/upstream"
+)
+
+func benchCommand() *cobra.Command {
+	cfg, asJSON := bench.DefaultConfig(), false
+	cmd := &cobra.Command{
+		Use:   "bench ADDR",
+		Short: "Measure the send rate and the lateness of any endpoint",
+		Long: `Measure the endpoint whose name server is at ADDR: tminus, or RocketMQ itself.
+
+  send    plain sends a second, with --in-flight at a time
+  steady  lateness at a consumer, for --rate delayed messages a second
+  burst   lateness in the queue, for --burst messages that fall due at one instant
+
+It writes hundreds of megabytes to a topic of its own, which it deletes afterwards.`,
+		Example: "  tminus bench 127.0.0.1:9876\n  tminus bench 10.0.0.1:9876 --property TIMER_DELIVER_MS --run steady,burst --json",
+		Args: func(_ *cobra.Command, args []string) (err error) {
+			if len(args) != 1 {
+				return errors.New("name one endpoint, as in: tminus bench 127.0.0.1:9876")
+			}
+			if cfg.NameServers, err = upstream.ParseAddrs(args[0]); err != nil {
+				return err
+			}
+			return cfg.Validate()
+		},
+		RunE: work(func(cmd *cobra.Command, _ []string) error {
+			cfg.Progress = progress(cmd.ErrOrStderr())
+			return bench.Run(cmd.Context(), cfg, func(r bench.Result) error {
+				if asJSON {
+					return json.NewEncoder(cmd.OutOrStdout()).Encode(r)
+				}
+				_, err := io.WriteString(cmd.OutOrStdout(), describeResult(r))
+				return err
+			})
+		}),
+	}
+	fs := cmd.Flags()
+	fs.SortFlags = false
+	fs.StringSliceVar(&cfg.Run, "run", cfg.Run, "the `measurements` to make")
+	fs.StringVar(&cfg.Property, "property", cfg.Property,
+		"the `property` that asks for the delay: __STARTDELIVERTIME, TIMER_DELIVER_MS, TIMER_DELAY_MS, TIMER_DELAY_SEC or DELAY")
+	fs.Var(flagvalue.New(&cfg.Levels, delay.ParseLevels, delay.Levels.String), "levels", "the endpoint's level `table`, for DELAY (default: the broker's own)")
+	fs.StringVar(&cfg.Topic, "topic", "", "an existing `topic` that nothing else uses (default: a new one)")
+	fs.StringVar(&cfg.Group, "group", cfg.Group, "the producer and consumer `group`")
+	fs.IntVar(&cfg.Size, "size", cfg.Size, "`bytes` in each body")
+	fs.IntVar(&cfg.InFlight, "in-flight", cfg.InFlight, "the `number` of sends at a time")
+	fs.Var(flagvalue.Duration(&cfg.WarmUp), "warm-up", "how long each measurement runs before it counts")
+	fs.Var(flagvalue.Duration(&cfg.Duration), "duration", "how long send and steady run")
+	fs.IntVar(&cfg.Rate, "rate", cfg.Rate, "the `number` of messages a second in steady")
+	fs.Var(flagvalue.Duration(&cfg.Delay), "delay", "each message's delay in steady")
+	fs.IntVar(&cfg.Burst, "burst", cfg.Burst, "the `number` of messages in burst")
+	fs.Var(flagvalue.Duration(&cfg.Lead), "lead", "the time allowed for sending the burst; 0 works it out from a trial")
+	fs.Var(flagvalue.Duration(&cfg.Patience), "patience", "how long nothing may arrive before the rest count as missing")
+	fs.BoolVar(&asJSON, "json", false, "print an object a line")
+	return cmd
+}
+
+func describeResult(r bench.Result) string {
+	var b strings.Builder
+	switch {
+	case r.Skipped != "":
+		return fmt.Sprintf("%-7s skipped: %s\n", r.Name, r.Skipped)
+	case r.Delivery == nil:
+		fmt.Fprintf(&b, "%-7s %.0f a second: %d plain messages of %d bytes", r.Name, r.PerSecond, r.Messages, r.Size)
+	default:
+		fmt.Fprintf(&b, "%-7s late by p50 %.1f ms, p99 %.1f ms, at most %.1f ms; %d early, %d missing, %d repeated\n",
+			r.Name, r.P50, r.P99, r.Max, r.Early, r.Missing, r.Repeated)
+		fmt.Fprintf(&b, "        %d messages of %d bytes with %s, accepted at %.0f a second", r.Messages, r.Size, r.Property, r.PerSecond)
+	}
+	if r.Retried > 0 {
+		fmt.Fprintf(&b, "; %d answered \"busy\" and sent again", r.Retried)
+	}
+	if r.Delivery != nil && r.Early > 0 {
+		fmt.Fprintf(&b, "\n        EARLY by up to %.1f ms: this endpoint does not honour %s", -r.Min, r.Property)
+	}
+	return b.String() + "\n"
+}
+
+// progress draws a bar on a terminal, and otherwise names each step as it starts.
+func progress(w io.Writer) func(step string, done float64) {
+	const steps = 1000
+	file, isFile := w.(*os.File)
+	terminal := isFile && term.IsTerminal(int(file.Fd()))
+	var (
+		current string
+		bar     *progressbar.ProgressBar
+	)
+	return func(step string, done float64) {
+		if step != current && terminal {
+			bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(step),
+				progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
+		} else if step != current {
+			_, _ = fmt.Fprintln(w, step+"...")
+		}
+		if current = step; terminal {
+			_ = bar.Set(int(done * steps)) // a terminal that cannot be drawn on is no reason to stop
+		}
+	}
+}

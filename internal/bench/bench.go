@@ -1,0 +1,189 @@
+// Package bench measures any RocketMQ endpoint: how fast it takes sends, how late it
+// delivers a steady stream of delayed messages, and how long it needs for many that
+// fall due at once. All times are read on this machine's clock, so the endpoint's
+// need not agree with it. Start with [Run].
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// The measurements, in the order that they run.
+const (
+	Send   = "send"
+	Steady = "steady"
+	Burst  = "burst"
+)
+
+const (
+	maxSize     = 4 << 20
+	maxMessages = 10_000_000
+	maxInFlight = 10_000
+)
+
+var properties = []string{
+	compat.PropertyStartDeliverTime, compat.PropertyDeliverAt, compat.PropertyDelayMillis, compat.PropertyDelaySeconds, codec.PropertyDelayLevel,
+}
+
+// Config describes a run.
+type Config struct {
+	NameServers []string
+	Topic       string // empty makes one, and deletes it afterwards
+	Group       string
+	Run         []string
+	Property    string
+	Levels      delay.Levels // nil asks the broker; matters for DELAY only
+	Size        int
+	InFlight    int
+	WarmUp      time.Duration
+	Duration    time.Duration
+	Rate        int
+	Delay       time.Duration
+	Burst       int
+	Lead        time.Duration // from the burst's first send to its due time; 0 estimates it
+	Patience    time.Duration // how long nothing may arrive before the rest count as missing
+
+	// Progress is told, ten times a second, how much of a step is done, from 0 to 1.
+	Progress func(step string, done float64)
+}
+
+// DefaultConfig returns the defaults of the flags.
+func DefaultConfig() Config {
+	return Config{
+		Group: "tminus-bench", Run: []string{Send, Steady, Burst}, Property: compat.PropertyStartDeliverTime,
+		Size: 1024, InFlight: 128, WarmUp: 5 * time.Second, Duration: 10 * time.Second,
+		Rate: 500, Delay: 3 * time.Second, Burst: 100_000, Patience: 30 * time.Second,
+	}
+}
+
+// Validate names the first setting that is out of range.
+func (c *Config) Validate() error {
+	for _, name := range c.Run {
+		if name != Send && name != Steady && name != Burst {
+			return fmt.Errorf("--run: %.40q is not a measurement; use send, steady or burst, with commas between several", name)
+		}
+	}
+	if !slices.Contains(properties, c.Property) {
+		return fmt.Errorf("--property: %.40q does not ask for a delay; use one of %s", c.Property, strings.Join(properties, ", "))
+	}
+	for _, n := range []struct {
+		flag             string
+		value, low, high int
+	}{
+		{"size", c.Size, stampSize, maxSize}, {"in-flight", c.InFlight, 1, maxInFlight},
+		{"rate", c.Rate, 1, maxMessages}, {"burst", c.Burst, 1, maxMessages},
+	} {
+		if n.value < n.low || n.value > n.high {
+			return fmt.Errorf("--%s is %d, and must be from %d to %d", n.flag, n.value, n.low, n.high)
+		}
+	}
+	if count := c.Duration.Seconds() * float64(c.Rate); c.Duration <= 0 || slices.Contains(c.Run, Steady) && (count < 1 || count > maxMessages) {
+		return fmt.Errorf("--duration %s at --rate %d makes %.0f messages, and must make from 1 to %d", c.Duration, c.Rate, count, maxMessages)
+	}
+	if c.Delay <= 0 || c.Patience <= 0 {
+		return fmt.Errorf("--delay is %s and --patience is %s; both must be above 0", c.Delay, c.Patience)
+	}
+	return nil
+}
+
+// Result is one measurement. Fields that it does not have are zero.
+type Result struct {
+	Name     string `json:"name"`
+	Property string `json:"property,omitempty"`
+	Skipped  string `json:"skipped,omitempty"` // why it could not be made
+	Size     int    `json:"size"`
+	Messages int    `json:"messages"`
+	// PerSecond is the rate at which sends were acknowledged.
+	PerSecond float64 `json:"per_second"`
+	// Retried counts the sends that were answered "busy", and made again.
+	Retried int64 `json:"retried"`
+	*Delivery
+}
+
+// Delivery is how delayed messages arrived. Lateness is in milliseconds, and negative
+// is early. A steady stream's is taken at a consumer; a burst's, when stored.
+type Delivery struct {
+	Early    int     `json:"early"`
+	Missing  int     `json:"missing"`
+	Repeated int     `json:"repeated"`
+	Min      float64 `json:"late_min_ms"`
+	P50      float64 `json:"late_p50_ms"`
+	P99      float64 `json:"late_p99_ms"`
+	Max      float64 `json:"late_max_ms"`
+}
+
+// Run makes the measurements, and reports each as it ends.
+func Run(ctx context.Context, cfg Config, report func(Result) error) error {
+	if err := cfg.Validate(); err != nil {
+		return err
+	}
+	e, err := connect(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	defer e.close(ctx)
+
+	for _, m := range []struct {
+		name    string
+		measure func(context.Context) (Result, error)
+	}{{Send, e.measureSends}, {Steady, e.measureSteady}, {Burst, e.measureBurst}} {
+		if !slices.Contains(cfg.Run, m.name) {
+			continue
+		}
+		r, err := m.measure(ctx)
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.name, err)
+		}
+		r.Name, r.Size, r.Retried = m.name, cfg.Size, e.retried.Swap(0)
+		if err := report(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// track reports a step's progress until the returned function is called.
+func (e *endpoint) track(step string, done func() float64) (stop func()) {
+	if e.cfg.Progress == nil {
+		return func() {}
+	}
+	quit, ended := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(ended)
+		for {
+			e.cfg.Progress(step, min(done(), 0.999))
+			select {
+			case <-time.After(100 * time.Millisecond):
+			case <-quit:
+				e.cfg.Progress(step, 1)
+				return
+			}
+		}
+	}()
+	return func() {
+		close(quit)
+		<-ended
+	}
+}
+
+func timeShare(total time.Duration) func() float64 {
+	start := time.Now()
+	return func() float64 { return float64(time.Since(start)) / float64(max(total, 1)) }
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,177 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/remoting"
+)
+
+const (
+	callTimeout    = 30 * time.Second
+	templateTopic  = "TBW102"
+	templateQueues = 4
+)
+
+// endpoint is the system under test.
+type endpoint struct {
+	cfg      Config
+	ownTopic bool
+	names    *remoting.Client
+	brokers  []*broker
+	queues   []queue
+	retried  atomic.Int64
+}
+
+// broker has a connection for each direction, as a producer and a consumer would.
+type broker struct {
+	name             string
+	sending, reading *remoting.Client
+}
+
+type queue struct {
+	*broker
+	id int32
+}
+
+func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
+	e := &endpoint{cfg: cfg, ownTopic: cfg.Topic == ""}
+	if e.ownTopic {
+		e.cfg.Topic = "tminus-bench-" + strings.ToLower(rand.Text()[:8])
+	}
+	for _, addr := range cfg.NameServers {
+		if e.names, err = dial(ctx, addr); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach a name server: %w", err)
+	}
+	if err = e.findQueues(ctx); err == nil {
+		err = e.prime(ctx)
+	}
+	if err != nil {
+		e.close(ctx)
+		return nil, err
+	}
+	return e, nil
+}
+
+func dial(ctx context.Context, addr string) (*remoting.Client, error) {
+	conn, err := upstream.DialTCP(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	return remoting.NewClient(conn, nil), nil
+}
+
+func call(ctx context.Context, c *remoting.Client, req *codec.Command) (*codec.Command, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return c.Call(ctx, req)
+}
+
+func refused(what string, reply *codec.Command) error {
+	return fmt.Errorf("%s was answered with code %d: %.300q", what, reply.Code, reply.Remark)
+}
+
+func (e *endpoint) topicField() codec.Pair { return codec.Pair{Name: "topic", Value: e.cfg.Topic} }
+
+// findQueues falls back on the template's route, as a producer does for a new topic.
+func (e *endpoint) findQueues(ctx context.Context) error {
+	reply, err := call(ctx, e.names, codec.NewRequest(codec.GetRoute, e.topicField()))
+	isNew := err == nil && reply.Code == codec.TopicNotExist
+	if isNew {
+		reply, err = call(ctx, e.names, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: templateTopic}))
+	}
+	switch {
+	case err != nil:
+		return err
+	case reply.Code == codec.TopicNotExist:
+		return fmt.Errorf("topic %s does not exist, and no broker creates topics; name one that does with --topic", e.cfg.Topic)
+	case reply.Code != codec.Success:
+		return refused("the route look-up", reply)
+	}
+	route, err := codec.ParseRoute(reply.Body)
+	if err != nil {
+		return err
+	}
+	for _, b := range route.Brokers {
+		q, _ := route.QueuesOn(b.Name)
+		count := min(q.Read, q.Write)
+		if isNew {
+			count = min(count, templateQueues)
+		}
+		if addr := b.Addrs[codec.MasterID]; addr != "" && q.Perm&codec.PermWrite != 0 {
+			if err := e.addBroker(ctx, b.Name, addr, count); err != nil {
+				return fmt.Errorf("broker %s: %w", b.Name, err)
+			}
+		}
+	}
+	if len(e.queues) == 0 {
+		return fmt.Errorf("topic %s has no writable queue; name another with --topic", e.cfg.Topic)
+	}
+	return nil
+}
+
+func (e *endpoint) addBroker(ctx context.Context, name, addr string, queues int32) (err error) {
+	b := &broker{name: name}
+	if b.sending, err = dial(ctx, addr); err != nil {
+		return err
+	}
+	if b.reading, err = dial(ctx, addr); err != nil {
+		b.sending.Close()
+		return err
+	}
+	e.brokers = append(e.brokers, b)
+	for id := range queues {
+		e.queues = append(e.queues, queue{b, id})
+	}
+	return nil
+}
+
+// prime creates the topic on every broker, and finds the level table if it is needed.
+func (e *endpoint) prime(ctx context.Context) error {
+	s := e.newSender(0)
+	for n := range e.queues {
+		if err := s.send(ctx, n, time.Time{}); err != nil {
+			return err
+		}
+	}
+	if e.cfg.Property != codec.PropertyDelayLevel || e.cfg.Levels != nil {
+		return nil
+	}
+	reply, err := call(ctx, e.brokers[0].reading, codec.NewRequest(codec.GetBrokerConfig))
+	if err != nil {
+		return err
+	}
+	if e.cfg.Levels = compat.ParseSettings(reply).Levels; e.cfg.Levels == nil {
+		return errors.New("the broker does not tell its level table; give it with --levels")
+	}
+	return nil
+}
+
+// close deletes a topic of the run's own, where that is allowed.
+func (e *endpoint) close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	for _, b := range e.brokers {
+		if e.ownTopic {
+			_, _ = b.reading.Call(ctx, codec.NewRequest(codec.DeleteTopic, e.topicField()))
+		}
+		b.sending.Close()
+		b.reading.Close()
+	}
+	if e.ownTopic && len(e.brokers) > 0 {
+		_, _ = e.names.Call(ctx, codec.NewRequest(codec.DeleteTopicRoute, e.topicField()))
+	}
+	e.names.Close()
+}

@@ -1,0 +1,146 @@
+package bench
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// ends returns each queue's next offset.
+func (e *endpoint) ends(ctx context.Context) ([]int64, error) {
+	offsets := make([]int64, len(e.queues))
+	asking, ctx := errgroup.WithContext(ctx)
+	for i, q := range e.queues {
+		asking.Go(func() error {
+			reply, err := call(ctx, q.reading, codec.NewRequest(codec.GetMaxOffset,
+				e.topicField(), codec.Int("queueId", q.id), codec.Pair{Name: "bname", Value: q.name}))
+			if err != nil {
+				return err
+			} else if reply.Code != codec.Success {
+				return refused("the request for a queue's end", reply)
+			}
+			offsets[i], err = reply.Fields.Int64("offset")
+			return err
+		})
+	}
+	return offsets, asking.Wait()
+}
+
+// follow reads every queue from the given offsets with long polls, until ctx ends.
+func (e *endpoint) follow(ctx context.Context, from []int64, saw func(stamp, time.Time)) error {
+	const mayWait, hasSubscription = 2, 4
+	readers, reading := errgroup.WithContext(ctx)
+	for i, q := range e.queues {
+		readers.Go(func() error {
+			for offset := from[i]; ; {
+				reply, err := call(reading, q.reading, codec.NewRequest(codec.PullMessage,
+					codec.Pair{Name: "consumerGroup", Value: e.cfg.Group}, e.topicField(), codec.Pair{Name: "bname", Value: q.name},
+					codec.Int("queueId", q.id), codec.Int("queueOffset", offset), codec.Int("maxMsgNums", 32),
+					codec.Int("sysFlag", mayWait|hasSubscription), codec.Int("commitOffset", 0), codec.Int("suspendTimeoutMillis", 10_000),
+					codec.Pair{Name: "subscription", Value: "*"}, codec.Int("subVersion", 0), codec.Pair{Name: "expressionType", Value: "TAG"}))
+				now := time.Now()
+				if err != nil {
+					return err
+				}
+				if offset, err = reply.Fields.Int64("nextBeginOffset"); err != nil {
+					return refused("a pull", reply)
+				}
+				records, err := codec.ParseRecords(reply.Body)
+				if err != nil {
+					return err
+				}
+				for _, r := range records {
+					saw(readStamp(r.Body), now)
+				}
+			}
+		})
+	}
+	if err := readers.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// tally is the arrivals of one series.
+type tally struct {
+	series uint64
+
+	mu       sync.Mutex
+	seen     []bool
+	late     []time.Duration // of first arrivals
+	repeated int
+	latest   time.Time // the last arrival
+}
+
+func (t *tally) saw(s stamp, at time.Time) {
+	if s.series != t.series || s.number < 0 || s.number >= len(t.seen) {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.latest = at; t.seen[s.number] {
+		t.repeated++
+	} else {
+		t.seen[s.number], t.late = true, append(t.late, at.Sub(s.due))
+	}
+}
+
+func (t *tally) share() float64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return float64(len(t.late)) / float64(len(t.seen))
+}
+
+// await returns once all have arrived, or none has for patience, counted from due at the earliest.
+func (t *tally) await(ctx context.Context, due time.Time, patience time.Duration) error {
+	for t.share() < 1 {
+		t.mu.Lock()
+		quiet := min(time.Since(due), time.Since(t.latest))
+		t.mu.Unlock()
+		if quiet > patience {
+			return nil
+		}
+		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// collect reads the series while produce runs, and then until it is all there.
+// produce returns when the last of it is due.
+func (e *endpoint) collect(ctx context.Context, t *tally, from []int64, produce func(context.Context) (time.Time, error)) error {
+	both, ctx := errgroup.WithContext(ctx)
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	both.Go(func() error { return e.follow(reading, from, t.saw) })
+	both.Go(func() error {
+		defer stop()
+		due, err := produce(ctx)
+		if err != nil {
+			return err
+		}
+		return t.await(ctx, due, e.cfg.Patience)
+	})
+	return both.Wait()
+}
+
+// delivery sums the tally up, with the given latenesses. It sorts them.
+func (t *tally) delivery(late []time.Duration) *Delivery {
+	d := &Delivery{Missing: len(t.seen) - len(t.late), Repeated: t.repeated}
+	if len(late) == 0 {
+		return d
+	}
+	slices.Sort(late)
+	d.Early, _ = slices.BinarySearch(late, 0)
+	percentile := func(p int) float64 { // by nearest rank
+		return float64(late[max((len(late)*p+99)/100, 1)-1].Microseconds()) / 1000
+	}
+	d.Min, d.P50, d.P99, d.Max = percentile(0), percentile(50), percentile(99), percentile(100)
+	return d
+}

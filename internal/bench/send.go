@@ -1,0 +1,149 @@
+package bench
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const (
+	// stampSize is the start of each body: the series, the message's number, and its due time.
+	stampSize = 24
+	maxTries  = 200
+)
+
+type stamp struct {
+	series uint64 // tells one measurement's messages from all others on the topic
+	number int
+	due    time.Time
+}
+
+func readStamp(body []byte) (s stamp) {
+	if len(body) >= stampSize {
+		be := binary.BigEndian
+		s = stamp{series: be.Uint64(body), number: int(be.Uint64(body[8:])), due: time.Unix(0, int64(be.Uint64(body[16:])))}
+	}
+	return s
+}
+
+// sender makes one send at a time.
+type sender struct {
+	*endpoint
+	series uint64
+	noise  *rand.ChaCha8
+	body   []byte
+}
+
+func (e *endpoint) newSender(series uint64) *sender {
+	var seed [32]byte
+	binary.BigEndian.PutUint64(seed[:], rand.Uint64())
+	return &sender{endpoint: e, series: series, noise: rand.NewChaCha8(seed), body: make([]byte, e.cfg.Size)}
+}
+
+// ask returns the property for a delay until about due, and the earliest time at
+// which a message sent with it may then arrive.
+func (e *endpoint) ask(due, now time.Time) (codec.Pair, time.Time) {
+	wait := max(due.Sub(now), time.Millisecond)
+	roundUp := func(unit time.Duration) (codec.Pair, time.Time) {
+		n := (wait + unit - 1) / unit
+		// An endpoint may read the arrival time in whole milliseconds, rounded down.
+		return codec.Int(e.cfg.Property, int64(n)), now.Truncate(time.Millisecond).Add(n * unit)
+	}
+	switch e.cfg.Property {
+	case codec.PropertyDelayLevel:
+		level, _ := e.cfg.Levels.Covering(wait)
+		return codec.Int(e.cfg.Property, level), now.Truncate(time.Millisecond).Add(e.cfg.Levels.Duration(level))
+	case compat.PropertyDelaySeconds:
+		return roundUp(time.Second)
+	case compat.PropertyDelayMillis:
+		return roundUp(time.Millisecond)
+	}
+	return codec.Int(e.cfg.Property, delay.DueAt(due)), time.UnixMilli(delay.DueAt(due))
+}
+
+// send stores message n, delayed unless due is zero. Its body does not compress.
+func (s *sender) send(ctx context.Context, n int, due time.Time) error {
+	q, now := s.queues[n%len(s.queues)], time.Now()
+	properties := codec.Pairs{{Name: codec.PropertyUniqueKey, Value: fmt.Sprintf("%016X%016X", s.noise.Uint64(), n)}}
+	if !due.IsZero() {
+		var ask codec.Pair
+		ask, due = s.ask(due, now)
+		properties = append(properties, ask)
+	}
+	be := binary.BigEndian
+	be.AppendUint64(be.AppendUint64(be.AppendUint64(s.body[:0], s.series), uint64(n)), uint64(due.UnixNano()))
+	_, _ = s.noise.Read(s.body[stampSize:]) // it never fails
+	req := (&codec.Send{
+		Group: s.cfg.Group, Topic: s.cfg.Topic, Template: templateTopic, TemplateQueues: templateQueues,
+		Broker: q.name, Queue: q.id, BornTime: now.UnixMilli(), Properties: properties, Body: s.body,
+	}).Command()
+
+	for try := 1; ; try++ {
+		reply, err := call(ctx, q.sending, req)
+		switch {
+		case err != nil:
+			return err
+		case reply.Code.IsStored():
+			return nil
+		case !compat.IsBusy(reply) || try == maxTries:
+			return refused("a send", reply)
+		}
+		s.retried.Add(1)
+		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// flood keeps sends in flight until stop closes or next says no, and counts them in
+// sent. next gets a message's number and returns its due time. Numbers have no gaps.
+func (e *endpoint) flood(ctx context.Context, series uint64, sent *atomic.Int64, stop <-chan struct{},
+	next func(ctx context.Context, n int) (time.Time, bool),
+) error {
+	var numbers atomic.Int64
+	senders, ctx := errgroup.WithContext(ctx)
+	for range e.cfg.InFlight {
+		senders.Go(func() error {
+			for s := e.newSender(series); ; sent.Add(1) {
+				select {
+				case <-stop:
+					return ctx.Err()
+				default:
+				}
+				n := int(numbers.Add(1) - 1)
+				due, ok := next(ctx, n)
+				if !ok {
+					return ctx.Err()
+				}
+				if err := s.send(ctx, n, due); err != nil {
+					return err
+				}
+			}
+		})
+	}
+	return senders.Wait()
+}
+
+func (e *endpoint) measureSends(ctx context.Context) (Result, error) {
+	sendFor := func(step string, d time.Duration) (Result, error) {
+		defer e.track(step, timeShare(d))()
+		var sent atomic.Int64
+		start := time.Now()
+		err := e.flood(ctx, 0, &sent, nil, func(context.Context, int) (time.Time, bool) { return time.Time{}, time.Since(start) < d })
+		return Result{Messages: int(sent.Load()), PerSecond: float64(sent.Load()) / time.Since(start).Seconds()}, err
+	}
+	if _, err := sendFor("send: warming up", e.cfg.WarmUp); err != nil {
+		return Result{}, err
+	}
+	e.retried.Store(0)
+	return sendFor("send", e.cfg.Duration)
+}
