@@ -1,0 +1,176 @@
+package pebblestore
+
+import (
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/delay/storetest"
+)
+
+type stoppedClock struct {
+	delay.Clock
+	up atomic.Int64
+}
+
+func (c *stoppedClock) Uptime() time.Duration { return time.Duration(c.up.Load()) }
+
+func mustOpen(t testing.TB, dir string, opts Options) *Store {
+	t.Helper()
+	opts.Logger = slog.New(slog.DiscardHandler)
+	s, err := Open(dir, opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+var lane = delay.Lane{Broker: "broker-a", Topic: "orders", Queue: 1, Level: 3}
+
+func message(n uint64, payload []byte) delay.Message {
+	return delay.Message{Entry: delay.Entry{ID: delay.MakeID(n, lane), Lane: lane, Due: int64(n)}, Payload: payload}
+}
+
+// Each restart is a power cut: whatever was not synced is gone.
+func TestContract(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) storetest.Subject {
+		fs, clock := vfs.NewCrashableMem(), &stoppedClock{}
+		s := mustOpen(t, "db", Options{FS: fs, Clock: clock})
+		t.Cleanup(func() { must(t, s.Close()) })
+		return storetest.Subject{
+			Store: s, Meta: s,
+			Pass: func(d time.Duration) { clock.up.Add(int64(d)) },
+			Restart: func() (delay.Store, delay.Meta) {
+				fs = fs.CrashClone(vfs.CrashCloneCfg{})
+				must(t, s.Close())
+				s = mustOpen(t, "db", Options{FS: fs, Clock: clock})
+				return s, s
+			},
+		}
+	})
+}
+
+func TestRefusesANewerFormat(t *testing.T) {
+	opts := Options{FS: vfs.NewMem()}
+	s := mustOpen(t, "db", opts)
+	swapped, err := s.Swap(t.Context(), formatKey, []byte("1"), []byte("2"))
+	if must(t, errors.Join(err, s.Close())); !swapped {
+		t.Fatal("a new store is not in format 1")
+	}
+	for range 2 { // the refusal changes nothing, and lets go of the lock
+		if _, err := Open("db", opts); !errors.Is(err, delay.ErrNewerFormat) || !strings.Contains(err.Error(), "format is 2") {
+			t.Fatalf("got %v", err)
+		}
+	}
+}
+
+type smallDisk struct {
+	vfs.FS
+	free atomic.Uint64
+}
+
+func (d *smallDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: d.free.Load(), TotalBytes: 1 << 40}, nil
+}
+
+func TestAFullDiskStopsAddsButNotReleases(t *testing.T) {
+	disk, clock := &smallDisk{FS: vfs.NewMem()}, &stoppedClock{}
+	setFree := func(bytes uint64) {
+		disk.free.Store(bytes)
+		clock.up.Add(int64(diskInterval))
+	}
+	setFree(1 << 30)
+	s := mustOpen(t, "db", Options{FS: disk, Clock: clock})
+	defer func() { must(t, s.Close()) }()
+	must(t, s.Add(t.Context(), []delay.Message{message(1, nil)}))
+
+	setFree(100 << 20)
+	if err := s.Add(t.Context(), []delay.Message{message(2, nil)}); !errors.Is(err, delay.ErrFull) || !strings.Contains(err.Error(), "100 MiB free") {
+		t.Fatalf("got %v", err)
+	}
+	term, err := s.Lead(t.Context(), "me", time.Minute)
+	must(t, err)
+	claimed, _, err := s.Claim(t.Context(), term, lane, delay.Window{Until: 9, Messages: 9, Bytes: 9})
+	if must(t, err); len(claimed) != 1 {
+		t.Fatalf("claimed %d, want 1", len(claimed))
+	}
+	must(t, s.Settle(t.Context(), term, []delay.Outcome{{ID: claimed[0].ID, Fate: delay.Remove}}))
+
+	setFree(1 << 30)
+	must(t, s.Add(t.Context(), []delay.Message{message(2, nil)}))
+}
+
+// The bytes are format 1. Changing them needs a new version, and a migration.
+func TestStoredLayout(t *testing.T) {
+	m := message(5, []byte("body"))
+	m.Accepted, m.Pinned, m.Keys, m.Remark = 2, true, []string{"k"}, "r"
+	const laneBytes = "\x08broker-a\x06orders\x00\x00\x00\x01\x00\x03"
+	const id = "\x40\x00\x00\x00\x00\x00\x05\x4c"
+	const due = "\x00\x00\x00\x00\x00\x00\x00\x05"
+	for _, c := range []struct{ got, want string }{
+		{string(messageKey(waitingPrefix, lane, m.Position())), "w" + laneBytes + due + id},
+		{string(idKey(m.ID)), "i" + id},
+		{string(indexKey("k", m.ID)), "k\x01k" + id},
+		{string(appendRecord(nil, &m)), "\x01\x00\x00\x00\x00\x00\x00\x00\x02\x01r\x01\x01kbody"},
+		{string(summary{head: m.Position(), held: 300, parked: 1}.encode()), due + id + "\xac\x02\x01"},
+	} {
+		if c.got != c.want {
+			t.Errorf("got %q, want %q", c.got, c.want)
+		}
+	}
+}
+
+func FuzzStoredBytes(f *testing.F) {
+	m := message(1, []byte("body"))
+	m.Keys = []string{"a", "b"}
+	f.Add(messageKey(waitingPrefix, lane, m.Position()), appendRecord(nil, &m))
+	f.Fuzz(func(t *testing.T, key, value []byte) {
+		_, _, _ = parseSummary(key, value)
+		e, _ := parseMessageKey(key)
+		first, err := parseRecord(e, value)
+		if err != nil {
+			return
+		}
+		encoded := appendRecord(nil, &first)
+		if second, err := parseRecord(e, encoded); err != nil || string(appendRecord(nil, &second)) != string(encoded) {
+			t.Fatalf("%+v came back as %+v, %v", first, second, err)
+		}
+	})
+}
+
+// BenchmarkHoldAndRelease takes 1 KiB messages through the store, in synced groups.
+func BenchmarkHoldAndRelease(b *testing.B) {
+	s := mustOpen(b, b.TempDir(), Options{})
+	defer func() { must(b, s.Close()) }()
+	term, err := s.Lead(b.Context(), "me", time.Hour)
+	must(b, err)
+	noise := rand.NewChaCha8([32]byte{})
+	group, outcomes := make([]delay.Message, 128), make([]delay.Outcome, 128)
+	payloads := make([]byte, len(group)<<10)
+	b.ReportAllocs()
+	b.ResetTimer()
+	for n := 0; n < b.N; n += len(group) {
+		_, _ = noise.Read(payloads)
+		for i := range group {
+			group[i] = message(uint64(n+i+1), payloads[i<<10:][:1<<10])
+			outcomes[i] = delay.Outcome{ID: group[i].ID, Fate: delay.Remove}
+		}
+		must(b, s.Add(b.Context(), group))
+		_, _, err := s.Claim(b.Context(), term, lane, delay.Window{Until: 1 << 60, Messages: len(group), Bytes: 1 << 20})
+		must(b, errors.Join(err, s.Settle(b.Context(), term, outcomes)))
+	}
+}

@@ -1,0 +1,179 @@
+package storetest
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// model is a store as a plain list, with the random choices that drive it.
+type model struct {
+	*fixture
+	rand *rand.Rand
+	term delay.Term
+	held map[delay.ID]*delay.Message
+	ever []delay.ID
+}
+
+// agreesWithAModel makes random calls, and compares every answer.
+func agreesWithAModel(f *fixture) {
+	m := &model{fixture: f, rand: rand.New(rand.NewPCG(1, 2)), term: f.lead(), held: map[delay.ID]*delay.Message{}}
+	steps := []func(){m.addSome, m.claimSome, m.settleSome, m.editOne, m.editOne, m.scanAll}
+	m.addSome()
+	for step := range 1500 {
+		if steps[m.rand.IntN(len(steps))](); step%500 == 250 {
+			m.restart()
+		}
+		want := map[delay.Lane]delay.LaneInfo{}
+		for _, e := range slices.Backward(m.sorted(func(*delay.Message) bool { return true })) {
+			info := want[e.Lane]
+			if info.Lane = e.Lane; e.State == delay.Parked {
+				info.Parked++
+			} else {
+				info.Head, info.Held = e.Due, info.Held+1
+			}
+			want[e.Lane] = info
+		}
+		if got := f.lanes(); !maps.Equal(got, want) {
+			f.Fatalf("the lanes after step %d:\n got %+v\nwant %+v", step, got, want)
+		}
+	}
+}
+
+func (m *model) lane() delay.Lane {
+	return delay.Lane{Broker: "b", Topic: fmt.Sprint("t", m.rand.IntN(2)), Queue: m.rand.Int32N(2), Level: 1 + m.rand.IntN(2)}
+}
+
+func (m *model) due() int64  { return epoch + m.rand.Int64N(40) }
+func (m *model) key() string { return fmt.Sprint("key", m.rand.IntN(5)) }
+
+func (m *model) sorted(keep func(*delay.Message) bool) []delay.Entry {
+	var entries []delay.Entry
+	for _, held := range m.held {
+		if keep(held) {
+			entries = append(entries, held.Entry)
+		}
+	}
+	slices.SortFunc(entries, func(a, b delay.Entry) int { return a.Position().Compare(b.Position()) })
+	return entries
+}
+
+func (m *model) addSome() {
+	var messages []delay.Message
+	for range 1 + m.rand.IntN(3) {
+		added := message(m.lane(), uint64(len(m.ever)), m.due()-epoch)
+		added.Keys, added.Pinned = []string{m.key()}, m.rand.IntN(2) == 0
+		messages = append(messages, added)
+		added.State, added.Size = delay.Waiting, len(added.Payload)
+		m.held[added.ID], m.ever = &added, append(m.ever, added.ID)
+	}
+	m.add(messages...)
+}
+
+func (m *model) claimSome() {
+	lane, w := m.lane(), delay.Window{Until: m.due(), Messages: 1 + m.rand.IntN(5), Bytes: 1 << 20}
+	if m.rand.IntN(3) == 0 {
+		w.After = delay.Position{Due: m.due(), ID: m.ever[m.rand.IntN(len(m.ever))]}
+	}
+	var want []delay.Message
+	var wantNext int64
+	for _, e := range m.sorted(func(h *delay.Message) bool {
+		return h.Lane == lane && h.State != delay.Parked && h.Position().Compare(w.After) > 0
+	}) {
+		if e.Due > w.Until || len(want) == w.Messages {
+			wantNext = e.Due
+			break
+		}
+		m.held[e.ID].State = delay.InFlight
+		want = append(want, *m.held[e.ID])
+	}
+	got, next, err := m.Store.Claim(m.Context(), m.term, lane, w)
+	m.ok(err)
+	equal(m.fixture, "the claim", got, want)
+	equal(m.fixture, "the next due time", next, wantNext)
+}
+
+func (m *model) settleSome() {
+	var outcomes []delay.Outcome
+	for _, e := range m.sorted(func(h *delay.Message) bool { return h.State == delay.InFlight }) {
+		switch m.rand.IntN(8) {
+		case 0:
+		case 1:
+			outcomes = append(outcomes, delay.Outcome{ID: e.ID, Fate: delay.Return})
+			m.held[e.ID].State = delay.Waiting
+		case 2:
+			outcomes = append(outcomes, delay.Outcome{ID: e.ID, Fate: delay.Park, Remark: "refused"})
+			m.held[e.ID].State, m.held[e.ID].Remark = delay.Parked, "refused"
+		default:
+			outcomes = append(outcomes, delay.Outcome{ID: e.ID, Fate: delay.Remove})
+			delete(m.held, e.ID)
+		}
+	}
+	m.settle(m.term, outcomes...)
+}
+
+func (m *model) editOne() {
+	id := m.ever[len(m.ever)-1-m.rand.IntN(min(len(m.ever), 60))]
+	change := delay.Change{Cancel: m.rand.IntN(2) == 0, Due: m.due(), Level: m.lane().Level}
+	was, err := m.Store.Edit(m.Context(), id, change)
+	held := m.held[id]
+	switch {
+	case held == nil:
+		m.is("editing what is gone", err, delay.ErrNotFound)
+		return
+	case held.State == delay.InFlight:
+		m.is("editing what is in flight", err, delay.ErrTooLate)
+		return
+	}
+	m.ok(err)
+	equal(m.fixture, "what was edited", was, held.Entry)
+	if held.Due, held.Lane.Level, held.State, held.Remark = change.Due, change.Level, delay.Waiting, ""; change.Cancel {
+		delete(m.held, id)
+	} else {
+		equal(m.fixture, "the rescheduled message", m.get(id), *held)
+	}
+}
+
+func (m *model) scanAll() {
+	var f delay.Filter
+	for _, set := range []func(){
+		func() { f.Topic = m.lane().Topic }, func() { f.Key = m.key() }, func() { f.Level = m.lane().Level },
+		func() { f.State = delay.State(1 + m.rand.IntN(3)) }, func() { f.Until = m.due() },
+	} {
+		if m.rand.IntN(3) == 0 {
+			set()
+		}
+	}
+	want := m.sorted(func(h *delay.Message) bool {
+		return (f.Topic == "" || h.Lane.Topic == f.Topic) && (f.Key == "" || slices.Contains(h.Keys, f.Key)) &&
+			(f.Level == 0 || h.Lane.Level == f.Level) && (f.State == 0 || h.State == f.State) && (f.Until == 0 || h.Due <= f.Until)
+	})
+	var after delay.Position
+	for limit := 1 + m.rand.IntN(40); ; {
+		page, err := m.Store.Scan(m.Context(), f, after, limit)
+		m.ok(err)
+		equal(m.fixture, fmt.Sprintf("a page of %+v", f), page, want[:min(limit, len(want))])
+		if len(page) < limit {
+			return
+		}
+		after, want = page[limit-1].Position(), want[limit:]
+	}
+}
+
+// restart also changes the leader, since a restart alone may or may not end the flights.
+func (m *model) restart() {
+	m.Store, m.Meta = m.Restart()
+	for _, owner := range []string{leader, "interim"} {
+		_, err := m.Store.Lead(m.Context(), owner, 0)
+		m.ok(err)
+	}
+	m.term = m.lead()
+	for _, held := range m.held {
+		if held.State == delay.InFlight {
+			held.State = delay.Waiting
+		}
+	}
+}
