@@ -4,6 +4,7 @@ package integration_test
 
 import (
 	"bytes"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -121,6 +122,16 @@ func TestMQAdminWorksThroughTminus(t *testing.T) {
 	if !hasRow(out, "Topic:", a.topic.Name) || !hasRow(out, "Keys:", "["+s.Key+"]") ||
 		!hasRow(out, "Store", "Host:", e.BrokerAddr(t, s.Broker, codec.MasterID)) {
 		t.Errorf("queryMsgById does not show %s behind tminus:\n%s", s.Key, out)
+	}
+
+	// mqadmin writes the body to a file in a fixed directory.
+	_, path, _ := strings.Cut(out, "Message Body Path:")
+	path, _, _ = strings.Cut(strings.TrimSpace(path), "\n")
+	body, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.Remove(path))
+	if !bytes.Equal(body, s.Body) {
+		t.Errorf("queryMsgById saved the body %q, want %q", body, s.Body)
 	}
 }
 
