@@ -29,18 +29,24 @@ func (s Settings) sizeLimit() int {
 	return min(cmp.Or(s.MaxMessageSize, defaultSizeLimit), codec.MaxFrameSize-8*codec.MaxPropertiesSize)
 }
 
+// CheckName refuses a topic name that recent brokers do not allow.
+func CheckName(topic string) error {
+	if len(topic) > maxTopicLength || !legalTopic.MatchString(topic) {
+		return Illegal(ReasonTopic, "%.130q is not a topic name; use 1 to %d ASCII letters, digits and %%|_-", topic, maxTopicLength)
+	}
+	return nil
+}
+
 // CheckTopic refuses a name that the broker would not store messages under.
 func CheckTopic(topic string, broker Settings) error {
 	old := broker.Version < version494
-	switch {
-	case topic == "" || len(topic) > maxTopicLength:
-		return Illegal(ReasonTopic, "topic %.130q has %d bytes, and a name has 1 to %d", topic, len(topic), maxTopicLength)
-	case !old && !legalTopic.MatchString(topic):
-		return Illegal(ReasonTopic, "topic %q has a character other than ASCII letters, digits and %%|_-", topic)
-	case slices.Contains(reservedTopics, topic), old && topic == "TBW102":
+	if slices.Contains(reservedTopics, topic) || old && topic == "TBW102" {
 		return &Refusal{Code: codec.NoPermission, Reason: ReasonTopic, Remark: "topic " + topic + " belongs to the broker; send to another"}
 	}
-	return nil
+	if old && topic != "" && len(topic) <= maxTopicLength { // 4.5 allows any character
+		return nil
+	}
+	return CheckName(topic)
 }
 
 // CheckSize refuses now what the broker would refuse when the message falls due.

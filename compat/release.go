@@ -14,6 +14,8 @@ const (
 	PropertyID = "TMINUS_ID"
 	// PropertyLevel is the level of the lane that the message waited in.
 	PropertyLevel = "TMINUS_LEVEL"
+	// PropertyDue is when the message was due, in epoch milliseconds, however the delay was asked for.
+	PropertyDue = "TMINUS_DUE"
 	// PropertyBorn is the born time of a message that went in a batch, which has only one.
 	PropertyBorn = "TMINUS_BORN"
 )
@@ -29,17 +31,17 @@ const (
 func withoutDelay(properties codec.Pairs) codec.Pairs {
 	p := tidy(properties)
 	p.Delete(codec.PropertyDelayLevel, PropertyDelaySeconds, PropertyDelayMillis, PropertyDeliverAt, propertyTimerOut,
-		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", PropertyID, PropertyLevel, PropertyBorn)
+		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", PropertyID, PropertyLevel, PropertyDue, PropertyBorn)
 	return p
 }
 
 // MarkReleased gives a held send, whose queue is final, the properties that it is delivered with.
-func MarkReleased(send *codec.Send, id string, level int) {
+func MarkReleased(send *codec.Send, id string, level int, due int64) {
 	// Without WAIT the broker flushes and replicates as it is set to, before tminus lets go.
 	send.Properties.Delete(codec.PropertyWait, codec.PropertyRealTopic, codec.PropertyRealQueue)
 	send.Properties = append(send.Properties,
 		codec.Pair{Name: codec.PropertyRealTopic, Value: send.Topic}, codec.Int(codec.PropertyRealQueue, send.Queue),
-		codec.Int(PropertyLevel, level), codec.Pair{Name: PropertyID, Value: id})
+		codec.Int(PropertyLevel, level), codec.Int(PropertyDue, due), codec.Pair{Name: PropertyID, Value: id})
 	// Otherwise a 5.x broker would invent one, and another for a repeat.
 	if send.Properties.Get(codec.PropertyUniqueKey) == "" {
 		send.Properties.Set(codec.PropertyUniqueKey, id)

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/bench"
@@ -96,8 +94,7 @@ func describeResult(r bench.Result) string {
 // progress draws a bar on a terminal, and otherwise names each step as it starts.
 func progress(w io.Writer) func(step string, done float64) {
 	const steps = 1000
-	file, isFile := w.(*os.File)
-	terminal := isFile && term.IsTerminal(int(file.Fd()))
+	terminal := isTerminal(w)
 	var (
 		current string
 		bar     *progressbar.ProgressBar

@@ -47,7 +47,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), benchCommand(), versionCommand())
+	root.AddCommand(serveCommand(), sendCommand(), consumeCommand(), benchCommand(), versionCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Value.Type() != "int" {
 			return fmt.Errorf("--%s: %w", bad.GetFlag().Name, bad.Unwrap())
@@ -63,7 +63,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	_, _ = fmt.Fprintln(stderr, "tminus:", strings.Join(strings.Fields(err.Error()), " "))
+	_, _ = fmt.Fprintln(stderr, "tminus:", printable(strings.Join(strings.Fields(err.Error()), " ")))
 	if errors.As(err, &failure{}) {
 		return exitFailed
 	}

@@ -16,10 +16,11 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the server",
 		Long: `Run the server. Point clients at --listen, in place of their name server.
+With --upstream it stands in front of that cluster; without, it is a broker itself.
 
 Every flag is also TMINUS_<FLAG> in the environment and a key in --config.
 Flags win, then the environment.`,
-		Example: "  tminus serve --listen 127.0.0.1:9877 --upstream 127.0.0.1:9876",
+		Example: "  tminus serve\n  tminus serve --listen 127.0.0.1:9877 --upstream 127.0.0.1:9876",
 		Args:    cobra.NoArgs,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			if err := server.Load(cmd.Flags(), os.Getenv); err != nil {

@@ -4,10 +4,12 @@ package flagvalue
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/pflag"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -42,6 +44,40 @@ func Text[T ~string](v T) string { return string(v) }
 // Duration returns a flag for a duration that may have days.
 func Duration(target *time.Duration) pflag.Value {
 	return &value[time.Duration]{target: target, kind: "duration", parse: delay.ParseDuration, format: delay.FormatDuration}
+}
+
+// PositiveDuration is [Duration] for a setting that 0 makes no sense of.
+func PositiveDuration(target *time.Duration) pflag.Value {
+	return &value[time.Duration]{target: target, kind: "duration", format: delay.FormatDuration, parse: func(s string) (time.Duration, error) {
+		d, err := delay.ParseDuration(s)
+		if err == nil && d < time.Millisecond {
+			err = fmt.Errorf("%.40q is too short; give 1ms or more", s)
+		}
+		return d, err
+	}}
+}
+
+// Count returns a flag for a whole number from 1 up.
+func Count(target *int) pflag.Value {
+	return &value[int]{target: target, kind: "number", format: strconv.Itoa, parse: func(s string) (int, error) {
+		n, err := strconv.ParseInt(s, 10, 32)
+		if err != nil || n < 1 {
+			return 0, fmt.Errorf("%.40q is not a whole number from 1 to %d; write it in digits alone", s, math.MaxInt32)
+		}
+		return int(n), nil
+	}}
+}
+
+// Size returns a flag for a number of bytes, like 512MiB or 10GB.
+func Size(target *int64) pflag.Value {
+	format := func(n int64) string { return strings.ReplaceAll(humanize.IBytes(uint64(n)), " ", "") }
+	return &value[int64]{target: target, kind: "size", format: format, parse: func(s string) (int64, error) {
+		n, err := humanize.ParseBytes(s)
+		if err != nil || n < 1 || n > math.MaxInt64 || strings.Contains(s, ",") { // "1,5GB" would be read as 15
+			return 0, fmt.Errorf("%.40q is not a size above 0; write it like 512MiB or 1.5GB", s)
+		}
+		return int64(n), nil
+	}}
 }
 
 // Bool adds a switch that also takes the words people write in YAML and the environment.

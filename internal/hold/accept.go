@@ -124,6 +124,6 @@ func (s *Service) store(ctx context.Context, r *Request, send codec.Send, plan c
 		},
 		Payload: e.seal(),
 	})
-	handle := codec.RecallHandle{Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.uniqueKey(), HeldID: e.ID}
+	handle := codec.RecallHandle{Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.UniqueKey(), HeldID: e.ID}
 	return Receipt{ID: e.ID, Queue: send.Queue, RecallHandle: handle.String()}, err
 }

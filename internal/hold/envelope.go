@@ -29,8 +29,8 @@ func (e *Envelope) seal() []byte {
 	return c.Append([]byte{envelopeVersion})
 }
 
-// OpenEnvelope reads a payload. The send's body aliases it.
-func OpenEnvelope(payload []byte) (Envelope, error) {
+// openEnvelope reads a payload. The send's body aliases it.
+func openEnvelope(payload []byte) (Envelope, error) {
 	if len(payload) == 0 || payload[0] != envelopeVersion {
 		return Envelope{}, fmt.Errorf("the message was %w, or is damaged: it starts [% x], and this version reads %d",
 			delay.ErrNewerFormat, payload[:min(len(payload), 1)], envelopeVersion)
@@ -46,7 +46,7 @@ func OpenEnvelope(payload []byte) (Envelope, error) {
 	return e, err
 }
 
-// uniqueKey returns the id that consumers will see.
-func (e *Envelope) uniqueKey() string {
+// UniqueKey returns the id that consumers will see.
+func (e *Envelope) UniqueKey() string {
 	return cmp.Or(e.Send.Properties.Get(codec.PropertyUniqueKey), e.ID)
 }

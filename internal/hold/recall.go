@@ -17,18 +17,16 @@ func (s *Service) Recall(ctx context.Context, topic string, handle codec.RecallH
 	if err != nil || !id.Valid() {
 		return "", fmt.Errorf("recall %.60q: %w", handle.HeldID, delay.ErrNotFound)
 	}
-	shard := s.shardOf(id)
-	m, err := s.cfg.Shards[shard].Get(ctx, id)
+	m, err := s.Get(ctx, id)
+	if err == nil && (m.Lane.Topic != topic || m.Envelope.ID != handle.HeldID) {
+		err = delay.ErrNotFound
+	}
+	if err == nil {
+		_, err = s.schedulers[s.shardOf(id)].Edit(ctx, id, delay.Change{Cancel: true})
+	}
 	if err != nil {
-		return "", fmt.Errorf("recall %s: %w", handle.HeldID, err)
-	}
-	e, err := OpenEnvelope(m.Payload)
-	if err != nil || m.Lane.Topic != topic || e.ID != handle.HeldID {
-		return "", fmt.Errorf("recall %s on topic %.130q: %w", handle.HeldID, topic, delay.ErrNotFound)
-	}
-	if _, err := s.schedulers[shard].Edit(ctx, id, delay.Change{Cancel: true}); err != nil {
-		return "", fmt.Errorf("recall %s: %w", handle.HeldID, err)
+		return "", fmt.Errorf("recall %s on topic %.130q: %w", handle.HeldID, topic, err)
 	}
 	s.counters.update(func(st *Stats) { st.Cancelled++ })
-	return e.uniqueKey(), nil
+	return m.Envelope.UniqueKey(), nil
 }

@@ -93,16 +93,17 @@ func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, me
 }
 
 func (r *releaser) prepare(m *delay.Message, broker string, queue int32) (codec.Send, error) {
-	e, err := OpenEnvelope(m.Payload)
+	e, err := openEnvelope(m.Payload)
 	if err != nil {
 		return codec.Send{}, err
 	}
 	send := e.Send
 	send.Broker, send.Queue = broker, queue
+	due := m.Due - r.clock.offset.Load()
 	if m.Due != e.Due && send.Properties.Get(compat.PropertyStartDeliverTime) != "" { // it was rescheduled
-		send.Properties.Set(compat.PropertyStartDeliverTime, strconv.FormatInt(m.Due-r.clock.offset.Load(), 10))
+		send.Properties.Set(compat.PropertyStartDeliverTime, strconv.FormatInt(due, 10))
 	}
-	compat.MarkReleased(&send, e.ID, m.Lane.Level)
+	compat.MarkReleased(&send, e.ID, m.Lane.Level, due)
 	return send, nil
 }
 

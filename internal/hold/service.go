@@ -10,7 +10,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +20,9 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
+
+// flushPatience outlasts the longest back-off.
+const flushPatience = 6 * time.Second
 
 // Config describes a [Service].
 type Config struct {
@@ -68,9 +73,25 @@ func (s *Service) Stop(ctx context.Context) error {
 	return s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Stop(ctx) })
 }
 
-// Flush returns once all that is due has been delivered, or has been tried.
+// Flush returns once all that is due has been delivered or parked. It fails if a
+// lane is still backing off after flushPatience.
 func (s *Service) Flush(ctx context.Context) error {
-	return s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Flush(ctx) })
+	clock := s.cfg.Clock
+	due, start := clock.Now().UnixMilli(), clock.base.Uptime()
+	for {
+		if err := s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Flush(ctx) }); err != nil {
+			return err
+		}
+		lanes, err := allLanes(ctx, s.cfg.Shards)
+		i := slices.IndexFunc(lanes, func(l delay.LaneInfo) bool { return l.Held > 0 && l.Head <= due })
+		if err != nil || i < 0 {
+			return err
+		}
+		if l := lanes[i].Lane; clock.base.Uptime()-start > flushPatience {
+			return fmt.Errorf("messages are due, but broker %s is not taking them for topic %s; they stay held", l.Broker, l.Topic)
+		}
+		<-clock.After(20 * time.Millisecond)
+	}
 }
 
 func (s *Service) eachScheduler(f func(*delay.Scheduler) error) error {
@@ -95,14 +116,21 @@ func (s *Service) Ready(ctx context.Context) error {
 
 // Count sums the lanes of some stores.
 func Count(ctx context.Context, shards []delay.Store) (held, parked int64, err error) {
+	lanes, err := allLanes(ctx, shards)
+	for _, l := range lanes {
+		held, parked = held+l.Held, parked+l.Parked
+	}
+	return held, parked, err
+}
+
+func allLanes(ctx context.Context, shards []delay.Store) ([]delay.LaneInfo, error) {
+	var all []delay.LaneInfo
 	for _, store := range shards {
 		lanes, err := store.Lanes(ctx)
 		if err != nil {
-			return 0, 0, err
+			return nil, err
 		}
-		for _, l := range lanes {
-			held, parked = held+l.Held, parked+l.Parked
-		}
+		all = append(all, lanes...)
 	}
-	return held, parked, nil
+	return all, nil
 }

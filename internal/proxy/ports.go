@@ -217,3 +217,10 @@ func (p *ports) bindUnassigned(all []assignment) (pair, error) {
 	}
 	return pair{}, fmt.Errorf("none is free in --broker-ports %s, of which %d are assigned; widen the range, by %d for each broker", p.span, len(all), portStep)
 }
+
+// VIPPortIsFree reports whether a broker served on l could have its VIP port too.
+func VIPPortIsFree(l net.Listener) bool {
+	p := newPorts(Config{Listener: l}, nil)
+	vip, err := p.listen(p.home.Port() - vipGap)
+	return err == nil && vip.Close() == nil
+}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/proxy"
 )
 
@@ -28,6 +28,8 @@ type Config struct {
 	MaxDelay     time.Duration
 	RerouteAfter time.Duration
 	TestClock    bool
+
+	Broker broker.Options // of the embedded one; the server fills in what it shares with it
 
 	Admin      string // empty serves no HTTP
 	AdminToken string
@@ -51,18 +53,18 @@ func DefaultConfig() Config {
 		RerouteAfter: 30 * time.Second,
 		Admin:        "127.0.0.1:9880",
 		LogFormat:    "text",
+		Broker: broker.Options{
+			AutoCreate: true, MaxTopics: broker.DefaultMaxTopics, RetainFor: broker.DefaultRetainFor,
+			RetainBytes: broker.DefaultRetainBytes, TransactionCheckInterval: broker.DefaultTransactionCheckInterval,
+		},
 	}
 }
 
 // Validate checks the settings that depend on one another.
 func (c *Config) Validate() error {
-	switch embedded := len(c.Upstream) == 0; {
-	case embedded:
-		return errors.New("name the cluster with --upstream host:port")
-	case c.Advertise.Port != 0 && !embedded:
+	switch {
+	case c.Advertise.Port != 0 && !c.embedded():
 		return fmt.Errorf("--advertise %s has a port, but each broker has its own from --broker-ports; give the host alone", c.Advertise)
-	case c.MaxDelay <= 0:
-		return errors.New("--max-delay 0s would refuse every delay; give the longest that is to be accepted, like 40d")
 	case c.TestClock && c.DelayMode != compat.ModeExact:
 		return fmt.Errorf("--test-clock cannot move the broker's clock, which --delay-mode %s goes by; use exact", c.DelayMode)
 	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
@@ -70,6 +72,8 @@ func (c *Config) Validate() error {
 	}
 	return nil
 }
+
+func (c *Config) embedded() bool { return len(c.Upstream) == 0 }
 
 func isLoopback(addr string) bool {
 	host, _, _ := net.SplitHostPort(addr)

@@ -25,11 +25,11 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.New(&c.Listen, parseListenAddr, flagvalue.Text), "listen",
 		"the name-server `address` that clients are given; port 0 picks a free one")
 	fs.Var(flagvalue.New(&c.Upstream, upstream.ParseAddrs, func(a []string) string { return strings.Join(a, ";") }), "upstream",
-		"the cluster's name servers, as `host:port;host:port`")
+		"the cluster's name servers, as `host:port;host:port` (default: an embedded broker)")
 	fs.Var(flagvalue.New(&c.BrokerPorts, proxy.ParsePortRange, proxy.PortRange.String), "broker-ports",
 		"the `range` of ports that stand for the upstream's brokers, four apart; 0 picks free ones")
 	fs.Var(flagvalue.New(&c.Advertise, proxy.ParseAdvertise, proxy.Advertise.String), "advertise",
-		"the `host` that routes name, if not the address on which the client arrived")
+		"the `host` that routes name, or host:port when embedded (default: the address on which the client arrived)")
 	fs.Var(flagvalue.New(&c.DataDir, parseDir, flagvalue.Text), "data-dir", "the `directory` that holds the messages")
 	flagvalue.Bool(fs, &c.Adopt, "adopt", "release held messages into an upstream other than the one they were accepted for")
 
@@ -37,10 +37,17 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 		"the `mode`, or who holds delayed messages: exact (tminus), level (the broker's levels) or timer (a 5.x broker's timer)")
 	fs.Var(flagvalue.New(&c.Levels, delay.ParseLevels, delay.Levels.String), "levels",
 		"the level `table`, like \"1s 5s 1m\" (default: the broker's own)")
-	fs.Var(flagvalue.Duration(&c.MaxDelay), "max-delay", "the longest delay that is accepted")
+	fs.Var(flagvalue.PositiveDuration(&c.MaxDelay), "max-delay", "the longest delay that is accepted")
 	fs.Var(flagvalue.Duration(&c.RerouteAfter), "reroute-after",
 		"how long a broker may be down before its due messages without a sharding key go to another; 0 is never")
 	flagvalue.Bool(fs, &c.TestClock, "test-clock", "let POST /api/v1/clock/advance move time forward")
+
+	flagvalue.Bool(fs, &c.Broker.AutoCreate, "auto-create", "embedded: create a topic on its first send or route look-up")
+	fs.Var(flagvalue.Count(&c.Broker.MaxTopics), "max-topics", "embedded: the most topics, not counting retry and dead-letter ones")
+	fs.Var(flagvalue.PositiveDuration(&c.Broker.RetainFor), "retain-for", "embedded: how long a message stays in its topic, from its release")
+	fs.Var(flagvalue.Size(&c.Broker.RetainBytes), "retain-bytes", "embedded: how much the topics keep in all; held messages do not count")
+	fs.Var(flagvalue.PositiveDuration(&c.Broker.TransactionCheckInterval), "transaction-check-interval",
+		"embedded: how often a producer is asked about an undecided transaction")
 
 	fs.Var(flagvalue.New(&c.Admin, parseListenAddr, flagvalue.Text), "admin", "the HTTP `address` of /healthz, /readyz and the API")
 	fs.StringVar(&c.AdminToken, "admin-token", "", "the `token` that guards the API; required unless --admin is on loopback")

@@ -12,14 +12,15 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/delay/pebblestore"
 	"github.com/tminus-mq/tminus/internal/admin"
+	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/upstream"
@@ -41,6 +42,7 @@ type Server struct {
 	shards  []delay.Store
 	meta    delay.Meta
 	clock   *hold.Clock
+	broker  *broker.Broker // nil with an upstream
 	cluster *upstream.Cluster
 	hold    *hold.Service
 	proxy   *proxy.Proxy
@@ -64,7 +66,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 			return nil, err
 		}
 	}
-	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", s.upstreamName(),
+	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", strings.Join(s.nameServers(), ";"),
 		"delay_mode", string(cfg.DelayMode), "data_dir", cfg.DataDir, "held", s.held, "parked", s.parked)
 	return s, nil
 }
@@ -80,11 +82,11 @@ func (s *Server) AdminAddr() string {
 	return s.admin.Addr().String()
 }
 
-// Shards returns the stores of the schedule.
-func (s *Server) Shards() []delay.Store { return s.shards }
+// Hold returns the service that keeps delayed messages.
+func (s *Server) Hold() *hold.Service { return s.hold }
 
-// Offset returns how far the test clock is ahead.
-func (s *Server) Offset() time.Duration { return s.clock.Offset() }
+// Broker returns the embedded broker, or nil if there is an upstream.
+func (s *Server) Broker() *broker.Broker { return s.broker }
 
 // Stats returns the counters.
 func (s *Server) Stats() (hold.Stats, proxy.Stats) { return s.hold.Stats(), s.proxy.Stats() }
@@ -110,28 +112,6 @@ func within(limit time.Duration, stop func(context.Context) error) func() error 
 		defer cancel()
 		return stop(ctx)
 	}
-}
-
-func (s *Server) listen(ctx context.Context) (err error) {
-	if s.listener, err = s.bind(ctx, "--listen", s.cfg.Listen); err != nil || s.cfg.Admin == "" {
-		return err
-	}
-	s.admin, err = s.bind(ctx, "--admin", s.cfg.Admin)
-	return err
-}
-
-func (s *Server) bind(ctx context.Context, flag, addr string) (net.Listener, error) {
-	l, err := (&net.ListenConfig{}).Listen(ctx, "tcp", addr)
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%s %s: the address is already in use; stop what is listening there, or choose another port", flag, addr)
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: %w", flag, err)
-	}
-	s.onClose(func() error {
-		_ = l.Close() // usually closed already, by whoever served it
-		return nil
-	})
-	return l, nil
 }
 
 func (s *Server) openStore(ctx context.Context) error {
@@ -162,11 +142,14 @@ func (s *Server) startHold(ctx context.Context) (err error) {
 }
 
 func (s *Server) startProxy(ctx context.Context) (err error) {
-	s.proxy, err = proxy.Start(ctx, proxy.Config{
+	cfg := proxy.Config{
 		Listener: s.listener, BrokerPorts: s.cfg.BrokerPorts, Advertise: s.cfg.Advertise,
 		Intercept: s.cfg.Intercept, Cluster: s.cluster, Hold: s.hold, Meta: s.meta, Logger: s.cfg.Logger,
-	})
-	if err == nil {
+	}
+	if s.broker != nil {
+		cfg.OnlyBroker = broker.Name
+	}
+	if s.proxy, err = proxy.Start(ctx, cfg); err == nil {
 		s.onClose(within(clientGrace, s.proxy.Close))
 	}
 	return err
@@ -199,13 +182,4 @@ func (s *Server) startAdmin(context.Context) error {
 		return nil
 	}))
 	return nil
-}
-
-// Advance moves the test clock, and returns once what fell due has been delivered.
-func (s *Server) Advance(ctx context.Context, by time.Duration) (time.Duration, error) {
-	err := s.clock.Advance(ctx, by)
-	if err == nil {
-		err = s.hold.Flush(ctx)
-	}
-	return s.clock.Offset(), err
 }

@@ -3,20 +3,35 @@ package server
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
-func (s *Server) upstreamName() string { return strings.Join(s.cfg.Upstream, ";") }
+// nameServers gives the embedded broker a name, so that it differs from every real upstream.
+func (s *Server) nameServers() []string {
+	if s.cfg.embedded() {
+		return []string{"embedded"}
+	}
+	return s.cfg.Upstream
+}
 
 func (s *Server) openUpstream(ctx context.Context) (err error) {
 	if i := slices.IndexFunc(s.cfg.Upstream, s.isOwnAddr); i >= 0 {
 		return fmt.Errorf("--upstream %s is tminus's own address; name RocketMQ's name server, or move --listen", s.cfg.Upstream[i])
 	}
-	cfg := upstream.Config{NameServers: s.cfg.Upstream, Meta: s.meta, Held: s.held + s.parked, Adopt: s.cfg.Adopt, Logger: s.cfg.Logger}
+	cfg := upstream.Config{NameServers: s.nameServers(), Meta: s.meta, Held: s.held + s.parked, Adopt: s.cfg.Adopt, Logger: s.cfg.Logger}
+	if s.cfg.embedded() {
+		if err := s.openBroker(); err != nil {
+			return err
+		}
+		cfg.Dial = func(ctx context.Context, _ string) (net.Conn, error) { return s.broker.Dial(ctx) }
+	}
 	if s.cluster, err = upstream.Open(ctx, cfg); err != nil {
 		return err
 	}
@@ -24,6 +39,16 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 		s.cluster.Close()
 		return nil
 	})
+	return nil
+}
+
+func (s *Server) openBroker() (err error) {
+	opts := s.cfg.Broker
+	opts.Dir, opts.Clock, opts.Levels, opts.Logger = filepath.Join(s.cfg.DataDir, "broker"), s.clock, s.cfg.Levels, s.cfg.Logger
+	if s.broker, err = broker.Open(opts); err != nil {
+		return fmt.Errorf("--data-dir: %w", err)
+	}
+	s.onClose(s.broker.Close)
 	return nil
 }
 

@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/spf13/cobra"
+
+	"github.com/tminus-mq/tminus/internal/flagvalue"
+)
+
+// commitWait lets the library record the last message's offset, which it does after
+// the listener returns and tells nobody of.
+const commitWait = 100 * time.Millisecond
+
+type consumeFlags struct {
+	clientFlags
+	tags      string
+	count     int
+	timeout   time.Duration
+	fromStart bool
+}
+
+func consumeCommand() *cobra.Command {
+	var f consumeFlags
+	cmd := &cobra.Command{
+		Use:   "consume --topic TOPIC",
+		Short: "Print messages as they arrive, each with its lateness",
+		Long: `Print messages as they arrive, each with its lateness, until interrupted.
+
+It is an ordinary consumer. Its group remembers where it stopped, and two of one group
+share the messages. A new group starts at the end, or at the start of a young topic.`,
+		Example: "  tminus consume --topic orders\n  tminus consume --topic orders --count 1 --timeout 10s --json",
+		Args:    cobra.NoArgs,
+		PreRunE: func(*cobra.Command, []string) error { return f.validate() },
+		RunE:    work(func(cmd *cobra.Command, _ []string) error { return f.consume(cmd) }),
+	}
+	fs := cmd.Flags()
+	f.add(fs)
+	fs.StringVar(&f.group, "group", "", "the consumer `group` (default: one for each topic)")
+	fs.StringVar(&f.tags, "tag", "", "only messages with this `tag`; put || between several")
+	fs.BoolVar(&f.fromStart, "from-start", false, "a new group starts at the oldest message")
+	fs.Var(flagvalue.Count(&f.count), "count", "stop after this many messages")
+	fs.Var(flagvalue.Duration(&f.timeout), "timeout", "stop after this long; that fails if --count has not been reached")
+	return cmd
+}
+
+func (f *consumeFlags) consume(cmd *cobra.Command) error {
+	ctx := cmd.Context()
+	resolver, err := f.resolver(ctx)
+	if err != nil {
+		return err
+	}
+	from := consumer.ConsumeFromLastOffset
+	if f.fromStart {
+		from = consumer.ConsumeFromFirstOffset
+	}
+	// The broker makes a topic of the name, with %RETRY% in front, in 127 bytes.
+	group := cmp.Or(f.group, "tminus-consume-"+f.topic[:min(len(f.topic), 100)])
+	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(resolver), consumer.WithGroupName(group),
+		consumer.WithInstance("tminus-consume-"+rand.Text()), consumer.WithConsumeFromWhere(from), consumer.WithConsumeGoroutineNums(1))
+	if err != nil {
+		return err
+	}
+	p := &printer{out: cmd.OutOrStdout(), asJSON: f.asJSON, limit: f.count, done: make(chan error, 1)}
+	if err = c.Subscribe(f.topic, consumer.MessageSelector{Type: consumer.TAG, Expression: f.tags}, p.listen); err == nil {
+		err = c.Start()
+	}
+	if err != nil {
+		return explainClientError(err, f.topic)
+	}
+	if isTerminal(cmd.ErrOrStderr()) {
+		cmd.PrintErrf("waiting for messages on %s, as group %s; Ctrl-C stops\n", f.topic, printable(group))
+	}
+
+	var expired <-chan time.Time
+	if f.timeout > 0 {
+		expired = time.After(f.timeout)
+	}
+	select {
+	case err = <-p.done:
+	case <-ctx.Done():
+	case <-expired:
+		if got := p.stop(); got < f.count {
+			err = fmt.Errorf("%d of %d messages arrived within %s", got, f.count, f.timeout)
+		}
+	}
+	p.stop()
+	time.Sleep(commitWait)
+	return cmp.Or(err, c.Shutdown())
+}
+
+// printer is the consumer's listener.
+type printer struct {
+	out    io.Writer
+	asJSON bool
+	limit  int // 0 is none
+	done   chan error
+
+	mu      sync.Mutex
+	printed int
+	stopped bool
+}
+
+func (p *printer) stop() (printed int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = true
+	return p.printed
+}
+
+// listen gets one message at a time.
+func (p *printer) listen(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+	if !p.print(newArrival(messages[0], time.Now())) {
+		// Either answer would use the message up: success commits it, and failure sends it
+		// back. Left unanswered as the process ends, it is there for the next run.
+		select {}
+	}
+	return consumer.ConsumeSuccess, nil
+}
+
+func (p *printer) print(a arrival) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stopped {
+		return false
+	}
+	var err error
+	if p.asJSON {
+		err = json.NewEncoder(p.out).Encode(a)
+	} else {
+		_, err = fmt.Fprintln(p.out, a.describe())
+	}
+	if p.printed++; err != nil || p.printed == p.limit {
+		p.stopped = true
+		p.done <- err
+	}
+	return err == nil
+}

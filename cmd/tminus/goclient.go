@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/apache/rocketmq-client-go/v2/rlog"
+	"github.com/spf13/pflag"
+
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/flagvalue"
+	"github.com/tminus-mq/tminus/internal/upstream"
+)
+
+// clientFlags are what send and consume share.
+type clientFlags struct {
+	nameServers []string
+	topic       string
+	group       string
+	asJSON      bool
+}
+
+func (c *clientFlags) add(fs *pflag.FlagSet) {
+	c.nameServers = []string{"127.0.0.1:9876"}
+	fs.SortFlags = false
+	fs.StringVar(&c.topic, "topic", "", "the `topic` (required)")
+	fs.Var(flagvalue.New(&c.nameServers, upstream.ParseAddrs, func(a []string) string { return strings.Join(a, ";") }), "namesrv",
+		"the name server, as `host:port`")
+	fs.BoolVar(&c.asJSON, "json", false, "print an object a line")
+}
+
+func (c *clientFlags) validate() error {
+	if c.topic == "" {
+		return errors.New("name a topic with --topic")
+	}
+	if err := compat.CheckName(c.topic); err != nil {
+		return fmt.Errorf("--topic: %w", err)
+	}
+	return nil
+}
+
+// resolver returns the first name server that answers. The library reports a dead
+// one as a missing topic, so they are tried here.
+func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error) {
+	rlog.SetLogLevel("fatal") // it logs every step, on standard error
+	var err error
+	for _, addr := range c.nameServers {
+		conn, dialErr := upstream.DialTCP(ctx, addr)
+		if err = dialErr; err == nil {
+			// Only with a scheme in front does the library accept a host name.
+			return primitive.NewPassthroughResolver([]string{"http://" + addr}), conn.Close()
+		}
+	}
+	return nil, fmt.Errorf("cannot reach a name server: %w; start one with \"tminus serve\", or name another with --namesrv", err)
+}
+
+// explainClientError puts the library's words for a missing topic into the user's.
+func explainClientError(err error, topic string) error {
+	if text := err.Error(); strings.Contains(text, "route info not found") || strings.Contains(text, "topic not exist") {
+		return fmt.Errorf("topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
+	}
+	return err
+}
