@@ -91,8 +91,8 @@ func (p Policy) checkDistance(ask Ask, due int64, now time.Time) error {
 		return nil
 	}
 	distance, hint := "centuries", ""
-	if wait < math.MaxInt64/int64(time.Millisecond) {
-		distance = delay.FormatDuration(time.Duration(wait) * time.Millisecond)
+	if wait < math.MaxInt64/int64(time.Millisecond)-1000 {
+		distance = delay.FormatDuration(time.Duration((wait+999)/1000) * time.Second)
 	} else if ask.isInstant() {
 		hint = "check that the value is in milliseconds, "
 	} else {

@@ -16,11 +16,12 @@ import (
 
 // Config is everything that `tminus serve` can be told. [Config.Flags] documents it.
 type Config struct {
+	StoreConfig
+
 	Listen      string
 	Upstream    []string
 	BrokerPorts proxy.PortRange
 	Advertise   proxy.Advertise
-	DataDir     string
 	Adopt       bool
 
 	DelayMode    compat.Mode
@@ -47,7 +48,7 @@ func DefaultConfig() Config {
 	return Config{
 		Listen:       "127.0.0.1:9876",
 		BrokerPorts:  proxy.PortRange{First: 19911, Last: 20310},
-		DataDir:      "./tminus-data",
+		StoreConfig:  defaultStoreConfig(),
 		DelayMode:    compat.ModeExact,
 		MaxDelay:     compat.DefaultMaxDelay,
 		RerouteAfter: 30 * time.Second,
@@ -70,7 +71,7 @@ func (c *Config) Validate() error {
 	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
 		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1", c.Admin)
 	}
-	return nil
+	return c.validateStore()
 }
 
 func (c *Config) embedded() bool { return len(c.Upstream) == 0 }

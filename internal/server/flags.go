@@ -30,7 +30,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 		"the `range` of ports that stand for the upstream's brokers, four apart; 0 picks free ones")
 	fs.Var(flagvalue.New(&c.Advertise, proxy.ParseAdvertise, proxy.Advertise.String), "advertise",
 		"the `host` that routes name, or host:port when embedded (default: the address on which the client arrived)")
-	fs.Var(flagvalue.New(&c.DataDir, parseDir, flagvalue.Text), "data-dir", "the `directory` that holds the messages")
+	c.storeFlags(fs)
 	flagvalue.Bool(fs, &c.Adopt, "adopt", "release held messages into an upstream other than the one they were accepted for")
 
 	fs.Var(flagvalue.New(&c.DelayMode, compat.ParseMode, flagvalue.Text), "delay-mode",
@@ -56,9 +56,9 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.New(&c.LogFormat, parseLogFormat, flagvalue.Text), "log-format", "the `format` of the log on standard error: text or json")
 }
 
-func parseDir(s string) (string, error) {
+func parsePath(s string) (string, error) {
 	if s == "" {
-		return "", errors.New("name a directory, like ./tminus-data")
+		return "", errors.New("the path is empty; give one, or leave the flag out")
 	}
 	return s, nil
 }

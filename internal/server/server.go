@@ -6,11 +6,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -18,7 +16,6 @@ import (
 
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
-	"github.com/tminus-mq/tminus/delay/pebblestore"
 	"github.com/tminus-mq/tminus/internal/admin"
 	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/hold"
@@ -112,21 +109,6 @@ func within(limit time.Duration, stop func(context.Context) error) func() error 
 		defer cancel()
 		return stop(ctx)
 	}
-}
-
-func (s *Server) openStore(ctx context.Context) error {
-	base := delay.SystemClock()
-	store, err := pebblestore.Open(filepath.Join(s.cfg.DataDir, "schedule"), pebblestore.Options{Clock: base, Logger: s.cfg.Logger})
-	if err != nil {
-		return fmt.Errorf("--data-dir: %w", err)
-	}
-	s.onClose(store.Close)
-	s.shards, s.meta = []delay.Store{store}, store
-	if s.held, s.parked, err = hold.Count(ctx, s.shards); err != nil {
-		return err
-	}
-	s.clock, err = hold.OpenClock(ctx, base, s.meta)
-	return err
 }
 
 func (s *Server) startHold(ctx context.Context) (err error) {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"path/filepath"
@@ -30,6 +31,7 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 		if err := s.openBroker(); err != nil {
 			return err
 		}
+		cfg.Logger = slog.New(slog.DiscardHandler) // its news would be of a placeholder address
 		cfg.Dial = func(ctx context.Context, _ string) (net.Conn, error) { return s.broker.Dial(ctx) }
 	}
 	if s.cluster, err = upstream.Open(ctx, cfg); err != nil {
@@ -45,6 +47,7 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 func (s *Server) openBroker() (err error) {
 	opts := s.cfg.Broker
 	opts.Dir, opts.Clock, opts.Levels, opts.Logger = filepath.Join(s.cfg.DataDir, "broker"), s.clock, s.cfg.Levels, s.cfg.Logger
+	opts.MinFree = uint64(s.cfg.MinFree)
 	if s.broker, err = broker.Open(opts); err != nil {
 		return fmt.Errorf("--data-dir: %w", err)
 	}
