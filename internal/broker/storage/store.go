@@ -12,10 +12,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"strconv"
+	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -44,7 +45,6 @@ type Options struct {
 // Store is safe for concurrent use.
 type Store struct {
 	db      *pebble.DB
-	lock    *pebble.Lock
 	kick    chan struct{} // tells the committer that there is work
 	stopped chan struct{} // closed when the committer has gone
 
@@ -74,21 +74,14 @@ func Open(dir string, opts Options) (*Store, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	if err := opts.FS.MkdirAll(dir, 0o750); err != nil {
-		return nil, err
-	}
-	lock, err := pebble.LockDirectory(dir, opts.FS)
-	if _, cannotCreate := errors.AsType[*fs.PathError](err); cannotCreate {
-		return nil, err
-	} else if err != nil {
+	db, err := pebble.Open(dir, pebbleOptions(opts))
+	if isLocked(err) {
 		return nil, fmt.Errorf("%s is locked by another tminus; stop that one, or use another directory", dir)
-	}
-	db, err := pebble.Open(dir, pebbleOptions(opts, lock))
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), lock.Close())
+	} else if err != nil {
+		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	s := &Store{
-		db: db, lock: lock, kick: make(chan struct{}, 1), stopped: make(chan struct{}),
+		db: db, kick: make(chan struct{}, 1), stopped: make(chan struct{}),
 		topics: map[string]Topic{}, live: map[TopicID]bool{}, queues: map[Queue]*queue{},
 		groups: map[string]GroupConfig{}, offsets: offsetTable{byGroup: map[string]map[Queue]int64{}}, halves: map[int64]Half{},
 	}
@@ -97,11 +90,16 @@ func Open(dir string, opts Options) (*Store, error) {
 		s.checkFormat, s.loadCounters, s.loadTopics, s.loadQueues, s.loadGroups, s.loadOffsets, s.loadHalves,
 	} {
 		if err := load(); err != nil {
-			return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), db.Close(), lock.Close())
+			return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), db.Close())
 		}
 	}
 	go s.commitLoop()
 	return s, nil
+}
+
+// isLocked goes by the text for a lock of this process: Pebble has no sentinel for that.
+func isLocked(err error) bool {
+	return errors.Is(err, syscall.EAGAIN) || err != nil && strings.Contains(err.Error(), "lock held by current process")
 }
 
 func (s *Store) checkFormat() error {
@@ -126,7 +124,7 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 	close(s.kick)
 	<-s.stopped
-	return errors.Join(failure, s.db.Close(), s.lock.Close())
+	return errors.Join(failure, s.db.Close())
 }
 
 // get returns a copy of the value under key.

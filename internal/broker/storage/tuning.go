@@ -10,10 +10,9 @@ import (
 )
 
 // pebbleOptions suits a log: records are written in key order and dropped by range.
-func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
+func pebbleOptions(o Options) *pebble.Options {
 	opts := &pebble.Options{
 		FS:                          o.FS,
-		Lock:                        lock,
 		Logger:                      logger{o.Logger},
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		MemTableSize:                16 << 20,
