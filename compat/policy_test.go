@@ -1,0 +1,222 @@
+package compat_test
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/big"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const nowMs = 1_800_000_000_000
+
+var (
+	now     = time.UnixMilli(nowMs)
+	exact   = compat.Policy{Mode: compat.ModeExact, MaxDelay: compat.DefaultMaxDelay}
+	broker4 = compat.Settings{Version: 407, Levels: delay.DefaultLevels()}
+	broker5 = compat.Settings{Version: 513, Levels: delay.DefaultLevels(), TimerLimit: 72 * time.Hour, Cluster: "c", Region: "r", TraceOn: true}
+)
+
+// properties reads "a=1;b=2", in which AT stands for ONS's property.
+func properties(s string) codec.Pairs {
+	return codec.ParseProperties(strings.NewReplacer("=", "\x01", ";", "\x02", "AT", compat.PropertyStartDeliverTime).Replace(s))
+}
+
+func show(p codec.Pairs) string {
+	return strings.TrimSuffix(strings.NewReplacer("\x01", "=", "\x02", ";", compat.PropertyStartDeliverTime, "AT").Replace(codec.FormatProperties(p)), ";")
+}
+
+func plan(p compat.Policy, send codec.Send, broker compat.Settings, down bool) (compat.Plan, error) {
+	send.Topic = cmp.Or(send.Topic, "orders")
+	ask, err := p.Read(&send, now)
+	if err != nil || !ask.Matters(now) {
+		return compat.Plan{}, err
+	}
+	return p.Plan(&send, ask, now, broker, down)
+}
+
+func describe(p compat.Plan, err error) string {
+	if refusal, ok := errors.AsType[*compat.Refusal](err); ok {
+		return fmt.Sprintf("refuse %d: %s", refusal.Code, refusal.Remark)
+	}
+	switch p.Action {
+	case compat.Edit:
+		return "edit " + show(p.Properties)
+	case compat.Hold:
+		return strings.TrimSpace(fmt.Sprintf("hold %d ms, level %d %s", p.Due-nowMs, p.Level, show(p.Properties)))
+	}
+	return "pass"
+}
+
+func TestReadingADelay(t *testing.T) {
+	for in, want := range map[string]string{
+		"TAGS=a":                         "pass",
+		"AT=1800000007300;TAGS=a":        "hold 7300 ms, level 3 AT=1800000007300;TAGS=a",
+		"AT=1800000000001":               "hold 1 ms, level 1 AT=1800000000001",
+		"AT= +1800000005000\r\n":         "hold 5000 ms, level 2 AT=1800000005000",
+		"AT=1834560000000":               "hold 34560000000 ms, level 18 AT=1834560000000",
+		"AT=1800000000000":               "pass",
+		"AT=1800000007":                  "pass",
+		"AT=-5":                          "pass",
+		"AT=":                            "pass",
+		"AT= ;TAGS=a":                    "edit TAGS=a",
+		"AT=1700000000000 ":              "edit AT=1700000000000",
+		"DELAY=3":                        "hold 10000 ms, level 3",
+		"DELAY=19":                       "hold 7200000 ms, level 18",
+		"DELAY=99999999999999999999":     "hold 7200000 ms, level 18",
+		"DELAY=0":                        "pass",
+		"DELAY= 0":                       "edit DELAY=0",
+		"DELAY=-1;TIMER_DELAY_MS=1500":   "hold 1500 ms, level 2",
+		"TIMER_DELAY_SEC=90":             "hold 90000 ms, level 6",
+		"TIMER_DELIVER_MS=1800000000500": "hold 500 ms, level 1",
+
+		"DELAY=1;TIMER_DELAY_SEC=9;AT=1800000060000":          "hold 1000 ms, level 1 AT=1800000060000",
+		"TIMER_DELAY_MS=5;TIMER_DELAY_SEC=9":                  "hold 9000 ms, level 3",
+		"TIMER_DELIVER_MS=1800000060000;TIMER_DELAY_MS=5":     "hold 5 ms, level 1",
+		"AT=1800000060000;TIMER_DELIVER_MS=1800000000005":     "hold 5 ms, level 1 AT=1800000060000",
+		"TIMER_DELAY_SEC=0;AT=1800000060000":                  "pass",
+		"DELAY=1;TIMER_OUT_MS=1;TMINUS_BORN=1;TIMER_NAME=own": "hold 1000 ms, level 1 TIMER_NAME=own",
+		"TIMER_DELAY_SEC=-9223372036854775807":                "pass",
+	} {
+		if got := describe(plan(exact, codec.Send{Properties: properties(in)}, broker4, false)); got != want {
+			t.Errorf("%q:\n got %s\nwant %s", in, got, want)
+		}
+	}
+}
+
+func batchOf(entries ...string) codec.Send {
+	send := codec.Send{Batch: true}
+	for _, e := range entries {
+		send.Body = (&codec.BatchEntry{Properties: properties(e)}).Append(send.Body)
+	}
+	return send
+}
+
+func TestRefusals(t *testing.T) {
+	single := func(s string) codec.Send { return codec.Send{Properties: properties(s)} }
+	delayedBatch := batchOf("TAGS=a")
+	delayedBatch.Properties = properties("TIMER_DELIVER_MS=1800000001000")
+	for _, c := range []struct {
+		send codec.Send
+		want string
+	}{
+		{single("AT=Mon Mar 01 2027"), `__STARTDELIVERTIME="Mon Mar 01 2027" is not an integer; set it to a time in epoch milliseconds`},
+		{single("AT=1.8E12"), "not an integer"},
+		{single("DELAY=1;AT=99999999999999999999x"), "not an integer"},
+		{single("DELAY=5s"), `DELAY="5s" is not an integer; set it to a level from 1 up`},
+		{single("AT=1834560000001"), "is 400d1s away, and the limit is 400d; send it later, or raise --max-delay"},
+		{single("AT=1800000007300000"), "check that the value is in milliseconds"},
+		{single("TIMER_DELAY_SEC=9223372036854776"), "centuries"},
+		{single("TIMER_DELAY_SEC=18446744073709552"), "centuries"}, // times 1000, it wraps to 384 ms
+		{single("TIMER_DELAY_MS=9223372036854775807"), "centuries"},
+		{single("TRAN_MSG=true;DELAY=1"), "a transactional message cannot be delayed (DELAY=1)"},
+		{codec.Send{SysFlag: codec.SysPrepared, Properties: properties("AT=1800000001000")}, "transactional"},
+		{batchOf("TAGS=a", "TIMER_DELAY_SEC=5"), "a batch cannot be delayed (TIMER_DELAY_SEC=5)"},
+		{batchOf("TAGS=a", "AT=soon"), "message 2 of the batch"},
+		{delayedBatch, "a batch cannot be delayed"},
+		{single("TIMER_DELAY_MS=9;TIMER_DEL_UNIQKEY=x"), "recall the message by its handle"},
+	} {
+		if got := describe(plan(exact, c.send, broker5, false)); !strings.HasPrefix(got, "refuse 13: ") || !strings.Contains(got, c.want) {
+			t.Errorf("got %s\nwant a refusal with %s", got, c.want)
+		}
+	}
+	short := compat.Policy{Mode: compat.ModeExact, MaxDelay: time.Hour}
+	if got := describe(plan(short, single("DELAY=18"), broker4, false)); !strings.Contains(got, "DELAY=18 is 2h away, and the limit is 1h") {
+		t.Errorf("a level beyond the limit: %s", got)
+	}
+}
+
+func TestWhatIsNeverHeld(t *testing.T) {
+	for name, send := range map[string]codec.Send{
+		"retry":               {Topic: "%RETRY%g", Properties: properties("DELAY=3;AT=soon")},
+		"dead letter":         {Topic: "%DLQ%g", Properties: properties("AT=1800000060000")},
+		"overdue transaction": {Properties: properties("TRAN_MSG=true;AT=1700000000000")},
+		"overdue batch":       batchOf("AT=1700000000000", "DELAY=0"),
+	} {
+		if got := describe(plan(exact, send, broker4, false)); got != "pass" {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+}
+
+func TestWhoHoldsInEachMode(t *testing.T) {
+	short := broker4
+	short.Levels = delay.Levels{2 * time.Second, 8 * time.Second}
+	const level, timer = compat.ModeLevel, compat.ModeTimer
+	for _, c := range []struct {
+		mode     compat.Mode
+		broker   compat.Settings
+		in, want string
+	}{
+		{level, broker4, "AT=1800000007300", "edit AT=1800000007300;DELAY=3"},
+		{level, broker4, "AT=1800000005000", "edit AT=1800000005000;DELAY=2"},
+		{level, short, "AT=1800000007300", "edit AT=1800000007300;DELAY=2"},
+		{level, short, "AT=1800000008001", "hold 8001 ms, level 1 AT=1800000008001"},
+		{level, broker4, "TIMER_DELAY_SEC=6", "edit DELAY=3"},
+		{level, broker4, "DELAY=3", "pass"},
+		{level, broker4, "DELAY=4294967297", "edit DELAY=2147483647"},
+		{level, broker5, "TIMER_DELAY_SEC=6", "pass"},
+		{level, compat.Settings{}, "AT=1800000007300", "hold 7300 ms, level 1 AT=1800000007300"},
+		{timer, broker5, "AT=1800000007300", "edit AT=1800000007300;TIMER_DELIVER_MS=1800000007300"},
+		{timer, broker5, "TIMER_DELAY_MS=7300", "pass"},
+		{timer, broker5, "TIMER_DELAY_MS=7300;TIMER_OUT_MS=1", "edit TIMER_DELIVER_MS=1800000007300"},
+		{timer, broker5, "TIMER_DELAY_SEC=259201", "hold 259201000 ms, level 1"},
+		{timer, broker4, "TIMER_DELAY_MS=7300", "hold 7300 ms, level 1"},
+		{timer, broker4, "DELAY=3", "pass"},
+	} {
+		// The table of --levels names the lanes, and never says what a broker's level means.
+		p := compat.Policy{Mode: c.mode, Levels: delay.Levels{time.Minute}, MaxDelay: compat.DefaultMaxDelay}
+		if got := describe(plan(p, codec.Send{Properties: properties(c.in)}, c.broker, false)); got != c.want {
+			t.Errorf("%s in %s mode:\n got %s\nwant %s", c.in, c.mode, got, c.want)
+		}
+	}
+	p := compat.Policy{Mode: level, Levels: delay.Levels{time.Minute}, MaxDelay: compat.DefaultMaxDelay}
+	if got := describe(plan(p, codec.Send{Properties: properties("DELAY=3")}, broker4, true)); got != "hold 10000 ms, level 3" {
+		t.Errorf("with the broker down: %s", got)
+	}
+}
+
+func TestSuspiciousTimes(t *testing.T) {
+	for in, want := range map[string]bool{"AT=1800000007": true, "AT=5000": true, "TIMER_DELIVER_MS=-1": true, "AT=0": false, "AT=1700000000000": false, "TIMER_DELAY_MS=5000": false} {
+		if ask, err := compat.ReadAsk(properties(in)); err != nil || ask.Suspicious() != want {
+			t.Errorf("%s: suspicious %t, %v", in, ask.Suspicious(), err)
+		}
+	}
+}
+
+// FuzzDelayArithmetic checks against integers that cannot overflow.
+func FuzzDelayArithmetic(f *testing.F) {
+	for _, seed := range []string{"5", " +1800000007300", "9223372036854775807", "9223372036854776", "-99999999999999999999", "34560000", "1_0", "0x10"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for name, unit := range map[string]struct{ scale, origin int64 }{
+			compat.PropertyDelaySeconds: {1000, 0}, compat.PropertyDelayMillis: {1, 0},
+			compat.PropertyDeliverAt: {1, nowMs}, compat.PropertyStartDeliverTime: {1, nowMs},
+		} {
+			got, err := plan(exact, codec.Send{Properties: codec.Pairs{{Name: name, Value: text}}}, broker4, false)
+			wait, isInteger := new(big.Int).SetString(cmp.Or(strings.TrimSpace(text), "0"), 10)
+			if isInteger {
+				wait.Sub(wait.Mul(wait, big.NewInt(unit.scale)), big.NewInt(unit.origin))
+			}
+			var ok bool
+			switch {
+			case !isInteger || wait.Cmp(big.NewInt(exact.MaxDelay.Milliseconds())) > 0:
+				ok = err != nil
+			case wait.Sign() <= 0:
+				ok = err == nil && got.Action != compat.Hold
+			default:
+				ok = err == nil && got.Action == compat.Hold && got.Due == nowMs+wait.Int64()
+			}
+			if !ok {
+				t.Fatalf("%s=%q: %s", name, text, describe(got, err))
+			}
+		}
+	})
+}
