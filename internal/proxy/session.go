@@ -86,7 +86,7 @@ func (s *session) divert(f codec.Frame, h codec.Head) bool {
 	}
 	switch k {
 	case send:
-		if s.divertSend(f, false) {
+		if s.divertSend(f, s.link.state == down) {
 			return true
 		}
 	case recall:

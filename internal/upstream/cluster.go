@@ -120,6 +120,9 @@ func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (
 // Settings returns a broker's settings. It fails only if the broker has never answered.
 func (c *Cluster) Settings(ctx context.Context, broker string) (compat.Settings, error) {
 	return c.settings.get(ctx, broker, freshFor, func(ctx context.Context) (compat.Settings, error) {
+		if c.Addr(broker, codec.MasterID) == "" { // a client was quicker than the first survey
+			_, _, _ = c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo)) // the call below reports a failure
+		}
 		reply, err := c.Call(ctx, broker, codec.NewRequest(codec.GetBrokerConfig))
 		if err != nil {
 			return compat.Settings{}, err

@@ -40,7 +40,7 @@ func (c *Cluster) load(ctx context.Context) error {
 			maps.Copy(c.known.Addrs, was.Addrs)
 			maps.Copy(c.known.Settings, was.Settings)
 		case old != nil && c.cfg.Held > 0 && !c.cfg.Adopt:
-			return nil, fmt.Errorf("%d messages are held for upstream %s, and this is %s; start with the old one, or pass --adopt to release them into this one",
+			return nil, fmt.Errorf("%d message(s) are held for upstream %s, and this is %s; start with the old one, or pass --adopt to release them into this one",
 				c.cfg.Held, strings.Join(was.NameServers, ";"), strings.Join(c.cfg.NameServers, ";"))
 		default:
 			c.known.Epoch++
