@@ -76,6 +76,14 @@ linters:
           files: ["**/compat/*.go", "!$test"]
           allow: [github.com/tminus-mq/tminus/codec, github.com/tminus-mq/tminus/delay$]
           deny: *ours
+        auth:
+          list-mode: lax
+          files: ["**/internal/auth/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/internal/yamlfile
+          deny: *ours
         upstream:
           list-mode: lax
           files: ["**/internal/upstream/*.go", "!$test"]
@@ -92,6 +100,7 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
           deny: *ours
@@ -103,6 +112,7 @@ linters:
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/hold
+            - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
           deny: *ours

@@ -21,10 +21,19 @@ const (
 	EndTransaction       Code = 37
 	GetConsumerList      Code = 38
 	CheckTransaction     Code = 39
+	LockQueues           Code = 41
+	UnlockQueues         Code = 42
+	CheckFilter          Code = 46
 	GetRoute             Code = 105
 	GetClusterInfo       Code = 106
+	UpdateGroup          Code = 200
+	GetTopicStats        Code = 202
+	GetConsumers         Code = 203
+	GetConsumeStats      Code = 208
 	DeleteTopic          Code = 215
 	DeleteTopicRoute     Code = 216
+	ResetClientOffsets   Code = 220
+	ResetOffsets         Code = 222
 	GetSystemTopics      Code = 304
 	ConsumeDirectly      Code = 309
 	SendMessageV2        Code = 310
@@ -33,8 +42,10 @@ const (
 	SendReplyV2          Code = 325
 	LitePullMessage      Code = 361
 	RecallMessage        Code = 370
+	QueryAssignment      Code = 400
 	PopMessage           Code = 200050
 	PeekMessage          Code = 200052
+	AckBatch             Code = 200151
 )
 
 // Reply codes.

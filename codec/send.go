@@ -116,3 +116,9 @@ func SetSendProperties(c *Command, p Pairs) {
 func (s *Send) IsHalf() bool {
 	return s.SysFlag&SysTransactionMask == SysPrepared || strings.EqualFold(s.Properties.Get(PropertyTransaction), "true")
 }
+
+// SendFieldNames returns how a send with this code spells three of its fields.
+func SendFieldNames(code Code) (group, topic, properties string) {
+	n := namesFor(code)
+	return n.group, n.topic, n.properties
+}

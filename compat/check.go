@@ -8,6 +8,9 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 )
 
+// TemplateTopic is the one whose route producers use for a topic that does not exist yet.
+const TemplateTopic = "TBW102"
+
 const (
 	// propertiesReserve is kept free for what tminus and the broker add, at release and on retries.
 	propertiesReserve = 1023
@@ -40,7 +43,7 @@ func CheckName(topic string) error {
 // CheckTopic refuses a name that the broker would not store messages under.
 func CheckTopic(topic string, broker Settings) error {
 	old := broker.Version < version494
-	if slices.Contains(reservedTopics, topic) || old && topic == "TBW102" {
+	if slices.Contains(reservedTopics, topic) || old && topic == TemplateTopic {
 		return &Refusal{Code: codec.NoPermission, Reason: ReasonTopic, Remark: "topic " + topic + " belongs to the broker; send to another"}
 	}
 	if old && topic != "" && len(topic) <= maxTopicLength { // 4.5 allows any character

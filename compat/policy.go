@@ -44,7 +44,7 @@ type Policy struct {
 // honoured. It needs to know nothing of the broker.
 func (p Policy) Read(send *codec.Send, now time.Time) (Ask, error) {
 	// A resend carries the stale times of its first life, and the broker owns retries.
-	if strings.HasPrefix(send.Topic, "%RETRY%") || strings.HasPrefix(send.Topic, "%DLQ%") {
+	if strings.HasPrefix(send.Topic, RetryPrefix) || strings.HasPrefix(send.Topic, DeadLetterPrefix) {
 		return Ask{}, nil
 	}
 	ask, err := ReadAsk(send.Properties)

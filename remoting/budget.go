@@ -5,9 +5,13 @@ import (
 	"sync/atomic"
 )
 
-// smallShare is what a connection may hold however full the engine is, so that
-// a few greedy peers do not cost the modest ones their service.
-const smallShare = 256 << 10
+const (
+	// smallShare is what a connection may hold though the engine is full, so that a
+	// few greedy peers do not cost the modest ones their service.
+	smallShare = 256 << 10
+	// tinyShare replaces it when so many use theirs that the total is over by half.
+	tinyShare = 16 << 10
+)
 
 // budget counts the bytes held for an accepted connection and those it dialled.
 // gnet cannot pause reading, so there is no back-pressure: a handler sheds work
@@ -33,19 +37,22 @@ func (c *Conn) Congested() bool {
 
 // account charges the connection's own buffers, and enforces the limits.
 func (c *Conn) account() {
-	buffered := int64(cap(c.partial) + c.Unsent())
+	var buffered int64
+	if !c.closed {
+		buffered = int64(c.inbound.cost() + c.Unsent())
+	}
 	if buffered != c.counted {
 		c.Charge(int(buffered - c.counted))
 		c.counted = buffered
 	}
 
 	var err error
-	switch held, opts := c.budget.held.Load(), &c.engine.opts; {
+	switch held, total, opts := c.budget.held.Load(), c.engine.total.Load(), &c.engine.opts; {
 	case c.closed:
 		return
 	case held > opts.ConnBytes:
 		err = fmt.Errorf("%w: %d for this connection, and the limit is %d", ErrOverBudget, held, opts.ConnBytes)
-	case held > smallShare && c.engine.total.Load() > opts.TotalBytes:
+	case held > smallShare && total > opts.TotalBytes, held > tinyShare && total-opts.TotalBytes > opts.TotalBytes/2:
 		err = fmt.Errorf("%w: %d for this connection, and all together are over the limit of %d", ErrOverBudget, held, opts.TotalBytes)
 	default:
 		return

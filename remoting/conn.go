@@ -34,8 +34,8 @@ type Conn struct {
 	handler  Handler
 	closed   bool // gnet does not check: a write after close can reach another connection
 	closeErr error
-	partial  []byte // the start of a frame. gnet's own inbound buffer stays empty
-	counted  int64  // partial and gnet's outbound buffer, as last charged
+	inbound  inbound
+	counted  int64 // inbound and gnet's outbound buffer, as last charged
 
 	// Time is read on ticks only, so traffic costs no clock reading.
 	active, progressed   bool
@@ -77,47 +77,7 @@ func (c *Conn) open(gc gnet.Conn) {
 	c.loop.conns[c] = struct{}{}
 	c.active, c.progressed = true, true
 	c.engine.conns.Add(1)
-	if c.accepted() {
-		c.engine.open.Add(1)
-	}
 	c.opened()
-}
-
-// receive hands over every whole frame of a read as one run.
-func (c *Conn) receive(data []byte) {
-	c.active = true
-	buffered := len(c.partial) > 0
-	if buffered {
-		c.partial = append(c.partial, data...)
-		data = c.partial
-	}
-	whole, err := wholeFrames(data, c.engine.opts.MaxFrame)
-	if whole > 0 {
-		c.progressed = true
-		c.handler.OnFrames(c, data[:whole:whole])
-	}
-	switch {
-	case err != nil:
-		c.Close(err)
-	case c.closed:
-	case whole > 0 && cap(c.partial) > smallShare:
-		c.partial = append([]byte(nil), data[whole:]...)
-	case whole > 0 || !buffered:
-		c.partial = append(c.partial[:0], data[whole:]...)
-	}
-	c.account()
-}
-
-// wholeFrames returns how much of data is complete frames, and what is wrong with the next.
-func wholeFrames(data []byte, limit int) (int, error) {
-	whole := 0
-	for {
-		size, err := codec.FrameSize(data[whole:], limit)
-		if size == 0 || size > len(data)-whole {
-			return whole, err
-		}
-		whole += size
-	}
 }
 
 // Write sends b with one system call, and copies what the socket does not take
@@ -222,11 +182,12 @@ func (c *Conn) finish(err error) {
 	if c.closeErr != nil {
 		err = c.closeErr
 	}
-	c.closed, c.partial = true, nil
+	c.closed = true
 	c.account()
 	delete(c.loop.conns, c)
 	c.Post(func() {
 		defer c.engine.conns.Done()
+		c.inbound.free() // not sooner: the handler may be in the middle of a run
 		if c.accepted() {
 			c.engine.open.Add(-1)
 		}
@@ -237,10 +198,10 @@ func (c *Conn) finish(err error) {
 func (c *Conn) tick(now time.Time) {
 	if c.active {
 		c.lastActive = now
-	} else if len(c.partial) == 0 {
-		c.partial = nil
+	} else if c.inbound.size() == 0 {
+		c.inbound.free()
 	}
-	if c.progressed || len(c.partial) == 0 {
+	if c.progressed || c.inbound.size() == 0 {
 		c.lastDone = now
 	}
 	c.active, c.progressed = false, false
@@ -249,7 +210,7 @@ func (c *Conn) tick(now time.Time) {
 	switch opts := &c.engine.opts; {
 	case c.closed:
 	case now.Sub(c.lastDone) > opts.FrameTimeout:
-		c.Close(fmt.Errorf("%w for over %s, after %d bytes", ErrFrameTimeout, opts.FrameTimeout, len(c.partial)))
+		c.Close(fmt.Errorf("%w for over %s, after %d bytes", ErrFrameTimeout, opts.FrameTimeout, c.inbound.size()))
 	case c.accepted() && now.Sub(c.lastActive) > opts.IdleTimeout:
 		c.Close(fmt.Errorf("%w for over %s", ErrIdle, opts.IdleTimeout))
 	default:

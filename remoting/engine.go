@@ -8,16 +8,16 @@ package remoting
 import (
 	"cmp"
 	"context"
-	"errors"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
-	"net"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/panjf2000/gnet/v2"
+	"golang.org/x/time/rate"
 
 	"github.com/tminus-mq/tminus/codec"
 )
@@ -35,7 +35,7 @@ type Options struct {
 	// ConnBytes is what a connection and those it dialled may hold together: by
 	// default 64 MiB. At half of it they are congested; beyond it they are closed.
 	ConnBytes int64
-	// TotalBytes is the same for the whole engine: by default 256 MiB. Only the
+	// TotalBytes is the same for the whole engine: by default 128 MiB. Only the
 	// connections that hold much are affected when it runs out.
 	TotalBytes int64
 	// FrameTimeout closes a connection that stays in the middle of one frame: by default 60 s.
@@ -43,8 +43,27 @@ type Options struct {
 	// IdleTimeout closes an accepted connection that has no traffic either way:
 	// by default 120 s, as on Apache's servers.
 	IdleTimeout time.Duration
-	// Logger is told of accept errors: by default [slog.Default].
+	// MaxConns bounds the accepted connections, by default to 20,000. Further ones are closed at once.
+	MaxConns int
+	// TLS, if set, serves the connections whose first byte starts a TLS handshake.
+	TLS *tls.Config
+	// RequireTLS closes all the others.
+	RequireTLS bool
+	// Logger is told of connections that are turned away: by default [slog.Default].
 	Logger *slog.Logger
+}
+
+// WithDefaults returns o with its zero values filled in.
+func (o Options) WithDefaults() Options {
+	o.Loops = cmp.Or(o.Loops, max(1, runtime.GOMAXPROCS(0)/2))
+	o.MaxFrame = cmp.Or(o.MaxFrame, codec.MaxFrameSize)
+	o.ConnBytes = cmp.Or(o.ConnBytes, 64<<20)
+	o.TotalBytes = cmp.Or(o.TotalBytes, 128<<20)
+	o.FrameTimeout = cmp.Or(o.FrameTimeout, time.Minute)
+	o.IdleTimeout = cmp.Or(o.IdleTimeout, 2*time.Minute)
+	o.MaxConns = cmp.Or(o.MaxConns, 20_000)
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	return o
 }
 
 // Handler receives what happens on a [Conn]. Its methods run on the connection's
@@ -65,12 +84,15 @@ type Engine struct {
 	opts  Options
 	pool  *gnet.Client
 	total atomic.Int64 // bytes held
-	open  atomic.Int64 // accepted connections
+	open  atomic.Int64 // accepted connections, those in a handshake included
+
+	turnedAway rate.Sometimes
 
 	stopping context.Context //nolint:containedctx // the engine's lifetime
 	stop     context.CancelFunc
 	workers  sync.WaitGroup // the ticker, accept loops and dials
 	conns    sync.WaitGroup // connections whose handler has not heard OnClose
+	bridges  sync.WaitGroup // TLS connections that are being copied
 
 	// A loop is woken through a descriptor, which must not be written to once it is closed.
 	gate    sync.RWMutex
@@ -82,15 +104,8 @@ type Engine struct {
 
 // NewEngine starts the event loops.
 func NewEngine(opts Options) (*Engine, error) {
-	opts.Loops = cmp.Or(opts.Loops, max(1, runtime.GOMAXPROCS(0)/2))
-	opts.MaxFrame = cmp.Or(opts.MaxFrame, codec.MaxFrameSize)
-	opts.ConnBytes = cmp.Or(opts.ConnBytes, 64<<20)
-	opts.TotalBytes = cmp.Or(opts.TotalBytes, 256<<20)
-	opts.FrameTimeout = cmp.Or(opts.FrameTimeout, time.Minute)
-	opts.IdleTimeout = cmp.Or(opts.IdleTimeout, 2*time.Minute)
-	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-
-	e := &Engine{opts: opts, loops: map[gnet.EventLoop]*loop{}}
+	opts = opts.WithDefaults()
+	e := &Engine{opts: opts, loops: map[gnet.EventLoop]*loop{}, turnedAway: rate.Sometimes{First: 10, Interval: time.Second}}
 	var err error
 	if e.pool, err = gnet.NewClient(&events{}, gnet.WithNumEventLoop(opts.Loops), gnet.WithLogger(gnetLogger{})); err == nil {
 		err = e.pool.Start()
@@ -101,36 +116,6 @@ func NewEngine(opts Options) (*Engine, error) {
 	e.stopping, e.stop = context.WithCancel(context.Background())
 	e.spawn(e.tick)
 	return e, nil
-}
-
-// Serve accepts connections in the background until l or the engine is closed.
-// accept runs on the new connection's loop and returns its handler. l must yield
-// TCP or Unix sockets.
-func (e *Engine) Serve(l net.Listener, accept func(*Conn) Handler) {
-	started := e.spawn(func() {
-		defer context.AfterFunc(e.stopping, func() { _ = l.Close() })()
-		for {
-			nc, err := l.Accept()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			}
-			if err == nil {
-				c := e.newConn(nc, nil)
-				c.opened = func() { c.handler = accept(c) }
-				_, err = e.pool.EnrollContext(nc, c)
-			}
-			if err != nil { // out of descriptors, most likely: the listener itself is still good
-				e.opts.Logger.Warn("cannot accept a connection", "addr", l.Addr().String(), "error", err)
-				select {
-				case <-time.After(time.Second):
-				case <-e.stopping.Done():
-				}
-			}
-		}
-	})
-	if !started {
-		_ = l.Close()
-	}
 }
 
 // Connections returns the number of accepted connections that are open.
@@ -152,6 +137,7 @@ func (e *Engine) Close(ctx context.Context) error {
 	}
 	e.eachConn(func(c *Conn) { c.Close(nil) })
 	e.conns.Wait()
+	e.bridges.Wait()
 	e.gate.Lock()
 	e.stopped = true
 	e.gate.Unlock()

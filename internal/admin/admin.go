@@ -6,7 +6,9 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 
 	"github.com/tminus-mq/tminus/internal/hold"
@@ -15,6 +17,8 @@ import (
 // Config describes the handler.
 type Config struct {
 	Hold *hold.Service
+	// NameServer returns the address for a client that reached this machine at local.
+	NameServer func(local netip.Addr) string
 	// Token, if set, is required of every request under /api.
 	Token string
 	// Advance moves the test clock. It is nil unless that is on.
@@ -29,6 +33,8 @@ func Handler(cfg Config) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { text(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", cfg.ready)
+	mux.HandleFunc("GET /{name}", cfg.nameServer)
+	mux.HandleFunc("GET /rocketmq/{name}", cfg.nameServer) // where Apache's clients look, given only a domain
 	// Without a token, any web page that the operator opens could otherwise post to loopback.
 	mux.Handle("/api/", http.NewCrossOriginProtection().Handler(cfg.guard(api)))
 	return mux
@@ -42,6 +48,17 @@ func (cfg Config) ready(w http.ResponseWriter, r *http.Request) {
 	} else {
 		text(w, http.StatusOK, "ready")
 	}
+}
+
+// nameServer serves /nsaddr, which clients configured with ONSAddr fetch unsigned.
+// They may put a suffix on it, such as a unit's name.
+func (cfg Config) nameServer(w http.ResponseWriter, r *http.Request) {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	if !ok || !strings.HasPrefix(r.PathValue("name"), "nsaddr") {
+		http.NotFound(w, r)
+		return
+	}
+	text(w, http.StatusOK, cfg.NameServer(local.AddrPort().Addr().Unmap()))
 }
 
 func (cfg Config) guard(next http.Handler) http.Handler {

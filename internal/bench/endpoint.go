@@ -17,7 +17,6 @@ import (
 
 const (
 	callTimeout    = 30 * time.Second
-	templateTopic  = "TBW102"
 	templateQueues = 4
 )
 
@@ -90,7 +89,7 @@ func (e *endpoint) findQueues(ctx context.Context) error {
 	reply, err := call(ctx, e.names, codec.NewRequest(codec.GetRoute, e.topicField()))
 	isNew := err == nil && reply.Code == codec.TopicNotExist
 	if isNew {
-		reply, err = call(ctx, e.names, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: templateTopic}))
+		reply, err = call(ctx, e.names, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
 	}
 	switch {
 	case err != nil:

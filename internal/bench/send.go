@@ -83,7 +83,7 @@ func (s *sender) send(ctx context.Context, n int, due time.Time) error {
 	be.AppendUint64(be.AppendUint64(be.AppendUint64(s.body[:0], s.series), uint64(n)), uint64(due.UnixNano()))
 	_, _ = s.noise.Read(s.body[stampSize:]) // it never fails
 	req := (&codec.Send{
-		Group: s.cfg.Group, Topic: s.cfg.Topic, Template: templateTopic, TemplateQueues: templateQueues,
+		Group: s.cfg.Group, Topic: s.cfg.Topic, Template: compat.TemplateTopic, TemplateQueues: templateQueues,
 		Broker: q.name, Queue: q.id, BornTime: now.UnixMilli(), Properties: properties, Body: s.body,
 	}).Command()
 

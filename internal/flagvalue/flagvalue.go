@@ -5,6 +5,7 @@ package flagvalue
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -78,6 +79,16 @@ func Size(target *int64) pflag.Value {
 		}
 		return int64(n), nil
 	}}
+}
+
+// OneOf returns a flag for one of a few words, in any case.
+func OneOf(target *string, words ...string) pflag.Value {
+	return New(target, func(s string) (string, error) {
+		if word := strings.ToLower(s); slices.Contains(words, word) {
+			return word, nil
+		}
+		return "", fmt.Errorf("%.40q is not one of: %s", s, strings.Join(words, ", "))
+	}, Text)
 }
 
 // Bool adds a switch that also takes the words people write in YAML and the environment.

@@ -9,6 +9,8 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // Ticket is a delayed send's place in the order of arrival.
@@ -46,6 +48,7 @@ type Request struct {
 	*Ticket
 	Send       codec.Send
 	Broker     string
+	Caller     auth.Caller
 	BrokerDown bool           // so it cannot be left to hold the message
 	Host       netip.AddrPort // where the producer reaches that broker through tminus
 }
@@ -88,10 +91,9 @@ func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
 	switch {
 	case err != nil:
 		return Decision{}, err
-	case plan.Action != compat.Pass && settings.ACL:
+	case plan.Action != compat.Pass && settings.ACL && r.Caller.AccessKey == "":
 		return Decision{}, compat.Illegal(compat.ReasonAccount,
-			"broker %s enforces ACL, so tminus cannot check or sign a send with %s unless the account is in --acl, which this version does not have; "+
-				"use a DELAY level with --delay-mode level", r.Broker, r.ask)
+			"broker %s enforces ACL, so tminus needs the sender's account to check and sign a send with %s; put it in --acl", r.Broker, r.ask)
 	case plan.Action != compat.Hold:
 		return Decision{Action: plan.Action, Properties: plan.Properties}, nil
 	}
@@ -101,22 +103,27 @@ func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
 	if err := errors.Join(compat.CheckTopic(send.Topic, settings), compat.CheckSize(&send, settings)); err != nil {
 		return Decision{}, err
 	}
-	if send.Queue, err = s.cfg.Cluster.Admit(ctx, r.Broker, settings, &send); err != nil {
+	if send.Queue, err = s.cfg.Cluster.Admit(ctx, upstream.Target{Broker: r.Broker, Settings: settings, Signer: r.Caller.Credentials}, &send); err != nil {
 		return Decision{}, err
 	}
-	receipt, err := s.store(ctx, r, send, plan)
+	e := Envelope{Send: send, Due: plan.Due + r.offset}
+	if settings.ACL || !r.Caller.Anonymous {
+		e.AccessKey = r.Caller.AccessKey
+	}
+	receipt, err := s.store(ctx, r, e, plan)
 	receipt.Region, receipt.TraceOn = settings.Region, settings.TraceOn
 	return Decision{Action: compat.Hold, Receipt: receipt}, err
 }
 
-func (s *Service) store(ctx context.Context, r *Request, send codec.Send, plan compat.Plan) (Receipt, error) {
+func (s *Service) store(ctx context.Context, r *Request, e Envelope, plan compat.Plan) (Receipt, error) {
+	send := &e.Send
 	lane := delay.Lane{Broker: r.Broker, Topic: send.Topic, Queue: send.Queue, Level: plan.Level}
 	id := delay.MakeID(r.sequence, lane)
 	host := r.Host
 	if !host.Addr().Is4() { // Go clients decode only the 32-digit form
 		host = netip.AddrPortFrom(netip.IPv4Unspecified(), host.Port())
 	}
-	e := Envelope{Send: send, ID: codec.OffsetID{Host: host, Offset: int64(id)}.String(), Due: plan.Due + r.offset}
+	e.ID = codec.OffsetID{Host: host, Offset: int64(id)}.String()
 	err := s.schedulers[s.shardOf(id)].Add(ctx, delay.Message{
 		Entry: delay.Entry{
 			ID: id, Lane: lane, Due: e.Due, Accepted: r.arrived.UnixMilli() + r.offset,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 )
 
@@ -15,17 +16,22 @@ const (
 )
 
 // Envelope is the payload of a held message. It is stored as a version byte, and
-// then a send (310) with a binary header and two more fields.
+// then a send (310) with a binary header and up to three more fields.
 type Envelope struct {
 	Send codec.Send
 	ID   string // the msgId that the producer was given
 	Due  int64  // as first accepted
+	// AccessKey is the account that it was accepted from, if there was ACL. The secret is never stored.
+	AccessKey string
 }
 
 func (e *Envelope) seal() []byte {
 	c := e.Send.Command()
 	c.Encoding = codec.Binary
 	c.Fields = append(c.Fields, codec.Pair{Name: idField, Value: e.ID}, codec.Int(dueField, e.Due))
+	if e.AccessKey != "" {
+		c.Fields = append(c.Fields, codec.Pair{Name: compat.FieldAccessKey, Value: e.AccessKey})
+	}
 	return c.Append([]byte{envelopeVersion})
 }
 
@@ -39,7 +45,7 @@ func openEnvelope(payload []byte) (Envelope, error) {
 	if err != nil {
 		return Envelope{}, err
 	}
-	e := Envelope{ID: c.Fields.Get(idField)}
+	e := Envelope{ID: c.Fields.Get(idField), AccessKey: c.Fields.Get(compat.FieldAccessKey)}
 	if e.Send, err = codec.ParseSend(c); err == nil {
 		e.Due, err = c.Fields.Int64(dueField)
 	}

@@ -52,59 +52,63 @@ func (r *releaser) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 
 // deliverTo returns at least one result.
 func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, messages []delay.Message) []delay.Result {
-	sends := make([]codec.Send, 0, len(messages))
-	for i := range messages {
-		send, err := r.prepare(&messages[i], broker, queue)
-		if err != nil && i == 0 {
-			return []delay.Result{{Status: delay.Rejected, Remark: err.Error()}}
-		} else if err != nil {
-			break // it will be the first of the next turn
-		}
-		sends = append(sends, send)
-	}
 	settings, err := r.cluster.Settings(ctx, broker)
 	if err != nil {
 		return []delay.Result{{Status: delay.Unavailable, Remark: err.Error()}}
 	}
+	sends, signers := make([]codec.Send, len(messages)), make([]compat.Credentials, len(messages))
+	unsendable := make([]error, len(messages))
+	for i := range messages {
+		sends[i], signers[i], unsendable[i] = r.prepare(&messages[i], broker, queue)
+	}
 
 	results := make([]delay.Result, 0, len(sends))
-	start, singly := r.clock.base.Uptime(), 0
-	for len(sends) > 0 && (len(results) == 0 || r.clock.base.Uptime()-start < turnTime) {
-		n, send := 1, sends[0]
-		if singly == 0 {
-			if n = compat.BatchSize(sends, settings); n > 1 {
-				send = compat.Batch(sends[:n], settings)
-			}
+	start, singlyUntil := r.clock.base.Uptime(), 0
+	for i := 0; i < len(sends) && (i == 0 || r.clock.base.Uptime()-start < turnTime); i = len(results) {
+		if unsendable[i] != nil {
+			results = append(results, delay.Result{Status: delay.Rejected, Remark: unsendable[i].Error()})
+			continue
 		}
-		result := judge(r.cluster.Call(ctx, broker, send.Command()))
-		switch {
+		end := i + 1
+		for i >= singlyUntil && end < len(sends) && unsendable[end] == nil && signers[end].AccessKey == signers[i].AccessKey {
+			end++
+		}
+		n, send := compat.BatchSize(sends[i:end], settings), sends[i]
+		if n > 1 {
+			send = compat.Batch(sends[i:i+n], settings)
+		}
+		req := send.Command()
+		signers[i].Sign(req)
+		switch result := judge(r.cluster.Call(ctx, broker, req)); {
 		case result.Status == delay.Unavailable, result.Status == delay.Refused && n == 1:
 			return append(results, result)
 		case result.Status != delay.Delivered && n > 1:
-			singly = n // a refused batch stored nothing, and one message may be to blame
-			continue
+			singlyUntil = i + n // a refused batch stored nothing, and one message may be to blame
+		default:
+			results = append(results, slices.Repeat([]delay.Result{result}, n)...)
 		}
-		for range n {
-			results = append(results, result)
-		}
-		sends, singly = sends[n:], max(singly-1, 0)
 	}
 	return results
 }
 
-func (r *releaser) prepare(m *delay.Message, broker string, queue int32) (codec.Send, error) {
+// prepare returns a message as it is sent, and who signs it.
+func (r *releaser) prepare(m *delay.Message, broker string, queue int32) (send codec.Send, signer compat.Credentials, err error) {
 	e, err := openEnvelope(m.Payload)
 	if err != nil {
-		return codec.Send{}, err
+		return send, signer, err
 	}
-	send := e.Send
+	signer, ok := r.cluster.Signer(e.AccessKey)
+	if !ok {
+		return send, signer, fmt.Errorf("access key %q, which sent it, is no longer in --acl", e.AccessKey)
+	}
+	send = e.Send
 	send.Broker, send.Queue = broker, queue
 	due := m.Due - r.clock.offset.Load()
 	if m.Due != e.Due && send.Properties.Get(compat.PropertyStartDeliverTime) != "" { // it was rescheduled
 		send.Properties.Set(compat.PropertyStartDeliverTime, strconv.FormatInt(due, 10))
 	}
 	compat.MarkReleased(&send, e.ID, m.Lane.Level, due)
-	return send, nil
+	return send, signer, nil
 }
 
 func judge(reply *codec.Command, err error) delay.Result {

@@ -33,8 +33,8 @@ func (s *session) intercept(f codec.Frame, h codec.Head) bool {
 			s.answer(h, reply.Code, reply.Remark, reply.Fields...)
 		} else if resume {
 			s.client.Post(func() {
-				if !s.gone && !s.divert(f, h) {
-					s.link.forward(f)
+				if !s.gone {
+					s.link.forward(s.take(f, h))
 				}
 			})
 		}

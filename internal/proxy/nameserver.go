@@ -4,48 +4,65 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
+	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 )
 
 // answerForNameServer serves the requests that need fail-over, memory, or ports opened.
-func (s *session) answerForNameServer(f codec.Frame, k kind) {
-	req, err := codec.Decode(slices.Clone(f))
-	if err != nil {
-		return // unreachable, as the head has been read
-	}
-	s.work(len(f), func(ctx context.Context) codec.Frame {
-		reply, err := s.askNameServer(ctx, req, k)
+func (s *session) answerForNameServer(r *request) {
+	s.work(r, len(r.frame), func(ctx context.Context) codec.Frame {
+		r.cmd.Flag &^= codec.FlagOneWay
+		reply, err := s.askNameServer(ctx, r)
 		if err != nil {
-			s.answerError(req.Head, err)
-		} else if !req.IsOneWay() {
-			reply.Opaque = req.Opaque
+			s.answerError(r.head, err)
+		} else if !r.head.IsOneWay() {
+			reply.Opaque = r.head.Opaque
 			s.client.Send(reply)
 		}
 		return nil
 	})
 }
 
-func (s *session) askNameServer(ctx context.Context, req *codec.Command, k kind) (*codec.Command, error) {
-	ask, upstream := s.p.cfg.Cluster.Lookup, *req
-	upstream.Flag &^= codec.FlagOneWay
-	switch k {
+func (s *session) askNameServer(ctx context.Context, r *request) (reply *codec.Command, err error) {
+	var found *codec.Route
+	switch r.kind {
 	case broadcast:
-		return s.p.cfg.Cluster.AskAll(ctx, &upstream)
+		return s.p.cfg.Cluster.AskAll(ctx, r.cmd)
 	case systemTopics:
-		return s.askSystemTopics(ctx, &upstream)
+		return s.askSystemTopics(ctx, r.cmd)
 	case cluster:
-		ask = s.p.cfg.Cluster.Brokers
+		reply, found, err = s.p.cfg.Cluster.Brokers(ctx, r.cmd)
 	default:
+		reply, found, err = s.lookUp(ctx, r)
 	}
-	reply, route, err := ask(ctx, &upstream)
-	if route != nil {
-		reply.Body, err = route.Rewrite(route.QuotedIDs, func(name string, id int64) (string, error) {
+	if found != nil {
+		reply.Body, err = found.Rewrite(found.QuotedIDs, func(name string, id int64) (string, error) {
 			return s.addrOf(ctx, brokerID{Name: name, ID: id})
 		})
 	}
 	return reply, err
+}
+
+// lookUp finds a topic's route. Anybody may ask, but only with the right to send to the
+// topic can asking create it.
+func (s *session) lookUp(ctx context.Context, r *request) (*codec.Command, *codec.Route, error) {
+	c, topic := s.p.cfg.Cluster, r.cmd.Fields.Get("topic")
+	mayCreate := !r.stranger && r.caller.MayPublish(topic) == nil
+	if !mayCreate {
+		r.cmd.Fields.Set(compat.FieldNoCreate, "true")
+	}
+	reply, found, err := c.Lookup(ctx, r.cmd)
+	missing := func() bool { return err == nil && reply.Code == codec.TopicNotExist }
+	if missing() && mayCreate && compat.NeedsTopicsCreated(r.head) && c.Create(ctx, topic, r.caller.Credentials) {
+		// A broker registers the topic before it answers, but need not wait for the name server.
+		for wait := time.Duration(0); missing() && wait < time.Second/2; wait = 2*wait + 10*time.Millisecond {
+			time.Sleep(wait)
+			reply, found, err = c.Lookup(ctx, r.cmd)
+		}
+	}
+	return reply, found, err
 }
 
 // addrOf returns where this client is to find a broker.

@@ -8,10 +8,11 @@ func (l *link) refuse(run []byte) {
 		if h.IsReply() {
 			return nil
 		}
-		l.waiting.take(h.Opaque)
-		// A delay that was left to the broker can still be held here.
-		if k := l.role.kindOf(h.Code); k != send || !l.divertSend(f, true) {
-			l.answerOutage(h, k)
+		r := &request{note: l.waiting.remove(h.Opaque), frame: f}
+		r.head, r.kind = h, l.role.kindOf(h.Code)
+		// A delay that was left to the broker can still be held here. A one-way send has no note of its caller.
+		if r.kind != send || !r.decode() || h.IsOneWay() && l.identify(r) != nil || !l.divertSend(r, true) {
+			l.answerOutage(r.note)
 		}
 		return nil
 	})
@@ -19,9 +20,9 @@ func (l *link) refuse(run []byte) {
 
 // answerOutage says only what is safe to say in a broker's place; see [kind.retried].
 // To all else the client gets silence, as it would from the broker.
-func (l *link) answerOutage(h codec.Head, k kind) {
+func (l *link) answerOutage(n note) {
 	l.p.outage.Add(1)
-	switch {
+	switch h, k := n.head, n.kind; {
 	case !l.role.isBroker():
 		l.answer(h, codec.ServiceNotAvailable, "tminus cannot reach a name server; try again")
 	case k.retried():

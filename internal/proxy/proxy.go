@@ -17,7 +17,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/auth"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/upstream"
 	"github.com/tminus-mq/tminus/remoting"
@@ -33,6 +35,9 @@ type Config struct {
 	OnlyBroker string
 	// Advertise replaces the address on which a client arrived, in all that it is told.
 	Advertise Advertise
+	// Accounts, if set, returns the accounts that guard every request.
+	Accounts  func() *auth.Accounts
+	Namespace compat.Namespace
 	// Intercept, if set, sees every request before the proxy does.
 	Intercept Interceptor
 
@@ -49,6 +54,7 @@ type Stats struct {
 	HeldBytes   int64
 	Shed        int64 // sends and pulls answered 14 for lack of room
 	Outage      int64 // requests that found their broker down
+	Denied      int64 // requests refused by --acl
 	Dropped     int64 // connections closed for breaking a limit or the protocol
 }
 
@@ -65,8 +71,8 @@ type Proxy struct {
 	draining atomic.Bool
 	owed     atomic.Int64 // answers that Close waits for: to sends, and to whatever a worker has
 
-	shed, outage, dropped       atomic.Int64
-	outageLog, dropLog, portLog rate.Sometimes
+	shed, outage, denied, dropped        atomic.Int64
+	outageLog, denyLog, dropLog, portLog rate.Sometimes
 }
 
 // Start binds the brokers' remembered ports and begins to serve.
@@ -80,7 +86,7 @@ func Start(ctx context.Context, cfg Config) (*Proxy, error) {
 	p := &Proxy{
 		cfg: cfg, engine: engine,
 		outageLog: rate.Sometimes{Interval: 5 * time.Second}, portLog: rate.Sometimes{Interval: 5 * time.Second},
-		dropLog: rate.Sometimes{First: 10, Interval: time.Second},
+		dropLog: rate.Sometimes{First: 10, Interval: time.Second}, denyLog: rate.Sometimes{First: 10, Interval: time.Second},
 	}
 	p.life, p.end = context.WithCancel(context.Background())
 	if p.advertiseIP, err = cfg.Advertise.resolve(ctx); err != nil {
@@ -120,10 +126,19 @@ func (p *Proxy) Close(ctx context.Context) error {
 	return nil
 }
 
+// NameServerAddr returns what a client that can reach this machine at local is to use as its name server.
+func (p *Proxy) NameServerAddr(local netip.Addr) string {
+	home := p.ports.home
+	if !home.Addr().IsUnspecified() {
+		local = home.Addr()
+	}
+	return p.dialAddr(netip.AddrPortFrom(local, 0), home.Port())
+}
+
 // Stats returns the counters.
 func (p *Proxy) Stats() Stats {
 	return Stats{
 		Connections: p.engine.Connections(), HeldBytes: p.engine.Held(),
-		Shed: p.shed.Load(), Outage: p.outage.Load(), Dropped: p.dropped.Load(),
+		Shed: p.shed.Load(), Outage: p.outage.Load(), Denied: p.denied.Load(), Dropped: p.dropped.Load(),
 	}
 }

@@ -8,17 +8,13 @@ import (
 
 // divertRecall serves 370 for a handle that tminus issued, and reports whether it
 // was one. A 5.x broker would answer "recalled" for a message that it never had.
-func (s *session) divertRecall(f codec.Frame) bool {
-	cmd, err := codec.Decode(f)
-	if err != nil {
-		return false
-	}
-	handle, err := codec.ParseRecallHandle(cmd.Fields.Get("recallHandle"))
+func (s *session) divertRecall(r *request) bool {
+	handle, err := codec.ParseRecallHandle(r.cmd.Fields.Get("recallHandle"))
 	if err != nil || handle.HeldID == "" {
 		return false
 	}
-	h, topic := cmd.Head, cmd.Fields.Get("topic")
-	s.work(len(f), func(ctx context.Context) codec.Frame {
+	h, topic := r.head, r.cmd.Fields.Get("topic")
+	s.work(nil, len(r.frame), func(ctx context.Context) codec.Frame {
 		if id, err := s.p.cfg.Hold.Recall(ctx, topic, handle); err != nil {
 			s.answerError(h, err)
 		} else {

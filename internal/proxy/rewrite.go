@@ -7,25 +7,78 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 )
 
-// rewrite replaces the broker's address in a frame from it, in place. Clients dial
-// the address inside an offset id to look a message up, and a record's store host
-// to send it back.
+// rewrite prepares a frame from the broker for the client. Mostly that is replacing the
+// broker's address, in place: clients dial the one inside an offset id to look a message
+// up, and a record's store host to send it back.
 func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 	if !h.IsReply() {
-		if h.Code != codec.CheckTransaction && h.Code != codec.ConsumeDirectly {
-			return f
+		return s.rewriteRequest(f, h)
+	}
+	n := s.waiting.remove(h.Opaque)
+	switch {
+	case n.kind == send || n.kind == reply:
+		if codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost()); n.transactionID != "" {
+			return compat.AddTransactionID(f, n.transactionID)
 		}
+		return f
+	case len(f.Body()) == 0:
+		return f
+	case n.kind == pull && s.client.Unsent() > 0 && s.client.Congested():
+		// The broker cannot be made to wait, but a pull can be repeated.
+		s.p.shed.Add(1)
+		return n.head.Reply(codec.ServiceNotAvailable, "tminus: this consumer is not reading its replies fast enough; pull again").Encode()
+	case n.kind == pull || n.kind == query:
+		if err := mayView(n, f); err != nil {
+			s.deny(n.head, err)
+			return nil
+		}
+		f = rewriteRecords(f, s.storeHost())
+	}
+	if n.renaming == (compat.Renaming{}) {
+		return f
+	}
+	return edit(f, func(c *codec.Command) { n.renaming.ToClient(c, n.head.Code) })
+}
+
+func (s *session) rewriteRequest(f codec.Frame, h codec.Head) codec.Frame {
+	if h.Code == codec.CheckTransaction || h.Code == codec.ConsumeDirectly {
 		host := s.storeHost()
 		codec.SetOffsetIDHost(f.RawField("offsetMsgId"), host)
-		return rewriteRecords(f, host)
+		f = rewriteRecords(f, host)
 	}
-	switch k := s.waiting.take(h.Opaque); {
-	case k == send || k == reply:
-		codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost())
-	case (k == pull || k == query) && len(f.Body()) > 0:
-		return rewriteRecords(f, s.storeHost())
+	needsID := s.oldONS && h.Code == codec.CheckTransaction
+	if !needsID && s.renamed == nil {
+		return f
 	}
-	return f
+	return edit(f, func(c *codec.Command) {
+		if needsID {
+			c.Body = compat.EditRecords(c.Body, compat.MarkTransaction)
+		}
+		if by, ok := s.renamed[compat.GroupOf(c)]; ok {
+			by.ToClient(c, c.Code)
+		}
+	})
+}
+
+// mayView checks a look-up by offset, whose request need not name a topic.
+func mayView(n note, f codec.Frame) error {
+	if n.head.Code != codec.ViewMessage {
+		return nil
+	}
+	record, _, err := codec.NextRecord(f.Body())
+	if err != nil {
+		return nil // no message, so nothing to guard
+	}
+	return n.caller.MayRead(record.Decode().Topic)
+}
+
+func edit(f codec.Frame, change func(*codec.Command)) codec.Frame {
+	c, err := codec.Decode(f)
+	if err != nil {
+		return f // unreachable, as the head has been read
+	}
+	change(c)
+	return c.Encode()
 }
 
 // rewriteRecords also restores born times, which shortens records. From the first

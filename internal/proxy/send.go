@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -13,45 +12,56 @@ import (
 )
 
 // divertSend takes over a send that asks for a delay, and reports whether it did.
-func (s *session) divertSend(f codec.Frame, brokerDown bool) bool {
-	cmd, err := codec.Decode(f)
-	if err != nil {
-		return false // unreachable, as the head has been read; the broker would say so too
-	}
-	send, malformed := codec.ParseSend(cmd)
+func (s *session) divertSend(r *request, brokerDown bool) bool {
+	send, malformed := codec.ParseSend(r.cmd)
 	ticket, err := s.p.cfg.Hold.Inspect(&send)
 	if ticket != nil && malformed != nil {
 		err = s.p.cfg.Hold.Refuse(&send, compat.Illegal(compat.ReasonMalformed, "the send cannot be delayed: %v", malformed))
 	}
 	if err != nil {
-		s.answerError(cmd.Head, err)
+		s.answerError(r.head, err)
 		return true
-	} else if ticket == nil {
+	} else if send.IsHalf() {
+		s.mendHalf(r, &send)
+	}
+	if ticket == nil {
 		return false
 	}
 
-	f = slices.Clone(f)
-	cmd.Body = f.Body()
-	req := &hold.Request{Ticket: ticket, Send: send, Broker: s.role.broker.Name, BrokerDown: brokerDown, Host: s.storeHost()}
-	req.Send.Body = cmd.Body
-	s.work(2*len(f), func(ctx context.Context) codec.Frame { // the frame, and its copy for the store
-		d, err := s.p.cfg.Hold.Accept(ctx, req)
-		switch {
+	kept := r.detach()
+	req := &hold.Request{
+		Ticket: ticket, Send: send, Caller: r.caller, Broker: s.role.broker.Name, BrokerDown: brokerDown, Host: s.storeHost(),
+	}
+	req.Send.Body = kept.cmd.Body
+	s.work(kept, 2*len(kept.frame), func(ctx context.Context) codec.Frame { // the frame, and its copy for the store
+		switch d, err := s.p.cfg.Hold.Accept(ctx, req); {
 		case err != nil:
-			s.answerError(cmd.Head, err)
+			s.answerError(kept.head, err)
 		case d.Action == compat.Hold:
-			s.answerHeld(cmd.Head, d.Receipt)
+			s.answerHeld(kept.head, d.Receipt)
 		case brokerDown: // only untidy, and not delayed after all
-			s.link.answerOutage(cmd.Head, s.role.kindOf(cmd.Code))
+			s.link.answerOutage(kept.note)
 		case d.Action == compat.Edit:
-			codec.SetSendProperties(cmd, d.Properties)
-			return cmd.Encode()
+			codec.SetSendProperties(kept.cmd, d.Properties)
+			kept.edited = true
+			fallthrough
 		default:
-			return f
+			return s.outbound(kept)
 		}
 		return nil
 	})
 	return true
+}
+
+// mendHalf makes up for what ONS does for a transaction and Apache does not.
+func (s *session) mendHalf(r *request, half *codec.Send) {
+	if compat.NeedsTransactionIDs(r.frame, r.head) {
+		r.transactionID = half.Properties.Get(codec.PropertyUniqueKey)
+	}
+	if s.mayEdit(r) && compat.TranslateImmunity(half) {
+		codec.SetSendProperties(r.cmd, half.Properties)
+		r.edited = true
+	}
 }
 
 func (s *session) answerHeld(h codec.Head, r hold.Receipt) {

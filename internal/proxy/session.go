@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -23,6 +24,9 @@ type session struct {
 	client *remoting.Conn
 	gone   bool // the client has closed
 
+	oldONS  bool                       // it needs to be given transaction ids
+	renamed map[string]compat.Renaming // by the broker's name for each topic and group that it has named
+
 	link    link
 	waiting waiting
 	now     time.Time    // of the last tick
@@ -35,18 +39,15 @@ func newSession(p *Proxy, r role, client *remoting.Conn) *session {
 	return s
 }
 
-// OnFrames takes what the client sent. The frames that go on are closed up in
-// place, so that they leave in one write.
+// OnFrames takes what the client sent.
 func (s *session) OnFrames(_ *remoting.Conn, run []byte) {
 	kept, err := filter(run, func(f codec.Frame, h codec.Head) codec.Frame {
 		switch {
-		case h.IsReply(): // to a request of the broker's, which a new connection would not know
-			if s.link.state != up {
-				return nil
-			}
-		case s.p.cfg.Intercept != nil && s.intercept(f, h):
+		case !h.IsReply() && s.p.cfg.Intercept != nil && s.intercept(f, h):
 			return nil
-		case s.divert(f, h):
+		case !h.IsReply():
+			return s.take(f, h)
+		case s.link.state != up: // it answers a request of the broker's, which a new connection would not know
 			return nil
 		}
 		return f
@@ -57,72 +58,6 @@ func (s *session) OnFrames(_ *remoting.Conn, run []byte) {
 	}
 }
 
-// filter keeps, at the start of run, what edit returns for each frame: the frame,
-// a shorter one in its place, or nil. It stops at a header that cannot be read.
-func filter(run []byte, edit func(codec.Frame, codec.Head) codec.Frame) ([]byte, error) {
-	kept := run[:0]
-	for rest := run; len(rest) > 0; {
-		inPlace := len(kept)+len(rest) == len(run)
-		var f codec.Frame
-		f, rest = codec.NextFrame(rest)
-		h, err := f.Head()
-		if err != nil {
-			return kept, err
-		}
-		if f = edit(f, h); inPlace {
-			kept = kept[:len(kept)+len(f)]
-		} else {
-			kept = append(kept, f...)
-		}
-	}
-	return kept, nil
-}
-
-// divert deals with a request that is not to go upstream as it is, and reports whether it was one.
-func (s *session) divert(f codec.Frame, h codec.Head) bool {
-	k := s.role.kindOf(h.Code)
-	if s.shed(k, h) {
-		return true
-	}
-	switch k {
-	case send:
-		if s.divertSend(f, s.link.state == down) {
-			return true
-		}
-	case recall:
-		if s.divertRecall(f) {
-			return true
-		}
-	case heartbeat:
-		s.link.keepHeartbeat(f)
-	case goodbye:
-		s.link.keepHeartbeat(nil)
-	case route, cluster, systemTopics, broadcast:
-		s.answerForNameServer(f, k)
-		return true
-	case opaque, reply, pull, query:
-	}
-	s.waiting.add(h, k)
-	return false
-}
-
-// shed refuses new work that clients will bring again. A one-way send would be
-// lost, so it is taken for as long as the hard limit allows.
-func (s *session) shed(k kind, h codec.Head) bool {
-	switch {
-	case h.IsOneWay() || !k.retried() && k < route:
-		return false
-	case s.p.draining.Load():
-		s.answer(h, codec.ServiceNotAvailable, "tminus is shutting down; try again")
-	case s.client.Congested():
-		s.p.shed.Add(1)
-		s.answer(h, codec.ServiceNotAvailable, "tminus has too many bytes in flight for this connection; slow down and try again")
-	default:
-		return false
-	}
-	return true
-}
-
 // answer replies in the upstream's place. Any goroutine may call it.
 func (s *session) answer(h codec.Head, code codec.Code, remark string, fields ...codec.Pair) {
 	if !h.IsOneWay() {
@@ -130,9 +65,9 @@ func (s *session) answer(h codec.Head, code codec.Code, remark string, fields ..
 	}
 }
 
-// work runs what has to wait off the loop, on the connection's budget. If it
-// returns a frame, that goes upstream.
-func (s *session) work(size int, job func(context.Context) codec.Frame) {
+// work runs what a request has to wait for off the loop, on the connection's budget.
+// If job returns a frame, that goes upstream in the request's place.
+func (s *session) work(r *request, size int, job func(context.Context) codec.Frame) {
 	size += workerCost
 	s.client.Charge(size)
 	s.working.Add(1)
@@ -150,9 +85,7 @@ func (s *session) work(size int, job func(context.Context) codec.Frame) {
 		}
 		s.client.Post(func() {
 			defer done()
-			if h, err := f.Head(); err == nil {
-				s.waiting.add(h, s.role.kindOf(h.Code))
-			}
+			s.waiting.add(r.note)
 			s.link.forward(f)
 		})
 	})
@@ -182,7 +115,7 @@ func (s *session) OnClose(_ *remoting.Conn, err error) {
 		})
 	}
 	s.gone = true
-	s.waiting.drain(func(codec.Head, kind) {})
+	s.waiting.drain(func(note) {})
 	s.link.keepHeartbeat(nil)
 	s.link.closeIfDone()
 }

@@ -4,48 +4,57 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/auth"
 )
 
 const (
 	// forgetAfter is far beyond any client's time-out, and the longest long poll.
 	forgetAfter = 2 * time.Minute
-	waitingCost = 128
+	waitingCost = 256
 )
 
-// waiting is the requests that are upstream and whose replies matter: a reply does
-// not say what it answers.
+// note is what must be remembered of a request to treat its reply, which does not
+// say what it answers.
+type note struct {
+	head          codec.Head
+	kind          kind
+	caller        auth.Caller
+	renaming      compat.Renaming
+	transactionID string // to be added
+	sent          time.Time
+}
+
+// waiting is the requests that are upstream and whose replies matter.
 type waiting struct {
 	*session
-	requests map[int32]request
+	requests map[int32]note
 	swept    time.Time
 }
 
-type request struct {
-	head codec.Head
-	kind kind
-	sent time.Time
-}
-
-func (w *waiting) add(h codec.Head, k kind) {
-	if h.IsOneWay() || w.gone || !k.retried() && k != query && k != heartbeat {
+func (w *waiting) add(n note) {
+	matters := n.kind.retried() || n.kind == query || n.kind == heartbeat ||
+		n.renaming != compat.Renaming{} && compat.ReplyHasNames(n.head.Code)
+	if !matters || n.head.IsOneWay() || w.gone {
 		return
 	}
 	if w.requests == nil {
-		w.requests = map[int32]request{}
+		w.requests = map[int32]note{}
 	}
-	w.take(h.Opaque)
-	w.requests[h.Opaque] = request{head: h, kind: k, sent: w.now}
-	w.count(k, 1)
+	w.remove(n.head.Opaque)
+	n.sent = w.now
+	w.requests[n.head.Opaque] = n
+	w.count(n.kind, 1)
 }
 
-// take returns the kind of a request, and forgets it.
-func (w *waiting) take(id int32) kind {
-	r, ok := w.requests[id]
+// remove forgets a request and returns its note, or a zero one.
+func (w *waiting) remove(id int32) note {
+	n, ok := w.requests[id]
 	if ok {
 		delete(w.requests, id)
-		w.count(r.kind, -1)
+		w.count(n.kind, -1)
 	}
-	return r.kind
+	return n
 }
 
 func (w *waiting) count(k kind, n int) {
@@ -55,9 +64,9 @@ func (w *waiting) count(k kind, n int) {
 	}
 }
 
-func (w *waiting) drain(visit func(codec.Head, kind)) {
-	for id, r := range w.requests {
-		visit(r.head, w.take(id))
+func (w *waiting) drain(visit func(note)) {
+	for id := range w.requests {
+		visit(w.remove(id))
 	}
 	w.requests = nil
 }
@@ -69,7 +78,7 @@ func (w *waiting) expire() {
 	w.swept = w.now
 	for id, r := range w.requests {
 		if w.now.Sub(r.sent) > forgetAfter {
-			w.take(id)
+			w.remove(id)
 		}
 	}
 }

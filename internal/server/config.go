@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"net"
@@ -17,12 +18,14 @@ import (
 // Config is everything that `tminus serve` can be told. [Config.Flags] documents it.
 type Config struct {
 	StoreConfig
+	SecurityConfig
 
 	Listen      string
 	Upstream    []string
 	BrokerPorts proxy.PortRange
 	Advertise   proxy.Advertise
 	Adopt       bool
+	Namespace   compat.Namespace
 
 	DelayMode    compat.Mode
 	Levels       delay.Levels
@@ -46,14 +49,15 @@ type Config struct {
 // DefaultConfig returns the defaults of the flags.
 func DefaultConfig() Config {
 	return Config{
-		Listen:       "127.0.0.1:9876",
-		BrokerPorts:  proxy.PortRange{First: 19911, Last: 20310},
-		StoreConfig:  defaultStoreConfig(),
-		DelayMode:    compat.ModeExact,
-		MaxDelay:     compat.DefaultMaxDelay,
-		RerouteAfter: 30 * time.Second,
-		Admin:        "127.0.0.1:9880",
-		LogFormat:    "text",
+		Listen:         "127.0.0.1:9876",
+		BrokerPorts:    proxy.PortRange{First: 19911, Last: 20310},
+		SecurityConfig: defaultSecurityConfig(),
+		StoreConfig:    defaultStoreConfig(),
+		DelayMode:      compat.ModeExact,
+		MaxDelay:       compat.DefaultMaxDelay,
+		RerouteAfter:   30 * time.Second,
+		Admin:          "127.0.0.1:9880",
+		LogFormat:      "text",
 		Broker: broker.Options{
 			AutoCreate: true, MaxTopics: broker.DefaultMaxTopics, RetainFor: broker.DefaultRetainFor,
 			RetainBytes: broker.DefaultRetainBytes, TransactionCheckInterval: broker.DefaultTransactionCheckInterval,
@@ -71,7 +75,7 @@ func (c *Config) Validate() error {
 	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
 		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1", c.Admin)
 	}
-	return c.validateStore()
+	return cmp.Or(c.validateStore(), c.validateSecurity())
 }
 
 func (c *Config) embedded() bool { return len(c.Upstream) == 0 }

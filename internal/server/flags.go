@@ -42,6 +42,10 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 		"how long a broker may be down before its due messages without a sharding key go to another; 0 is never")
 	flagvalue.Bool(fs, &c.TestClock, "test-clock", "let POST /api/v1/clock/advance move time forward")
 
+	fs.Var(flagvalue.New(&c.Namespace, compat.ParseNamespace, compat.Namespace.String), "namespace",
+		"the `rule` for ONS instance prefixes on topics and groups: keep, strip or add=ID")
+	c.securityFlags(fs)
+
 	flagvalue.Bool(fs, &c.Broker.AutoCreate, "auto-create", "embedded: create a topic on its first send or route look-up")
 	fs.Var(flagvalue.Count(&c.Broker.MaxTopics), "max-topics", "embedded: the most topics, not counting retry and dead-letter ones")
 	fs.Var(flagvalue.PositiveDuration(&c.Broker.RetainFor), "retain-for", "embedded: how long a message stays in its topic, from its release")
@@ -53,7 +57,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.StringVar(&c.AdminToken, "admin-token", "", "the `token` that guards the API; required unless --admin is on loopback")
 	fs.Var(flagvalue.New(&c.LogLevel, parseLogLevel, func(l slog.Level) string { return strings.ToLower(l.String()) }), "log-level",
 		"the lowest `level` that is logged: debug, info, warn or error")
-	fs.Var(flagvalue.New(&c.LogFormat, parseLogFormat, flagvalue.Text), "log-format", "the `format` of the log on standard error: text or json")
+	fs.Var(flagvalue.OneOf(&c.LogFormat, "text", "json"), "log-format", "the `format` of the log on standard error: text or json")
 }
 
 func parsePath(s string) (string, error) {
@@ -68,11 +72,4 @@ func parseLogLevel(s string) (level slog.Level, err error) {
 		err = fmt.Errorf("%.40q is not a log level; use debug, info, warn or error", s)
 	}
 	return level, err
-}
-
-func parseLogFormat(s string) (string, error) {
-	if format := strings.ToLower(s); format == "text" || format == "json" {
-		return format, nil
-	}
-	return "", fmt.Errorf("%.40q is not a log format; use text or json", s)
 }

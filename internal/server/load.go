@@ -1,15 +1,14 @@
 package server
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tminus-mq/tminus/internal/reload"
+	"github.com/tminus-mq/tminus/internal/yamlfile"
 )
 
 const maxConfigSize = 1 << 20
@@ -30,73 +29,39 @@ func Load(fs *pflag.FlagSet, getenv func(string) string) error {
 	if err != nil || path == "" {
 		return err
 	}
-	file, err := os.Open(path)
+	text, err := reload.ReadFile(path, maxConfigSize)
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}
-	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, maxConfigSize+1))
-	if err != nil {
-		return fmt.Errorf("--config: %w", err)
-	} else if len(text) > maxConfigSize {
-		return fmt.Errorf("--config: %s is larger than 1 MiB, so it is not a file of settings", path)
-	}
-	if err := applyYAML(fs, text); err != nil {
+	if err := yamlfile.Settings(text, func(key string, value *yaml.Node) error { return applyKey(fs, key, value) }); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
 }
 
-func applyYAML(fs *pflag.FlagSet, text []byte) error {
-	seen := map[string]int{}
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
-		}
-		root := document.Content[0]
-		if root.Kind != yaml.MappingNode && root.Tag != "!!null" {
-			return fmt.Errorf(`line %d: want one setting a line, as "key: value" with a space after the colon`, root.Line)
-		}
-		for i := 0; i < len(root.Content); i += 2 {
-			key := root.Content[i]
-			if first := seen[key.Value]; first != 0 {
-				return fmt.Errorf("line %d: %s is already set on line %d; keep one", key.Line, key.Value, first)
-			}
-			seen[key.Value] = key.Line
-			if err := applyKey(fs, key.Value, root.Content[i+1]); err != nil {
-				return fmt.Errorf("line %d: %w", key.Line, err)
-			}
-		}
-	}
-}
-
 func applyKey(fs *pflag.FlagSet, key string, node *yaml.Node) error {
 	f := fs.Lookup(key)
 	if f == nil || key == configFlag || key == "help" {
-		return fmt.Errorf("unknown key %.60q; %s", key, suggest(fs, key))
+		// Up to a colon only: what follows one that lacks its space may be a secret.
+		return fmt.Errorf("unknown key %.60q; %s", strings.SplitN(key, ":", 2)[0], suggest(fs, key))
 	}
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	items := []*yaml.Node{node}
-	if node.Kind == yaml.SequenceNode && (key == "upstream" || key == "levels") {
-		items = node.Content
-	}
-	values := make([]string, len(items))
-	for i, item := range items {
-		if item.Kind != yaml.ScalarNode {
-			return fmt.Errorf("%s takes a plain value; put it in quotes if it has brackets or braces", key)
+	value, err := yamlfile.Text(node)
+	if key == "upstream" || key == "levels" {
+		value, err = "", nil
+		if err := yamlfile.Items(node, func(item *yaml.Node) error {
+			text, err := yamlfile.Text(item)
+			value += " " + text
+			return err
+		}); err != nil {
+			return err
 		}
-		values[i] = item.Value
 	}
 	// An empty value, as a template leaves one, means the default.
-	if value := strings.TrimSpace(strings.Join(values, " ")); !f.Changed && value != "" && node.Tag != "!!null" {
-		if err := f.Value.Set(value); err != nil {
-			return fmt.Errorf("%s: %w", key, err)
-		}
+	if value = strings.TrimSpace(value); err == nil && value != "" && !f.Changed {
+		err = f.Value.Set(value)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", key, err)
 	}
 	return nil
 }

@@ -73,7 +73,7 @@ func TestABadConfigFileNamesItsLine(t *testing.T) {
 		"retain-bytes: 1,5GB":                "is not a size",
 		"listen=127.0.0.1:9876":              `line 1: want one setting a line`,
 		"listen: :1\n\tadopt: true":          "line 2",
-		"admin:\n  token: x":                 "admin takes a plain value",
+		"admin:\n  token: x":                 "line 1: admin: want a plain value",
 		"admin: 0.0.0.0:9880":                "set --admin-token",
 		"test-clock: on\ndelay-mode: level":  "use exact",
 		"upstream: a:1\nadvertise: host:123": "give the host alone",

@@ -118,7 +118,9 @@ func TestWhatWasLeftToADeadBrokerIsHeld(t *testing.T) {
 	c := f.start().dialBroker()
 	c.expect(codec.Success, order("passed", "DELAY", "3").Command())
 	f.killBroker()
-	c.expect(codec.ServiceNotAvailable, order("plain").Command())
+	for range 2 { // the first may only find the connection gone; the second finds that it cannot be made again
+		c.expect(codec.ServiceNotAvailable, order("plain").Command())
+	}
 	c.expect(codec.Success, order("held", startAt, in(time.Minute/2)).Command())
 	held := f.held()
 	equal(t, "held", len(held), 1)

@@ -36,6 +36,7 @@ type Server struct {
 	listener net.Listener
 	admin    net.Listener
 
+	secrets secrets
 	shards  []delay.Store
 	meta    delay.Meta
 	clock   *hold.Clock
@@ -57,7 +58,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Server{cfg: cfg}
-	for _, step := range []func(context.Context) error{s.listen, s.openStore, s.openUpstream, s.startHold, s.startProxy, s.startAdmin} {
+	for _, step := range []func(context.Context) error{s.readSecrets, s.listen, s.openStore, s.openUpstream, s.startHold, s.startProxy, s.startAdmin} {
 		if err := step(ctx); err != nil {
 			_ = s.Close() // the first error is the one to report
 			return nil, err
@@ -126,6 +127,7 @@ func (s *Server) startHold(ctx context.Context) (err error) {
 func (s *Server) startProxy(ctx context.Context) (err error) {
 	cfg := proxy.Config{
 		Listener: s.listener, BrokerPorts: s.cfg.BrokerPorts, Advertise: s.cfg.Advertise,
+		Accounts: s.secrets.accounts, Namespace: s.cfg.Namespace, Limits: s.limits(),
 		Intercept: s.cfg.Intercept, Cluster: s.cluster, Hold: s.hold, Meta: s.meta, Logger: s.cfg.Logger,
 	}
 	if s.broker != nil {
@@ -141,7 +143,7 @@ func (s *Server) startAdmin(context.Context) error {
 	if s.admin == nil {
 		return nil
 	}
-	cfg := admin.Config{Hold: s.hold, Token: s.cfg.AdminToken}
+	cfg := admin.Config{Hold: s.hold, NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken}
 	if s.cfg.TestClock {
 		cfg.Advance = s.Advance
 	}

@@ -27,6 +27,12 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 		return fmt.Errorf("--upstream %s is tminus's own address; name RocketMQ's name server, or move --listen", s.cfg.Upstream[i])
 	}
 	cfg := upstream.Config{NameServers: s.nameServers(), Meta: s.meta, Held: s.held + s.parked, Adopt: s.cfg.Adopt, Logger: s.cfg.Logger}
+	if s.secrets.accounts != nil {
+		cfg.Keys = func() upstream.Keyring { return s.secrets.accounts() }
+	}
+	if s.secrets.upstreamTLS != nil {
+		cfg.Dial = upstream.DialTLS(s.secrets.upstreamTLS)
+	}
 	if s.cfg.embedded() {
 		if err := s.openBroker(); err != nil {
 			return err

@@ -30,6 +30,8 @@ type Config struct {
 	NameServers []string
 	// Dial defaults to [DialTCP].
 	Dial Dialer
+	// Keys, if set, returns the accounts that tminus can sign for.
+	Keys func() Keyring
 	// Meta is where the cluster is remembered.
 	Meta delay.Meta
 	// Held is the number of messages in the store. If there are any, name servers
@@ -37,6 +39,12 @@ type Config struct {
 	Held   int64
 	Adopt  bool
 	Logger *slog.Logger
+}
+
+// Keyring is a set of accounts.
+type Keyring interface {
+	Lookup(accessKey string) (compat.Credentials, bool)
+	Signers() []compat.Credentials
 }
 
 // Cluster is safe for concurrent use.
@@ -106,6 +114,14 @@ func (c *Cluster) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	return c.cfg.Dial(ctx, addr)
 }
 
+// Signer returns what signs for an account now. It fails if there are accounts, and that is not among them.
+func (c *Cluster) Signer(accessKey string) (compat.Credentials, bool) {
+	if c.cfg.Keys == nil || accessKey == "" {
+		return compat.Credentials{}, true
+	}
+	return c.cfg.Keys().Lookup(accessKey)
+}
+
 // Call makes a request of a broker's master.
 func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (*codec.Command, error) {
 	addr := c.Addr(broker, codec.MasterID)
@@ -115,25 +131,6 @@ func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	return c.pool.call(ctx, addr, req)
-}
-
-// Settings returns a broker's settings. It fails only if the broker has never answered.
-func (c *Cluster) Settings(ctx context.Context, broker string) (compat.Settings, error) {
-	return c.settings.get(ctx, broker, freshFor, func(ctx context.Context) (compat.Settings, error) {
-		if c.Addr(broker, codec.MasterID) == "" { // a client was quicker than the first survey
-			_, _, _ = c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo)) // the call below reports a failure
-		}
-		reply, err := c.Call(ctx, broker, codec.NewRequest(codec.GetBrokerConfig))
-		if err != nil {
-			return compat.Settings{}, err
-		}
-		if compat.IsBusy(reply) {
-			return compat.Settings{}, fmt.Errorf("it answered %d", reply.Code)
-		}
-		s := compat.ParseSettings(reply)
-		c.learnSettings(broker, s)
-		return s, nil
-	})
 }
 
 // survey follows brokers as they come, go and move, whether or not clients ask.
@@ -150,9 +147,4 @@ func (c *Cluster) survey(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// prefetchSettings has them ready, so that a broker that dies before its first delayed send can still be held for.
-func (c *Cluster) prefetchSettings(broker string) {
-	c.spawn(func(ctx context.Context) { _, _ = c.Settings(ctx, broker) }) // whoever needs them gets the error
 }

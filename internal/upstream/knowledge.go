@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -129,14 +128,4 @@ func (c *Cluster) moveBroker(name string, id int64, addr string, current []codec
 		c.known.Addrs[name] = map[int64]string{}
 	}
 	c.known.Addrs[name][id] = addr
-}
-
-func (c *Cluster) learnSettings(broker string, s compat.Settings) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if old, ok := c.known.Settings[broker]; !ok || !reflect.DeepEqual(old, s) {
-		c.known.Settings[broker] = s
-		c.noteChange()
-		c.cfg.Logger.Info("read a broker's settings", "broker", broker, "levels", s.Levels.String(), "timer", s.TimerLimit > 0, "acl", s.ACL)
-	}
 }

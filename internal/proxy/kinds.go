@@ -71,6 +71,8 @@ func (r role) kindOf(code codec.Code) kind {
 // as "none" and skips the backlog, and Go reads one for a send-back as success.
 func (k kind) retried() bool { return k == send || k == reply || k == pull }
 
+func (k kind) forNameServers() bool { return k >= route }
+
 // role is what a port stands for: the name servers, a broker, or both.
 type role struct {
 	names  bool

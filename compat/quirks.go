@@ -1,0 +1,70 @@
+package compat
+
+import (
+	"strings"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// FieldNoCreate, set to "true" in a route look-up, asks a name server that creates
+// topics on look-ups not to. Apache's never do, and ignore it.
+const FieldNoCreate = "noCreate"
+
+const (
+	versionAliONS  = 121 // npm's ali-ons; Java's own 3.4.9 is long gone
+	versionONS1888 = 300
+
+	propertyTransactionID = "__transactionId__"
+	propertyONSImmunity   = "CheckImmunityTimeInSeconds"
+	propertyImmunity      = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+)
+
+// NeedsTopicsCreated recognises ali-ons, which gives up on a topic that has no route,
+// where other clients send by the template's and so create it. It also asks for its
+// retry topic before the heartbeat that would create that.
+func NeedsTopicsCreated(h codec.Head) bool { return h.Version == versionAliONS }
+
+// NeedsTransactionIDs recognises ons-client up to 1.8.4. It takes a transaction's id
+// from where only the ONS service puts it, and otherwise gives its callbacks null.
+func NeedsTransactionIDs(f codec.Frame, h codec.Head) bool {
+	return h.Version < versionONS1888 && f.RawField("OnsChannel") != nil
+}
+
+// AddTransactionID returns a half message's reply with the id in it, where a 5.x broker has it too.
+func AddTransactionID(reply codec.Frame, id string) codec.Frame {
+	c, err := codec.Decode(reply)
+	if err != nil || !c.Code.IsStored() || c.Fields.Get("transactionId") != "" {
+		return reply
+	}
+	c.Fields.Set("transactionId", id)
+	return c.Encode()
+}
+
+// MarkTransaction puts the id in the half message of a check-back. Doing it here, and
+// not in the send, leaves the producer's signature and the consumer's message alone.
+func MarkTransaction(half *codec.Record) {
+	if id := half.Properties.Get(codec.PropertyUniqueKey); half.Properties.Get(propertyTransactionID) == "" {
+		half.Properties.Set(propertyTransactionID, id)
+	}
+}
+
+// TranslateImmunity gives Apache's name to ONS's wait before the first check-back, and
+// reports whether it changed the send's properties.
+func TranslateImmunity(send *codec.Send) bool {
+	seconds := strings.TrimSpace(send.Properties.Get(propertyONSImmunity))
+	if seconds == "" || !send.IsHalf() || send.Properties.Get(propertyImmunity) != "" {
+		return false
+	}
+	send.Properties.Set(propertyImmunity, seconds)
+	return true
+}
+
+// TranslateLitePull makes 361, which ons-client 1.8.8's PullConsumer sends and 4.x
+// does not know, an ordinary pull. Signatures do not cover the code.
+func TranslateLitePull(req *codec.Command, broker Settings) bool {
+	if req.Code != codec.LitePullMessage || broker.Version >= version5 {
+		return false
+	}
+	req.Code = codec.PullMessage
+	return true
+}

@@ -1,0 +1,92 @@
+// Package auth decides who a request is from and whether they may make it, by a file
+// in the format of Apache's plain_acl.yml. Start with [Parse]; then call
+// [Accounts.Identify] and [Caller.Permit] for each request.
+package auth
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+)
+
+// Accounts is one reading of the file. It does not change.
+type Accounts struct {
+	byKey     map[string]*account
+	whitelist whitelist
+	signers   []compat.Credentials // admins first
+	admin     compat.Credentials   // the first one, if any
+}
+
+type account struct {
+	compat.Credentials
+	whitelist      whitelist
+	admin          bool
+	topics, groups grants
+}
+
+// grants is an account's rights over one kind of name.
+type grants struct {
+	named     map[string]rights
+	otherwise rights
+}
+
+func (g grants) on(name string) rights {
+	if r, ok := g.named[name]; ok {
+		return r
+	}
+	return g.otherwise
+}
+
+// Lookup returns an account's credentials, if it still exists.
+func (a *Accounts) Lookup(accessKey string) (compat.Credentials, bool) {
+	if found := a.byKey[accessKey]; found != nil {
+		return found.Credentials, true
+	}
+	return compat.Credentials{}, false
+}
+
+// Signers returns every account's credentials, those of admins first.
+func (a *Accounts) Signers() []compat.Credentials { return a.signers }
+
+// Caller is whom a request is from. The zero value is anybody, where there is no ACL.
+type Caller struct {
+	// Credentials sign what tminus edits or sends for the caller. For an address on the
+	// global whitelist, which has no account, they are the first admin's.
+	compat.Credentials
+	// Whitelisted means that the request's own signature was not looked at.
+	Whitelisted bool
+	// Anonymous means that the caller has no account of their own.
+	Anonymous bool
+
+	limits *account // nil if every check is skipped
+}
+
+// Identify checks a request's signature. As on Apache, a whitelisted address needs
+// none and may do anything. The error is a [*compat.Refusal].
+func (a *Accounts) Identify(req *codec.Command, from netip.Addr) (Caller, error) {
+	key := req.Fields.Get(compat.FieldAccessKey)
+	switch found := a.byKey[key]; {
+	case a.whitelist.has(from):
+		return Caller{Credentials: a.admin, Whitelisted: true, Anonymous: true}, nil
+	case key == "":
+		return Caller{}, refuse("the request has no access key and signature; give the client an account from --acl")
+	case found == nil:
+		return Caller{}, refuse("access key %.80q is unknown; use an account from --acl", key)
+	case found.whitelist.has(from):
+		return Caller{Credentials: found.Credentials, Whitelisted: true}, nil
+	case req.Fields.Get(compat.FieldSignature) == "":
+		return Caller{}, refuse("the request of access key %q has no signature; give the client its secret key", key)
+	case !found.Verify(req):
+		return Caller{}, refuse("the signature is wrong for access key %q; check the client's secret key", key)
+	case found.admin && len(found.topics.named)+len(found.groups.named) == 0: // as on Apache, lists bind an admin too
+		return Caller{Credentials: found.Credentials}, nil
+	default:
+		return Caller{Credentials: found.Credentials, limits: found}, nil
+	}
+}
+
+func refuse(format string, args ...any) error {
+	return &compat.Refusal{Code: codec.NoPermission, Reason: compat.ReasonAccount, Remark: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,117 @@
+package auth
+
+import (
+	"strings"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+)
+
+type rights uint8
+
+const (
+	pub rights = 1 << iota
+	sub
+)
+
+func (r rights) String() string { return [...]string{"DENY", "PUB", "SUB", "PUB or SUB"}[r] }
+
+// need is what a request needs of the names that it carries: any one of these rights.
+type need struct{ topic, group rights }
+
+var (
+	producing  = need{topic: pub}
+	consuming  = need{topic: sub, group: sub}
+	inspecting = need{topic: pub | sub, group: pub | sub}
+	anyAccount = need{}
+)
+
+// needs lists what an ordinary account may ask. Every other code, known or not, is for
+// admins: Apache lets most of them through unchecked, deletions included.
+var needs = map[codec.Code]need{
+	codec.SendMessage: producing, codec.SendMessageV2: producing, codec.SendBatch: producing,
+	codec.EndTransaction: producing, codec.RecallMessage: producing,
+	codec.SendReply: anyAccount, codec.SendReplyV2: anyAccount,
+
+	codec.PullMessage: consuming, codec.LitePullMessage: consuming, codec.PopMessage: consuming, codec.PeekMessage: consuming,
+	codec.QueryConsumerOffset: consuming, codec.UpdateConsumerOffset: consuming, codec.ResetOffsets: consuming,
+	codec.Heartbeat: consuming, codec.UnregisterClient: consuming, codec.GetConsumerList: consuming,
+	codec.SendMessageBack: consuming, codec.LockQueues: consuming, codec.UnlockQueues: consuming,
+	codec.CheckFilter: consuming, codec.QueryAssignment: consuming, codec.QueryMessage: consuming,
+	codec.AckBatch: consuming, 200051: consuming, 200053: consuming, 200054: consuming, // pop's ack, extension and notification
+
+	codec.ViewMessage: anyAccount, // it need name no topic, so its reply is checked instead
+
+	29: inspecting, codec.GetMaxOffset: inspecting, 31: inspecting, 32: inspecting, // offsets by time, and a queue's ends
+	codec.GetTopicStats: inspecting, codec.GetConsumers: inspecting, codec.GetConsumeStats: inspecting,
+	204: inspecting, 300: inspecting, 351: inspecting, // a topic's producers, groups and settings
+	21: anyAccount, 28: anyAccount, 101: anyAccount, 201: anyAccount, 206: anyAccount, codec.GetSystemTopics: anyAccount, 305: anyAccount, // listings
+}
+
+// Permit checks a request whose names are as the broker will see them. The error is a [*compat.Refusal].
+func (c Caller) Permit(req *codec.Command) error {
+	if c.limits == nil {
+		return nil
+	}
+	n, listed := needs[req.Code]
+	if !listed && !c.limits.admin {
+		return refuse("request %d is for admins, and access key %q is not one", req.Code, c.AccessKey)
+	} else if n == anyAccount {
+		return nil
+	}
+	if req.Code.IsSend() {
+		_, topic, _ := codec.SendFieldNames(req.Code)
+		return c.MayPublish(req.Fields.Get(topic))
+	}
+
+	var refusal error
+	check := func(key, name string) string {
+		switch {
+		case refusal != nil || name == "":
+		case key == "topic":
+			refusal = c.onTopic(name, n.topic)
+		case key == "consumerGroup" || key == "group" || key == "groupName":
+			refusal = c.onGroup(name, n.group)
+		}
+		return name
+	}
+	for _, f := range req.Fields {
+		check(f.Name, f.Value)
+	}
+	if len(req.Body) > 0 {
+		if err := eachName(req, check); err != nil {
+			return refuse("the request of access key %q cannot be checked: %v", c.AccessKey, err)
+		}
+	}
+	return refusal
+}
+
+// MayPublish checks a send to a topic, or its creation.
+func (c Caller) MayPublish(topic string) error {
+	// Clients write traces on their own account, and Apache lets any account do so.
+	if topic == "RMQ_SYS_TRACE_TOPIC" || strings.HasPrefix(topic, "rmq_sys_TRACE_DATA_") {
+		return nil
+	}
+	return c.onTopic(topic, pub)
+}
+
+// MayRead checks a look at one of a topic's messages.
+func (c Caller) MayRead(topic string) error { return c.onTopic(topic, sub) }
+
+// onTopic takes a retry topic for its group: consumers both read it and resend to it.
+func (c Caller) onTopic(topic string, want rights) error {
+	if group, ok := strings.CutPrefix(topic, compat.RetryPrefix); ok {
+		return c.onGroup(group, sub)
+	}
+	if c.limits != nil && c.limits.topics.on(topic)&want == 0 {
+		return refuse("access key %q has no %s permission on topic %.255q; add it to its topicPerms", c.AccessKey, want, topic)
+	}
+	return nil
+}
+
+func (c Caller) onGroup(group string, want rights) error {
+	if c.limits != nil && want != 0 && c.limits.groups.on(group)&want == 0 {
+		return refuse("access key %q has no %s permission on group %.255q; add it to its groupPerms", c.AccessKey, want, group)
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+package proxy
+
+import (
+	"slices"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+)
+
+// request is a client's request on its way through the proxy.
+type request struct {
+	note
+	frame codec.Frame
+	cmd   *codec.Command // nil unless something has had to look inside
+
+	stranger bool // it failed identification, but is one that anybody may make
+	edited   bool // cmd differs from the frame in what a signature covers
+	recoded  bool // cmd is to go in place of the frame in any case
+}
+
+func (r *request) decode() bool {
+	var err error
+	r.cmd, err = codec.Decode(r.frame)
+	return err == nil
+}
+
+// detach returns a copy that does not depend on the connection's buffer.
+func (r *request) detach() *request {
+	kept := *r
+	kept.frame = slices.Clone(r.frame)
+	kept.cmd.Body = kept.frame.Body() // nothing edits the body of a send, or of a name server's request
+	return &kept
+}
+
+// take deals with a request, and returns what is to go upstream for it now, or nil.
+func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
+	r := &request{note: note{head: h, kind: s.role.kindOf(h.Code)}, frame: f}
+	if s.shed(r.note) {
+		return nil
+	}
+	if s.p.looksInside(r.note) && !r.decode() {
+		return nil // unreachable, as the head has been read
+	}
+	if err := s.admit(r); err != nil {
+		s.deny(h, err)
+		return nil
+	}
+
+	switch r.kind {
+	case send:
+		if s.divertSend(r, s.link.state == down) {
+			return nil
+		}
+	case recall:
+		if s.divertRecall(r) {
+			return nil
+		}
+	case route, cluster, systemTopics, broadcast:
+		s.answerForNameServer(r.detach())
+		return nil
+	case pull:
+		if r.cmd != nil && compat.TranslateLitePull(r.cmd, s.p.cfg.Cluster.KnownSettings(s.role.broker.Name)) {
+			r.recoded = true
+		}
+	case goodbye:
+		s.link.keepHeartbeat(nil)
+	case opaque, reply, query, heartbeat:
+	}
+	out := s.outbound(r)
+	if r.kind == heartbeat {
+		s.oldONS = compat.NeedsTransactionIDs(f, h)
+		s.link.keepHeartbeat(out)
+	}
+	s.waiting.add(r.note)
+	return out
+}
+
+func (p *Proxy) looksInside(n note) bool {
+	return n.kind == send || n.kind == recall || n.kind.forNameServers() || n.head.Code == codec.LitePullMessage ||
+		p.cfg.Accounts != nil || p.cfg.Namespace != compat.Namespace{}
+}
+
+// shed refuses new work that clients will bring again. A one-way send would be
+// lost, so it is taken for as long as the hard limit allows.
+func (s *session) shed(n note) bool {
+	switch {
+	case n.head.IsOneWay() || !n.kind.retried() && !n.kind.forNameServers():
+		return false
+	case s.p.draining.Load():
+		s.answer(n.head, codec.ServiceNotAvailable, "tminus is shutting down; try again")
+	case s.client.Congested():
+		s.p.shed.Add(1)
+		s.answer(n.head, codec.ServiceNotAvailable, "tminus has too many bytes in flight for this connection; slow down and try again")
+	default:
+		return false
+	}
+	return true
+}
+
+// outbound returns the request as the broker is to get it. Any goroutine may call it.
+func (s *session) outbound(r *request) codec.Frame {
+	// A whitelisted client may not have signed at all, and the broker sees only tminus's address.
+	if r.edited && !r.caller.Anonymous || r.caller.Whitelisted && s.brokerHasACL() {
+		r.caller.Sign(r.cmd)
+	}
+	if r.edited || r.recoded {
+		return r.cmd.Encode()
+	}
+	return r.frame
+}

@@ -1,0 +1,96 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/reload"
+)
+
+// secrets are read from files, and follow them. Each is nil if it is not configured.
+type secrets struct {
+	accounts    func() *auth.Accounts
+	clientTLS   *tls.Config
+	upstreamTLS func() *tls.Config
+}
+
+func (s *Server) readSecrets(context.Context) (err error) {
+	c := &s.cfg
+	if c.ACL != "" {
+		if s.secrets.accounts, err = follow(s, "--acl", func(files [][]byte) (*auth.Accounts, error) { return auth.Parse(files[0]) }, c.ACL); err != nil {
+			return err
+		}
+	}
+	if c.TLSCert != "" {
+		current, err := follow(s, "--tls-cert", c.clientTLS, c.TLSCert, c.TLSKey, c.TLSClientCA)
+		if err != nil {
+			return err
+		}
+		s.secrets.clientTLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current(), nil }}
+		if c.TLSClientCA != "" && c.TLSClientAuth == required && c.TLSMode != enforcing {
+			c.Logger.Warn("client certificates are required of TLS connections only; add --tls-mode enforcing to refuse plain ones")
+		}
+	}
+	if c.UpstreamTLS {
+		s.secrets.upstreamTLS, err = follow(s, "--upstream-tls", c.upstreamTLS, c.UpstreamCert, c.UpstreamKey, c.UpstreamCA)
+	}
+	return err
+}
+
+func follow[T any](s *Server, flag string, parse func([][]byte) (*T, error), paths ...string) (func() *T, error) {
+	value, err := reload.Open(flag, parse, paths...)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	var following sync.WaitGroup
+	following.Go(func() { value.Follow(ctx, s.cfg.Logger) })
+	s.onClose(func() error {
+		stop()
+		following.Wait()
+		return nil
+	})
+	return value.Get, nil
+}
+
+func (c *Config) clientTLS(files [][]byte) (*tls.Config, error) {
+	config, authorities, err := parsePEM(files)
+	if err == nil && authorities != nil {
+		config.ClientCAs, config.ClientAuth = authorities, tls.VerifyClientCertIfGiven
+		if c.TLSClientAuth == required {
+			config.ClientAuth = tls.RequireAndVerifyClientCert
+		}
+	}
+	return config, err
+}
+
+func (c *Config) upstreamTLS(files [][]byte) (*tls.Config, error) {
+	config, authorities, err := parsePEM(files)
+	if err == nil {
+		config.RootCAs, config.ServerName, config.InsecureSkipVerify = authorities, c.UpstreamServerName, c.UpstreamTLSInsecure
+	}
+	return config, err
+}
+
+// parsePEM reads a certificate, its key and some authorities. Those that are not configured are nil.
+func parsePEM(files [][]byte) (config *tls.Config, authorities *x509.CertPool, err error) {
+	config = &tls.Config{MinVersion: tls.VersionTLS12}
+	if files[0] != nil {
+		pair, err := tls.X509KeyPair(files[0], files[1])
+		if err != nil {
+			return nil, nil, fmt.Errorf("%w; both must be PEM, and the key must match and have no passphrase", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	if files[2] != nil {
+		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(files[2]) {
+			return nil, nil, errors.New("the file of authorities has no certificate; it must be PEM, starting -----BEGIN CERTIFICATE-----")
+		}
+	}
+	return config, authorities, nil
+}
