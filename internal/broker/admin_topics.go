@@ -69,24 +69,39 @@ type dataVersion struct {
 	Timestamp int64 `json:"timestamp"`
 }
 
+type shownTopic struct {
+	Name       string `json:"topicName"`
+	Read       int32  `json:"readQueueNums"`
+	Write      int32  `json:"writeQueueNums"`
+	Perm       int32  `json:"perm"`
+	FilterType string `json:"topicFilterType"`
+	SysFlag    int32  `json:"topicSysFlag"`
+	Order      bool   `json:"order"`
+}
+
+func show(t storage.Topic) shownTopic {
+	return shownTopic{Name: t.Name, Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, FilterType: "SINGLE_TAG", Order: t.OrderConf != ""}
+}
+
+// topicConfig serves GET_TOPIC_CONFIG (351), without which 5.x mqadmin shows no progress.
+func (b *Broker) topicConfig(r *request) error {
+	name := r.Fields.Get("topic")
+	topic, ok := b.store.Topic(name)
+	if !ok {
+		return noSuchTopic(name)
+	}
+	return okJSON(r, show(topic))
+}
+
 // topicConfigs serves GET_ALL_TOPIC_CONFIG (21).
 func (b *Broker) topicConfigs(r *request) error {
-	type config struct {
-		Name       string `json:"topicName"`
-		Read       int32  `json:"readQueueNums"`
-		Write      int32  `json:"writeQueueNums"`
-		Perm       int32  `json:"perm"`
-		FilterType string `json:"topicFilterType"`
-		SysFlag    int32  `json:"topicSysFlag"`
-		Order      bool   `json:"order"`
-	}
-	table := map[string]config{}
+	table := map[string]shownTopic{}
 	for _, t := range b.store.Topics() {
-		table[t.Name] = config{Name: t.Name, Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, FilterType: "SINGLE_TAG", Order: t.OrderConf != ""}
+		table[t.Name] = show(t)
 	}
 	return okJSON(r, struct {
-		Version dataVersion       `json:"dataVersion"`
-		Table   map[string]config `json:"topicConfigTable"`
+		Version dataVersion           `json:"dataVersion"`
+		Table   map[string]shownTopic `json:"topicConfigTable"`
 	}{dataVersion{Timestamp: b.now()}, table})
 }
 

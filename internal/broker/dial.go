@@ -65,8 +65,7 @@ func socketPair() (a, b net.Conn, err error) {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
 	first, second := os.NewFile(uintptr(fds[0]), "broker"), os.NewFile(uintptr(fds[1]), "broker")
-	defer first.Close()
-	defer second.Close()
+	defer func() { _, _ = first.Close(), second.Close() }() // the connections have copies
 	if a, err = net.FileConn(first); err != nil {
 		return nil, nil, err
 	}

@@ -179,7 +179,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	dir := t.TempDir()
 	b, err := Open(Options{Dir: dir})
 	must(t, err)
-	defer b.Close()
+	defer func() { must(t, b.Close()) }()
 	for want, opts := range map[string]Options{
 		"locked by another tminus":          {Dir: dir},
 		"needs a data directory":            {},

@@ -62,6 +62,7 @@ var handlers = map[codec.Code]handler{
 	300: (*Broker).topicConsumers,      // QUERY_TOPIC_CONSUME_BY_WHO
 	307: (*Broker).relayToConsumer,     // GET_CONSUMER_RUNNING_INFO
 	309: (*Broker).consumeDirectly,     // CONSUME_MESSAGE_DIRECTLY
+	351: (*Broker).topicConfig,         // GET_TOPIC_CONFIG
 }
 
 // Requests that the broker sends to clients, besides [codec.CheckTransaction].

@@ -15,6 +15,9 @@ import (
 // MaxMessageSize bounds the body of a message, and of a whole batch.
 const MaxMessageSize = 4 << 20
 
+// region is Apache's default, in which ONS clients trace nothing.
+const region = "DefaultRegion"
+
 // send serves SEND_MESSAGE (10), its V2 (310) and SEND_BATCH_MESSAGE (320).
 // Success means that the message is synced.
 func (b *Broker) send(r *request) error {
@@ -127,14 +130,15 @@ func delayLevel(p codec.Pairs) (int, error) {
 }
 
 // newRecord takes properties over. It drops those that are empty, as Java does.
+// 5.x consumers trace only the messages that name their region.
 func newRecord(s *codec.Send, flag int32, properties codec.Pairs, body []byte) codec.Record {
 	properties = slices.DeleteFunc(properties, func(p codec.Pair) bool {
-		return p.Value == "" || p.Name == codec.PropertyWait || p.Name == codec.PropertyCluster
+		return p.Value == "" || p.Name == codec.PropertyWait || p.Name == codec.PropertyCluster || p.Name == codec.PropertyRegion
 	})
 	return codec.Record{
 		Topic: s.Topic, Queue: s.Queue, Flag: flag, SysFlag: s.SysFlag, BornTime: s.BornTime, BornHost: peerHost,
 		StoreHost: storeHost, ReconsumeTimes: s.ReconsumeTimes, Body: body,
-		Properties: append(properties, pair(codec.PropertyCluster, Cluster)),
+		Properties: append(properties, pair(codec.PropertyCluster, Cluster), pair(codec.PropertyRegion, region)),
 	}
 }
 
@@ -167,11 +171,10 @@ func offsetID(logOffset int64) string {
 	return codec.OffsetID{Host: storeHost, Offset: logOffset}.String()
 }
 
-// receipt is the fields of a send's reply. ONS clients trace nothing in this
-// region, and Go's need TRACE_ON to trace at all.
+// receipt is the fields of a send's reply. Go's producer traces only if it has TRACE_ON.
 func receipt(id string, queue int32, queueOffset int64) []codec.Pair {
 	return []codec.Pair{
 		pair("msgId", id), codec.Int("queueId", queue), codec.Int("queueOffset", queueOffset),
-		pair(codec.PropertyRegion, "DefaultRegion"), pair(codec.PropertyTraceOn, "true"),
+		pair(codec.PropertyRegion, region), pair(codec.PropertyTraceOn, "true"),
 	}
 }

@@ -25,7 +25,7 @@ func TestASendIsStoredWhole(t *testing.T) {
 	want := codec.Record{
 		Topic: "orders", Queue: 3, LogOffset: f.logOffset(receipt), Flag: 7, SysFlag: codec.SysCompressed, ReconsumeTimes: 2,
 		BornTime: 1234, BornHost: peerHost, StoreTime: epoch.UnixMilli(), StoreHost: storeHost,
-		Properties: pairs("TAGS", "paid", "名", "值", "CLUSTER", Cluster), Body: []byte("\x00\xff"),
+		Properties: pairs("TAGS", "paid", "名", "值", "CLUSTER", Cluster, "MSG_REGION", region), Body: []byte("\x00\xff"),
 	}
 	if got := f.messages("orders")[1]; !reflect.DeepEqual(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
@@ -55,7 +55,7 @@ func TestWrongSendsAreRefusedAndStoreNothing(t *testing.T) {
 		{func(s *codec.Send) { s.Properties = pairs("DELAY", "1", "TRAN_MSG", "true") }, 13, "transactional"},
 		{func(s *codec.Send) { s.Batch, s.Body, s.Properties = true, entry, pairs("DELAY", "1") }, 13, "one by one"},
 		{func(s *codec.Send) { s.Batch, s.Body = true, nil }, 13, "empty"},
-		{func(s *codec.Send) { s.Batch, s.Body = true, append(entry[:len(entry):len(entry)], 0) }, 1, "runs past"},
+		{func(s *codec.Send) { s.Batch, s.Body = true, []byte(string(entry)+"x") }, 1, "runs past"},
 	} {
 		s := newSend("orders", "body")
 		c.change(s)

@@ -94,7 +94,7 @@ func TestATransactionWaitsForAProducer(t *testing.T) {
 func TestFullPropertiesDoNotBlockATransaction(t *testing.T) {
 	f := newFixture(t)
 	f.ok(producerHeartbeat("p"))
-	receipt := f.prepare("full", "a", strings.Repeat("x", codec.MaxPropertiesSize-100))
+	receipt := f.prepare("full", "a", strings.Repeat("x", codec.MaxPropertiesSize-125))
 	same(t, "checked", fmt.Sprint(bodies(f.records(f.checksAfter(time.Minute)[0]))), "[full]")
 	f.ok(f.decision(receipt, sysCommitted))
 	f.wantBodies("orders", "full")

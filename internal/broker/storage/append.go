@@ -38,7 +38,8 @@ func (s *Store) place(c *Commit, id Queue, q *queue, r *codec.Record) {
 	}
 	e := entry{logOffset: r.LogOffset, storeTime: r.StoreTime, tagHash: TagHash(r.Properties.Get(codec.PropertyTags)), size: len(encoded)}
 
-	var key, value [32]byte
+	var key [96]byte
+	var value [32]byte
 	c.set(offsetKey(key[:0], logPrefix, r.LogOffset), encoded)
 	c.set(entryKey(key[:0], id, r.QueueOffset), e.append(value[:0]))
 	for name := range lookupKeys(r.Properties) {

@@ -14,7 +14,7 @@ const (
 	formatKey     = 'f' // → the format version, in decimal
 	groupPrefix   = 'g' // name → GroupConfig as JSON
 	halfPrefix    = 'h' // log offset → the record of an undecided transaction
-	indexPrefix   = 'k' // segment, hash of topic id and key, log offset → store time
+	indexPrefix   = 'k' // segment, topic id, length, key or its hash, log offset → store time
 	minPrefix     = 'm' // queue → its first offset, once retention has moved that
 	offsetPrefix  = 'o' // queue, group → the group's offset
 	entryPrefix   = 'q' // queue, queue offset → entry
@@ -26,6 +26,8 @@ const (
 // segmentBits cuts the key index into one part for each 64 MiB of log. Retention
 // drops whole parts, and compaction never has to revisit a finished one.
 const segmentBits = 26
+
+const maxPlainKey = 64
 
 var be = binary.BigEndian
 
@@ -58,8 +60,14 @@ func segmentKey(b []byte, segment int64) []byte {
 	return be.AppendUint32(append(b, indexPrefix), uint32(segment))
 }
 
+// indexKey keeps a key's text unless it is long. A producer's UNIQ_KEYs rise, so
+// they are then inserted side by side, which costs far less than at random.
 func indexKey(b []byte, segment int64, topic TopicID, key string) []byte {
-	return be.AppendUint64(segmentKey(b, segment), xxhash.Sum64String(key)+uint64(topic))
+	b = be.AppendUint32(segmentKey(b, segment), uint32(topic))
+	if len(key) > maxPlainKey {
+		return be.AppendUint64(append(b, maxPlainKey+1), xxhash.Sum64String(key))
+	}
+	return append(append(b, byte(len(key))), key...)
 }
 
 // TagHash is what a queue's index knows of a message's tag.

@@ -160,7 +160,7 @@ func TestTheStoreFollowsItsModel(t *testing.T) {
 
 func TestReadsStayWholeWhileRetentionChasesAppends(t *testing.T) {
 	s := open(t, vfs.NewMem())
-	defer s.Close()
+	defer func() { must(t, s.Close()) }()
 	topic, err := s.PutTopic("a", TopicConfig{})
 	must(t, err)
 	queue := topic.Queue(0)
@@ -213,7 +213,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 
 func TestGroupsAreCapped(t *testing.T) {
 	s := open(t, vfs.NewMem())
-	defer s.Close()
+	defer func() { must(t, s.Close()) }()
 	for i := range MaxGroups {
 		_, err := s.CreateGroup(fmt.Sprint(i))
 		must(t, err)

@@ -18,7 +18,7 @@ func pebbleOptions(o Options) *pebble.Options {
 		MemTableSize:                16 << 20,
 		MemTableStopWritesThreshold: 3,
 		CacheSize:                   64 << 20, // memtables are charged to it
-		L0CompactionThreshold:       4,
+		L0CompactionThreshold:       8,
 		L0StopWritesThreshold:       50,
 		FlushDelayDeleteRange:       10 * time.Second, // an idle broker gives space back too
 		EventListener: &pebble.EventListener{
@@ -27,14 +27,24 @@ func pebbleOptions(o Options) *pebble.Options {
 	}
 	// Producers compress large bodies themselves.
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
-	opts.Levels[0].BlockSize = 16 << 10
+	opts.Levels[0].BlockSize = 32 << 10
 	opts.TargetFileSizes[0] = 16 << 20
 	opts.Experimental.SpanPolicyFunc = splitTables
+	// Compactions then rewrite keys, and never records.
+	opts.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
+		return pebble.ValueSeparationPolicy{
+			Enabled:               true,
+			MinimumSize:           256,
+			MaxBlobReferenceDepth: 100,
+			RewriteMinimumAge:     5 * time.Minute,
+			TargetGarbageRatio:    0.2,
+		}
+	}
 	return opts
 }
 
-// splitTables gives the log and the key index tables of their own. Those of the
-// log then never overlap, so compaction moves them without rewriting a byte.
+// splitTables gives the log and the key index tables of their own. New tables
+// then overlap no old ones there, which compaction can leave alone.
 func splitTables(start []byte) (policy pebble.SpanPolicy, end []byte, err error) {
 	for _, boundary := range []byte{indexPrefix, indexPrefix + 1, logPrefix} {
 		if len(start) == 0 || start[0] < boundary {
