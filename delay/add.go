@@ -23,6 +23,12 @@ func (s *Scheduler) Add(ctx context.Context, m Message) error {
 	if !m.ID.Valid() || m.Due <= 0 {
 		return fmt.Errorf("message %016X, due at %d: want an ID from MakeID and a due time above 0", m.ID, m.Due)
 	}
+	s.mu.Lock()
+	stalled := s.stalled
+	s.mu.Unlock()
+	if stalled != nil {
+		return stalled
+	}
 	a := &addition{message: m, done: make(chan error, 1)}
 	select {
 	case s.adds <- a:
@@ -53,17 +59,33 @@ func (s *Scheduler) commit(ctx context.Context) {
 			messages = append(messages, a.message)
 			heads = append(heads, LaneInfo{Lane: a.message.Lane, Head: a.message.Due})
 		}
+		began := s.cfg.Clock.Uptime()
 		writing, cancel := context.WithTimeout(ctx, storeTimeout)
 		err := s.cfg.Store.Add(writing, messages)
 		cancel()
 		if err == nil {
 			s.note(heads...)
+		} else if s.cfg.Clock.Uptime()-began >= stallTime {
+			s.refuseWaiting(err)
 		}
 		for _, a := range group {
 			a.done <- err
 		}
 		clear(group)
 		clear(messages)
+	}
+}
+
+// refuseWaiting answers those who queued behind a write that hung. Another such
+// wait would outlast their producers' patience.
+func (s *Scheduler) refuseWaiting(err error) {
+	for {
+		select {
+		case a := <-s.adds:
+			a.done <- err
+		default:
+			return
+		}
 	}
 }
 

@@ -70,6 +70,14 @@ func (b *board) note(key Lane, due int64, now instant) {
 	}
 }
 
+// recheckDetour has a stuck lane look for messages to reroute. A list of lanes names
+// only their heads, so it does not tell what another process has added behind one.
+func (b *board) recheckDetour(key Lane, now instant) {
+	if l := b.lanes[key]; l != nil && l.stuck && l.state == sleeping {
+		b.note(key, max(l.head, l.detourAfter.Due), now)
+	}
+}
+
 func (b *board) wakeOf(l *lane, now instant) int64 {
 	return min(l.directAt(now), l.detourAt(now, b.rerouteAfter))
 }

@@ -32,6 +32,12 @@ const (
 	// leaseMargin is how long before its lease ends a leader stops sending.
 	leaseMargin  = time.Second
 	storeTimeout = 5 * time.Second
+	// standTime is shorter than a lease, so a dead leader's heir is known when that ends.
+	standTime = 3 * time.Second
+	// quickPoll is the pace of asking for a lease that should soon be free, or a failing store.
+	quickPoll = 200 * time.Millisecond
+	// A call that fails after stallTime shows a store that hangs, rather than refuses.
+	stallTime = time.Second
 )
 
 // Config describes a [Scheduler]. Store and Sink are required.
@@ -41,6 +47,7 @@ type Config struct {
 	// Clock defaults to [SystemClock].
 	Clock Clock
 	// Owner names this scheduler in the store's lease, and defaults to a random name.
+	// The schedulers of one process share a name, which no other process may use.
 	Owner string
 	// RerouteAfter is how long a broker may be unavailable before its messages that
 	// are not pinned go elsewhere. Zero means never.
@@ -70,6 +77,8 @@ type Stats struct {
 	Parked     int64
 	BackOffs   int64
 	ClockSteps int64
+	// Leading says that this scheduler is the one that releases.
+	Leading bool
 	// StoreError is the failure of the last check on the store, or nil.
 	StoreError error
 }

@@ -9,5 +9,8 @@
 // deliveries keep that order. Lanes take turns on a byte budget, and an idle
 // lane costs a map entry: memory follows lanes, never messages.
 //
+// Several processes may share a store. All of them add, and the one with the lease
+// releases; a [Rota] says which that should be.
+//
 // Start with [New], which takes a [Store], a [Sink] and a [Clock].
 package delay

@@ -3,25 +3,66 @@ package delay
 import (
 	"context"
 	"errors"
+	"time"
 )
 
-// keepLease renews the lease and rereads the list of lanes once a second.
+// keepLease takes, renews or hands back the lease, and rereads the list of lanes,
+// once a second.
 func (s *Scheduler) keepLease(ctx context.Context) {
-	for {
-		s.noteStoreHealth(s.poll(ctx))
+	var changes <-chan struct{}
+	if s.rota != nil {
+		changes = s.rota.Changes()
+	}
+	for ctx.Err() == nil {
+		began, pause := s.cfg.Clock.Uptime(), maxSleep
+		err := s.poll(ctx)
+		if err != nil {
+			pause = quickPoll
+		}
+		if errors.Is(err, ErrNotLeader) {
+			err = nil
+		}
+		s.noteStall(err, s.cfg.Clock.Uptime()-began)
+		s.noteStoreHealth(err)
 		select {
-		case <-s.cfg.Clock.After(maxSleep):
+		case <-s.cfg.Clock.After(pause):
 		case <-s.renew:
+		case <-changes:
 		case <-ctx.Done():
-			return
 		}
 	}
 }
 
-func (s *Scheduler) poll(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+// poll returns [ErrNotLeader] if this scheduler should lead, and cannot yet.
+func (s *Scheduler) poll(ctx context.Context) (err error) {
+	// Stop does not cut it short: a renewal that was given up on could arrive after the hand-back.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 
+	chosen := true
+	if s.rota != nil {
+		if chosen, err = s.rota.Stand(ctx, s.cfg.Owner, standTime); err != nil {
+			return err
+		}
+	}
+	s.mu.Lock()
+	s.yielding = !chosen
+	held, drained := s.term != 0, s.board.turns == 0
+	if !chosen && drained {
+		s.enter(0)
+	}
+	s.mu.Unlock()
+
+	switch {
+	case chosen, held && !drained:
+		return s.lead(ctx)
+	case held:
+		return s.handBack(ctx)
+	}
+	return nil
+}
+
+func (s *Scheduler) lead(ctx context.Context) error {
 	asked := s.cfg.Clock.Uptime()
 	term, err := s.cfg.Store.Lead(ctx, s.cfg.Owner, leaseTime)
 	if errors.Is(err, ErrNotLeader) {
@@ -30,13 +71,11 @@ func (s *Scheduler) poll(ctx context.Context) error {
 		return err
 	}
 	s.mu.Lock()
-	if term != s.term {
-		s.term, s.listed = term, false
-	}
+	s.enter(term)
 	s.leaseEnd = asked + leaseTime - leaseMargin
 	s.mu.Unlock()
 	if term == 0 {
-		return nil
+		return ErrNotLeader
 	}
 
 	// From here on additions are noted, so the list misses nothing.
@@ -45,11 +84,63 @@ func (s *Scheduler) poll(ctx context.Context) error {
 		return err
 	}
 	s.mu.Lock()
-	s.noteLocked(lanes, s.now())
+	now := s.now()
+	s.noteLocked(lanes, now)
+	if s.rota != nil {
+		for _, l := range lanes {
+			s.board.recheckDetour(l.Lane, now)
+		}
+	}
 	s.listed = true
 	s.mu.Unlock()
 	signal(s.poke)
 	return nil
+}
+
+// enter begins a term, or with 0 ends one. It needs s.mu.
+func (s *Scheduler) enter(term Term) {
+	if term == s.term {
+		return
+	}
+	s.term, s.listed = term, false
+	if s.board.turns == 0 { // what it knows of lanes and outages goes stale under another leader
+		s.board = newBoard(s.cfg.RerouteAfter)
+	}
+	if s.rota != nil && term != 0 {
+		s.cfg.Logger.Info("leading", "term", uint64(term))
+	} else if s.rota != nil {
+		s.cfg.Logger.Info("no longer leading")
+	}
+}
+
+func (s *Scheduler) handBack(ctx context.Context) error {
+	if _, err := s.cfg.Store.Lead(ctx, s.cfg.Owner, 0); !errors.Is(err, ErrNotLeader) {
+		return err
+	}
+	return nil
+}
+
+// leave withdraws first, so that whoever hears of the free lease finds itself chosen.
+func (s *Scheduler) leave(ctx context.Context) error {
+	s.mu.Lock()
+	s.enter(0)
+	s.mu.Unlock()
+	if s.rota != nil {
+		if _, err := s.rota.Stand(ctx, s.cfg.Owner, 0); err != nil {
+			return err
+		}
+	}
+	return s.handBack(ctx)
+}
+
+// noteStall keeps additions from piling up in front of a store that does not answer.
+func (s *Scheduler) noteStall(err error, took time.Duration) {
+	if took < stallTime {
+		err = nil
+	}
+	s.mu.Lock()
+	s.stalled = err
+	s.mu.Unlock()
 }
 
 // leading needs s.mu.

@@ -15,6 +15,7 @@ var ErrStopped = errors.New("the scheduler has stopped")
 // Scheduler releases the messages of one [Store].
 type Scheduler struct {
 	cfg     Config
+	rota    Rota // nil unless the store is shared
 	adds    chan *addition
 	poke    chan struct{} // has the loop look again
 	renew   chan struct{} // has the lease renewed now
@@ -22,11 +23,15 @@ type Scheduler struct {
 	stopped <-chan struct{}
 	abort   context.CancelFunc // ends turns that Stop can no longer wait for
 	workers sync.WaitGroup
+	resign  context.CancelFunc // ends the renewal of the lease, which outlasts the workers
+	renewer sync.WaitGroup
 	logRate *rate.Limiter // thousands of lanes can fail together
 
 	mu       sync.Mutex // guards all below. Never held across a call to the store or the sink
 	term     Term       // 0 while another owner leads
 	leaseEnd time.Duration
+	yielding bool  // the shard falls to another: no turn starts, and the lease goes back after the last
+	stalled  error // why additions are refused without trying, or nil
 	listed   bool  // the board knows every lane of this term
 	wakeAt   int64 // when the loop will next look, in epoch milliseconds
 	board    board
@@ -39,13 +44,15 @@ func New(cfg Config) *Scheduler {
 	cfg = cfg.withDefaults()
 	running, stop := context.WithCancel(context.Background())
 	turns, abort := context.WithCancel(context.Background())
+	renewing, resign := context.WithCancel(context.Background())
 	s := &Scheduler{
 		cfg: cfg, adds: make(chan *addition), poke: make(chan struct{}, 1), renew: make(chan struct{}, 1),
 		stop: stop, stopped: running.Done(), abort: abort, board: newBoard(cfg.RerouteAfter),
-		logRate: rate.NewLimiter(1, 10),
+		resign: resign, logRate: rate.NewLimiter(1, 10),
 	}
+	s.rota, _ = cfg.Store.(Rota)
 	s.workers.Go(func() { s.run(running, turns) })
-	s.workers.Go(func() { s.keepLease(running) })
+	s.renewer.Go(func() { s.keepLease(renewing) })
 	for range committers {
 		s.workers.Go(func() { s.commit(turns) })
 	}
@@ -53,18 +60,20 @@ func New(cfg Config) *Scheduler {
 }
 
 // Stop starts no more deliveries, and waits for those in flight to be settled, so
-// that nothing repeats. If ctx ends first they are cut short, and may. Stop leaves
-// the store open.
+// that nothing repeats. If ctx ends first they are cut short, and may. It then hands
+// the lease back, and leaves the store open.
 func (s *Scheduler) Stop(ctx context.Context) error {
 	s.stop()
 	defer s.abort()
 	defer context.AfterFunc(ctx, s.abort)()
 	s.workers.Wait()
+	s.resign()
+	s.renewer.Wait()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if _, err := s.cfg.Store.Lead(ctx, s.cfg.Owner, 0); !errors.Is(err, ErrNotLeader) {
-		return err
+	if err := s.leave(ctx); err != nil { // nothing is lost by it
+		s.cfg.Logger.Warn("cannot hand the lease back; it will run out", "within", FormatDuration(leaseTime), "error", err)
 	}
 	return nil
 }
@@ -103,7 +112,9 @@ func (s *Scheduler) Flush(ctx context.Context) error {
 func (s *Scheduler) Stats() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.stats
+	stats := s.stats
+	stats.Leading = s.leading(s.now())
+	return stats
 }
 
 func signal(c chan<- struct{}) {
@@ -173,7 +184,7 @@ func (s *Scheduler) followClock(last, now instant) {
 // dispatch starts every turn that is due and fits, and returns how long to sleep.
 func (s *Scheduler) dispatch(ctx context.Context, now instant) time.Duration {
 	sleep := maxSleep
-	if s.leading(now) {
+	if s.leading(now) && !s.yielding {
 		s.board.promote(now)
 		for t := s.board.nextTurn(now); t != nil; t = s.board.nextTurn(now) {
 			t.term = s.term

@@ -31,7 +31,10 @@ type Store interface {
 
 	// Lead takes or renews the right to claim and settle, for ttl. It fails with
 	// [ErrNotLeader] while another owner has it. A change of owner starts a new
-	// term, in which nothing is in flight. A ttl of 0 hands the right back.
+	// term. A ttl of 0 hands the right back.
+	//
+	// What the old term left in flight can be claimed again. If the old owner may be
+	// alive and still sending, it stays in flight until it is delivered or parked.
 	Lead(ctx context.Context, owner string, ttl time.Duration) (Term, error)
 
 	// Lanes lists the lanes that hold anything, without reading messages.
@@ -65,6 +68,19 @@ type Store interface {
 
 	// Close releases the store. No call may be running, or follow.
 	Close() error
+}
+
+// Rota is implemented by a [Store] that several processes share, to spread the
+// leading of its shards evenly over them. It only advises: [Store.Lead] alone keeps
+// two from leading at once.
+type Rota interface {
+	// Stand counts owner among those able to lead, for ttl, and reports whether this
+	// shard falls to it. A ttl of 0 withdraws it.
+	Stand(ctx context.Context, owner string, ttl time.Duration) (chosen bool, err error)
+
+	// Changes tells that an owner has come or gone, or has handed the lease back. It
+	// is a hint, which may be lost.
+	Changes() <-chan struct{}
 }
 
 // LaneInfo sums up a lane.

@@ -28,6 +28,9 @@ func (s *Scheduler) take(ctx context.Context, t *turn) {
 	if r.stopped != nil {
 		s.stats.BackOffs++
 	}
+	if s.yielding && s.board.turns == 0 {
+		signal(s.renew)
+	}
 	s.mu.Unlock()
 	signal(s.poke)
 
@@ -50,7 +53,9 @@ func (s *Scheduler) claim(ctx context.Context, t *turn) ([]Message, int64, error
 	defer cancel()
 	claimed, next, err := s.cfg.Store.Claim(ctx, t.term, t.lane.Lane, t.window)
 	if err != nil {
-		if !errors.Is(err, ErrNotLeader) {
+		if errors.Is(err, ErrNotLeader) {
+			signal(s.renew)
+		} else {
 			s.noteStoreHealth(err)
 		}
 		return nil, 0, err
@@ -171,7 +176,7 @@ func (s *Scheduler) settle(ctx context.Context, term Term, outcomes []Outcome) e
 		s.noteStoreHealth(err)
 		retry.extend(s.now())
 		select {
-		case <-s.cfg.Clock.After(retry.wait):
+		case <-s.cfg.Clock.After(min(retry.wait, maxSleep)): // a longer wait could outlast the lease
 		case <-ctx.Done():
 			return err
 		}

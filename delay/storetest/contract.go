@@ -146,13 +146,14 @@ func staleTermsAreRefused(f *fixture) {
 	f.claim(stale, orders, everything)
 	_, err = f.Store.Lead(f.Context(), leader, 0)
 	f.ok(err)
-	_, err = f.Store.Lead(f.Context(), "successor", forever)
+	fresh, err := f.Store.Lead(f.Context(), "successor", forever)
 	f.ok(err)
 
 	_, _, err = f.Store.Claim(f.Context(), stale, orders, everything)
 	f.is("a stale claim", err, delay.ErrNotLeader)
 	f.is("a stale settlement", f.Store.Settle(f.Context(), stale, []delay.Outcome{{ID: id(1), Fate: delay.Remove}}), delay.ErrNotLeader)
-	equal(f, "the state in the new term", f.get(id(1)).State, delay.Waiting)
+	got, _ := f.claim(fresh, orders, everything)
+	equal(f, "the successor's claim", got, []uint64{1})
 }
 
 func editsLoseToClaims(f *fixture) {

@@ -163,7 +163,7 @@ func (m *model) scanAll() {
 	}
 }
 
-// restart also changes the leader, since a restart alone may or may not end the flights.
+// restart also changes the leader, who delivers what was left in flight.
 func (m *model) restart() {
 	m.Store, m.Meta = m.Restart()
 	for _, owner := range []string{leader, "interim"} {
@@ -171,9 +171,12 @@ func (m *model) restart() {
 		m.ok(err)
 	}
 	m.term = m.lead()
-	for _, held := range m.held {
-		if held.State == delay.InFlight {
-			held.State = delay.Waiting
-		}
+	for _, e := range m.sorted(func(h *delay.Message) bool { return h.State == delay.InFlight }) {
+		w := delay.Window{After: delay.Position{Due: e.Due, ID: e.ID - 1}, Until: e.Due, Messages: 1}
+		got, _, err := m.Store.Claim(m.Context(), m.term, e.Lane, w)
+		m.ok(err)
+		equal(m.fixture, "what was left in flight", got, []delay.Message{*m.held[e.ID]})
+		m.settle(m.term, delay.Outcome{ID: e.ID, Fate: delay.Remove})
+		delete(m.held, e.ID)
 	}
 }

@@ -9,12 +9,15 @@ package hold
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
@@ -52,14 +55,20 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{cfg: cfg, ids: ids}
-	for _, store := range cfg.Shards {
+	owner := rand.Text()
+	for shard, store := range cfg.Shards {
+		logger := cfg.Logger
+		if len(cfg.Shards) > 1 {
+			logger = logger.With("shard", shard)
+		}
 		s.schedulers = append(s.schedulers, delay.New(delay.Config{
 			Store:        store,
+			Owner:        owner,
 			Sink:         &releaser{cluster: cfg.Cluster, clock: cfg.Clock},
 			Clock:        cfg.Clock,
 			RerouteAfter: cfg.RerouteAfter,
 			OnDelivered:  s.counters.delivered,
-			Logger:       cfg.Logger,
+			Logger:       logger,
 		}))
 	}
 	return s, nil
@@ -106,12 +115,16 @@ func (s *Service) eachScheduler(f func(*delay.Scheduler) error) error {
 
 // Ready returns why delayed sends cannot be stored, or nil. The upstream has no say in it.
 func (s *Service) Ready(ctx context.Context) error {
-	for i, store := range s.cfg.Shards {
-		if err := cmp.Or(s.schedulers[i].Stats().StoreError, store.Writable(ctx)); err != nil {
+	for _, sch := range s.schedulers {
+		if err := sch.Stats().StoreError; err != nil {
 			return err
 		}
 	}
-	return nil
+	checks, ctx := errgroup.WithContext(ctx)
+	for _, store := range s.cfg.Shards {
+		checks.Go(func() error { return store.Writable(ctx) })
+	}
+	return checks.Wait()
 }
 
 // Count sums the lanes of some stores.
