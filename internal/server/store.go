@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/pflag"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -17,30 +18,61 @@ import (
 type StoreConfig struct {
 	DataDir string
 	MinFree int64 // bytes on its disk
+
+	Redis       string // a URL, which may hold passwords; empty keeps the schedule in DataDir
+	Name        string
+	RedisWait   int
+	RedisShards int // 0 takes the schedule's own
+
+	// The rest has no flag, and may be nil.
+	MachineClock delay.Clock
+	ScheduleFS   vfs.FS
+	WrapShard    func(delay.Store) delay.Store
 }
 
 func defaultStoreConfig() StoreConfig {
-	return StoreConfig{DataDir: "./tminus-data", MinFree: 256 << 20}
+	return StoreConfig{DataDir: "./tminus-data", MinFree: 256 << 20, Name: defaultName}
 }
 
 func (c *Config) storeFlags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.New(&c.DataDir, parsePath, flagvalue.Text), "data-dir", "the `directory` that holds the messages")
 	fs.Var(flagvalue.Size(&c.MinFree), "min-free-disk", "the free space below which sends that need the disk get code 14")
+	c.redisFlags(fs)
 }
 
-func (c *Config) validateStore() error { return nil }
+func (c *Config) validateStore() error { return c.validateRedis() }
 
-func (s *Server) openStore(ctx context.Context) error {
-	base := delay.SystemClock()
-	store, err := pebblestore.Open(filepath.Join(s.cfg.DataDir, "schedule"), pebblestore.Options{MinFree: uint64(s.cfg.MinFree), Clock: base, Logger: s.cfg.Logger})
-	if err != nil {
-		return fmt.Errorf("--data-dir: %w", err)
+func (s *Server) openStore(ctx context.Context) (err error) {
+	open, clock := s.openPebble, s.cfg.MachineClock
+	if s.cfg.Redis != "" {
+		open = s.openRedis
 	}
-	s.onClose(store.Close)
-	s.shards, s.meta = []delay.Store{store}, store
+	if clock == nil {
+		clock = delay.SystemClock()
+	}
+	if clock, err = open(ctx, clock); err != nil {
+		return err
+	}
+	if wrap := s.cfg.WrapShard; wrap != nil {
+		for i, shard := range s.shards {
+			s.shards[i] = wrap(shard)
+		}
+	}
 	if s.held, s.parked, err = hold.Count(ctx, s.shards); err != nil {
 		return err
 	}
-	s.clock, err = hold.OpenClock(ctx, base, s.meta)
+	s.clock, err = hold.OpenClock(ctx, clock, s.meta)
 	return err
+}
+
+// openPebble returns the clock that decides what is due.
+func (s *Server) openPebble(_ context.Context, machine delay.Clock) (delay.Clock, error) {
+	store, err := pebblestore.Open(filepath.Join(s.cfg.DataDir, "schedule"),
+		pebblestore.Options{MinFree: uint64(s.cfg.MinFree), Clock: machine, FS: s.cfg.ScheduleFS, Logger: s.cfg.Logger})
+	if err != nil {
+		return nil, fmt.Errorf("--data-dir: %w", err)
+	}
+	s.onClose(store.Close)
+	s.shards, s.meta = []delay.Store{store}, store
+	return machine, nil
 }

@@ -1,0 +1,184 @@
+// Package redisstore keeps a schedule in Redis, where several processes share it.
+//
+// It works on standalone Redis, Sentinel and Cluster, from version 7.0. The schedule
+// is split into shards, each a [delay.Store] with a lease of its own and a
+// [delay.Rota]. Every change is one script, and so atomic. It is as durable as Redis
+// is set up to be, and with [Options.Wait] it is on replicas before it returns.
+//
+// Start with [ParseURL] and [Open].
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const (
+	defaultShards = 16
+	maxShards     = 256 // as many as there are values of [delay.Lane.Slot]
+	maxNameLength = 64
+
+	formatKey = "format"
+	shardsKey = "shards"
+)
+
+// Options configures a [DB]. Zero values take the defaults.
+type Options struct {
+	// Name keeps schedules in one Redis apart, and defaults to "default".
+	Name string
+	// Shards is fixed when the schedule is created, by default at 16. Later it must be
+	// that number, or 0.
+	Shards int
+	// Wait is how many Redis replicas must confirm each write.
+	Wait int
+	// Clock measures intervals, and defaults to [delay.SystemClock]. Its wall time is not used.
+	Clock delay.Clock
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Validate names the first option that is out of range.
+func (o Options) Validate() error {
+	switch {
+	case o.Name != "" && (len(o.Name) > maxNameLength || !plainWord.MatchString(o.Name)):
+		return fmt.Errorf("%.80q cannot name a schedule; use up to %d letters, digits and ._-", o.Name, maxNameLength)
+	case o.Shards < 0 || o.Shards > maxShards:
+		return fmt.Errorf("a schedule cannot have %d shards; give from 1 to %d", o.Shards, maxShards)
+	case o.Wait < 0:
+		return fmt.Errorf("cannot wait for %d Redis replicas; give 0 or more", o.Wait)
+	}
+	return nil
+}
+
+// DB is one schedule: its shards, its clock, and its [delay.Meta].
+type DB struct {
+	url     URL
+	opts    Options
+	client  client
+	metaKey string
+	clock   *clock
+	shards  []*shard
+	// serial orders this process's claims and settlements. It starts at the clock's
+	// microseconds, which Lua's numbers hold exactly.
+	serial atomic.Int64
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+var _ delay.Meta = (*DB)(nil)
+
+// Open connects, and creates the schedule if it is new. It refuses a Redis that
+// evicts or has no append-only file, and a schedule in a newer format.
+func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
+	if err := opts.Validate(); err != nil {
+		return nil, err
+	} else if len(u.addrs) == 0 {
+		return nil, errors.New("the URL is empty; make one with ParseURL")
+	}
+	opts.Name, opts.Logger = cmp.Or(opts.Name, "default"), cmp.Or(opts.Logger, slog.Default())
+	if opts.Clock == nil {
+		opts.Clock = delay.SystemClock()
+	}
+	c, err := newClient(u)
+	if err != nil {
+		return nil, err
+	}
+	db := &DB{url: u, opts: opts, client: c, metaKey: keyName(opts.Name, "meta", "values"), clock: &clock{Clock: opts.Clock}}
+	for _, step := range []func(context.Context) error{db.checkSettings, db.checkFormat, db.openShards, db.sampleClock} {
+		if err := step(ctx); err != nil {
+			_ = c.close() // the first error is the one to report
+			return nil, fmt.Errorf("open %s: %w", u, err)
+		}
+	}
+	db.serial.Store(db.clock.Now().UnixMicro())
+
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	db.stop = stop
+	db.workers.Go(func() { db.followClock(running) })
+	db.workers.Go(func() { db.listen(running) })
+	return db, nil
+}
+
+func (db *DB) checkFormat(ctx context.Context) error {
+	return delay.Update(ctx, db, formatKey, func(old []byte) ([]byte, error) {
+		if old == nil {
+			return []byte(strconv.Itoa(formatVersion)), nil
+		}
+		if version, err := strconv.Atoi(string(old)); err != nil || version > formatVersion {
+			return nil, fmt.Errorf("schedule %s was %w: its format is %.20q, and this version reads up to %d; upgrade tminus",
+				db.opts.Name, delay.ErrNewerFormat, old, formatVersion)
+		}
+		return old, nil
+	})
+}
+
+func (db *DB) openShards(ctx context.Context) error {
+	var count int
+	err := delay.Update(ctx, db, shardsKey, func(old []byte) (_ []byte, err error) {
+		if old == nil {
+			count = cmp.Or(db.opts.Shards, defaultShards)
+		} else if count, err = strconv.Atoi(string(old)); err != nil || count < 1 || count > maxShards {
+			return nil, fmt.Errorf("%w: the number of shards is %.20q", errDamaged, old)
+		} else if db.opts.Shards != 0 && db.opts.Shards != count {
+			return nil, fmt.Errorf("schedule %s was created with %d shards, and cannot change to %d; leave the number out, or use another name",
+				db.opts.Name, count, db.opts.Shards)
+		}
+		return []byte(strconv.Itoa(count)), nil
+	})
+	if err != nil {
+		return err
+	}
+	for n := range count {
+		db.shards = append(db.shards, newShard(db, n))
+	}
+	return nil
+}
+
+// Shards returns the stores. A message belongs in the one at its [delay.ID.Slot],
+// modulo their number. They last until [DB.Close]; closing one does nothing.
+func (db *DB) Shards() []delay.Store {
+	stores := make([]delay.Store, len(db.shards))
+	for i, s := range db.shards {
+		stores[i] = s
+	}
+	return stores
+}
+
+// Clock returns Redis's clock, which is the same for all who share the schedule.
+func (db *DB) Clock() delay.Clock { return db.clock }
+
+// Close ends the connections. No call may be running, or follow.
+func (db *DB) Close() error {
+	db.stop()
+	err := db.client.close() // which also ends the workers' reads
+	db.workers.Wait()
+	return err
+}
+
+// Load implements [delay.Meta].
+func (db *DB) Load(ctx context.Context, key string) (value []byte, err error) {
+	err = db.onMaster(ctx, db.metaKey, func(ctx context.Context, node *redis.Client) error {
+		if value, err = node.HGet(ctx, db.metaKey, key).Bytes(); errors.Is(err, redis.Nil) {
+			value, err = nil, nil
+		}
+		return err
+	})
+	return value, err
+}
+
+// Swap implements [delay.Meta].
+func (db *DB) Swap(ctx context.Context, key string, old, value []byte) (bool, error) {
+	reply, err := db.run(ctx, swapScript, []string{db.metaKey}, key, old, value)
+	return len(reply) > 0, err
+}

@@ -1,0 +1,25 @@
+-- ARGV[3] is the new level and due time, as a place ends in them, or empty to cancel.
+-- Returns the entry, state and remark as they were.
+local id, change = ARGV[2], ARGV[3]
+local entry = redis.call('HGET', entries, id)
+if not entry then return redis.error_reply('NOTFOUND no such message') end
+if redis.call('HEXISTS', flying, id) == 1 then return redis.error_reply('TOOLATE it is in flight') end
+touch()
+
+local place, remark = placeOf(entry), redis.call('HGET', remarks, id)
+redis.call('ZREM', remark and parked or waiting, place)
+redis.call('HDEL', remarks, id)
+bulk('ZREM', index, indexed(entry, {}))
+summarize(laneOf(place))
+if change == '' then
+  redis.call('HDEL', entries, id)
+  redis.call('HDEL', payloads, id)
+else
+  local moved = place:sub(1, -19) .. change .. id
+  local edited = entry:sub(1, 4) .. moved .. entry:sub(#place + 5)
+  redis.call('HSET', entries, id, edited)
+  enlist(index, indexed(edited, {}))
+  enlist(waiting, {moved})
+  announce(laneOf(moved))
+end
+return {entry, remark and 'parked' or 'waiting', remark or ''}

@@ -1,0 +1,95 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const oldestRedis = 7 // the first whose scripts have flags
+
+// settings is what one node says of itself. What it hides is empty.
+type settings struct {
+	version, mode  string
+	policy, aof    string
+	fsync          string
+	lazyInRewrites bool
+}
+
+// checkSettings refuses a Redis that would lose messages in ordinary running.
+func (db *DB) checkSettings(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*callTimeout)
+	defer cancel()
+	return db.client.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
+		s, err := readSettings(ctx, node)
+		if err != nil {
+			return err
+		}
+		where := db.url.String()
+		if db.url.topology == cluster {
+			where = node.Options().Addr
+		}
+		warning, err := s.judge(db.url.topology)
+		if err != nil && db.url.topology == cluster {
+			return fmt.Errorf("node %s: %w", where, err)
+		} else if warning != "" {
+			db.opts.Logger.Warn(warning, "redis", where)
+		}
+		return err
+	})
+}
+
+// readSettings prefers INFO, which hosted services allow when they forbid CONFIG.
+func readSettings(ctx context.Context, node *redis.Client) (settings, error) {
+	if err := node.Ping(ctx).Err(); err != nil {
+		return settings{}, err
+	}
+	info, err := node.InfoMap(ctx).Result()
+	if err != nil && codeOf(err) == "" {
+		return settings{}, err
+	}
+	config := map[string]string{}
+	for _, name := range []string{"maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"} {
+		values, err := node.ConfigGet(ctx, name).Result()
+		if err != nil && codeOf(err) == "" {
+			return settings{}, err
+		}
+		config[name] = values[name]
+	}
+	server := info["Server"]
+	return settings{
+		version: server["redis_version"], mode: cmp.Or(server["redis_mode"], server["server_mode"]), // the second is Valkey's
+		policy: cmp.Or(info["Memory"]["maxmemory_policy"], config["maxmemory-policy"]),
+		aof:    cmp.Or(info["Persistence"]["aof_enabled"], config["appendonly"]),
+		fsync:  config["appendfsync"], lazyInRewrites: config["no-appendfsync-on-rewrite"] == "yes",
+	}, nil
+}
+
+func (s settings) judge(t topology) (warning string, err error) {
+	first, _, _ := strings.Cut(s.version, ".")
+	major, unknownVersion := strconv.Atoi(first)
+	switch {
+	case s.mode == "sentinel":
+		return "", errors.New("this is a sentinel; write the URL as redis+sentinel://HOST:PORT/MASTER")
+	case s.mode == "cluster" && t != cluster:
+		return "", errors.New("this is a node of a Cluster; start the URL with redis+cluster://")
+	case unknownVersion == nil && major < oldestRedis:
+		return "", fmt.Errorf("it is version %.20s, and tminus needs %d.0 or later; upgrade it", s.version, oldestRedis)
+	case s.policy != "" && s.policy != "noeviction":
+		return "", fmt.Errorf("its maxmemory-policy is %.40s, and eviction would drop held messages unseen; set it to noeviction", s.policy)
+	case s.aof == "0" || s.aof == "no":
+		return "", errors.New("its appendonly is no, so a restart would lose held messages; set it to yes, with appendfsync always")
+	case s.policy == "" || s.aof == "" || s.fsync == "":
+		return "Redis hides its settings; make sure of maxmemory-policy noeviction, appendonly yes and appendfsync always", nil
+	case s.fsync != "always":
+		return fmt.Sprintf("Redis has appendfsync %.20s, so a power loss can take acknowledged messages; set it to always", s.fsync), nil
+	case s.lazyInRewrites:
+		return "Redis has no-appendfsync-on-rewrite yes, so a power loss during a rewrite can take acknowledged messages; set it to no", nil
+	}
+	return "", nil
+}
