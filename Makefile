@@ -3,12 +3,12 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tminus
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 FUZZTIME ?= 10s
 
-.PHONY: build run test race integration lint fuzz
+.PHONY: build run test race integration matrix lint fuzz
 
 build: ## bin/tminus
 	CGO_ENABLED=0 go build -o bin/tminus ./cmd/tminus
 
-run: build ## serve; ARGS='--upstream host:port' adds flags
+run: build ## the embedded broker on 127.0.0.1:9876; ARGS='--upstream host:port' adds flags
 	bin/tminus serve $(ARGS)
 
 test: ## needs only Go
@@ -19,6 +19,9 @@ race: ## the same under the race detector, which needs a C compiler
 
 integration: ## real brokers and clients; needs a JDK and Maven
 	integration/run $(ARGS)
+
+matrix: ## every client and feature of docs/compatibility.md
+	TMINUS_MATRIX=1 integration/run -run Matrix $(ARGS)
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags integration ./...

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"unicode/utf16"
@@ -197,14 +198,15 @@ func codeUnit(b []byte) (rune, bool) {
 	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {
 		return 0, false
 	}
-	n, err := strconv.ParseUint(string(b[2:6]), 16, 16)
-	return rune(n), err == nil
+	var unit [2]byte
+	_, err := hex.Decode(unit[:], b[2:6])
+	return rune(unit[0])<<8 | rune(unit[1]), err == nil
 }
 
 // appendQuoted escapes only what JSON requires: rocketmq-client-go cuts
 // addresses out of a route without decoding them.
 func appendQuoted(b []byte, s string) []byte {
-	const hex = "0123456789abcdef"
+	const digits = "0123456789abcdef"
 	b = append(b, '"')
 	plain := 0
 	for i := range len(s) {
@@ -214,7 +216,7 @@ func appendQuoted(b []byte, s string) []byte {
 		}
 		b, plain = append(b, s[plain:i]...), i+1
 		if c < ' ' {
-			b = append(b, '\\', 'u', '0', '0', hex[c>>4], hex[c&15])
+			b = append(b, '\\', 'u', '0', '0', digits[c>>4], digits[c&15])
 		} else {
 			b = append(b, '\\', c)
 		}

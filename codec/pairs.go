@@ -35,19 +35,18 @@ func (p Pairs) Get(name string) string {
 }
 
 // Int64 returns the integer under name, which must be present.
-func (p Pairs) Int64(name string) (int64, error) { return p.integer(name, 64) }
+func (p Pairs) Int64(name string) (int64, error) { return parseInteger(Pair{name, p.Get(name)}, 64) }
 
 // Int32 is [Pairs.Int64] for a value that must fit in 32 bits.
 func (p Pairs) Int32(name string) (int32, error) {
-	n, err := p.integer(name, 32)
+	n, err := parseInteger(Pair{name, p.Get(name)}, 32)
 	return int32(n), err
 }
 
-func (p Pairs) integer(name string, bits int) (int64, error) {
-	v := p.Get(name)
-	n, err := strconv.ParseInt(v, 10, bits)
+func parseInteger(f Pair, bits int) (int64, error) {
+	n, err := strconv.ParseInt(f.Value, 10, bits)
 	if err != nil {
-		return 0, fmt.Errorf("%w field %s: %.40q is not a %d-bit integer", ErrMalformed, name, v, bits)
+		return 0, fmt.Errorf("%w field %s: %.40q is not a %d-bit integer", ErrMalformed, f.Name, f.Value, bits)
 	}
 	return n, nil
 }

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -33,19 +34,41 @@ type Send struct {
 	Body              []byte
 }
 
-// sendNames spells the fields of a send, which has two forms on the wire.
-type sendNames struct {
-	group, topic, template, templateQueues, queue, sysFlag, bornTime, flag string
-	properties, reconsumeTimes, maxReconsumeTimes, batch, broker           string
-}
+// The fields of a send, in the order of their letters.
+const (
+	groupField = iota
+	topicField
+	templateField
+	templateQueuesField
+	queueField
+	sysFlagField
+	bornTimeField
+	flagField
+	propertiesField
+	reconsumeTimesField
+	_ // unit mode
+	maxReconsumeTimesField
+	batchField
+	brokerField
+)
+
+// sendNames spells them, which is done in two ways on the wire.
+type sendNames [brokerField + 1]string
 
 var (
-	letterNames = sendNames{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m", "n"}
+	letterNames = sendNames{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m", "n"}
 	longNames   = sendNames{
 		"producerGroup", "topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
-		"properties", "reconsumeTimes", "maxReconsumeTimes", "batch", "bname",
+		"properties", "reconsumeTimes", "unitMode", "maxReconsumeTimes", "batch", "bname",
 	}
 )
+
+func (n *sendNames) index(name string) int {
+	if n == &letterNames && len(name) == 1 && int(name[0]-'a') < len(n) {
+		return int(name[0] - 'a')
+	}
+	return slices.Index(n[:], name)
+}
 
 func namesFor(code Code) *sendNames {
 	if code == SendMessage || code == SendReply {
@@ -57,50 +80,55 @@ func namesFor(code Code) *sendNames {
 // ParseSend reads a request with code 10, 310, 320, 324 or 325. When a number
 // is missing or malformed it returns the error together with all the rest.
 func ParseSend(c *Command) (Send, error) {
-	n, f := namesFor(c.Code), c.Fields
-	var errs [7]error
+	var text [len(sendNames{})]string
+	n := namesFor(c.Code)
+	for _, f := range c.Fields { // one pass, as every relayed send comes through here
+		if i := n.index(f.Name); i >= 0 {
+			text[i] = f.Value
+		}
+	}
+	var errs []error
+	number := func(field, bits int) int64 {
+		v, err := parseInteger(Pair{n[field], text[field]}, bits)
+		if err != nil {
+			errs = append(errs, err)
+		}
+		return v
+	}
 	s := Send{
-		Group:      f.Get(n.group),
-		Topic:      f.Get(n.topic),
-		Template:   f.Get(n.template),
-		Properties: ParseProperties(f.Get(n.properties)),
-		Batch:      strings.EqualFold(f.Get(n.batch), "true"),
-		Broker:     f.Get(n.broker),
-		Body:       c.Body,
+		Group: text[groupField], Topic: text[topicField], Template: text[templateField], Broker: text[brokerField],
+		Queue: int32(number(queueField, 32)), SysFlag: int32(number(sysFlagField, 32)),
+		BornTime: number(bornTimeField, 64), Flag: int32(number(flagField, 32)),
+		Properties: ParseProperties(text[propertiesField]), Batch: strings.EqualFold(text[batchField], "true"), Body: c.Body,
 	}
-	s.Queue, errs[0] = f.Int32(n.queue)
-	s.SysFlag, errs[1] = f.Int32(n.sysFlag)
-	s.BornTime, errs[2] = f.Int64(n.bornTime)
-	s.Flag, errs[3] = f.Int32(n.flag)
-	if f.Get(n.templateQueues) != "" {
-		s.TemplateQueues, errs[4] = f.Int32(n.templateQueues)
+	if text[templateQueuesField] != "" {
+		s.TemplateQueues = int32(number(templateQueuesField, 32))
 	}
-	if f.Get(n.reconsumeTimes) != "" {
-		s.ReconsumeTimes, errs[5] = f.Int32(n.reconsumeTimes)
+	if text[reconsumeTimesField] != "" {
+		s.ReconsumeTimes = int32(number(reconsumeTimesField, 32))
 	}
-	if f.Get(n.maxReconsumeTimes) != "" {
-		s.MaxReconsumeTimes = new(int32)
-		*s.MaxReconsumeTimes, errs[6] = f.Int32(n.maxReconsumeTimes)
+	if text[maxReconsumeTimesField] != "" {
+		s.MaxReconsumeTimes = new(int32(number(maxReconsumeTimesField, 32)))
 	}
-	return s, errors.Join(errs[:]...)
+	return s, errors.Join(errs...)
 }
 
 // Command returns the send as a request with code 310, or 320 for a batch.
 func (s *Send) Command() *Command {
 	n := &letterNames
 	c := NewRequest(SendMessageV2,
-		Pair{n.group, s.Group}, Pair{n.topic, s.Topic}, Pair{n.template, s.Template},
-		Int(n.templateQueues, s.TemplateQueues), Int(n.queue, s.Queue), Int(n.sysFlag, s.SysFlag),
-		Int(n.bornTime, s.BornTime), Int(n.flag, s.Flag), Pair{n.properties, FormatProperties(s.Properties)},
-		Int(n.reconsumeTimes, s.ReconsumeTimes), Pair{n.batch, strconv.FormatBool(s.Batch)})
+		Pair{n[groupField], s.Group}, Pair{n[topicField], s.Topic}, Pair{n[templateField], s.Template},
+		Int(n[templateQueuesField], s.TemplateQueues), Int(n[queueField], s.Queue), Int(n[sysFlagField], s.SysFlag),
+		Int(n[bornTimeField], s.BornTime), Int(n[flagField], s.Flag), Pair{n[propertiesField], FormatProperties(s.Properties)},
+		Int(n[reconsumeTimesField], s.ReconsumeTimes), Pair{n[batchField], strconv.FormatBool(s.Batch)})
 	if s.Batch {
 		c.Code = SendBatch
 	}
 	if s.MaxReconsumeTimes != nil {
-		c.Fields = append(c.Fields, Int(n.maxReconsumeTimes, *s.MaxReconsumeTimes))
+		c.Fields = append(c.Fields, Int(n[maxReconsumeTimesField], *s.MaxReconsumeTimes))
 	}
 	if s.Broker != "" {
-		c.Fields = append(c.Fields, Pair{n.broker, s.Broker})
+		c.Fields = append(c.Fields, Pair{n[brokerField], s.Broker})
 	}
 	c.Body = s.Body
 	return c
@@ -108,7 +136,7 @@ func (s *Send) Command() *Command {
 
 // SetSendProperties replaces the properties of a send, and nothing else.
 func SetSendProperties(c *Command, p Pairs) {
-	c.Fields.Set(namesFor(c.Code).properties, FormatProperties(p))
+	c.Fields.Set(namesFor(c.Code)[propertiesField], FormatProperties(p))
 }
 
 // IsHalf reports whether the send is the first half of a transaction. Brokers go
@@ -120,5 +148,5 @@ func (s *Send) IsHalf() bool {
 // SendFieldNames returns how a send with this code spells three of its fields.
 func SendFieldNames(code Code) (group, topic, properties string) {
 	n := namesFor(code)
-	return n.group, n.topic, n.properties
+	return n[groupField], n[topicField], n[propertiesField]
 }

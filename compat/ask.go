@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"strconv"
@@ -79,6 +80,15 @@ func (a Ask) due(arrived time.Time, levels delay.Levels) int64 {
 }
 
 func (a Ask) level(levels delay.Levels) int { return int(min(a.Value, int64(len(levels)))) }
+
+// IsPlain reports, from a glance at its bytes, that a send asks for no delay and is no
+// transaction, so that it need not be decoded. It says no whenever in doubt.
+func IsPlain(send codec.Frame) bool {
+	header := send[:len(send)-len(send.Body())]
+	// The body is searched too, as a batch has properties there. An escape other than for a control code could spell anything.
+	return !bytes.Contains(send, []byte("DELAY")) && !bytes.Contains(send, []byte("DELIVER")) &&
+		!bytes.Contains(header, []byte(codec.PropertyTransaction)) && bytes.Count(header, []byte(`\`)) == bytes.Count(header, []byte(`\u000`))
+}
 
 // ReadAsk finds the property that counts. Any of the five that is not an integer
 // is refused, even one that is outranked: consumers would choke on it.

@@ -91,11 +91,12 @@ func (p Policy) checkDistance(ask Ask, due int64, now time.Time) error {
 		return nil
 	}
 	distance, hint := "centuries", ""
-	if wait < math.MaxInt64/int64(time.Millisecond)-1000 {
+	switch {
+	case wait < math.MaxInt64/int64(time.Millisecond)-1000:
 		distance = delay.FormatDuration(time.Duration((wait+999)/1000) * time.Second)
-	} else if ask.isInstant() {
+	case ask.isInstant():
 		hint = "check that the value is in milliseconds, "
-	} else {
+	default:
 		hint = "check that the value is a duration and not a time, "
 	}
 	return Illegal(ReasonTooFar, "%s is %s away, and the limit is %s; %ssend it later, or raise --max-delay",

@@ -190,6 +190,24 @@ func TestSuspiciousTimes(t *testing.T) {
 	}
 }
 
+func TestAGlanceMissesNoDelay(t *testing.T) {
+	frame := func(send codec.Send) codec.Frame { return send.Command().Encode() }
+	escaped := frame(codec.Send{Properties: properties("xxxxxxELAY=1")})
+	copy(escaped[strings.Index(string(escaped), "xxxxxx"):], `\u0044`)
+	frames := []codec.Frame{escaped, frame(batchOf("TAGS=a", "AT=1"))}
+	for _, name := range []string{"DELAY", "TIMER_DELAY_SEC", "TIMER_DELAY_MS", "TIMER_DELIVER_MS", "AT", "TRAN_MSG"} {
+		frames = append(frames, frame(codec.Send{Properties: properties(name + "=1")}))
+	}
+	for _, f := range frames {
+		if compat.IsPlain(f) {
+			t.Errorf("%q passes for plain", f)
+		}
+	}
+	if !compat.IsPlain(frame(codec.Send{Properties: properties("TAGS=a;KEYS=订单"), Body: []byte(`{"a":"\n"}`)})) {
+		t.Error("an ordinary send is not plain")
+	}
+}
+
 // FuzzDelayArithmetic checks against integers that cannot overflow.
 func FuzzDelayArithmetic(f *testing.F) {
 	for _, seed := range []string{"5", " +1800000007300", "9223372036854775807", "9223372036854776", "-99999999999999999999", "34560000", "1_0", "0x10"} {

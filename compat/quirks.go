@@ -6,7 +6,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 )
 
-// FieldNoCreate, set to "true" in a route look-up, asks a name server that creates
+// FieldNoCreate is set to "true" in a route look-up to ask a name server that creates
 // topics on look-ups not to. Apache's never do, and ignore it.
 const FieldNoCreate = "noCreate"
 

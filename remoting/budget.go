@@ -9,7 +9,7 @@ const (
 	// smallShare is what a connection may hold though the engine is full, so that a
 	// few greedy peers do not cost the modest ones their service.
 	smallShare = 256 << 10
-	// tinyShare replaces it when so many use theirs that the total is over by half.
+	// tinyShare replaces it when so many use theirs that the total is over by a quarter.
 	tinyShare = 16 << 10
 )
 
@@ -52,7 +52,7 @@ func (c *Conn) account() {
 		return
 	case held > opts.ConnBytes:
 		err = fmt.Errorf("%w: %d for this connection, and the limit is %d", ErrOverBudget, held, opts.ConnBytes)
-	case held > smallShare && total > opts.TotalBytes, held > tinyShare && total-opts.TotalBytes > opts.TotalBytes/2:
+	case held > smallShare && total > opts.TotalBytes, held > tinyShare && total-opts.TotalBytes > opts.TotalBytes/4:
 		err = fmt.Errorf("%w: %d for this connection, and all together are over the limit of %d", ErrOverBudget, held, opts.TotalBytes)
 	default:
 		return

@@ -27,15 +27,15 @@ const tickInterval = 200 * time.Millisecond
 
 // Options limits an [Engine]. Zero values take the defaults.
 type Options struct {
-	// Loops is the number of event loops: by default half of GOMAXPROCS, so that
+	// Loops is the number of event loops: by default half of the processors, so that
 	// timers and disk work always find a free processor.
 	Loops int
 	// MaxFrame is the largest frame accepted: by default [codec.MaxFrameSize].
 	MaxFrame int
 	// ConnBytes is what a connection and those it dialled may hold together: by
-	// default 64 MiB. At half of it they are congested; beyond it they are closed.
+	// default 48 MiB. At half of it they are congested; beyond it they are closed.
 	ConnBytes int64
-	// TotalBytes is the same for the whole engine: by default 128 MiB. Only the
+	// TotalBytes is the same for the whole engine: by default 96 MiB. Only the
 	// connections that hold much are affected when it runs out.
 	TotalBytes int64
 	// FrameTimeout closes a connection that stays in the middle of one frame: by default 60 s.
@@ -55,10 +55,10 @@ type Options struct {
 
 // WithDefaults returns o with its zero values filled in.
 func (o Options) WithDefaults() Options {
-	o.Loops = cmp.Or(o.Loops, max(1, runtime.GOMAXPROCS(0)/2))
+	o.Loops = cmp.Or(o.Loops, max(1, min(runtime.GOMAXPROCS(0), runtime.NumCPU())/2))
 	o.MaxFrame = cmp.Or(o.MaxFrame, codec.MaxFrameSize)
-	o.ConnBytes = cmp.Or(o.ConnBytes, 64<<20)
-	o.TotalBytes = cmp.Or(o.TotalBytes, 128<<20)
+	o.ConnBytes = cmp.Or(o.ConnBytes, 48<<20)
+	o.TotalBytes = cmp.Or(o.TotalBytes, 96<<20)
 	o.FrameTimeout = cmp.Or(o.FrameTimeout, time.Minute)
 	o.IdleTimeout = cmp.Or(o.IdleTimeout, 2*time.Minute)
 	o.MaxConns = cmp.Or(o.MaxConns, 20_000)

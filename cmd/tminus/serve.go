@@ -4,11 +4,16 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tminus-mq/tminus/internal/server"
 )
+
+// minProcs applies even on fewer cores: a sync or a compaction keeps its processor for
+// milliseconds, and timers and the event loops would wait behind it.
+const minProcs = 4
 
 func serveCommand() *cobra.Command {
 	cfg := server.DefaultConfig()
@@ -31,6 +36,9 @@ Flags win, then the environment.`,
 		RunE: work(func(cmd *cobra.Command, _ []string) error {
 			cfg.Logger = newLogger(cmd.ErrOrStderr(), cfg)
 			slog.SetDefault(cfg.Logger)
+			if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minProcs {
+				runtime.GOMAXPROCS(minProcs)
+			}
 			s, err := server.Start(cmd.Context(), cfg)
 			if err != nil {
 				return err

@@ -38,7 +38,7 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 	if s.shed(r.note) {
 		return nil
 	}
-	if s.p.looksInside(r.note) && !r.decode() {
+	if s.p.looksInside(r) && !r.decode() {
 		return nil // unreachable, as the head has been read
 	}
 	if err := s.admit(r); err != nil {
@@ -48,7 +48,7 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 
 	switch r.kind {
 	case send:
-		if s.divertSend(r, s.link.state == down) {
+		if r.cmd != nil && s.divertSend(r, s.link.state == down) {
 			return nil
 		}
 	case recall:
@@ -75,8 +75,8 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 	return out
 }
 
-func (p *Proxy) looksInside(n note) bool {
-	return n.kind == send || n.kind == recall || n.kind.forNameServers() || n.head.Code == codec.LitePullMessage ||
+func (p *Proxy) looksInside(r *request) bool {
+	return r.kind == send && !compat.IsPlain(r.frame) || r.kind == recall || r.kind.forNameServers() || r.head.Code == codec.LitePullMessage ||
 		p.cfg.Accounts != nil || p.cfg.Namespace != compat.Namespace{}
 }
 
