@@ -55,6 +55,7 @@ type Broker struct {
 	scheduler *delay.Scheduler
 	delaying  *semaphore.Weighted // bytes on their way into delays
 
+	disk      diskWatch
 	catalog   catalog
 	clients   clients
 	locks     locks

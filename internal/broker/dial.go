@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"syscall"
 
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/remoting"
 )
 
 const maxConns = 32 << 10
@@ -20,7 +19,7 @@ func (b *Broker) Dial(ctx context.Context) (net.Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	theirs, ours, err := socketPair()
+	theirs, ours, err := remoting.SocketPair()
 	if err != nil {
 		return nil, fmt.Errorf("connect to the embedded broker: %w", err)
 	}
@@ -51,26 +50,4 @@ func (b *Broker) serve(socket net.Conn) error {
 		delete(b.conns, c)
 	})
 	return nil
-}
-
-func socketPair() (a, b net.Conn, err error) {
-	syscall.ForkLock.RLock() // no child may inherit them, and macOS has no SOCK_CLOEXEC
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	first, second := os.NewFile(uintptr(fds[0]), "broker"), os.NewFile(uintptr(fds[1]), "broker")
-	defer func() { _, _ = first.Close(), second.Close() }() // the connections have copies
-	if a, err = net.FileConn(first); err != nil {
-		return nil, nil, err
-	}
-	if b, err = net.FileConn(second); err != nil {
-		return nil, nil, errors.Join(err, a.Close())
-	}
-	return a, b, nil
 }

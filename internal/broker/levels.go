@@ -32,7 +32,7 @@ func (b *Broker) hold(r *request, topic storage.Topic, record *codec.Record, lev
 	level = min(level, len(b.opts.Levels))
 	record.Properties.Set(codec.PropertyDelayLevel, strconv.Itoa(level))
 	setDestination(record)
-	if err := b.stamp(record, b.now()); err != nil {
+	if err := b.stamp(record, b.now(), arriving); err != nil {
 		return err
 	}
 	sequence, err := b.ids.Next()
@@ -115,7 +115,7 @@ func (s releaser) Deliver(_ context.Context, batch delay.Batch) []delay.Result {
 	if len(records) == 0 {
 		return results
 	}
-	commit, err := s.b.append(topic, batch.Lane.Queue, records)
+	commit, err := s.b.append(topic, batch.Lane.Queue, records, moving)
 	if err == nil {
 		err = commit.Wait()
 	}

@@ -14,11 +14,12 @@ import (
 
 // The values that zero [Options] take.
 const (
-	DefaultMaxTopics                      = 10_000
-	DefaultRetainFor                      = 72 * time.Hour
-	DefaultRetainBytes              int64 = 10 << 30
-	DefaultTransactionCheckInterval       = 30 * time.Second
-	DefaultTransactionChecks              = 15
+	DefaultMaxTopics                       = 10_000
+	DefaultRetainFor                       = 72 * time.Hour
+	DefaultRetainBytes              int64  = 10 << 30
+	DefaultTransactionCheckInterval        = 30 * time.Second
+	DefaultMinFree                  uint64 = 256 << 20
+	DefaultTransactionChecks               = 15
 )
 
 const (
@@ -47,7 +48,7 @@ type Options struct {
 	// at most TransactionChecks times.
 	TransactionCheckInterval time.Duration
 	TransactionChecks        int
-	// MinFree is the free disk space below which sends get code 14: by default 256 MiB.
+	// MinFree is the free disk space below which sends get code 14.
 	MinFree uint64
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -74,6 +75,7 @@ func (o Options) withDefaults() Options {
 	o.RetainBytes = cmp.Or(o.RetainBytes, DefaultRetainBytes)
 	o.TransactionCheckInterval = cmp.Or(o.TransactionCheckInterval, DefaultTransactionCheckInterval)
 	o.TransactionChecks = cmp.Or(o.TransactionChecks, DefaultTransactionChecks)
+	o.MinFree = cmp.Or(o.MinFree, DefaultMinFree)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	return o
 }

@@ -11,7 +11,7 @@ import (
 const (
 	// Above outboxPause a connection's requests are left unread. Above outboxLimit
 	// it is sent no more requests of the broker's own either.
-	outboxPause = 1 << 20
+	outboxPause = 256 << 10
 	outboxLimit = 16 << 20
 
 	maxIdleBuffer = 256 << 10

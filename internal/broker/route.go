@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
 )
 
@@ -15,7 +16,7 @@ func (b *Broker) route(r *request) error {
 	if r.err != nil {
 		return r.err
 	}
-	config, err := b.routed(name)
+	config, err := b.routed(name, !r.is(compat.FieldNoCreate))
 	if err != nil {
 		return err
 	}
@@ -27,9 +28,12 @@ func (b *Broker) route(r *request) error {
 	return r.okBody(route.Encode())
 }
 
-func (b *Broker) routed(name string) (storage.TopicConfig, error) {
+func (b *Broker) routed(name string, mayCreate bool) (storage.TopicConfig, error) {
 	if t, ok := b.store.Topic(name); ok {
 		return t.TopicConfig, nil
+	}
+	if !mayCreate {
+		return storage.TopicConfig{}, noSuchTopic(name)
 	}
 	// Consumers ask for this before their first heartbeat, and on 17 would not read
 	// retries until their next refresh. Nothing is created: mqadmin asks too, for any name.

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"context"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -53,7 +52,7 @@ func (b *Broker) send(r *request) error {
 		return b.hold(r, topic, &record, level, func(id string) []codec.Pair { return receipt(id, askedQueue, -1) })
 	}
 	records := []codec.Record{record}
-	commit, err := b.append(topic, s.Queue, records)
+	commit, err := b.append(topic, s.Queue, records, originOf(&record))
 	if err != nil {
 		return err
 	}
@@ -143,20 +142,20 @@ func newRecord(s *codec.Send, flag int32, properties codec.Pairs, body []byte) c
 }
 
 // stamp readies a record for the disk, if it fits in the format and the disk has room.
-func (b *Broker) stamp(r *codec.Record, now int64) error {
+func (b *Broker) stamp(r *codec.Record, now int64, from origin) error {
 	if size := codec.PropertiesSize(r.Properties); size > codec.MaxPropertiesSize {
 		return refuse(codec.MessageIllegal, "the properties have %d bytes with the broker's own, and the limit is %d; move some into the body",
 			size, codec.MaxPropertiesSize)
 	}
 	r.StoreTime = now
-	return b.delays.Writable(context.Background()) // both stores are on one disk
+	return b.checkDisk(from)
 }
 
 // append stores records at the end of a queue, all or none.
-func (b *Broker) append(topic storage.Topic, queue int32, records []codec.Record) (*storage.Commit, error) {
+func (b *Broker) append(topic storage.Topic, queue int32, records []codec.Record, from origin) (*storage.Commit, error) {
 	now := b.now()
 	for i := range records {
-		if err := b.stamp(&records[i], now); err != nil {
+		if err := b.stamp(&records[i], now, from); err != nil {
 			return nil, err
 		}
 	}

@@ -71,7 +71,7 @@ func (b *Broker) bury(r *request, group storage.GroupConfig, record codec.Record
 	}
 	record.Topic = topic.Name
 	record.Properties.Set(codec.PropertyDelayLevel, "0")
-	commit, err := b.append(topic, 0, []codec.Record{record})
+	commit, err := b.append(topic, 0, []codec.Record{record}, arriving)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func (b *Broker) sendBatch(r *request, s *codec.Send, topic storage.Topic, level
 		}
 		records, body = append(records, newRecord(s, entry.Flag, entry.Properties, entry.Body)), rest
 	}
-	commit, err := b.append(topic, s.Queue, records)
+	commit, err := b.append(topic, s.Queue, records, originOf(&records[0]))
 	if err != nil {
 		return err
 	}

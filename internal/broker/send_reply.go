@@ -15,7 +15,7 @@ func (b *Broker) sendReply(r *request) error {
 		return err
 	}
 	records := []codec.Record{newRecord(&s, s.Flag, s.Properties, s.Body)}
-	commit, err := b.append(topic, s.Queue, records)
+	commit, err := b.append(topic, s.Queue, records, arriving)
 	if err != nil {
 		return err
 	}

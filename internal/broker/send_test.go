@@ -114,6 +114,7 @@ func TestOneWaySendsOutliveTheirConnection(t *testing.T) {
 	f := newFixture(t)
 	f.createTopic("orders", 1)
 	parked := f.start(pullRequest("orders", "0", "sysFlag", "6", "subscription", "last"))
+	f.wantSilence()
 
 	c := f.dial()
 	for i := range 200 { // as rocketmq-client-go sends them: with replies that nobody reads
@@ -138,22 +139,31 @@ func TestBelowTheDiskFloorOnlyGrowthIsRefused(t *testing.T) {
 	disk := &smallDisk{}
 	disk.free.Store(1 << 30)
 	f := newFixture(t, func(o *Options) { disk.FS, o.fs = o.fs, disk })
+	setFree := func(mib uint64) {
+		disk.free.Store(mib << 20)
+		f.wall.skip(diskInterval)
+	}
 	offset := f.send("orders", "kept")
+	f.send("orders", "delayed", "DELAY", "1")
+	half := f.prepare("committed")
 
-	disk.free.Store(100 << 20)
-	f.advance(time.Second)
+	setFree(100)
 	for _, properties := range [][]string{nil, {"DELAY", "1"}, {"TRAN_MSG", "true"}} {
-		f.want(newSend("orders", "refused", properties...).Command(), codec.ServiceNotAvailable, "100 MiB free")
+		f.want(newSend("orders", "refused", properties...).Command(), codec.ServiceNotAvailable, "100 MiB free, and the floor is 256 MiB")
 	}
 	f.ok(pullRequest("orders", "0"))
 	f.ok(queueRequest(codec.UpdateConsumerOffset, "orders", "commitOffset", "1"))
 	f.start(sendBackRequest(offset))
 	f.wantSilence()
-
-	disk.free.Store(1 << 30)
 	f.advance(time.Second)
+	f.ok(f.decision(half, sysCommitted))
+	f.send("orders", "released", "TMINUS_ID", "1")
+
+	setFree(63)
+	f.want(newSend("orders", "refused", "TMINUS_ID", "2").Command(), codec.ServiceNotAvailable, "the floor is 64 MiB")
+	setFree(256)
 	f.send("orders", "again")
-	f.wantBodies("orders", "kept", "again")
+	f.wantBodies("orders", "kept", "delayed", "committed", "released", "again")
 }
 
 func TestARequesterGetsItsReply(t *testing.T) {

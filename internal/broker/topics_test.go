@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 )
 
 func routeRequest(topic string) *codec.Command { return req(codec.GetRoute, "topic", topic) }
@@ -31,6 +32,18 @@ func TestTopicsAreCreatedOnFirstUse(t *testing.T) {
 	for _, name := range []string{"a.b", "SCHEDULE_TOPIC_XXXX"} {
 		f.want(routeRequest(name), codec.TopicNotExist, name)
 	}
+}
+
+func TestALookUpCanBeToldToCreateNothing(t *testing.T) {
+	f := newFixture(t)
+	lookUp := func(topic string) *codec.Command {
+		return req(codec.GetRoute, "topic", topic, compat.FieldNoCreate, "true")
+	}
+	for _, topic := range []string{"orders", "orders", retries} {
+		f.want(lookUp(topic), codec.TopicNotExist, "")
+	}
+	f.createTopic("orders", 1)
+	f.ok(lookUp("orders"))
 }
 
 func TestWithoutAutoCreationOnlyRetryTopicsResolve(t *testing.T) {

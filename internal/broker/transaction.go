@@ -32,7 +32,7 @@ func (b *Broker) prepare(r *request, s *codec.Send, topic storage.Topic, record 
 	record.SysFlag &^= codec.SysTransactionMask
 	record.Properties.Set(propertyProducerGroup, group)
 	setDestination(record)
-	if err := b.stamp(record, b.now()); err != nil {
+	if err := b.stamp(record, b.now(), arriving); err != nil {
 		return err
 	}
 	immunity := min(defaultImmunity, b.opts.TransactionCheckInterval).Milliseconds()
@@ -84,7 +84,7 @@ func (b *Broker) endTransaction(r *request) error {
 // publish ends a transaction by moving its message to a queue.
 func (b *Broker) publish(half storage.Half, to storage.Queue, record *codec.Record) (*storage.Commit, error) {
 	noteChecks(record, half.Checks)
-	if err := b.stamp(record, b.now()); err != nil {
+	if err := b.stamp(record, b.now(), moving); err != nil {
 		return nil, err
 	}
 	commit, err := b.store.Decide(half.LogOffset, to, record)
