@@ -20,7 +20,8 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// Importing gnet starts the goroutines of its pool.
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 // patience only keeps a broken test from hanging.
 const patience = 30 * time.Second
