@@ -59,12 +59,24 @@ func TranslateImmunity(send *codec.Send) bool {
 	return true
 }
 
-// TranslateLitePull makes 361, which ons-client 1.8.8's PullConsumer sends and 4.x
-// does not know, an ordinary pull. Signatures do not cover the code.
-func TranslateLitePull(req *codec.Command, broker Settings) bool {
-	if req.Code != codec.LitePullMessage || broker.Version >= version5 {
+// MayNeedMending reports the requests that [Mend] has to see.
+func MayNeedMending(h codec.Head) bool {
+	return h.Code == codec.LitePullMessage || h.Code == codec.SendMessageBack
+}
+
+// Mend changes a request that the broker would mishandle, and reports whether it did.
+// The client's signature stays valid: it covers neither the code nor an empty field.
+func Mend(req *codec.Command, broker Settings) bool {
+	_, hasTopic := req.Fields.Lookup("originTopic")
+	switch {
+	case req.Code == codec.LitePullMessage && broker.Version < version5:
+		// ons-client 1.8.8's PullConsumer sends a code that 4.x does not know.
+		req.Code = codec.PullMessage
+	case req.Code == codec.SendMessageBack && !hasTopic && req.Encoding == codec.JSON:
+		// The C++ client leaves this out. 5.5 then fails on a dead letter, and the client drops the message.
+		req.Fields.Set("originTopic", "")
+	default:
 		return false
 	}
-	req.Code = codec.PullMessage
 	return true
 }

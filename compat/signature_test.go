@@ -59,6 +59,26 @@ func TestSigning(t *testing.T) {
 	}
 }
 
+func TestMendingKeepsTheSignature(t *testing.T) {
+	for _, c := range []struct {
+		code         codec.Code
+		fields, want string
+		broker       compat.Settings
+	}{
+		{codec.LitePullMessage, "topic=t", "true 11", broker4},
+		{codec.LitePullMessage, "topic=t", "false 361", broker5},
+		{codec.SendMessageBack, "group=g", "true 36", broker5},
+		{codec.SendMessageBack, "group=g;originTopic=t", "false 36", broker5},
+	} {
+		req := codec.NewRequest(c.code, properties(c.fields)...)
+		example.Sign(req)
+		mended := compat.Mend(req, c.broker)
+		if got := fmt.Sprint(mended, req.Code); got != c.want || !example.Verify(req) || !compat.MayNeedMending(codec.Head{Code: c.code}) {
+			t.Errorf("%d with %s: %s, want %s", c.code, c.fields, got, c.want)
+		}
+	}
+}
+
 func TestASecretDoesNotPrint(t *testing.T) {
 	encoded, err := json.Marshal(example)
 	if shown := fmt.Sprintf("%v %+v %#v %s", example, example, example, encoded); err != nil || strings.Contains(shown, "exampleSecret") {

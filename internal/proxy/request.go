@@ -58,13 +58,12 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 	case route, cluster, systemTopics, broadcast:
 		s.answerForNameServer(r.detach())
 		return nil
-	case pull:
-		if r.cmd != nil && compat.TranslateLitePull(r.cmd, s.p.cfg.Cluster.KnownSettings(s.role.broker.Name)) {
-			r.recoded = true
-		}
 	case goodbye:
 		s.link.keepHeartbeat(nil)
-	case opaque, reply, query, heartbeat:
+	case opaque, reply, pull, query, heartbeat:
+	}
+	if compat.MayNeedMending(h) && compat.Mend(r.cmd, s.p.cfg.Cluster.KnownSettings(s.role.broker.Name)) {
+		r.recoded = true
 	}
 	out := s.outbound(r)
 	if r.kind == heartbeat {
@@ -76,7 +75,7 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 }
 
 func (p *Proxy) looksInside(r *request) bool {
-	return r.kind == send && !compat.IsPlain(r.frame) || r.kind == recall || r.kind.forNameServers() || r.head.Code == codec.LitePullMessage ||
+	return r.kind == send && !compat.IsPlain(r.frame) || r.kind == recall || r.kind.forNameServers() || compat.MayNeedMending(r.head) ||
 		p.cfg.Accounts != nil || p.cfg.Namespace != compat.Namespace{}
 }
 
