@@ -14,7 +14,7 @@ const rocketMQLevels = "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 
 func TestParseLevels(t *testing.T) {
 	for text, want := range map[string]delay.Levels{
 		rocketMQLevels:        delay.DefaultLevels(),
-		" 90s\t2d  0s 1h\r\n": {90 * sec, 48 * time.Hour, 0, time.Hour},
+		"\t90s 2d  0s 1h\r\n": {90 * sec, 48 * time.Hour, 0, time.Hour},
 	} {
 		if got, err := delay.ParseLevels(text); err != nil || !slices.Equal(got, want) {
 			t.Errorf("%q: got %v, %v", text, got, err)
@@ -61,7 +61,7 @@ func TestCoveringLevel(t *testing.T) {
 
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]string{
-		"0": "0s", "90s": "1m30s", " 40d ": "40d", "1.5d": "1d12h", "1d30m": "1d30m", "120m": "2h", "250ms": "250ms", "1h0m10s": "1h0m10s",
+		"0": "0s", "90s": "1m30s", "\t40d\n": "40d", "1.5d": "1d12h", "1d30m": "1d30m", "120m": "2h", "250ms": "250ms", "1h0m10s": "1h0m10s",
 	} {
 		if d, err := delay.ParseDuration(text); err != nil || delay.FormatDuration(d) != want {
 			t.Errorf("%q: got %s, %v; want %s", text, delay.FormatDuration(d), err, want)

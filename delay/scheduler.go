@@ -53,7 +53,11 @@ func New(cfg Config) *Scheduler {
 	s.rota, _ = cfg.Store.(Rota)
 	s.workers.Go(func() { s.run(running, turns) })
 	s.renewer.Go(func() { s.keepLease(renewing) })
-	for range committers {
+	writers := committers
+	if s.rota != nil {
+		writers = 1 // the other shards keep the store busy, and larger groups cost it less
+	}
+	for range writers {
 		s.workers.Go(func() { s.commit(turns) })
 	}
 	return s

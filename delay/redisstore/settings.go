@@ -19,6 +19,7 @@ type settings struct {
 	policy, aof    string
 	fsync          string
 	lazyInRewrites bool
+	replicas       int
 }
 
 // checkSettings refuses a Redis that would lose messages in ordinary running.
@@ -39,6 +40,11 @@ func (db *DB) checkSettings(ctx context.Context) error {
 			return fmt.Errorf("node %s: %w", where, err)
 		} else if warning != "" {
 			db.opts.Logger.Warn(warning, "redis", where)
+		}
+		// Redis promotes a replica without asking the others, which may go on confirming the old master's writes.
+		if failsOver := db.url.topology != standalone || db.opts.Wait > 0; failsOver && s.replicas > db.opts.Wait {
+			db.opts.Logger.Warn("writes wait for fewer Redis replicas than there are, so a fail-over can lose acknowledged messages; wait for them all",
+				"redis", where, "replicas", s.replicas, "wait", db.opts.Wait)
 		}
 		return err
 	})
@@ -62,8 +68,10 @@ func readSettings(ctx context.Context, node *redis.Client) (settings, error) {
 		config[name] = values[name]
 	}
 	server := info["Server"]
+	replicas, _ := strconv.Atoi(info["Replication"]["connected_slaves"]) // 0 if hidden
 	return settings{
-		version: server["redis_version"], mode: cmp.Or(server["redis_mode"], server["server_mode"]), // the second is Valkey's
+		replicas: replicas,
+		version:  server["redis_version"], mode: cmp.Or(server["redis_mode"], server["server_mode"]), // the second is Valkey's
 		policy: cmp.Or(info["Memory"]["maxmemory_policy"], config["maxmemory-policy"]),
 		aof:    cmp.Or(info["Persistence"]["aof_enabled"], config["appendonly"]),
 		fsync:  config["appendfsync"], lazyInRewrites: config["no-appendfsync-on-rewrite"] == "yes",
