@@ -1,0 +1,12 @@
+// Package faults checks tminus's promises while its parts fail.
+//
+// A scenario runs real processes under a steady flow of delayed sends and cancels,
+// strikes them with faults, and keeps a history of what producers were told and
+// what the broker stored. The history must show that nothing acknowledged was lost,
+// nothing was early, nothing cancelled was delivered, repeats stayed within what was
+// in flight, and first deliveries kept their lane's order.
+//
+// `make integration` runs a few short scenarios on a fixed seed, and `make faults`
+// all of them on a fresh one. TMINUS_FAULT_SEED repeats a run's choices of faults,
+// victims, pauses and traffic; it cannot repeat how the processes were scheduled.
+package faults

@@ -1,0 +1,171 @@
+//go:build integration
+
+package faults
+
+import (
+	"errors"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+)
+
+func TestFaults(t *testing.T) {
+	onReplicas := []fault{kill, freeze, cutOff, dropReplies}
+	for _, sc := range []scenario{
+		{name: "PebbleKills", store: pebble, faults: []fault{crash}, rounds: 200, short: 15},
+		{name: "EverythingMixed", apache: true, skewed: true, mixed: true, faults: append(onReplicas, killRedis, killBroker), rounds: 2},
+		{name: "SentinelMixed", store: sentinel, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
+		{name: "ClusterMixed", store: cluster, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
+		{name: "StandaloneMixed", skewed: true, mixed: true, faults: append(onReplicas, killRedis, restart), rounds: 2, short: 1},
+		{name: "SentinelFailOver", store: sentinel, faults: []fault{failOver}, rounds: 2, short: 1},
+		{name: "SentinelMasterHangs", store: sentinel, faults: []fault{hangOver}, rounds: 2},
+		{name: "ClusterFailOver", store: cluster, faults: []fault{failOver}, rounds: 3, short: 1},
+		{name: "ClusterMasterHangs", store: cluster, faults: []fault{hangOver}, rounds: 3},
+		{name: "PebblePowerLoss", store: pebble, flags: []string{"--volatile"}, faults: []fault{losePower}, rounds: 50, short: 10},
+		{name: "ReplicaKilled", faults: []fault{kill}, rounds: 4},
+		{name: "LeaderFrozen", faults: []fault{freeze}, rounds: 4},
+		{name: "ReplicaCutOff", faults: []fault{cutOff}, rounds: 4},
+		{name: "RepliesDropped", faults: []fault{dropReplies}, rounds: 4},
+		{name: "RedisKilled", faults: []fault{killRedis}, rounds: 4},
+		{name: "BrokerKilled", apache: true, faults: []fault{killBroker}, rounds: 2},
+		{name: "ClocksApart", skewed: true, faults: []fault{idle}, rounds: 3},
+		{name: "RollingRestart", faults: []fault{rollingRestart}, rounds: 5, short: 1},
+
+		{name: "CatchesAcknowledgingBeforeSyncing", store: pebble, flags: []string{"--volatile", "--skip-sync"}, faults: []fault{losePower}, rounds: 2, short: 2, breaks: lost},
+		{name: "CatchesIgnoringTheTerm", flags: []string{"--ignore-term"}, faults: []fault{idle}, rounds: 1, short: 1, breaks: repeated},
+	} {
+		rounds := sc.short
+		if fullSuite() {
+			rounds = sc.rounds
+		}
+		if rounds > 0 {
+			t.Run(sc.name, func(t *testing.T) { sc.run(t, rounds) })
+		}
+	}
+}
+
+// fault is something that goes wrong, and is put right no sooner than lasts later.
+type fault struct {
+	name   string
+	layer  int // 1 for those that strike Redis
+	lasts  time.Duration
+	clean  bool // it excuses no repeat
+	strike func(w *world, victim *replica) (heal func())
+}
+
+const pastTheLease = 7 * time.Second
+
+var (
+	idle = fault{name: "nothing", clean: true, lasts: 2 * time.Second, strike: func(*world, *replica) func() { return func() {} }}
+
+	restart = fault{name: "a clean restart", clean: true, strike: func(w *world, r *replica) func() {
+		r.Stop(w)
+		return func() { r.start(w) }
+	}}
+
+	rollingRestart = fault{name: "a rolling restart", clean: true, strike: func(w *world, _ *replica) func() {
+		for _, r := range w.replicas {
+			restart.strike(w, r)()
+			w.pause(time.Second)
+		}
+		return func() {}
+	}}
+
+	kill = fault{name: "SIGKILL", strike: func(w *world, r *replica) func() {
+		r.Kill()
+		back := rig.Now().Add(time.Duration(w.random.Int64N(int64(pastTheLease))))
+		return func() {
+			back.Wait()
+			r.start(w)
+		}
+	}}
+
+	crash = fault{name: "SIGKILL, sometimes again during recovery", strike: func(w *world, r *replica) func() {
+		if r.Kill(); w.random.IntN(4) == 0 {
+			r.Start(w)
+			w.pause(30 * time.Millisecond)
+			r.Kill()
+		}
+		return func() { r.start(w) }
+	}}
+
+	losePower = fault{name: "power loss", strike: func(w *world, r *replica) func() {
+		r.Signal(w, syscall.SIGUSR1)
+		r.Await(w, powerLostMarker)
+		r.Kill()
+		return func() {
+			if r.start(w); w.breaks != "" { // it has lost its ports too, which asking for a route assigns
+				r.Endpoint.BrokerAddr(w, w.upstream.broker, codec.MasterID)
+			}
+		}
+	}}
+
+	freeze = fault{name: "a freeze", lasts: pastTheLease, strike: func(w *world, r *replica) func() {
+		r.Signal(w, syscall.SIGSTOP)
+		return func() { r.Signal(w, syscall.SIGCONT) }
+	}}
+
+	cutOff = fault{name: "no way to Redis", lasts: pastTheLease, strike: func(_ *world, r *replica) func() {
+		r.link.cut.Store(true)
+		return func() { r.link.cut.Store(false) }
+	}}
+
+	dropReplies = fault{name: "replies dropped", lasts: 4 * time.Second, strike: func(w *world, r *replica) func() {
+		r.link.dropped.Store(0)
+		r.link.dropping.Store(5 + w.random.Int32N(20))
+		return func() {
+			rig.Eventually(w, func() error {
+				if r.link.dropped.Load() == 0 {
+					return errors.New("no reply was dropped")
+				}
+				return nil
+			})
+			r.link.dropping.Store(0)
+		}
+	}}
+
+	killRedis = fault{name: "Redis killed", layer: 1, strike: func(w *world, _ *replica) func() {
+		w.redis.Nodes[0].Kill()
+		return func() {
+			w.pause(pastTheLease)
+			w.redis.Nodes[0].Start(w)
+		}
+	}}
+
+	killBroker = fault{name: "the broker killed", lasts: 2 * time.Second, strike: func(w *world, _ *replica) func() {
+		w.upstream.apache.Kill()
+		return func() { w.upstream.apache.Start(w) }
+	}}
+
+	failOver = replaceMaster("a master killed",
+		func(_ *world, r *rig.Redis) { r.Kill() }, func(w *world, r *rig.Redis) { r.Start(w) })
+
+	// A master that was frozen wakes up taking writes, which it is about to throw away.
+	hangOver = replaceMaster("a master frozen",
+		func(w *world, r *rig.Redis) { r.Signal(w, syscall.SIGSTOP) }, func(w *world, r *rig.Redis) { r.Signal(w, syscall.SIGCONT) })
+)
+
+// replaceMaster keeps a master down until a replica has its place. It is over
+// before strike returns: two at once are more than Redis's own majority survives.
+func replaceMaster(name string, down, up func(*world, *rig.Redis)) fault {
+	return fault{name: name, layer: 1, strike: func(w *world, _ *replica) func() {
+		masters := w.redis.Masters()
+		old := masters[w.random.IntN(len(masters))]
+		down(w, old)
+		rest := rig.RedisGroup{Nodes: slices.DeleteFunc(slices.Clone(w.redis.Nodes), func(r *rig.Redis) bool { return r == old })}
+		rig.Eventually(w, func() error {
+			if len(rest.Masters()) < len(masters) {
+				return errors.New("no replica has been promoted")
+			}
+			return nil
+		})
+		w.pause(time.Second)
+		up(w, old)
+		w.redis.AwaitReplicas(w, len(masters))
+		return func() {}
+	}}
+}

@@ -1,0 +1,91 @@
+//go:build integration
+
+package faults
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/internal/server"
+)
+
+// TestMain is also the replicas' main: the test binary starts itself with "serve".
+func TestMain(m *testing.M) {
+	if len(os.Args) < 2 || os.Args[1] != "serve" {
+		os.Exit(rig.Main(m))
+	}
+	if err := serve(os.Args[2:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+const (
+	startingMarker = `"msg":"starting"`
+	readyMarker    = `"msg":"ready"`
+)
+
+// serve is `tminus serve`, with flags for what the product must not offer.
+func serve(args []string) error {
+	cfg, fs := server.DefaultConfig(), pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	cfg.Flags(fs)
+	skew := fs.Duration("skew", 0, "how far this machine's clock is ahead")
+	volatile := fs.Bool("volatile", false, "keep the schedule on a disk that loses power on SIGUSR1")
+	skipSync := fs.Bool("skip-sync", false, "broken: acknowledge without syncing")
+	ignoreTerm := fs.Bool("ignore-term", false, "broken: release whoever has the lease")
+	if err := fs.Parse(args); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	cfg.Logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	cfg.MachineClock = skewedClock{delay.SystemClock(), *skew}
+	if *ignoreTerm {
+		cfg.WrapShard = func(s delay.Store) delay.Store { return termless{s} }
+	}
+	if *volatile {
+		disk, err := loadDisk(cfg.DataDir, *skipSync)
+		if err != nil {
+			return err
+		}
+		cfg.ScheduleFS = disk
+		go disk.failOnSignal(cfg.Logger)
+	}
+
+	cfg.Logger.Info("starting")
+	for { // as a supervisor would, while Redis is away
+		s, err := server.Start(ctx, cfg)
+		if err == nil {
+			<-ctx.Done()
+			return s.Close()
+		} else if cfg.Redis == "" || ctx.Err() != nil {
+			return err
+		}
+		cfg.Logger.Warn("cannot start", "error", err)
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+type skewedClock struct {
+	delay.Clock
+	by time.Duration
+}
+
+func (c skewedClock) Now() time.Time { return c.Clock.Now().Add(c.by) }
+
+// termless gives every scheduler the current term, whether or not it is the leader.
+type termless struct{ delay.Store }
+
+func (s termless) Lead(ctx context.Context, _ string, ttl time.Duration) (delay.Term, error) {
+	return s.Store.Lead(ctx, "anybody", ttl)
+}

@@ -1,0 +1,288 @@
+//go:build integration
+
+package faults
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc64"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+)
+
+const defaultShards = 16
+
+type store int
+
+const (
+	standalone store = iota
+	sentinel
+	cluster
+	pebble
+)
+
+// scenario is a deployment, and what happens to it.
+type scenario struct {
+	name   string
+	store  store
+	apache bool
+	skewed bool // the replicas' clocks are 30 s apart
+	flags  []string
+
+	// faults each strike once a round, in a random order: alone, or if mixed two at a time.
+	faults []fault
+	mixed  bool
+	// rounds is for the full suite, and short for the short one, which 0 leaves it out of.
+	rounds, short int
+
+	// breaks is the rule that a deliberately broken variant must be caught at.
+	breaks rule
+}
+
+// world is a scenario in progress.
+type world struct {
+	*testing.T
+	scenario
+	random   *rand.Rand
+	upstream *upstream
+	redis    *rig.RedisGroup
+	replicas []*replica
+	traffic  *traffic
+	reader   reader
+	history  history
+}
+
+func fullSuite() bool { return os.Getenv("TMINUS_FAULTS") == "all" }
+
+var freshSeed = rand.Uint64()
+
+func seed(t *testing.T) uint64 {
+	if text := os.Getenv("TMINUS_FAULT_SEED"); text != "" {
+		n, err := strconv.ParseUint(text, 10, 64)
+		must(t, err)
+		return n
+	} else if fullSuite() {
+		return freshSeed
+	}
+	return 1
+}
+
+// turns keeps scenarios from starving one another into faults of their own.
+var turns = make(chan struct{}, 4)
+
+func takeTurn(t *testing.T) {
+	t.Parallel()
+	turns <- struct{}{}
+	t.Cleanup(func() { <-turns })
+}
+
+func (sc scenario) run(t *testing.T, rounds int) {
+	takeTurn(t)
+	seed, stream := seed(t), crc64.Checksum([]byte(sc.name), crc64.MakeTable(crc64.ISO))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("seed %d; to repeat: TMINUS_FAULT_SEED=%d make faults ARGS=\"-run '%s$'\"", seed, seed, t.Name())
+		}
+	})
+	w := &world{T: t, scenario: sc, random: rand.New(rand.NewPCG(seed, stream))}
+	w.deploy()
+	w.traffic = startTraffic(w.replicas, rand.New(rand.NewPCG(seed, stream+1)))
+	defer w.traffic.stop()
+	defer w.reader.line.close()
+
+	together := 1
+	if sc.mixed {
+		together = 2
+	}
+	for range rounds {
+		faults := slices.Clone(sc.faults)
+		w.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+		for group := range slices.Chunk(faults, together) {
+			w.awaitFlow()
+			w.strike(group)
+		}
+	}
+	w.awaitFlow()
+	w.traffic.stop()
+	w.drain()
+	w.judge()
+}
+
+func (w *world) deploy() {
+	if w.apache {
+		w.upstream = startApache(w)
+	} else {
+		w.upstream = startEmbedded(w, brokerLatency)
+	}
+	w.reader.line.addr = w.upstream.addr
+	w.history.forgetful = w.store == pebble || w.apache
+
+	count := 3
+	switch w.store {
+	case pebble:
+		count = 1
+	case standalone:
+		w.redis = &rig.RedisGroup{Nodes: []*rig.Redis{rig.StartRedis(w)}}
+	case sentinel:
+		// --redis-wait must cover every replica: a second one could confirm writes for
+		// a master that wakes during its own fail-over, and Sentinel would discard them.
+		w.redis = rig.StartSentinels(w, 1)
+	case cluster:
+		w.redis = rig.StartRedisCluster(w, 1)
+	}
+	w.replicas = startReplicas(w, w.upstream, count, func(i int, r *replica) []string {
+		flags := slices.Clone(w.flags)
+		switch w.store {
+		case pebble:
+		case standalone:
+			r.link = startRelay(w, w.redis.Nodes[0].Addr, 0)
+			flags = append(flags, "--redis", rig.RedisURL("redis", r.link.addr))
+		case sentinel, cluster:
+			flags = append(flags, "--redis", w.redis.URL, "--redis-wait", "1")
+		}
+		if w.skewed {
+			flags = append(flags, fmt.Sprintf("--skew=%ds", 30*(i-1)))
+		}
+		return flags
+	})
+}
+
+// awaitFlow waits until every replica leads its share and has accepted a message,
+// and every queue has had one released. So each fault strikes all of that, and all
+// of it must recover unaided.
+func (w *world) awaitFlow() {
+	if w.store != pebble && w.breaks == "" {
+		awaitSpread(w, defaultShards, w.replicas...)
+	}
+	rig.Eventually(w, w.reader.catchUp)
+	released, accepted := w.reader.held, make([]int64, len(w.replicas))
+	for i := range accepted {
+		accepted[i] = w.traffic.held[i].Load()
+	}
+	rig.Eventually(w, func() error {
+		if err := w.reader.catchUp(); err != nil {
+			return err
+		}
+		for i, n := range accepted {
+			if w.traffic.held[i].Load() == n {
+				return fmt.Errorf("replica %d accepts nothing", i)
+			}
+		}
+		for q, n := range released {
+			if w.reader.held[q] == n {
+				return fmt.Errorf("nothing is released to queue %d", q)
+			}
+		}
+		return nil
+	})
+}
+
+func (w *world) pause(most time.Duration) { time.Sleep(time.Duration(w.random.Int64N(int64(most)))) }
+
+// strike has faults overlap, each with a victim of its own.
+func (w *world) strike(faults []fault) {
+	// Redis is the last to be struck and the first to be healed: a replica needs it to start.
+	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.layer, b.layer) })
+	victims := w.random.Perm(len(w.replicas))
+	var heals []func()
+	for i, f := range faults {
+		w.pause(wave * time.Millisecond)
+		start, n := rig.Now(), len(w.history.faults)
+		if !f.clean {
+			w.history.faults = append(w.history.faults, span{start: int64(start)})
+		}
+		heal := f.strike(w, w.replicas[victims[i]])
+		heals = append(heals, func() {
+			start.Add(f.lasts).Wait()
+			if heal(); !f.clean {
+				w.history.faults[n].end = int64(rig.Now())
+			}
+			if w.store != pebble {
+				w.Logf("%s (replica %d) from %d, for %s", f.name, victims[i], start, rig.Now().Sub(start))
+			}
+		})
+	}
+	for _, heal := range slices.Backward(heals) {
+		heal()
+	}
+}
+
+// drain waits for what is owed, until the broker has long had nothing new. Then it
+// waits for the store to empty, since only then are all repeats in.
+func (w *world) drain() {
+	w.history.sends = w.traffic.sends
+	owed, patience := map[string]bool{}, 30*time.Second
+	for key, s := range w.history.sends {
+		if s.owed() {
+			owed[key] = true
+		}
+	}
+	if w.breaks != "" {
+		patience = 0
+	}
+	rig.Now().Add((longestDelay + wave) * time.Millisecond).Wait()
+	for read, news := 0, time.Now(); len(owed) > 0 && time.Since(news) < patience; time.Sleep(50 * time.Millisecond) {
+		rig.Eventually(w, w.reader.catchUp)
+		for ; read < len(w.reader.records); read++ {
+			delete(owed, w.reader.records[read].key)
+			news = time.Now()
+		}
+	}
+	if w.breaks == "" {
+		if len(owed) > 0 {
+			w.Errorf("%d messages did not arrive unaided", len(owed))
+		}
+		w.awaitEmpty()
+	}
+	rig.Eventually(w, w.reader.catchUp)
+	w.history.records = w.reader.records
+}
+
+// awaitEmpty restarts a replica, which counts the store as it starts.
+func (w *world) awaitEmpty() {
+	r := w.replicas[0]
+	rig.Eventually(w, func() error {
+		if slices.Contains(w.flags, "--volatile") {
+			losePower.strike(w, r)()
+		} else {
+			restart.strike(w, r)()
+		}
+		if r.Held != 0 || r.Parked != 0 {
+			time.Sleep(time.Second)
+			return fmt.Errorf("%d messages are still held, and %d parked", r.Held, r.Parked)
+		}
+		return nil
+	})
+	time.Sleep(100 * time.Millisecond) // Apache's broker indexes a message a moment after it answers
+}
+
+func (w *world) judge() {
+	var acked, cancels int
+	for _, s := range w.history.sends {
+		acked, cancels = acked+int(min(s.acked, 1)), cancels+int(min(s.cancelled, 1))
+	}
+	keys := map[string]bool{}
+	for _, r := range w.history.records {
+		keys[r.key] = true
+	}
+	w.Logf("%d faults; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
+		len(w.history.faults), len(w.history.sends), acked, cancels, len(keys), len(w.history.records)-len(keys))
+
+	v := w.history.check()
+	if w.breaks != "" {
+		if len(v[w.breaks]) == 0 {
+			w.Errorf("the checker found nothing %s", w.breaks)
+		}
+		w.Logf("caught: %d %s", len(v[w.breaks]), w.breaks)
+		return
+	}
+	for broken, instances := range v {
+		w.Errorf("%d %s, such as %q", len(instances), broken, instances[:min(len(instances), 5)])
+	}
+}

@@ -1,0 +1,195 @@
+//go:build integration
+
+package faults
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/remoting"
+)
+
+const (
+	// producerPatience is the clients' default.
+	producerPatience = 3 * time.Second
+	sendEvery        = 20 * time.Millisecond
+	sendsAtOnce      = 12   // over all replicas
+	longestDelay     = 3000 // milliseconds
+	// Half of the messages fall due together, at multiples of this, and so leave in batches.
+	wave = 250
+)
+
+// line is a connection that is made again when it breaks.
+type line struct {
+	addr   string
+	mu     sync.Mutex
+	client *remoting.Client
+}
+
+func (l *line) call(req *codec.Command) (*codec.Command, error) {
+	l.mu.Lock()
+	if l.client == nil || l.client.Err() != nil {
+		conn, err := net.DialTimeout("tcp", l.addr, time.Second)
+		if err != nil {
+			l.mu.Unlock()
+			return nil, err
+		}
+		l.client = remoting.NewClient(conn, nil)
+	}
+	client := l.client
+	l.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), producerPatience)
+	defer cancel()
+	return client.Call(ctx, req)
+}
+
+func (l *line) close() {
+	if l.client != nil {
+		l.client.Close()
+	}
+}
+
+func body(key string) []byte { return bytes.Repeat([]byte(key+" "), 16) }
+
+// delayedSend uses a property that comes off at release, so only the replicas can honour it.
+func delayedSend(key string, queue int32, due int64) *codec.Command {
+	s := rig.NewSend(topic, int(queue), key, codec.Int(compat.PropertyDeliverAt, due))
+	s.Body = body(key)
+	return s.Command()
+}
+
+// traffic sends through every replica, and cancels some messages about when they are due.
+type traffic struct {
+	lines []*line
+	held  []atomic.Int64   // acknowledgements, by replica
+	sends map[string]*send // to be read once it has stopped
+	stop  func()
+}
+
+func startTraffic(replicas []*replica, random *rand.Rand) *traffic {
+	tr := &traffic{held: make([]atomic.Int64, len(replicas)), sends: map[string]*send{}}
+	for _, r := range replicas {
+		tr.lines = append(tr.lines, &line{addr: r.brokerAddr})
+	}
+	var running sync.WaitGroup
+	done := make(chan struct{})
+	tr.stop = sync.OnceFunc(func() {
+		close(done)
+		running.Wait()
+		for _, l := range tr.lines {
+			l.close()
+		}
+	})
+	running.Go(func() {
+		for {
+			for range sendsAtOnce {
+				running.Go(tr.plan(random))
+			}
+			select {
+			case <-time.After(sendEvery):
+			case <-done:
+				return
+			}
+		}
+	})
+	return tr
+}
+
+// plan makes one message's random choices, and returns its producer's work.
+func (tr *traffic) plan(random *rand.Rand) func() {
+	key := fmt.Sprint("m", len(tr.sends))
+	s := &send{queue: random.Int32N(queues), due: int64(rig.Now()) + 20 + random.Int64N(longestDelay)}
+	if random.IntN(2) == 0 {
+		s.due += wave - s.due%wave
+	}
+	tr.sends[key] = s
+	via, cancelVia := random.IntN(len(tr.lines)), random.IntN(len(tr.lines))
+	cancels, cancelAt := random.IntN(8) == 0, rig.Millis(s.due-40+random.Int64N(60))
+
+	return func() {
+		reply, err := tr.lines[via].call(delayedSend(key, s.queue, s.due))
+		if err != nil || reply.Code == codec.ServiceNotAvailable {
+			return
+		} else if !reply.Code.IsStored() {
+			// A message that is due on arrival gets the broker's own answer, which may be "busy".
+			if !compat.IsBusy(reply) {
+				s.wrong = fmt.Sprintf("code %d: %s", reply.Code, reply.Remark)
+			}
+			return
+		}
+		if s.acked = int64(rig.Now()); reply.Fields.Get("queueOffset") != "-1" {
+			return
+		}
+		s.id = reply.Fields.Get("msgId")
+		if tr.held[via].Add(1); cancels {
+			cancelAt.Wait()
+			s.cancel(tr.lines[cancelVia], reply.Fields.Get("recallHandle"))
+		}
+	}
+}
+
+func (s *send) cancel(via *line, handle string) {
+	reply, err := via.call(codec.NewRequest(codec.RecallMessage, rig.Pair("topic", topic), rig.Pair("recallHandle", handle)))
+	switch {
+	case err == nil && reply.Code == codec.Success:
+		s.cancelled = int64(rig.Now())
+	case err != nil || reply.Code != codec.IllegalOperation: // which says too late, so it must arrive
+		s.doubtful = true
+	}
+}
+
+// reader follows the broker's queues.
+type reader struct {
+	line    line
+	offsets [queues]int64
+	records []record
+	held    [queues]int // records that a replica released
+}
+
+// catchUp reads what is new. The broker may be down, and is then tried again next time.
+func (r *reader) catchUp() error {
+	for q := range r.offsets {
+		for {
+			reply, err := r.line.call(rig.PullRequest(topic, q, r.offsets[q]))
+			if err != nil {
+				return err
+			}
+			if reply.Code == codec.PullNotFound {
+				break
+			} else if reply.Code != codec.Success {
+				return fmt.Errorf("pull queue %d at %d: code %d: %s", q, r.offsets[q], reply.Code, reply.Remark)
+			}
+			records, err := codec.ParseRecords(reply.Body)
+			if err != nil {
+				return err
+			}
+			if r.offsets[q], err = reply.Fields.Int64("nextBeginOffset"); err != nil {
+				return err
+			}
+			for i := range records {
+				r.note(&records[i])
+			}
+		}
+	}
+	return nil
+}
+
+func (r *reader) note(stored *codec.Record) {
+	key, id := stored.Properties.Get(codec.PropertyUniqueKey), stored.Properties.Get("TMINUS_ID")
+	r.records = append(r.records, record{
+		key: key, queue: stored.Queue, level: stored.Properties.Get("TMINUS_LEVEL"), id: id,
+		stored: stored.StoreTime, intact: bytes.Equal(stored.Body, body(key)),
+	})
+	if id != "" {
+		r.held[stored.Queue]++
+	}
+}
