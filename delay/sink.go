@@ -6,7 +6,7 @@ import "context"
 type Sink interface {
 	// Deliver sends a batch in order, and returns a result for each of its first
 	// messages, at least one. It must stop at the first that is [Unavailable] or
-	// [Refused]; those it has no result for wait again. It must return in bounded
+	// [Refused], or in a batch for elsewhere [Rejected]; those it has no result for wait again. It must return in bounded
 	// time. It is called for many lanes at once, but never twice at once for one.
 	Deliver(ctx context.Context, b Batch) []Result
 }
