@@ -36,6 +36,9 @@ var languages = []string{
 
 const otherLanguage = 7
 
+// maxFields is fifty times what any header has.
+const maxFields = 1024
+
 // scannedHeader locates the variable parts in the header's bytes.
 type scannedHeader struct {
 	Head
@@ -44,11 +47,22 @@ type scannedHeader struct {
 	remark         span
 }
 
-func (f Frame) scanHeader(field func(key, value span)) (scannedHeader, error) {
-	if Encoding(f[4]) == Binary {
-		return scanBinaryHeader(f.header(), field)
+func (f Frame) scanHeader(field func(key, value span)) (h scannedHeader, err error) {
+	count := 0
+	counted := func(key, value span) {
+		if count++; count <= maxFields {
+			field(key, value)
+		}
 	}
-	return scanJSONHeader(f.header(), field)
+	if Encoding(f[4]) == Binary {
+		h, err = scanBinaryHeader(f.header(), counted)
+	} else {
+		h, err = scanJSONHeader(f.header(), counted)
+	}
+	if count > maxFields {
+		return scannedHeader{}, fmt.Errorf("%w header: it has %d fields, and the limit is %d", ErrMalformed, count, maxFields)
+	}
+	return h, err
 }
 
 // scanJSONHeader passes over unknown keys (ons-client 1.8.8 adds one), and takes

@@ -63,6 +63,7 @@ func TestMalformedFrames(t *testing.T) {
 		"a 32-bit integer":           jsonFrame(`{"opaque":4294967296}`),
 		"a closing quote":            jsonFrame(`{"remark":"\`),
 		"the end":                    jsonFrame(`{}{}`),
+		"the limit is 1024":          jsonFrame(`{"extFields":{` + strings.Repeat(`"":"",`, 1024) + `"":""}}`),
 		"levels of nesting":          jsonFrame(`{"x":` + strings.Repeat("[", 1<<20)),
 	} {
 		if _, err := codec.Decode(f); !errors.Is(err, codec.ErrMalformed) || !strings.Contains(err.Error(), want) {

@@ -37,6 +37,7 @@ type Ask struct {
 	Property string
 	Value    int64 // clamped, if the text is beyond 64 bits
 	text     string
+	renewed  bool // it outranks properties that a broker would prefer to it
 	untidy   bool // some delay property is written so that Java would not parse it
 }
 
@@ -111,6 +112,22 @@ func ReadAsk(properties codec.Pairs) (Ask, error) {
 		}
 	}
 	return ask, nil
+}
+
+// renewal finds a new delivery time on a message that was consumed and is being sent
+// again. Such a message still carries the DELAY or timer of its first life, which would
+// outrank that time; but an instant from its first life cannot be in the future.
+func renewal(properties codec.Pairs, now time.Time) (Ask, bool) {
+	if properties.Get(codec.PropertyRealTopic) == "" && properties.Get(propertyTimerOut) == "" {
+		return Ask{}, false
+	}
+	for _, name := range []string{PropertyDeliverAt, PropertyStartDeliverTime} {
+		if ask, err := ReadAsk(codec.Pairs{{Name: name, Value: properties.Get(name)}}); err == nil && ask.isFuture(now) {
+			ask.renewed = true
+			return ask, true
+		}
+	}
+	return Ask{}, false
 }
 
 func parseClamped(text string) (int64, error) {

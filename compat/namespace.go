@@ -16,7 +16,7 @@ const (
 )
 
 var (
-	instancePrefix = regexp.MustCompile(`^(MQ_INST_|mqi-)[\w-]+%`)
+	instancePrefix = regexp.MustCompile(`^(MQ_INST_|mqi-)[\w-]{1,120}%`)
 	legalInstance  = regexp.MustCompile(`^[\w-]{1,100}$`)
 
 	// Where names travel: header fields and the keys of JSON bodies, and properties.
@@ -86,7 +86,7 @@ func (n Namespace) toBroker(name string) (string, Renaming) {
 	kind, rest := splitName(name)
 	switch prefix := instancePrefix.FindString(rest); {
 	case n.strip && prefix != "":
-		return kind + rest[len(prefix):], Renaming{client: prefix}
+		return kind + rest[len(prefix):], Renaming{client: strings.Clone(prefix)}
 	case n.add != "" && prefix == "" && !strings.HasPrefix(rest, n.add) && !isSystem(rest):
 		return kind + n.add + rest, Renaming{broker: n.add}
 	}

@@ -48,6 +48,9 @@ func (p Policy) Read(send *codec.Send, now time.Time) (Ask, error) {
 		return Ask{}, nil
 	}
 	ask, err := ReadAsk(send.Properties)
+	if renewed, ok := renewal(send.Properties, now); ok {
+		ask = renewed
+	}
 	switch {
 	case err != nil:
 		return Ask{}, err
@@ -190,5 +193,5 @@ func (s Settings) holdsNatively(send *codec.Send, ask Ask, wait time.Duration) b
 		return true
 	}
 	// A message that was consumed and sent again still has TIMER_OUT_MS, which turns the timer off.
-	return ask.Property != PropertyStartDeliverTime && wait <= s.TimerLimit && send.Properties.Get(propertyTimerOut) == ""
+	return !ask.renewed && ask.Property != PropertyStartDeliverTime && wait <= s.TimerLimit && send.Properties.Get(propertyTimerOut) == ""
 }

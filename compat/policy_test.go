@@ -76,13 +76,16 @@ func TestReadingADelay(t *testing.T) {
 		"TIMER_DELAY_SEC=90":             "hold 90000 ms, level 6",
 		"TIMER_DELIVER_MS=1800000000500": "hold 500 ms, level 1",
 
-		"DELAY=1;TIMER_DELAY_SEC=9;AT=1800000060000":          "hold 1000 ms, level 1 AT=1800000060000",
-		"TIMER_DELAY_MS=5;TIMER_DELAY_SEC=9":                  "hold 9000 ms, level 3",
-		"TIMER_DELIVER_MS=1800000060000;TIMER_DELAY_MS=5":     "hold 5 ms, level 1",
-		"AT=1800000060000;TIMER_DELIVER_MS=1800000000005":     "hold 5 ms, level 1 AT=1800000060000",
-		"TIMER_DELAY_SEC=0;AT=1800000060000":                  "pass",
-		"DELAY=1;TIMER_OUT_MS=1;TMINUS_BORN=1;TIMER_NAME=own": "hold 1000 ms, level 1 TIMER_NAME=own",
-		"TIMER_DELAY_SEC=-9223372036854775807":                "pass",
+		"DELAY=1;TIMER_DELAY_SEC=9;AT=1800000060000":                     "hold 1000 ms, level 1 AT=1800000060000",
+		"TIMER_DELAY_MS=5;TIMER_DELAY_SEC=9":                             "hold 9000 ms, level 3",
+		"TIMER_DELIVER_MS=1800000060000;TIMER_DELAY_MS=5":                "hold 5 ms, level 1",
+		"AT=1800000060000;TIMER_DELIVER_MS=1800000000005":                "hold 5 ms, level 1 AT=1800000060000",
+		"TIMER_DELAY_SEC=0;AT=1800000060000":                             "pass",
+		"DELAY=1;TIMER_OUT_MS=1;TMINUS_BORN=1;TIMER_NAME=own":            "hold 1000 ms, level 1 TIMER_NAME=own",
+		"DELAY=1;REAL_TOPIC=t;AT=1800000060000":                          "hold 60000 ms, level 5 REAL_TOPIC=t;AT=1800000060000",
+		"DELAY=1;REAL_TOPIC=t;AT=1700000000000":                          "hold 1000 ms, level 1 REAL_TOPIC=t;AT=1700000000000",
+		"TIMER_DELIVER_MS=1700000000000;TIMER_OUT_MS=1;AT=1800000060000": "hold 60000 ms, level 5 AT=1800000060000",
+		"TIMER_DELAY_SEC=-9223372036854775807":                           "pass",
 	} {
 		if got := describe(plan(exact, codec.Send{Properties: properties(in)}, broker4, false)); got != want {
 			t.Errorf("%q:\n got %s\nwant %s", in, got, want)
@@ -169,6 +172,8 @@ func TestWhoHoldsInEachMode(t *testing.T) {
 		{timer, broker5, "TIMER_DELAY_SEC=259201", "hold 259201000 ms, level 1"},
 		{timer, broker4, "TIMER_DELAY_MS=7300", "hold 7300 ms, level 1"},
 		{timer, broker4, "DELAY=3", "pass"},
+		{level, broker4, "DELAY=1;REAL_TOPIC=t;AT=1800000060000", "edit REAL_TOPIC=t;AT=1800000060000;DELAY=5"},
+		{timer, broker5, "DELAY=1;REAL_TOPIC=t;TIMER_DELIVER_MS=1800000060000", "edit REAL_TOPIC=t;TIMER_DELIVER_MS=1800000060000"},
 	} {
 		// The table of --levels names the lanes, and never says what a broker's level means.
 		p := compat.Policy{Mode: c.mode, Levels: delay.Levels{time.Minute}, MaxDelay: compat.DefaultMaxDelay}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +21,8 @@ var (
 	ErrFrameTimeout = errors.New("a frame was left half sent")
 	ErrIdle         = errors.New("idle")
 )
+
+const maxWrite = 256 << 10
 
 // Conn is a connection on an event loop. Its methods must be called on that
 // loop, except for those that say otherwise.
@@ -80,14 +83,17 @@ func (c *Conn) open(gc gnet.Conn) {
 	c.opened()
 }
 
-// Write sends b with one system call, and copies what the socket does not take
+// Write sends b, with one system call for each 256 KiB, and copies what the socket does not take
 // at once. On a closed connection it does nothing.
 func (c *Conn) Write(b []byte) {
-	if c.closed || len(b) == 0 {
-		return
+	// gnet rounds what it keeps up to a power of two, which would hide half of a large reply from the budget.
+	for piece := range slices.Chunk(b, maxWrite) {
+		if c.closed {
+			return
+		}
+		c.active = true
+		_, _ = c.gc.Write(piece) // a failure closes the connection, and the handler hears of it
 	}
-	c.active = true
-	_, _ = c.gc.Write(b) // a failure closes the connection, and the handler hears of it
 	c.account()
 }
 

@@ -98,6 +98,11 @@ func checkPermissions(t *testing.T, accounts *auth.Accounts) {
 		{"shop", 34, "", heartbeat("others", "news"), "no SUB permission on group"},
 		{"shop", 41, "", `{"consumerGroup":"billing","mqSet":[{"topic":"audit"}]}`, "no SUB"},
 		{"shop", 41, "", `{'consumerGroup':'others'}`, "cannot be checked"},
+		{"shop", 41, "", `{"Consumer_Group":"others"}`, "no SUB"},
+		{"shop", 41, "", `{"clientId":"others","consumerGroup":{"$ref":"$.clientId"}}`, "cannot be checked"},
+		{"shop", 34, "", `{"consumer-data-set":[{"GroupName":"others"}]}`, "no SUB"},
+		{"shop", 325, "b=DefaultCluster_REPLY_TOPIC", "", "allowed"},
+		{"shop", 325, "b=news", "", "no PUB"},
 		{"shop", 17, "topic=orders", "", "for admins"},
 		{"shop", 26, "", "", "for admins"},
 		{"shop", 9999, "", "", "for admins"},
@@ -184,6 +189,9 @@ func TestABadFileNamesItsLineAndNoSecret(t *testing.T) {
 		{secret, "    secretKey:012345678: x\n", "line 6: unknown key;"},
 		{secret, "    secretKey: [012345678]\n", "line 6: want a plain value"},
 		{secret, "\tsecretKey: 012345678\n", "line "},
+		{secret, "    defaultTopicPerm: PUB\n      secretKey:012345678\n", "line 6: a secretKey has run into"},
+		{"# the consumers", "# caf\xe9", "line 16: "},
+		{"globalWhite", "@globalWhite", "line 1: "},
 		{clean, "# nothing\n", "no accounts"},
 	} {
 		_, err := auth.Parse([]byte(strings.Replace(clean, c.old, c.new, 1)))

@@ -13,7 +13,10 @@ import (
 	"github.com/tminus-mq/tminus/internal/yamlfile"
 )
 
-var plainWord = regexp.MustCompile(`^[A-Za-z_-]{1,40}$`)
+var (
+	plainWord    = regexp.MustCompile(`^[A-Za-z_-]{1,40}$`)
+	quotedSecret = regexp.MustCompile(`(?i)secret[ _-]?key\s*[:=：]`)
+)
 
 // Parse reads a plain_acl.yml. An error names the line, and never quotes a secret. It is
 // stricter than Apache, which reads a misspelt key or permission as a denial.
@@ -44,7 +47,10 @@ func Parse(text []byte) (*Accounts, error) {
 		}
 		return unknownKey(key, "accounts and globalWhiteRemoteAddresses")
 	})
-	if err != nil {
+	if err != nil && quotedSecret.MatchString(err.Error()) {
+		line, _, _ := strings.Cut(err.Error(), ":")
+		return nil, fmt.Errorf("%s: a secretKey has run into this value; check the next line's indentation, and the space after its colon", line)
+	} else if err != nil {
 		return nil, err
 	} else if len(a.byKey)+len(a.whitelist) == 0 {
 		return nil, errors.New("it has no accounts and no addresses, so nobody could connect; add an account")

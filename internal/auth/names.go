@@ -2,6 +2,7 @@ package auth
 
 import (
 	"encoding/json"
+	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
 )
@@ -9,16 +10,23 @@ import (
 // eachName visits the strings of a JSON body, with their keys. Of a heartbeat only the
 // consumers count: a producer's group needs no permission.
 func eachName(req *codec.Command, visit func(key, name string) string) error {
-	body := req.Body
+	parts := map[string]json.RawMessage{"": req.Body}
 	if req.Code == codec.Heartbeat {
-		var heartbeat struct {
-			Consumers json.RawMessage `json:"consumerDataSet"`
-		}
-		if err := json.Unmarshal(body, &heartbeat); err != nil || heartbeat.Consumers == nil {
+		clear(parts)
+		if err := json.Unmarshal(req.Body, &parts); err != nil {
 			return err
 		}
-		body = heartbeat.Consumers
+		delete(parts, "producerDataSet")
 	}
-	_, err := codec.EditStrings(body, visit)
-	return err
+	for _, part := range parts {
+		if _, err := codec.EditStrings(part, visit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
+
+var separators = strings.NewReplacer("_", "", "-", "")
+
+// looseKey reads a key as the broker's fastjson does, to which "Consumer_Group" is "consumerGroup".
+func looseKey(key string) string { return strings.ToLower(separators.Replace(key)) }

@@ -31,7 +31,7 @@ var (
 var needs = map[codec.Code]need{
 	codec.SendMessage: producing, codec.SendMessageV2: producing, codec.SendBatch: producing,
 	codec.EndTransaction: producing, codec.RecallMessage: producing,
-	codec.SendReply: anyAccount, codec.SendReplyV2: anyAccount,
+	codec.SendReply: producing, codec.SendReplyV2: producing,
 
 	codec.PullMessage: consuming, codec.LitePullMessage: consuming, codec.PopMessage: consuming, codec.PeekMessage: consuming,
 	codec.QueryConsumerOffset: consuming, codec.UpdateConsumerOffset: consuming, codec.ResetOffsets: consuming,
@@ -59,18 +59,24 @@ func (c Caller) Permit(req *codec.Command) error {
 	} else if n == anyAccount {
 		return nil
 	}
-	if req.Code.IsSend() {
-		_, topic, _ := codec.SendFieldNames(req.Code)
-		return c.MayPublish(req.Fields.Get(topic))
+	if isReply := req.Code == codec.SendReply || req.Code == codec.SendReplyV2; isReply || req.Code.IsSend() {
+		_, field, _ := codec.SendFieldNames(req.Code)
+		topic := req.Fields.Get(field)
+		if isReply && strings.HasSuffix(topic, "_REPLY_TOPIC") { // a broker stores a reply in whatever topic it names
+			return nil
+		}
+		return c.MayPublish(topic)
 	}
 
 	var refusal error
 	check := func(key, name string) string {
-		switch {
+		switch key = looseKey(key); {
 		case refusal != nil || name == "":
+		case key == "$ref":
+			refusal = refuse("the request of access key %q cannot be checked, as it has a $ref", c.AccessKey)
 		case key == "topic":
 			refusal = c.onTopic(name, n.topic)
-		case key == "consumerGroup" || key == "group" || key == "groupName":
+		case key == "consumergroup" || key == "group" || key == "groupname":
 			refusal = c.onGroup(name, n.group)
 		}
 		return name

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -99,7 +100,8 @@ func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
 	}
 
 	send := r.Send
-	send.Properties = plan.Properties
+	// Lanes and caches keep the topic, which would keep the whole header that it is a part of.
+	send.Topic, send.Properties = strings.Clone(send.Topic), plan.Properties
 	if err := errors.Join(compat.CheckTopic(send.Topic, settings), compat.CheckSize(&send, settings)); err != nil {
 		return Decision{}, err
 	}

@@ -30,7 +30,7 @@ type releaser struct {
 // Deliver implements [delay.Sink].
 func (r *releaser) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 	if !b.Elsewhere {
-		return r.deliverTo(ctx, b.Lane.Broker, b.Lane.Queue, b.Messages)
+		return r.deliverTo(ctx, b.Lane.Broker, b.Lane.Queue, b)
 	}
 	results := []delay.Result{{Status: delay.Unavailable, Remark: "the topic has no other broker"}}
 	route, err := r.cluster.Route(ctx, b.Lane.Topic, detourRouteAge)
@@ -43,7 +43,7 @@ func (r *releaser) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 	for i := range others {
 		// A lane keeps to one queue, and the lanes of a broker spread over the others.
 		q := others[(int(b.Lane.Slot())+i)%len(others)]
-		if results = r.deliverTo(ctx, q.Broker, b.Lane.Queue%min(q.Read, q.Write), b.Messages); results[0].Status == delay.Delivered {
+		if results = r.deliverTo(ctx, q.Broker, b.Lane.Queue%min(q.Read, q.Write), b); results[0].Status == delay.Delivered {
 			break
 		}
 	}
@@ -51,7 +51,8 @@ func (r *releaser) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 }
 
 // deliverTo returns at least one result.
-func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, messages []delay.Message) []delay.Result {
+func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, b delay.Batch) []delay.Result {
+	messages := b.Messages
 	settings, err := r.cluster.Settings(ctx, broker)
 	if err != nil {
 		return []delay.Result{{Status: delay.Unavailable, Remark: err.Error()}}
@@ -65,7 +66,9 @@ func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, me
 	results := make([]delay.Result, 0, len(sends))
 	start, singlyUntil := r.clock.base.Uptime(), 0
 	for i := 0; i < len(sends) && (i == 0 || r.clock.base.Uptime()-start < turnTime); i = len(results) {
-		if unsendable[i] != nil {
+		if b.Elsewhere && i > 0 && results[i-1].Status != delay.Delivered {
+			break // a detour parks nothing, so what follows must wait too
+		} else if unsendable[i] != nil {
 			results = append(results, delay.Result{Status: delay.Rejected, Remark: unsendable[i].Error()})
 			continue
 		}

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"strings"
+
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 )
@@ -28,7 +30,7 @@ func (s *session) admit(r *request) error {
 			if s.renamed == nil {
 				s.renamed = map[string]compat.Renaming{}
 			}
-			s.renamed[name] = by
+			s.renamed[strings.Clone(name)] = by
 		}
 	})
 	if r.edited = r.renaming != (compat.Renaming{}); r.edited && !r.kind.forNameServers() && !s.mayEdit(r) {

@@ -7,6 +7,10 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 )
 
+// maxHeader bounds what an event loop decodes. The largest properties that a broker takes
+// fit in it, even if JSON makes six bytes of each.
+const maxHeader = 256 << 10
+
 // request is a client's request on its way through the proxy.
 type request struct {
 	note
@@ -36,6 +40,10 @@ func (r *request) detach() *request {
 func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 	r := &request{note: note{head: h, kind: s.role.kindOf(h.Code)}, frame: f}
 	if s.shed(r.note) {
+		return nil
+	}
+	if size := len(f) - len(f.Body()); size > maxHeader {
+		s.deny(h, compat.Illegal(compat.ReasonSize, "the request's header takes %d bytes, and the limit is %d; move data from the properties into the body", size, maxHeader))
 		return nil
 	}
 	if s.p.looksInside(r) && !r.decode() {

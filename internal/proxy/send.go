@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -56,7 +57,8 @@ func (s *session) divertSend(r *request, brokerDown bool) bool {
 // mendHalf makes up for what ONS does for a transaction and Apache does not.
 func (s *session) mendHalf(r *request, half *codec.Send) {
 	if compat.NeedsTransactionIDs(r.frame, r.head) {
-		r.transactionID = half.Properties.Get(codec.PropertyUniqueKey)
+		id := half.Properties.Get(codec.PropertyUniqueKey)
+		r.transactionID = strings.Clone(id[:min(len(id), maxNameLength)])
 	}
 	if s.mayEdit(r) && compat.TranslateImmunity(half) {
 		codec.SetSendProperties(r.cmd, half.Properties)

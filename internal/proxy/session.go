@@ -49,6 +49,10 @@ func (s *session) OnFrames(_ *remoting.Conn, run []byte) {
 			return s.take(f, h)
 		case s.link.state != up: // it answers a request of the broker's, which a new connection would not know
 			return nil
+		case len(f)-len(f.Body()) > maxHeader:
+			return nil
+		case s.p.cfg.Accounts != nil: // so that the broker too reads it as a reply; see identify
+			return edit(f, func(*codec.Command) {})
 		}
 		return f
 	})

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -25,7 +26,7 @@ type note struct {
 	sent          time.Time
 }
 
-// waiting is the requests that are upstream and whose replies matter.
+// waiting is the requests that are upstream and whose replies matter. With ACL, all do.
 type waiting struct {
 	*session
 	requests map[int32]note
@@ -35,7 +36,12 @@ type waiting struct {
 func (w *waiting) add(n note) {
 	matters := n.kind.retried() || n.kind == query || n.kind == heartbeat ||
 		n.renaming != compat.Renaming{} && compat.ReplyHasNames(n.head.Code)
-	if !matters || n.head.IsOneWay() || w.gone {
+	guarded := w.p.cfg.Accounts != nil
+	if !matters && !guarded || n.head.IsOneWay() || w.gone {
+		return
+	}
+	if _, twice := w.requests[n.head.Opaque]; twice && guarded { // one's reply could pass for the other's, unchecked
+		w.client.Close(fmt.Errorf("%w request: opaque %d is in use by an earlier one", codec.ErrMalformed, n.head.Opaque))
 		return
 	}
 	if w.requests == nil {

@@ -3,6 +3,7 @@ package server_test
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -125,6 +126,18 @@ func TestALookUpByOffsetShowsOnlyPermittedTopics(t *testing.T) {
 	for topic, want := range map[string]codec.Code{"orders": codec.Success, "private": codec.NoPermission} {
 		f.broker.answer(codec.ViewMessage, string((&codec.Record{Topic: topic}).Append(nil)))
 		equal(t, "it has a body", len(c.expect(want, as("shop", codec.NewRequest(codec.ViewMessage))).Body) > 0, want == codec.Success)
+	}
+}
+
+func TestARepeatedOpaqueGetsNothingPastTheCheck(t *testing.T) {
+	f := prepare(t)
+	f.writeACL("accounts:\n" + shopAccount)
+	f.broker.answer(codec.ViewMessage, string((&codec.Record{Topic: "private"}).Append(nil)))
+	conn := f.start().dialRaw(f.brokerAddr())
+	_, err := conn.Write(as("shop", codec.NewRequest(codec.ViewMessage)).Append(as("shop", codec.NewRequest(codec.GetMaxOffset)).Encode()))
+	must(t, err)
+	if got, err := io.ReadAll(conn); err != nil || len(got) > 0 {
+		t.Errorf("got %q, %v; want the connection closed", got, err)
 	}
 }
 

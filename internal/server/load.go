@@ -1,7 +1,9 @@
 package server
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -56,9 +58,13 @@ func applyKey(fs *pflag.FlagSet, key string, node *yaml.Node) error {
 			return err
 		}
 	}
-	// An empty value, as a template leaves one, means the default.
-	if value = strings.TrimSpace(value); err == nil && value != "" && !f.Changed {
+	// An empty value, as a template leaves one, means the default, unless that is another server altogether.
+	switch value = strings.TrimSpace(value); {
+	case err != nil || f.Changed:
+	case value != "":
 		err = f.Value.Set(value)
+	case slices.Contains([]string{"upstream", "redis", "acl", "tls-cert", "tls-client-ca"}, key):
+		err = errors.New("it is empty; give it a value, or remove the line to do without")
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", key, err)

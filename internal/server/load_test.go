@@ -69,6 +69,7 @@ func TestABadConfigFileNamesItsLine(t *testing.T) {
 		"\n\nlevels: 1s 5":                   `line 3: levels: level 2 is "5"`,
 		"max-delay: 40":                      `line 1: max-delay: "40" is not a duration`,
 		"upstream: a":                        `"a" is not a name server's address`,
+		"listen: :1\nacl:":                   "line 2: acl: it is empty",
 		"listen: 9876":                       "write host:port",
 		"retain-bytes: 1,5GB":                "is not a size",
 		"listen=127.0.0.1:9876":              `line 1: want one setting a line`,

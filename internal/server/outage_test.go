@@ -112,6 +112,32 @@ func TestAFrozenNameServerIsPassedOver(t *testing.T) {
 	contains(t, f.log.String(), "failed over")
 }
 
+func TestADetourThatIsRefusedPartWayRepeatsNothing(t *testing.T) {
+	f := prepare(t)
+	other := newFakeBroker(t, "b")
+	other.setRefuse(func(s codec.Send) codec.Code {
+		return map[string]codec.Code{"big": codec.MessageIllegal}[string(s.Body)]
+	})
+	f.names.register(f.broker, other)
+	f.cfg.RerouteAfter = time.Millisecond
+	c := f.start().dialBroker()
+	for _, body := range []string{"first", "big", "last"} {
+		c.expect(codec.Success, order(body, "DELAY", "2").Command())
+	}
+	f.broker.stop()
+	advanced := make(chan error, 1)
+	go func() {
+		_, err := f.Advance(t.Context(), 2*time.Minute)
+		advanced <- err
+	}()
+	eventually(t, "the detour has begun", func() bool { return len(other.sends()) > 0 })
+	f.broker.start()
+	<-advanced
+	f.advance(time.Minute)
+	all := slices.Concat(other.bodies(), f.broker.bodies())
+	equal(t, "on both brokers", all, []string{"first", "big", "last"})
+}
+
 func TestWhatWasLeftToADeadBrokerIsHeld(t *testing.T) {
 	f := prepare(t)
 	f.cfg.DelayMode, f.cfg.TestClock = compat.ModeLevel, false

@@ -123,6 +123,12 @@ func TestGarbageClosesOnlyItsOwnConnection(t *testing.T) {
 	eventually(t, "it is logged", func() bool { return bytes.Contains([]byte(f.log.String()), []byte("malformed JSON")) })
 }
 
+func TestAHugeHeaderIsRefusedUndecoded(t *testing.T) {
+	c := start(t).dialBroker()
+	contains(t, c.expect(codec.MessageIllegal, order("x", "DELAY", "1", "p", string(make([]byte, 50_000))).Command()).Remark, "header takes", "262144")
+	c.expect(codec.Success, order("x", "p", string(make([]byte, 32_000))).Command())
+}
+
 func TestAChangeReachesEveryNameServer(t *testing.T) {
 	f := prepare(t)
 	second := newFake(t)

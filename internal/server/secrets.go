@@ -32,9 +32,6 @@ func (s *Server) readSecrets(context.Context) (err error) {
 			return err
 		}
 		s.secrets.clientTLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current(), nil }}
-		if c.TLSClientCA != "" && c.TLSClientAuth == required && c.TLSMode != enforcing {
-			c.Logger.Warn("client certificates are required of TLS connections only; add --tls-mode enforcing to refuse plain ones")
-		}
 	}
 	if c.UpstreamTLS {
 		s.secrets.upstreamTLS, err = follow(s, "--upstream-tls", c.upstreamTLS, c.UpstreamCert, c.UpstreamKey, c.UpstreamCA)

@@ -91,6 +91,19 @@ func (c *Config) validateSecurity() error {
 	return nil
 }
 
+func (s *Server) warnOfRisks() {
+	c := &s.cfg
+	if c.ACL == "" && !isLoopback(s.Addr()) {
+		c.Logger.Warn("other machines can connect, and tminus checks no accounts; see --acl", "listen", s.Addr())
+	}
+	if c.TLSClientCA != "" && c.TLSClientAuth == required && c.TLSMode != enforcing {
+		c.Logger.Warn("client certificates are required of TLS connections only; add --tls-mode enforcing to refuse plain ones")
+	}
+	if budget := min(c.Limits.ConnBytes, c.Limits.TotalBytes); budget < c.MaxFrame {
+		c.Logger.Warn("a frame that is larger than the byte budget will close its connection; raise the budget, or lower --max-frame", "budget", budget)
+	}
+}
+
 func (s *Server) limits() remoting.Options {
 	opts := s.cfg.Limits
 	opts.MaxFrame, opts.TLS, opts.RequireTLS = int(s.cfg.MaxFrame), s.secrets.clientTLS, s.cfg.TLSMode == enforcing

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
@@ -135,11 +137,18 @@ func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (
 
 // survey follows brokers as they come, go and move, whether or not clients ask.
 func (c *Cluster) survey(ctx context.Context) {
+	complain := rate.Sometimes{Interval: time.Minute}
 	for {
-		if _, cluster, err := c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo)); err == nil && cluster != nil {
+		reply, cluster, err := c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
+		if cluster != nil {
 			for _, b := range cluster.Brokers {
 				c.prefetchSettings(b.Name)
 			}
+		} else if err == nil {
+			complain.Do(func() {
+				c.cfg.Logger.Warn("the upstream will not list its brokers; check that it is a name server (port 9876) and not a broker (10911)",
+					"addr", c.NameServer(), "code", int(reply.Code))
+			})
 		}
 		select {
 		case <-time.After(surveyPeriod):

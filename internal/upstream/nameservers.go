@@ -16,9 +16,6 @@ const nameServerTimeout = 900 * time.Millisecond
 // NameServer returns the address of the name server that answered last.
 func (c *Cluster) NameServer() string { return c.cfg.NameServers[c.preferred.Load()] }
 
-// Reachable reports whether a name server answered the last question.
-func (c *Cluster) Reachable() bool { return !c.silent.Load() }
-
 // Ask puts a request to one name server after another, until one answers.
 func (c *Cluster) Ask(ctx context.Context, req *codec.Command) (*codec.Command, error) {
 	servers, first := c.cfg.NameServers, int(c.preferred.Load())

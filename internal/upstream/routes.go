@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -89,7 +90,7 @@ func (c *Cluster) remember(ctx context.Context, topic string, route *codec.Route
 	same := old.Body == now.Body && now.Seen.Sub(old.Seen) < confirmAfter
 	if !same {
 		evictOne(c.routes)
-		c.routes[topic] = now
+		c.routes[strings.Clone(topic)] = now
 	}
 	c.mu.Unlock()
 	if !same {

@@ -10,6 +10,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -51,7 +53,17 @@ func syntaxError(text []byte, err error) error {
 		before, _, _ := bytes.Cut(text, []byte("*"+anchor[1]))
 		return fmt.Errorf("line %d: %w", 1+bytes.Count(before, []byte("\n")), errUnquoted)
 	}
-	return errors.New(strings.TrimPrefix(err.Error(), "yaml: "))
+	problem := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.HasPrefix(problem, "line ") {
+		return errors.New(problem)
+	}
+	// The library leaves out the number of the first line, and of one with a bad byte.
+	for n, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) || bytes.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }) {
+			return fmt.Errorf("line %d: %s; save the file as plain UTF-8 text", n+1, problem)
+		}
+	}
+	return errors.New("line 1: " + problem)
 }
 
 func resolve(node *yaml.Node) *yaml.Node {
