@@ -39,7 +39,7 @@ func withoutDelay(properties codec.Pairs) codec.Pairs {
 func MarkReleased(send *codec.Send, id string, level int, due int64) {
 	// Without WAIT the broker flushes and replicates as it is set to, before tminus lets go.
 	send.Properties.Delete(codec.PropertyWait, codec.PropertyRealTopic, codec.PropertyRealQueue)
-	send.Properties = append(send.Properties,
+	send.Properties = append(slices.Grow(send.Properties, 6),
 		codec.Pair{Name: codec.PropertyRealTopic, Value: send.Topic}, codec.Int(codec.PropertyRealQueue, send.Queue),
 		codec.Int(PropertyLevel, level), codec.Int(PropertyDue, due), codec.Pair{Name: PropertyID, Value: id})
 	// Otherwise a 5.x broker would invent one, and another for a repeat.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -20,6 +21,9 @@ const (
 	exitFailed  = 1
 	exitMisused = 2
 )
+
+// urlWithSecret finds a Redis URL that a slip has put where errors quote it, as in "--upstream URL".
+var urlWithSecret = regexp.MustCompile(`(?i)(edis[a-z+]*://)[^\s"]*(@|password=)[^\s"]*`)
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -63,7 +67,8 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	_, _ = fmt.Fprintln(stderr, "tminus:", printable(strings.Join(strings.Fields(err.Error()), " ")))
+	line := urlWithSecret.ReplaceAllString(strings.Join(strings.Fields(err.Error()), " "), "$1…")
+	_, _ = fmt.Fprintln(stderr, "tminus:", printable(line))
 	if errors.As(err, &failure{}) {
 		return exitFailed
 	}

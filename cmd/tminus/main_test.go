@@ -68,9 +68,11 @@ func (o outcome) expect(t *testing.T, status int, parts ...string) outcome {
 func TestMisuseIsExplainedInOneLine(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"serve --levels 1s,5s":                            `--levels: level 1 is "1s,5s"`,
-		"serve --config missing.yml":                      "missing.yml",
-		"serve --lsten :1":                                "see tminus serve --help",
+		"serve --levels 1s,5s":                                 `--levels: level 1 is "1s,5s"`,
+		"serve --config missing.yml":                           "missing.yml",
+		"serve --lsten :1":                                     "see tminus serve --help",
+		"serve --upstream redis://:hunter2@host:6379":          `"redis://…"`,
+		"serve redis+sentinel://s/m?sentinel_password=hunter2": `"redis+sentinel://…"`,
 		"send x":                                          "--topic",
 		"send --topic a.b x":                              "not a topic name",
 		"send --topic t":                                  "the body is empty",

@@ -28,7 +28,7 @@ Flags win, then the environment.`,
 		Example: "  tminus serve\n  tminus serve --listen 127.0.0.1:9877 --upstream 127.0.0.1:9876",
 		Args:    cobra.NoArgs,
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
-			if err := server.Load(cmd.Flags(), os.Getenv); err != nil {
+			if err := server.Load(cmd.Flags(), os.LookupEnv); err != nil {
 				return err
 			}
 			return cfg.Validate()

@@ -27,7 +27,8 @@ func pebbleOptions(o Options) *pebble.Options {
 			BackgroundError: func(err error) { o.Logger.Error("the store failed in the background", "error", err) },
 		},
 	}
-	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the other levels inherit it
+	// The other levels inherit these. A backlog is read in order, so larger blocks save system calls.
+	opts.Levels[0].FilterPolicy, opts.Levels[0].BlockSize = bloom.FilterPolicy(10), 32<<10
 	opts.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
 		return pebble.ValueSeparationPolicy{
 			Enabled:               true,

@@ -12,7 +12,7 @@ import (
 )
 
 // pollEvery is the resolution of a burst's figures.
-const pollEvery = 5 * time.Millisecond
+const pollEvery = 10 * time.Millisecond
 
 // measureBurst first runs a short burst, which warms the endpoint up and shows how
 // long the real one will take to send.

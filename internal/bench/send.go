@@ -73,7 +73,8 @@ func (e *endpoint) ask(due, now time.Time) (codec.Pair, time.Time) {
 // send stores message n, delayed unless due is zero. Its body does not compress.
 func (s *sender) send(ctx context.Context, n int, due time.Time) error {
 	q, now := s.queues[n%len(s.queues)], time.Now()
-	properties := codec.Pairs{{Name: codec.PropertyUniqueKey, Value: fmt.Sprintf("%016X%016X", s.noise.Uint64(), n)}}
+	// As in real clients, the id is a fixed prefix and a counter.
+	properties := codec.Pairs{{Name: codec.PropertyUniqueKey, Value: fmt.Sprintf("%016X%016X", s.series, n)}}
 	if !due.IsZero() {
 		var ask codec.Pair
 		ask, due = s.ask(due, now)
@@ -138,7 +139,7 @@ func (e *endpoint) measureSends(ctx context.Context) (Result, error) {
 		defer e.track(step, timeShare(d))()
 		var sent atomic.Int64
 		start := time.Now()
-		err := e.flood(ctx, 0, &sent, nil, func(context.Context, int) (time.Time, bool) { return time.Time{}, time.Since(start) < d })
+		err := e.flood(ctx, rand.Uint64(), &sent, nil, func(context.Context, int) (time.Time, bool) { return time.Time{}, time.Since(start) < d })
 		return Result{Messages: int(sent.Load()), PerSecond: float64(sent.Load()) / time.Since(start).Seconds()}, err
 	}
 	if _, err := sendFor("send: warming up", e.cfg.WarmUp); err != nil {

@@ -17,12 +17,12 @@ const maxConfigSize = 1 << 20
 
 // Load fills in the flags that the command line left alone: from TMINUS_<FLAG> in
 // the environment, or else from the file that --config names.
-func Load(fs *pflag.FlagSet, getenv func(string) string) error {
+func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 	var err error
 	fs.VisitAll(func(f *pflag.Flag) {
 		name := "TMINUS_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value := strings.TrimSpace(getenv(name)); err == nil && value != "" && !f.Changed && f.Name != "help" {
-			if f.Changed, err = true, f.Value.Set(value); err != nil {
+		if value, ok := lookupEnv(name); ok && err == nil && f.Name != "help" {
+			if err = fill(f, value); err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
 			}
 		}
@@ -58,16 +58,25 @@ func applyKey(fs *pflag.FlagSet, key string, node *yaml.Node) error {
 			return err
 		}
 	}
-	// An empty value, as a template leaves one, means the default, unless that is another server altogether.
-	switch value = strings.TrimSpace(value); {
-	case err != nil || f.Changed:
-	case value != "":
-		err = f.Value.Set(value)
-	case slices.Contains([]string{"upstream", "redis", "acl", "tls-cert", "tls-client-ca"}, key):
-		err = errors.New("it is empty; give it a value, or remove the line to do without")
+	if err == nil {
+		err = fill(f, value)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", key, err)
+	}
+	return nil
+}
+
+// fill sets a flag that nothing stronger has set. An empty value, as a template leaves
+// one, means the default, unless that is another server altogether.
+func fill(f *pflag.Flag, value string) error {
+	switch value = strings.TrimSpace(value); {
+	case f.Changed:
+	case value != "":
+		f.Changed = true
+		return f.Value.Set(value)
+	case slices.Contains([]string{"upstream", "redis", "acl", "tls-cert", "tls-client-ca"}, f.Name):
+		return errors.New("it is empty; give it a value, or remove it to do without")
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func load(t *testing.T, file string, env map[string]string, args ...string) (ser
 	cfg, fs := server.DefaultConfig(), pflag.NewFlagSet("", pflag.ContinueOnError)
 	cfg.Flags(fs)
 	must(t, fs.Parse(append(args, "--config", path)))
-	if err := server.Load(fs, func(name string) string { return env[name] }); err != nil {
+	if err := server.Load(fs, func(name string) (string, bool) { value, ok := env[name]; return value, ok }); err != nil {
 		return cfg, err
 	}
 	return cfg, cfg.Validate()
@@ -83,7 +83,9 @@ func TestABadConfigFileNamesItsLine(t *testing.T) {
 		_, err := load(t, file, nil)
 		contains(t, fmt.Sprint(err), want)
 	}
-	_, err := load(t, "", map[string]string{"TMINUS_DELAY_MODE": "fast"})
+	_, err := load(t, "", map[string]string{"TMINUS_REDIS": ""})
+	contains(t, fmt.Sprint(err), "TMINUS_REDIS: it is empty")
+	_, err = load(t, "", map[string]string{"TMINUS_DELAY_MODE": "fast"})
 	contains(t, fmt.Sprint(err), `TMINUS_DELAY_MODE: "fast" is not a delay mode`)
 }
 

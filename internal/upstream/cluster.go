@@ -38,8 +38,11 @@ type Config struct {
 	Meta delay.Meta
 	// Held is the number of messages in the store. If there are any, name servers
 	// that are all new are refused, unless Adopt is set.
-	Held   int64
-	Adopt  bool
+	Held  int64
+	Adopt bool
+	// Shared makes that so even with none: replicas for the old cluster may be running,
+	// and each would release the other's messages.
+	Shared bool
 	Logger *slog.Logger
 }
 

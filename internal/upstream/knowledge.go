@@ -41,6 +41,9 @@ func (c *Cluster) load(ctx context.Context) error {
 		case old != nil && c.cfg.Held > 0 && !c.cfg.Adopt:
 			return nil, fmt.Errorf("%d message(s) are held for upstream %s, and this is %s; start with the old one, or pass --adopt to release them into this one",
 				c.cfg.Held, strings.Join(was.NameServers, ";"), strings.Join(c.cfg.NameServers, ";"))
+		case old != nil && c.cfg.Shared && !c.cfg.Adopt:
+			return nil, fmt.Errorf("this schedule belongs to upstream %s, and this is %s; give another deployment its own --name, or stop every replica and pass --adopt",
+				strings.Join(was.NameServers, ";"), strings.Join(c.cfg.NameServers, ";"))
 		default:
 			c.known.Epoch++
 		}
