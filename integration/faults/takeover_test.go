@@ -20,7 +20,7 @@ func BenchmarkTakeover(b *testing.B) {
 }
 
 func benchmarkTakeover(b *testing.B, end func(*replica)) {
-	const burst, lead = 50_000, 6 * time.Second
+	const burst, lead = 50_000, 12 * time.Second
 	up := startApache(b)
 	replicas := startReplicas(b, up, 3, sameFlags("--redis", rig.StartRedis(b).URL(), "--redis-shards", "1"))
 	r := reader{line: line{addr: up.addr}}

@@ -1,0 +1,119 @@
+//go:build integration
+
+package integration_test
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/delay/redisstore"
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+)
+
+func TestRedisSettingsAreCheckedAtStart(t *testing.T) {
+	const hidden = `rename-command CONFIG ""`
+	for _, c := range []struct {
+		settings         []string
+		refusal, warning string
+	}{
+		{},
+		{settings: []string{"maxmemory-policy allkeys-lru"}, refusal: "allkeys-lru"},
+		{settings: []string{"appendonly no"}, refusal: "appendonly is no"},
+		{settings: []string{"appendonly no", hidden}, refusal: "appendonly is no"},
+		{settings: []string{"cluster-enabled yes"}, refusal: "redis+cluster://"},
+		{settings: []string{"requirepass another"}, refusal: "WRONGPASS"},
+		{settings: []string{"appendfsync everysec"}, warning: "appendfsync everysec"},
+		{settings: []string{"no-appendfsync-on-rewrite yes"}, warning: "during a rewrite"},
+		{settings: []string{hidden}, warning: "hides its settings"},
+	} {
+		t.Run(strings.Join(c.settings, ","), func(t *testing.T) {
+			var log bytes.Buffer
+			_, err := tryRedis(t, rig.StartRedis(t, c.settings...).URL(), redisstore.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+			if (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
+				t.Errorf("got error %v, want one with %q", err, c.refusal)
+			}
+			if (log.Len() == 0) != (c.warning == "") || !strings.Contains(log.String(), c.warning) {
+				t.Errorf("logged %q, want %q", &log, c.warning)
+			}
+			if said := fmt.Sprint(err, &log); strings.Contains(said, rig.RedisPassword) {
+				t.Errorf("the password is in %q", said)
+			}
+		})
+	}
+}
+
+func TestRedisWarnsOfReplicasThatAreNotWaitedFor(t *testing.T) {
+	master := rig.StartRedis(t)
+	for _, want := range []bool{false, true} {
+		master.StartReplica(t)
+		var log bytes.Buffer
+		openRedis(t, master.URL(), redisstore.Options{Wait: 1, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		if strings.Contains(log.String(), "fewer Redis replicas") != want {
+			t.Errorf("logged %q, want a warning: %t", &log, want)
+		}
+	}
+}
+
+func TestRedisScheduleKeepsItsShardsAndFormat(t *testing.T) {
+	server := rig.StartRedis(t)
+	openRedis(t, server.URL(), redisstore.Options{Shards: 3})
+	if n := len(openRedis(t, server.URL(), redisstore.Options{}).Shards()); n != 3 {
+		t.Errorf("the schedule has %d shards when opened again, want 3", n)
+	}
+	if _, err := tryRedis(t, server.URL(), redisstore.Options{Shards: 4}); !strings.Contains(fmt.Sprint(err), "created with 3 shards") {
+		t.Errorf("another number of shards: got error %v", err)
+	}
+	must(t, server.Client.HSet(t.Context(), "tminus:{default:meta}:values", "format", "2").Err())
+	_, err := tryRedis(t, server.URL(), redisstore.Options{})
+	wantRedisError(t, "format 2", err, delay.ErrNewerFormat)
+}
+
+func TestRedisOverTLSWithTheDocumentedAccount(t *testing.T) {
+	cert, key := selfSigned(t)
+	port := rig.FreePorts(t, 1)
+	rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert,
+		"user tminus on >p@ss/word ~tminus:* &tminus:* +@all -@dangerous +info +config|get")
+	address := fmt.Sprintf("rediss://tminus:p%%40ss%%2Fword@127.0.0.1:%d?cert=%s&key=%s", port, cert, key)
+
+	s := openRedis(t, address+"&ca="+cert, redisstore.Options{}).Shards()[0]
+	id := redisAdd(t, s, 1, 10)
+	must(t, s.Settle(t.Context(), redisClaim(t, s, "me", 1), []delay.Outcome{{ID: id, Fate: delay.Remove}}))
+
+	for what, options := range map[string]string{"unknown authority": "", "not valid for any names": "&ca=" + cert + "&server_name=other"} {
+		if _, err := tryRedis(t, address+options, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), what) {
+			t.Errorf("got error %v, want %q", err, what)
+		}
+	}
+}
+
+// selfSigned returns the files of a certificate for 127.0.0.1, which is its own authority.
+func selfSigned(t *testing.T) (certFile, keyFile string) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	must(t, err)
+	template := &x509.Certificate{
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	template.Subject.CommonName = "rig"
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	must(t, err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	must(t, err)
+	certFile, keyFile = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
+	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+	return certFile, keyFile
+}
