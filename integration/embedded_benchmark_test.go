@@ -1,0 +1,70 @@
+//go:build integration
+
+package integration_test
+
+import (
+	"bufio"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"testing"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+)
+
+// BenchmarkEmbeddedSends keeps 128 synced sends of 1 KiB in flight to the tminus binary.
+func BenchmarkEmbeddedSends(b *testing.B) { benchmarkSends(b, string(rig.StartEmbedded(b).Endpoint)) }
+
+func benchmarkSends(b *testing.B, addr string) {
+	const inFlight = 128
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _ = conn.Close() }()
+	in, body := bufio.NewReaderSize(conn, 64<<10), make([]byte, 1024)
+	_, _ = rand.Read(body)
+
+	b.ResetTimer()
+	var out []byte
+	for sent, acknowledged := 0, 0; acknowledged < b.N; {
+		for out = out[:0]; sent < b.N && sent-acknowledged < inFlight; sent++ {
+			send := rig.NewSend("measured", sent%rig.QueuesPerBroker, "")
+			send.Body, send.Properties = body, pairsOf("UNIQ_KEY", fmt.Sprintf("%032X", sent), "TAGS", "paid", "WAIT", "true")
+			cmd := send.Command()
+			cmd.Opaque = int32(sent)
+			out = cmd.Append(out)
+		}
+		if _, err := conn.Write(out); err != nil {
+			b.Fatal(err)
+		}
+		for more := true; more; more = in.Buffered() > 0 {
+			if err := readReceipt(in); err != nil {
+				b.Fatal(err)
+			}
+			acknowledged++
+		}
+	}
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
+}
+
+func readReceipt(in *bufio.Reader) error {
+	prefix, err := in.Peek(8)
+	if err != nil {
+		return err
+	}
+	size, err := codec.FrameSize(prefix, codec.MaxFrameSize)
+	if err != nil {
+		return err
+	}
+	frame := make(codec.Frame, size)
+	if _, err := io.ReadFull(in, frame); err != nil {
+		return err
+	}
+	if head, err := frame.Head(); err != nil || head.Code != codec.Success {
+		return fmt.Errorf("a send got %s", frame)
+	}
+	return nil
+}
