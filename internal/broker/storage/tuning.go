@@ -15,9 +15,9 @@ func pebbleOptions(o Options) *pebble.Options {
 		FS:                          o.FS,
 		Logger:                      logger{o.Logger},
 		FormatMajorVersion:          pebble.FormatValueSeparation,
-		MemTableSize:                16 << 20,
+		MemTableSize:                8 << 20, // each has a log of its size set aside on disk
 		MemTableStopWritesThreshold: 3,
-		CacheSize:                   64 << 20, // memtables are charged to it
+		CacheSize:                   32 << 20, // memtables are charged to it
 		L0CompactionThreshold:       8,
 		L0StopWritesThreshold:       50,
 		FlushDelayDeleteRange:       10 * time.Second, // an idle broker gives space back too
