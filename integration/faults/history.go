@@ -15,7 +15,7 @@ const aftermath = 10_000
 type history struct {
 	sends   map[string]*send // by key
 	records []record         // each queue's in the broker's order
-	faults  []span           // those that may cause repeats, in order of start
+	faults  []span           // those that may cause repeats
 	// forgetful says that tminus could lose track of a send that the broker had
 	// stored. A cancel then promises only that there will be no further one.
 	forgetful bool

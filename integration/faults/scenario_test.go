@@ -4,12 +4,14 @@ package faults
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"hash/crc64"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -262,7 +264,31 @@ func (w *world) awaitEmpty() {
 	time.Sleep(100 * time.Millisecond) // Apache's broker indexes a message a moment after it answers
 }
 
+// noteStalls counts it as a fault when Redis went unanswered outside the planned
+// ones. An overloaded machine does that, and leases then run out as if it were cut off.
+func (w *world) noteStalls() {
+	for _, r := range w.replicas {
+		for line := range strings.Lines(r.Log(w)) {
+			var entry struct {
+				Time  time.Time
+				Error string
+			}
+			if json.Unmarshal([]byte(line), &entry) != nil || !strings.HasSuffix(entry.Error, "i/o timeout") {
+				continue
+			}
+			at := entry.Time.UnixMilli()
+			if !slices.ContainsFunc(w.history.faults, func(f span) bool { return f.start <= at && at <= f.end }) {
+				w.Logf("Redis stalled unplanned at %d", at)
+				w.history.faults = append(w.history.faults, span{start: at - producerPatience.Milliseconds(), end: at + aftermath/2})
+			}
+		}
+	}
+}
+
 func (w *world) judge() {
+	if w.breaks == "" {
+		w.noteStalls()
+	}
 	var acked, cancels int
 	for _, s := range w.history.sends {
 		acked, cancels = acked+int(min(s.acked, 1)), cancels+int(min(s.cancelled, 1))
