@@ -127,7 +127,7 @@ func codeOf(err error) codec.Code {
 func (r *request) fail(err error) {
 	code := codeOf(err)
 	_, refused := errors.AsType[*refusal](err)
-	if !refused || r.IsOneWay() && r.Code.IsSend() {
+	if !refused || r.IsOneWay() && r.Code.IsSend() || r.Code == codec.SendMessageBack {
 		r.conn.b.warn("the embedded broker refused a request", slog.Int("request", int(r.Code)), slog.Any("error", err))
 	}
 	// rocketmq-client-go v2.1.2 takes any reply to a send-back for success, and

@@ -104,7 +104,7 @@ func TestADeletedTopicStartsAfresh(t *testing.T) {
 	f.losePower()
 
 	f.send("orders", "new")
-	f.ok(f.decision(half, sysCommitted))
+	f.want(f.decision(half, sysCommitted), codec.SystemError, "no transaction is undecided")
 	f.advance(time.Minute)
 	f.wantBodies("orders", "new")
 	f.want(queryRequest("orders", "k"), codec.QueryNotFound, "")

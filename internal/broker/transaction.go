@@ -97,6 +97,9 @@ func (b *Broker) publish(half storage.Half, to storage.Queue, record *codec.Reco
 // checkTransactions asks producers about what they have left undecided. A
 // transaction whose group has no producer connected waits for one.
 func (b *Broker) checkTransactions() {
+	if b.checkDisk(moving) != nil {
+		return // a commit could not be stored, and the question would use up one of its checks
+	}
 	now := b.now()
 	for _, half := range b.store.DueHalves(now) {
 		var err error

@@ -106,3 +106,25 @@ func TestChecksRunUnprompted(t *testing.T) {
 	f.prepare("open")
 	wantPairs(t, f.asked(codec.CheckTransaction).Fields, "msgId", "open")
 }
+
+func TestAFullDiskUsesUpNoChecks(t *testing.T) {
+	disk := &smallDisk{}
+	disk.free.Store(1 << 30)
+	f := newFixture(t, func(o *Options) { disk.FS, o.fs, o.TransactionChecks = o.fs, disk, 1 })
+	f.ok(producerHeartbeat("p"))
+	f.prepare("open")
+	disk.free.Store(1 << 20)
+	for range 3 {
+		same(t, "checks while full", len(f.checksAfter(DefaultTransactionCheckInterval)), 0)
+	}
+	disk.free.Store(1 << 30)
+	same(t, "checks afterwards", len(f.checksAfter(DefaultTransactionCheckInterval)), 1)
+}
+
+func TestADeletedTopicsTransactionsGoWithIt(t *testing.T) {
+	f := newFixture(t)
+	f.ok(producerHeartbeat("p"))
+	f.prepare("open")
+	f.ok(codec.NewRequest(codec.DeleteTopic, pair("topic", "orders")))
+	same(t, "checks", len(f.checksAfter(DefaultTransactionCheckInterval)), 0)
+}

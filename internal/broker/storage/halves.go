@@ -54,6 +54,12 @@ func (s *Store) putHalf(c *Commit, h Half) {
 	setJSON(c, offsetKey(nil, pendingPrefix, h.LogOffset), h)
 }
 
+func (s *Store) dropHalf(c *Commit, logOffset int64) {
+	delete(s.halves, logOffset)
+	c.delete(offsetKey(nil, halfPrefix, logOffset))
+	c.delete(offsetKey(nil, pendingPrefix, logOffset))
+}
+
 // Half returns an undecided transaction and its message, or [ErrNotFound].
 func (s *Store) Half(logOffset int64) (Half, codec.Record, error) {
 	s.mu.Lock()
@@ -100,9 +106,7 @@ func (s *Store) Decide(logOffset int64, to Queue, r *codec.Record) (*Commit, err
 		if _, ok := s.halves[logOffset]; !ok {
 			return ErrNotFound
 		}
-		delete(s.halves, logOffset)
-		c.delete(offsetKey(nil, halfPrefix, logOffset))
-		c.delete(offsetKey(nil, pendingPrefix, logOffset))
+		s.dropHalf(c, logOffset)
 		if r != nil {
 			if q, err := s.queue(to); err == nil {
 				s.place(c, to, q, r)

@@ -77,8 +77,8 @@ func (s *Store) PutTopic(name string, config TopicConfig) (Topic, error) {
 	return t, nil
 }
 
-// DeleteTopic durably removes a topic, if it exists, with its queues and the
-// groups' offsets in them. Its records leave the log as retention reaches them.
+// DeleteTopic durably removes a topic, if it exists, with its queues, undecided transactions
+// and groups' offsets. Its records leave the log as retention reaches them.
 func (s *Store) DeleteTopic(name string) error {
 	s.admin.Lock()
 	defer s.admin.Unlock()
@@ -96,6 +96,11 @@ func (s *Store) DeleteTopic(name string) error {
 			}
 		}
 		s.offsets.dropTopic(t.ID)
+		for _, h := range s.halves {
+			if h.Topic == t.ID {
+				s.dropHalf(c, h.LogOffset)
+			}
+		}
 		c.delete(nameKey(topicPrefix, name))
 		for _, prefix := range []byte{minPrefix, offsetPrefix, entryPrefix} {
 			c.deleteRange(topicKey(nil, prefix, t.ID), topicKey(nil, prefix, t.ID+1))
