@@ -79,6 +79,15 @@ func Decode(f Frame) (*Command, error) {
 // hold is written as JSON.
 func (c *Command) Encode() Frame { return c.Append(nil) }
 
+// EncodeHeader returns all of the command's frame but the body, which is to follow it.
+func (c *Command) EncodeHeader() []byte {
+	bare := *c
+	bare.Body = nil
+	b := bare.Append(nil)
+	putLength(b, len(b)-4+len(c.Body))
+	return b
+}
+
 // Append adds the command's frame to b.
 func (c *Command) Append(b []byte) []byte {
 	size := 128 + len(c.Remark) + len(c.Body)

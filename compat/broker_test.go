@@ -117,7 +117,7 @@ func TestOnlyLikeMessagesShareABatch(t *testing.T) {
 }
 
 func TestABatchCarriesWhatItsHeaderCannot(t *testing.T) {
-	batch := compat.Batch([]codec.Send{{BornTime: 5, Properties: properties("TAGS=a")}, {BornTime: 6, Flag: 7}}, broker5)
+	batch := compat.Batch(nil, []codec.Send{{BornTime: 5, Properties: properties("TAGS=a")}, {BornTime: 6, Flag: 7}}, broker5)
 	first, rest, _ := codec.NextBatchEntry(batch.Body)
 	second, _, _ := codec.NextBatchEntry(rest)
 	const added = "CLUSTER=c;MSG_REGION=r;TRACE_ON=true"

@@ -80,9 +80,9 @@ func BatchSize(sends []codec.Send, broker Settings) int {
 	return len(sends)
 }
 
-// Batch joins sends that [BatchSize] has counted. The header has no properties,
-// since on 4.9 they would override the entries' own.
-func Batch(sends []codec.Send, broker Settings) codec.Send {
+// Batch joins sends that [BatchSize] has counted, in buf if they fit. The header has no
+// properties, since on 4.9 they would override the entries' own.
+func Batch(buf []byte, sends []codec.Send, broker Settings) codec.Send {
 	batch := sends[0]
 	batch.Batch, batch.Flag, batch.Properties = true, 0, nil
 	var added codec.Pairs
@@ -93,11 +93,7 @@ func Batch(sends []codec.Send, broker Settings) codec.Send {
 			{Name: codec.PropertyTraceOn, Value: strconv.FormatBool(broker.TraceOn)},
 		}
 	}
-	size := 0
-	for i := range sends {
-		size += len(sends[i].Body) + codec.PropertiesSize(sends[i].Properties) + 128
-	}
-	batch.Body = make([]byte, 0, size)
+	batch.Body = buf[:0]
 	var properties codec.Pairs
 	for i := range sends {
 		s := &sends[i]

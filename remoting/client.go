@@ -16,7 +16,7 @@ import (
 type Client struct {
 	conn      net.Conn
 	onRequest func(*codec.Command)
-	out       chan codec.Frame
+	out       chan outgoing
 	done      chan struct{} // closed when err is set
 	workers   sync.WaitGroup
 
@@ -26,13 +26,16 @@ type Client struct {
 	err     error
 }
 
+// outgoing is a frame whose body may be apart, so that a large one is not copied.
+type outgoing struct{ start, body []byte }
+
 // NewClient takes over conn. onRequest gets the requests that the server makes,
 // on the reading goroutine; if it is nil they are dropped.
 func NewClient(conn net.Conn, onRequest func(*codec.Command)) *Client {
 	c := &Client{
 		conn:      conn,
 		onRequest: onRequest,
-		out:       make(chan codec.Frame, 256),
+		out:       make(chan outgoing, 256),
 		done:      make(chan struct{}),
 		waiting:   map[int32]chan<- *codec.Command{},
 	}
@@ -42,7 +45,8 @@ func NewClient(conn net.Conn, onRequest func(*codec.Command)) *Client {
 }
 
 // Call sends req under an opaque of the client's choosing, and returns the reply,
-// whatever its code. After an error the server may or may not have acted.
+// whatever its code. After an error the server may or may not have acted, and the
+// body may still be being written, so it must not be reused.
 func (c *Client) Call(ctx context.Context, req *codec.Command) (*codec.Command, error) {
 	replied := make(chan *codec.Command, 1)
 	numbered := *req
@@ -52,7 +56,7 @@ func (c *Client) Call(ctx context.Context, req *codec.Command) (*codec.Command, 
 	c.waiting[numbered.Opaque] = replied
 	c.mu.Unlock()
 
-	err := c.Send(ctx, &numbered)
+	err := c.queue(ctx, outgoing{numbered.EncodeHeader(), numbered.Body})
 	if err == nil {
 		select {
 		case reply := <-replied:
@@ -75,11 +79,15 @@ func (c *Client) Call(ctx context.Context, req *codec.Command) (*codec.Command, 
 // Send queues cmd as it is, and waits for nothing: it suits one-way requests,
 // and replies to the server.
 func (c *Client) Send(ctx context.Context, cmd *codec.Command) error {
+	return c.queue(ctx, outgoing{start: cmd.Encode()})
+}
+
+func (c *Client) queue(ctx context.Context, f outgoing) error {
 	if err := c.Err(); err != nil {
 		return err
 	}
 	select {
-	case c.out <- cmd.Encode():
+	case c.out <- f:
 		return nil
 	case <-c.done:
 		return c.Err()
@@ -149,7 +157,8 @@ func (c *Client) write() error {
 	for {
 		select {
 		case f := <-c.out:
-			_, err := w.Write(f)
+			_, _ = w.Write(f.start) // a failure sticks, and the next write returns it
+			_, err := w.Write(f.body)
 			if err == nil && len(c.out) == 0 {
 				err = w.Flush()
 			}

@@ -6,7 +6,9 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -41,17 +43,35 @@ It is an ordinary consumer. Its group remembers where it stopped, and two of one
 share the messages. A new group starts at the end, or at the start of a young topic.`,
 		Example: "  tminus consume --topic orders\n  tminus consume --topic orders --count 1 --timeout 10s --json",
 		Args:    cobra.NoArgs,
-		PreRunE: func(*cobra.Command, []string) error { return f.validate() },
+		PreRunE: func(*cobra.Command, []string) error { return f.check() },
 		RunE:    work(func(cmd *cobra.Command, _ []string) error { return f.consume(cmd) }),
 	}
 	fs := cmd.Flags()
 	f.add(fs)
-	fs.StringVar(&f.group, "group", "", "the consumer `group` (default: one for each topic)")
+	fs.StringVar(&f.group, "group", "", "the consumer `group` (default: one for each topic and tag)")
 	fs.StringVar(&f.tags, "tag", "", "only messages with this `tag`; put || between several")
-	fs.BoolVar(&f.fromStart, "from-start", false, "a new group starts at the oldest message")
+	fs.BoolVar(&f.fromStart, "from-start", false, "start at the oldest message, in a new group unless --group names one")
 	fs.Var(flagvalue.Count(&f.count), "count", "stop after this many messages")
 	fs.Var(flagvalue.Duration(&f.timeout), "timeout", "stop after this long; that fails if --count has not been reached")
 	return cmd
+}
+
+// defaultGroup differs by tag, since a group uses up the messages that it filters out too.
+func (f *consumeFlags) defaultGroup() string {
+	group := "tminus-consume-" + f.topic[:min(len(f.topic), 90)] // with %RETRY% in front it must fit in 127 bytes
+	if f.fromStart {
+		return group + "-" + rand.Text()[:8]
+	} else if f.tags != "" {
+		return fmt.Sprintf("%s-%08x", group, crc32.ChecksumIEEE([]byte(f.tags)))
+	}
+	return group
+}
+
+func (f *consumeFlags) check() error {
+	if f.tags != "" && strings.Trim(f.tags, "| ") == "" {
+		return fmt.Errorf("--tag %q names no tag; write it like 'paid || shipped', or leave it out for all", f.tags)
+	}
+	return f.validate()
 }
 
 func (f *consumeFlags) consume(cmd *cobra.Command) error {
@@ -64,8 +84,7 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 	if f.fromStart {
 		from = consumer.ConsumeFromFirstOffset
 	}
-	// The broker makes a topic of the name, with %RETRY% in front, in 127 bytes.
-	group := cmp.Or(f.group, "tminus-consume-"+f.topic[:min(len(f.topic), 100)])
+	group := cmp.Or(f.group, f.defaultGroup())
 	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(resolver), consumer.WithGroupName(group),
 		consumer.WithInstance("tminus-consume-"+rand.Text()), consumer.WithConsumeFromWhere(from), consumer.WithConsumeGoroutineNums(1))
 	if err != nil {
@@ -79,7 +98,7 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 		return explainClientError(err, f.topic)
 	}
 	if isTerminal(cmd.ErrOrStderr()) {
-		cmd.PrintErrf("waiting for messages on %s, as group %s; Ctrl-C stops\n", f.topic, printable(group))
+		cmd.PrintErrf("waiting for messages on %s, as group %s; --from-start shows earlier ones, and Ctrl-C stops\n", f.topic, printable(group))
 	}
 
 	var expired <-chan time.Time

@@ -5,14 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 	"github.com/spf13/pflag"
 
+	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
 	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/remoting"
 )
 
 // clientFlags are what send and consume share.
@@ -48,13 +51,28 @@ func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error
 	rlog.SetLogLevel("fatal") // it logs every step, on standard error
 	var err error
 	for _, addr := range c.nameServers {
-		conn, dialErr := upstream.DialTCP(ctx, addr)
-		if err = dialErr; err == nil {
+		if err = greet(ctx, addr); err == nil {
 			// Only with a scheme in front does the library accept a host name.
-			return primitive.NewPassthroughResolver([]string{"http://" + addr}), conn.Close()
+			return primitive.NewPassthroughResolver([]string{"http://" + addr}), nil
 		}
 	}
 	return nil, fmt.Errorf("cannot reach a name server: %w; start one with \"tminus serve\", or name another with --namesrv", err)
+}
+
+func greet(ctx context.Context, addr string) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	conn, err := upstream.DialTCP(ctx, addr)
+	if err != nil {
+		return err
+	}
+	client := remoting.NewClient(conn, nil)
+	defer client.Close()
+	reply, err := client.Call(ctx, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
+	if err != nil || reply.Code == codec.NotSupported {
+		return fmt.Errorf("%s does not answer as a RocketMQ name server", addr)
+	}
+	return nil
 }
 
 // explainClientError puts the library's words for a missing topic into the user's.

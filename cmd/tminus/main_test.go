@@ -98,6 +98,7 @@ func TestADataDirectoryServesOneProcess(t *testing.T) {
 	s := tminustest.Start(t, tminustest.WithDataDir(dir))
 	tminus(t, "", "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir", dir).expect(t, exitFailed, "locked by another process")
 	tminus(t, "", "serve", "--listen", s.Addr()).expect(t, exitFailed, "already in use")
+	tminus(t, "", "send", "--namesrv", s.AdminURL(), "--topic", "t", "x").expect(t, exitFailed, "does not answer as a RocketMQ name server")
 	s.Close()
 	tminus(t, "", "send", "--namesrv", s.Addr(), "--topic", "t", "x").expect(t, exitFailed, "cannot reach a name server")
 }
@@ -121,7 +122,7 @@ func TestSendAndConsume(t *testing.T) {
 	tminus(t, "", to("consume", "--count", "1")...).expect(t, 0, `"\x1b[2J\xff\n"`) // the group goes on where it stopped
 
 	var got arrival
-	out := tminus(t, "", to("consume", "--group", "other", "--from-start", "--tag", "unpaid", "--count", "1", "--json")...).expect(t, 0).stdout
+	out := tminus(t, "", to("consume", "--from-start", "--tag", "unpaid", "--count", "1", "--json")...).expect(t, 0).stdout
 	if err := json.Unmarshal([]byte(out), &got); err != nil || got.Body != "取消" || got.LateMs == nil || *got.LateMs < time.Hour.Milliseconds() {
 		t.Errorf("got %s, %v; want it an hour late", out, err)
 	}

@@ -153,7 +153,8 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 		return err
 	}
 	p, err := rocketmq.NewProducer(producer.WithNsResolver(resolver), producer.WithGroupName(f.group),
-		producer.WithInstanceName("tminus-send-"+rand.Text()), producer.WithSendMsgTimeout(10*time.Second), producer.WithRetry(0))
+		producer.WithInstanceName("tminus-send-"+rand.Text()), producer.WithSendMsgTimeout(10*time.Second), producer.WithRetry(0),
+		producer.WithQueueSelector(producer.NewRandomQueueSelector())) // in turn would be the same queue in every run
 	if err == nil {
 		err = p.Start()
 	}

@@ -18,8 +18,8 @@ func pebbleOptions(o Options) *pebble.Options {
 		FS:                          o.FS,
 		Logger:                      logger{o.Logger},
 		FormatMajorVersion:          pebble.FormatValueSeparation,
-		MemTableSize:                32 << 20,
-		MemTableStopWritesThreshold: 3,
+		MemTableSize:                16 << 20, // each log sets this much disk aside, which must stay well within the floor
+		MemTableStopWritesThreshold: 6,
 		CacheSize:                   128 << 20, // memtables are charged to it
 		L0CompactionThreshold:       4,
 		L0StopWritesThreshold:       50,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/apache/rocketmq-client-go/v2"
@@ -66,10 +67,10 @@ func ExampleServer_Intercept() {
 	defer server.Close()
 	p := newProducer(server.Addr())
 
-	attempts := 0
+	var attempts atomic.Int32
 	remove := server.Intercept(func(r tminustest.Request) tminustest.Fault {
 		if r.Code.IsSend() && r.Topic == "payments" {
-			if attempts++; attempts == 1 {
+			if attempts.Add(1) == 1 {
 				return tminustest.Fail(codec.ServiceNotAvailable, "try again")
 			}
 		}
@@ -77,7 +78,7 @@ func ExampleServer_Intercept() {
 	})
 	_, err = p.SendSync(context.Background(), primitive.NewMessage("payments", []byte("paid")))
 	remove()
-	fmt.Println(err, attempts, len(server.Delivered("payments")))
+	fmt.Println(err, attempts.Load(), len(server.Delivered("payments")))
 
 	_ = p.Shutdown()
 	// Output: <nil> 2 1

@@ -20,7 +20,8 @@ type Request struct {
 }
 
 // Hook chooses what happens to a request. Calls for one server come one at a time,
-// and hold up its traffic: a hook must not wait, nor call the server.
+// and hold up its traffic: a hook must not wait, nor call the server, but it
+// may remove itself.
 type Hook func(Request) Fault
 
 // Fault is a hook's choice. The zero value lets the request be.
@@ -50,7 +51,8 @@ func Drop() Fault {
 	return Fault{func(context.Context) (*codec.Command, bool) { return nil, false }}
 }
 
-// Intercept shows every request from now on to hook, until remove is called. Of
+// Intercept shows every request from now on to hook, until remove is called; a call
+// that has begun may outlast that. Of
 // several hooks, the earliest that returns a fault decides.
 func (s *Server) Intercept(hook Hook) (remove func()) {
 	s.mu.Lock()
@@ -70,9 +72,12 @@ func (s *Server) intercept(cmd *codec.Command) proxy.Interception {
 		send, _ := codec.ParseSend(cmd) // the names are there even if a number is not
 		r.Topic, r.Group = send.Topic, send.Group
 	}
+	s.calling.Lock()
+	defer s.calling.Unlock()
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, hook := range s.hooks {
+	hooks := slices.Clone(s.hooks)
+	s.mu.Unlock()
+	for _, hook := range hooks {
 		if fault := (*hook)(r); fault.take != nil {
 			return fault.take
 		}

@@ -40,6 +40,9 @@ func (s *Server) Held(topic string) []Message {
 	now := time.Now().Add(service.Offset())
 	s.check(service.Each(context.Background(), delay.Filter{Topic: topic}, func(h hold.Held) {
 		send := h.Envelope.Send
+		if send.Topic != topic { // an empty filter matches all
+			return
+		}
 		m := newMessage(codec.Record{
 			Topic: send.Topic, Queue: send.Queue, SysFlag: send.SysFlag, BornTime: send.BornTime, Properties: send.Properties, Body: send.Body,
 		})

@@ -63,8 +63,9 @@ type Server struct {
 	t       testing.TB
 	scratch string // the directory to remove
 
-	mu    sync.Mutex
-	hooks []*Hook
+	calling sync.Mutex // one hook runs at a time
+	mu      sync.Mutex // guards hooks, and is free while one runs
+	hooks   []*Hook
 }
 
 // Start starts a server, which is closed when the test ends. Warnings, such as the

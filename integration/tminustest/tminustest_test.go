@@ -182,6 +182,19 @@ func TestFaults(t *testing.T) {
 	}
 }
 
+func TestAHookMayRemoveItself(t *testing.T) {
+	t.Parallel()
+	s, remove := tminustest.Start(t), make(chan func(), 1)
+	remove <- s.Intercept(func(tminustest.Request) tminustest.Fault {
+		(<-remove)()
+		return tminustest.Fail(codec.MessageIllegal, "once")
+	})
+	c := dial(t, s)
+	if first, second := send(t.Context(), c, "orders", "x"), send(t.Context(), c, "orders", "x"); first == nil || second != nil {
+		t.Errorf("the sends gave %v and %v", first, second)
+	}
+}
+
 func TestASecondServerCarriesOn(t *testing.T) {
 	t.Parallel()
 	dir := tminustest.WithDataDir(t.TempDir())

@@ -42,7 +42,7 @@ func (e *endpoint) measureBurst(ctx context.Context) (Result, error) {
 // burst sends for sendFor at most, messages that are all due after lead. Nothing
 // consumes while they are released: only the ends of the queues are watched.
 func (e *endpoint) burst(ctx context.Context, step string, sendFor, lead time.Duration) (Result, error) {
-	from, err := e.ends(ctx)
+	from, err := e.settledEnds(ctx)
 	if err != nil {
 		return Result{}, err
 	}

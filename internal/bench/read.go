@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -29,6 +30,21 @@ func (e *endpoint) ends(ctx context.Context) ([]int64, error) {
 		})
 	}
 	return offsets, asking.Wait()
+}
+
+// settledEnds waits for them to stand still: a broker shows a message in its queue
+// a moment after it has acknowledged it.
+func (e *endpoint) settledEnds(ctx context.Context) (ends []int64, err error) {
+	for range 50 {
+		before := ends
+		if ends, err = e.ends(ctx); err != nil || slices.Equal(ends, before) {
+			return ends, err
+		}
+		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("something else is writing to topic %s; name a quiet one with --topic", e.cfg.Topic)
 }
 
 // follow reads every queue from the given offsets with long polls, until ctx ends.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -20,6 +21,11 @@ const (
 	// detourRouteAge is how old a route may be when another broker is picked from it.
 	detourRouteAge = 3 * time.Second
 )
+
+// batchBuffer has room for a turn's messages with their added properties.
+type batchBuffer [640 << 10]byte
+
+var batchBuffers = sync.Pool{New: func() any { return new(batchBuffer) }}
 
 // releaser is the schedulers' [delay.Sink].
 type releaser struct {
@@ -77,12 +83,18 @@ func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, b 
 			end++
 		}
 		n, send := compat.BatchSize(sends[i:end], settings), sends[i]
+		var buf *batchBuffer
 		if n > 1 {
-			send = compat.Batch(sends[i:i+n], settings)
+			buf, _ = batchBuffers.Get().(*batchBuffer)
+			send = compat.Batch(buf[:0], sends[i:i+n], settings)
 		}
 		req := send.Command()
 		signers[i].Sign(req)
-		switch result := judge(r.cluster.Call(ctx, broker, req)); {
+		reply, err := r.cluster.Call(ctx, broker, req)
+		if buf != nil && err == nil {
+			batchBuffers.Put(buf)
+		}
+		switch result := judge(reply, err); {
 		case result.Status == delay.Unavailable, result.Status == delay.Refused && n == 1:
 			return append(results, result)
 		case result.Status != delay.Delivered && n > 1:

@@ -55,7 +55,7 @@ func (s *Server) openBroker() (err error) {
 	opts.Dir, opts.Clock, opts.Levels, opts.Logger = filepath.Join(s.cfg.DataDir, "broker"), s.clock, s.cfg.Levels, s.cfg.Logger
 	opts.MinFree = uint64(s.cfg.MinFree)
 	if s.broker, err = broker.Open(opts); err != nil {
-		return fmt.Errorf("--data-dir: %w", err)
+		return fmt.Errorf("the embedded broker: %w", err)
 	}
 	s.onClose(s.broker.Close)
 	return nil
