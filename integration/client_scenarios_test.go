@@ -20,19 +20,17 @@ const shortDelay = 2300 * time.Millisecond
 type clientScenario struct {
 	name string
 	run  func(*testing.T, rig.Endpoint, *rig.Library)
-	// notOn names the libraries that have no API for it.
-	notOn func(*rig.Library) bool
+	// needs is what a library must have an API for.
+	needs rig.Ability
 }
 
-func isONS(lib *rig.Library) bool { return lib.ONS }
-
 var clientScenarios = []clientScenario{
-	{name: "sync, async and one-way", run: sendsInEveryMode},
-	{name: "batch", run: sendsABatch, notOn: isONS},
+	{name: "sync, async and one-way", run: sendsInEveryMode, needs: rig.Modes},
+	{name: "batch", run: sendsABatch, needs: rig.Batches},
 	{name: "ordered", run: keepsOrderByKey},
-	{name: "transactions", run: settlesTransactions, notOn: func(lib *rig.Library) bool { return lib == rig.Java420 }},
+	{name: "transactions", run: settlesTransactions, needs: rig.Transactions},
 	{name: "retry to dead letter", run: retriesToDeadLetter},
-	{name: "delay levels", run: honoursDelayLevels, notOn: isONS},
+	{name: "delay levels", run: honoursDelayLevels, needs: rig.DelayLevels},
 	{name: "timer properties", run: honoursTimerProperties},
 	{name: "rebalance", run: rebalancesTwoConsumers},
 }
@@ -41,16 +39,24 @@ var clientScenarios = []clientScenario{
 func runClientScenarios(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	t.Helper()
 	for _, s := range clientScenarios {
-		if s.notOn == nil || !s.notOn(lib) {
+		if lib.Has(s.needs) {
 			inParallel(t, s.name, func(t *testing.T) { s.run(t, e, lib) })
 		}
 	}
 }
 
 func sendsInEveryMode(t *testing.T, e rig.Endpoint, lib *rig.Library) {
-	a := startApp(t, e, lib)
+	sendsPlainAndTimed(t, startApp(t, e, lib), rig.Sync, rig.Async, rig.OneWay)
+}
+
+func sendsSynchronously(t *testing.T, e rig.Endpoint, lib *rig.Library) {
+	sendsPlainAndTimed(t, startApp(t, e, lib), rig.Sync)
+}
+
+func sendsPlainAndTimed(t *testing.T, a *app, modes ...rig.Mode) {
+	t.Helper()
 	var messages []sent
-	for _, mode := range []rig.Mode{rig.Sync, rig.Async, rig.OneWay} {
+	for _, mode := range modes {
 		for range a.topic.Queues {
 			messages = append(messages, a.send(t, mode, newLargeMessage(a.topic)))
 		}
@@ -132,13 +138,20 @@ func settlesTransactions(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	}
 }
 
-func retriesToDeadLetter(t *testing.T, e rig.Endpoint, lib *rig.Library) {
+func retriesToDeadLetter(t *testing.T, e rig.Endpoint, lib *rig.Library) { rejectUntilDead(t, e, lib) }
+
+// rejectUntilDead follows one timed message through its retries, and returns the names that it used.
+func rejectUntilDead(t *testing.T, e rig.Endpoint, lib *rig.Library) (topic, group string) {
+	t.Helper()
 	const retries = 2
-	group := rig.Unique("GID_failing")
+	group = rig.Unique("GID_failing")
 	// A client that finds no retry topic at start looks again only after 30 s,
 	// and 4.5.1 would make the dead letters unreadable.
 	e.CreateTopic(t, "%RETRY%"+group, 1)
 	deadLetters := e.CreateTopic(t, "%DLQ%"+group, 1)
+	if !lib.Has(rig.RetryLimit) {
+		e.LimitRetries(t, group, retries)
+	}
 
 	a := &app{topic: e.NewTopic(t, "orders"), producer: lib.Producer(t, rig.ProducerConfig{NameServer: e})}
 	s := a.send(t, rig.Sync, newTimedMessage(a.topic, rig.Now().Add(shortDelay)))
@@ -164,6 +177,7 @@ func retriesToDeadLetter(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 			t.Errorf("retry %d came after %s, want %s", i, d.At.Sub(attempts[i-1].At), rig.Levels()[i+1])
 		}
 	}
+	return a.topic.Name, group
 }
 
 func honoursDelayLevels(t *testing.T, e rig.Endpoint, lib *rig.Library) {
@@ -236,6 +250,10 @@ func rebalancesTwoConsumers(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 		return nil
 	})
 
+	if lib == rig.Python {
+		// It hangs if it gets a queue back while its last pull there is still parked.
+		time.Sleep(25 * time.Second)
+	}
 	second.Close(t)
 	a.flush(t)
 }

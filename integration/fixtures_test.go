@@ -74,7 +74,7 @@ func newMessage(topic rig.Topic) rig.Message {
 	return rig.Message{
 		Topic: topic.Name, Tag: "unpaid", Key: key,
 		Properties: map[string]string{"customer": "张三 \"" + key + "\"", "amount": "12.50"},
-		Body:       []byte("\x00\xff cancel " + key),
+		Body:       []byte("\x01\x02\xff cancel " + key),
 	}
 }
 

@@ -28,14 +28,22 @@ type Server struct {
 	name      string
 	version   Version
 	mainClass string
+	tlsOnly   bool
 	proc      *process
 }
 
 func (s *Server) start() (err error) {
 	defer claimCore()()
 	home := dataPath(s.name)
+	tlsMode, clientAuth := "permissive", "none"
+	if s.tlsOnly {
+		tlsMode, clientAuth = "enforcing", "require"
+	}
 	cmd := java(context.Background(), home, s.version.jars(),
 		"-Drocketmq.broker.diskSpaceWarningLevelRatio=0.999", "-Drocketmq.broker.diskSpaceCleanForciblyRatio=0.999",
+		"-Dtls.server.mode="+tlsMode, "-Dtls.test.mode.enable=false",
+		"-Dtls.server.certPath="+Trusted.Cert, "-Dtls.server.keyPath="+Trusted.Key,
+		"-Dtls.server.need.client.auth="+clientAuth, "-Dtls.server.authClient=true", "-Dtls.server.trustCertPath="+Trusted.CA,
 		s.mainClass, "-c", filepath.Join(home, "server.properties"))
 	if s.proc, err = startProcess(s.name, cmd); err != nil {
 		return err
@@ -80,6 +88,8 @@ type BrokerConfig struct {
 	Settings []string
 	// ACL is the text of plain_acl.yml. If set, a 4.x broker enforces it.
 	ACL string
+	// TLSOnly makes it demand TLS and a [Trusted] certificate. Every server offers TLS, with that identity.
+	TLSOnly bool
 }
 
 // A Broker is a broker of a [Cluster].
@@ -89,7 +99,9 @@ type Broker struct {
 }
 
 // brokerSettings make a broker quick, small and tolerant of a busy machine.
-// A release ignores the names that it does not know.
+// A release ignores the names that it does not know. 5.5.0 would keep half a core
+// busy flushing its timer wheel, and spinning once its batch of transaction
+// outcomes is overdue; here each outcome fills a batch.
 const brokerSettings = `brokerClusterName=` + ClusterName + `
 brokerIP1=127.0.0.1
 brokerIP2=127.0.0.1
@@ -98,7 +110,9 @@ messageDelayLevel=` + LevelTable + `
 transactionCheckInterval=1000
 transactionTimeOut=2000
 transactionCheckMax=200
-transactionOpBatchInterval=100
+transactionOpBatchInterval=3600000
+transactionOpMsgMaxSize=1
+timerFlushIntervalMs=600000
 flushConsumerOffsetInterval=1000
 brokerFastFailureEnable=false
 osPageCacheBusyTimeOutMills=30000
@@ -118,7 +132,7 @@ func newBroker(v Version, nameServers Endpoint, cfg BrokerConfig) (*Broker, erro
 	port := first + 2
 	b := &Broker{BrokerConfig: cfg, Server: Server{
 		Addr: loopback(port), name: Unique(cfg.Name + "-" + string(v)), version: v,
-		mainClass: "org.apache.rocketmq.broker.BrokerStartup",
+		mainClass: "org.apache.rocketmq.broker.BrokerStartup", tlsOnly: cfg.TLSOnly,
 	}}
 
 	home := dataPath(b.name)

@@ -76,19 +76,23 @@ func SharedCluster(t testing.TB, v Version) *Cluster {
 // SharedClusters returns [SharedCluster] of every release, starting them together.
 func SharedClusters(t testing.TB) map[Version]*Cluster {
 	t.Helper()
-	var starting errgroup.Group
-	for _, start := range sharedClusters {
-		starting.Go(func() error {
-			_, err := start()
-			return err
-		})
-	}
-	must(t, starting.Wait())
+	must(t, startAll(sharedClusters))
 	clusters := make(map[Version]*Cluster)
 	for v := range sharedClusters {
 		clusters[v] = SharedCluster(t, v)
 	}
 	return clusters
+}
+
+func startAll(clusters map[Version]func() (*Cluster, error)) error {
+	var starting errgroup.Group
+	for _, start := range clusters {
+		starting.Go(func() error {
+			_, err := start()
+			return err
+		})
+	}
+	return starting.Wait()
 }
 
 // Endpoint returns the way to the cluster without tminus.

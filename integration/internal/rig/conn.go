@@ -5,9 +5,11 @@ package rig
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -20,6 +22,7 @@ type Conn struct {
 	conn   net.Conn
 	in     *bufio.Reader
 	opaque int32
+	signer Credentials
 }
 
 // Dial connects to a name server or a broker, until the test ends.
@@ -39,6 +42,12 @@ func dial(addr string) (*Conn, error) {
 	return &Conn{conn: conn, in: bufio.NewReader(conn)}, nil
 }
 
+// As makes the connection sign its requests from now on, and returns it.
+func (c *Conn) As(signer Credentials) *Conn {
+	c.signer = signer
+	return c
+}
+
 func (c *Conn) close() { _ = c.conn.Close() }
 
 // Call sends a request and returns its reply, whatever the code.
@@ -54,6 +63,27 @@ func (c *Conn) Pipeline(t testing.TB, reqs ...*codec.Command) []*codec.Command {
 	must(t, err)
 	return replies
 }
+
+// Pour writes raw bytes, whole frames or not, and gives up after limit.
+func (c *Conn) Pour(data []byte, limit time.Duration) error {
+	if err := c.conn.SetDeadline(time.Now().Add(limit)); err != nil {
+		return err
+	}
+	_, err := c.conn.Write(data)
+	return err
+}
+
+// AwaitHangUp discards what arrives, and fails the test unless the server closes the connection within limit.
+func (c *Conn) AwaitHangUp(t testing.TB, limit time.Duration) {
+	t.Helper()
+	must(t, c.conn.SetDeadline(time.Now().Add(limit)))
+	if _, err := io.Copy(io.Discard, c.in); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the connection is still open after %s", limit)
+	}
+}
+
+// HangUp closes the connection before the test ends.
+func (c *Conn) HangUp() { c.close() }
 
 // Try sends a request and waits up to limit for its reply. If none comes and
 // the connection stays open, the error is [os.ErrDeadlineExceeded].
@@ -71,7 +101,7 @@ func (c *Conn) exchange(limit time.Duration, reqs ...*codec.Command) ([]*codec.C
 	for _, req := range reqs {
 		req.Opaque = c.opaque
 		c.opaque++
-		out = req.Append(out)
+		out = c.signer.sign(req).Append(out)
 	}
 	if err := c.conn.SetDeadline(time.Now().Add(limit)); err != nil {
 		return nil, err
@@ -115,8 +145,8 @@ func (c *Conn) read() (*codec.Command, error) {
 }
 
 // ask makes one request on a connection of its own, and takes any code but 0 for an error.
-func ask(addr string, req *codec.Command) (*codec.Command, error) {
-	c, err := dial(addr)
+func (e Endpoint) ask(addr string, req *codec.Command) (*codec.Command, error) {
+	c, err := e.dial(addr)
 	if err != nil {
 		return nil, err
 	}

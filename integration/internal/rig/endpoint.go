@@ -34,13 +34,23 @@ func (e Endpoint) ClusterInfo() (*codec.Route, error) {
 func (e Endpoint) brokers(req *codec.Command) (*codec.Route, error) {
 	var failures error
 	for addr := range strings.SplitSeq(string(e), ";") {
-		reply, err := ask(addr, req)
+		reply, err := e.ask(addr, req)
 		if err == nil {
 			return codec.ParseRoute(reply.Body)
 		}
 		failures = errors.Join(failures, err)
 	}
 	return nil, failures
+}
+
+// awaitAnswer asks until a name server answers: on a busy machine, tminus can give up on one.
+func awaitAnswer(t testing.TB, ask func() (*codec.Route, error)) (answer *codec.Route) {
+	t.Helper()
+	Eventually(t, func() (err error) {
+		answer, err = ask()
+		return err
+	})
+	return answer
 }
 
 // BrokerAddr waits until the cluster has that broker, and returns its address.
@@ -87,8 +97,7 @@ var createTopicMu sync.Mutex
 // brokers, or else on all, and waits until its route shows them.
 func (e Endpoint) CreateTopic(t testing.TB, name string, queues int, brokers ...string) Topic {
 	t.Helper()
-	cluster, err := e.ClusterInfo()
-	must(t, err)
+	cluster := awaitAnswer(t, e.ClusterInfo)
 	topic := Topic{Name: name}
 	for _, b := range cluster.Brokers {
 		if len(brokers) > 0 && !slices.Contains(brokers, b.Name) {
@@ -98,7 +107,7 @@ func (e Endpoint) CreateTopic(t testing.TB, name string, queues int, brokers ...
 		Eventually(t, func() error {
 			createTopicMu.Lock()
 			defer createTopicMu.Unlock()
-			if _, err := ask(b.Addrs[codec.MasterID], createTopicRequest(name, queues)); err != nil {
+			if _, err := e.ask(b.Addrs[codec.MasterID], createTopicRequest(name, queues)); err != nil {
 				return err
 			}
 			return e.awaitQueues(name, b.Name, queues)
@@ -124,6 +133,17 @@ func (e Endpoint) awaitQueues(topic, broker string, queues int) error {
 	})
 }
 
+// LimitRetries sets on every broker how often a group's messages are retried.
+// It counts for the clients that state no limit of their own.
+func (e Endpoint) LimitRetries(t testing.TB, group string, retries int) {
+	t.Helper()
+	cluster := awaitAnswer(t, e.ClusterInfo)
+	for _, b := range cluster.Brokers {
+		_, err := e.ask(b.Addrs[codec.MasterID], groupUpdateRequest(group, retries))
+		must(t, err)
+	}
+}
+
 // A Stored is a record, and the broker that has it.
 type Stored struct {
 	codec.Record
@@ -136,11 +156,10 @@ func (s *Stored) Key() string { return strings.TrimSpace(s.Properties.Get(codec.
 // Read returns all that the topic holds, queue by queue.
 func (e Endpoint) Read(t testing.TB, topic string) []Stored {
 	t.Helper()
-	route, err := e.Route(topic)
-	must(t, err)
+	route := awaitAnswer(t, func() (*codec.Route, error) { return e.Route(topic) })
 	var all []Stored
 	for _, b := range route.Brokers {
-		conn, err := dial(b.Addrs[codec.MasterID])
+		conn, err := e.dial(b.Addrs[codec.MasterID])
 		must(t, err)
 		queues, _ := route.QueuesOn(b.Name)
 		for queue := range int(queues.Read) {

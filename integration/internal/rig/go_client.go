@@ -23,21 +23,28 @@ const startDeliverTime = "__STARTDELIVERTIME"
 func redirectGoClientLog(path string) error { return rlog.SetOutputPath(path) }
 
 // goBackend runs rocketmq-client-go in the test's own process.
-type goBackend struct{}
+type goBackend struct {
+	// tls is a setting of the whole process, whichever client it is given to.
+	tls bool
+}
 
 // goResolver keeps the library from asking its built-in outside host for name servers.
 func goResolver(nameServer Endpoint) primitive.NsResolver {
 	return primitive.NewPassthroughResolver(strings.Split(string(nameServer), ";"))
 }
 
-func (goBackend) produce(_ testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error) {
+func (b goBackend) produce(_ testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error) {
 	options := []producer.Option{
 		producer.WithNsResolver(goResolver(cfg.NameServer)),
 		producer.WithInstanceName(instance),
 		producer.WithGroupName(cfg.Group),
+		producer.WithNamespace(cfg.Namespace),
 		producer.WithCredentials(primitive.Credentials{AccessKey: cfg.AccessKey, SecretKey: cfg.SecretKey}),
 		producer.WithSendMsgTimeout(15 * time.Second),
 		producer.WithQueueSelector(goSelector{producer.NewHashQueueSelector(), producer.NewRoundRobinQueueSelector()}),
+	}
+	if b.tls {
+		options = append(options, producer.WithTls(true))
 	}
 	var (
 		p   goProducer
@@ -55,14 +62,18 @@ func (goBackend) produce(_ testing.TB, instance string, cfg ProducerConfig, chec
 	return p, p.plain.Start()
 }
 
-func (goBackend) consume(_ testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (func() error, error) {
+func (b goBackend) consume(_ testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (func() error, error) {
 	options := []consumer.Option{
 		consumer.WithNsResolver(goResolver(cfg.NameServer)),
 		consumer.WithInstance(instance),
 		consumer.WithGroupName(cfg.Group),
+		consumer.WithNamespace(cfg.Namespace),
 		consumer.WithCredentials(primitive.Credentials{AccessKey: cfg.AccessKey, SecretKey: cfg.SecretKey}),
 		consumer.WithConsumerOrder(cfg.Orderly),
 		consumer.WithRebalanceLockInterval(2 * time.Second),
+	}
+	if b.tls {
+		options = append(options, consumer.WithTls(true))
 	}
 	if cfg.MaxRetries > 0 {
 		options = append(options, consumer.WithMaxReconsumeTimes(int32(cfg.MaxRetries)))
@@ -80,7 +91,11 @@ func (goBackend) consume(_ testing.TB, instance string, cfg ConsumerConfig, inbo
 	}
 	listener := func(_ context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
 		for _, m := range messages {
-			inbox.add(goDelivery(m))
+			d := goDelivery(m)
+			if cfg.Namespace != "" { // the library leaves its own prefix on what it delivers
+				d.Topic = d.Topic[min(len(d.Topic), len(cfg.Namespace)+1):]
+			}
+			inbox.add(d)
 		}
 		return verdict, nil
 	}

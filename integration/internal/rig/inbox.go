@@ -15,12 +15,31 @@ type Inbox struct {
 
 	mu         sync.Mutex
 	deliveries []Delivery
+	complaints []string
+	forward    func(Delivery) // if set, it takes the deliveries
 }
 
 func (in *Inbox) add(d Delivery) {
+	if in.forward != nil {
+		in.forward(d)
+		return
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.deliveries = append(in.deliveries, d)
+}
+
+func (in *Inbox) complain(text string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.complaints = append(in.complaints, text)
+}
+
+// Complaints returns the "error" events so far. Only [AliONS] raises any.
+func (in *Inbox) Complaints() []string {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.Clone(in.complaints)
 }
 
 // All returns the deliveries so far, in order of arrival.

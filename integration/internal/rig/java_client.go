@@ -3,18 +3,46 @@
 package rig
 
 import (
+	"context"
 	"errors"
+	"os"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 )
 
-func onsLibrary(version string) *Library {
-	name := "ons-" + version
-	return &Library{Name: name, ONS: true, backend: newJavaBackend(name, jars(name), "OnsDriver")}
+func javaLibrary(name, jars, mainClass string, abilities Ability, options ...string) *Library {
+	return &Library{
+		Name: name, ONS: abilities&ONSAPI != 0, abilities: abilities | Modes | Transactions | RetryLimit | TLS,
+		backend: newJavaBackend(name, jars, mainClass, func() []string { return options }),
+		secure:  newJavaBackend(name+"-tls", jars, mainClass, func() []string { return append(javaTLSOptions(), options...) }),
+	}
 }
 
-func apacheLibrary(name string, v Version, options ...string) *Library {
-	return &Library{Name: name, backend: newJavaBackend(name, v.jars(), "ApacheDriver", options...)}
+// javaTLSOptions make every client of a JVM verify servers and show a certificate.
+func javaTLSOptions() []string {
+	return []string{
+		"-Dtls.enable=true", "-Dtls.test.mode.enable=false",
+		"-Dtls.client.authServer=true", "-Dtls.client.trustCertPath=" + Trusted.CA,
+		"-Dtls.client.certPath=" + Trusted.Cert, "-Dtls.client.keyPath=" + Trusted.Key,
+	}
+}
+
+func startJavaDriver(name, libraryJars, mainClass string, options []string) (*driver, error) {
+	home := dataPath(name)
+	if err := writeHome(home, nil); err != nil {
+		return nil, err
+	}
+	classpath := strings.Join([]string{os.Getenv("TMINUS_DRIVERS"), jars("gson-2.11.0"), libraryJars}, string(os.PathListSeparator))
+	return startDriver(name, java(context.Background(), home, classpath, slices.Concat(options, []string{
+		"-Dons.client.logRoot=" + logPath(name) + ".d",
+		"-Drocketmq.client.logRoot=" + logPath(name) + ".d",
+		// A consumer that loses a race at start waits for the next round of these, 20 s by default.
+		"-Drocketmq.client.rebalance.waitInterval=3000",
+		"-Drocketmq.client.rebalance.lockInterval=2000",
+		mainClass,
+	})...))
 }
 
 // A javaBackend runs clients in a driver from testdata/drivers, which it starts on first use.
@@ -23,24 +51,24 @@ type javaBackend struct {
 	warm   *sync.Once
 }
 
-func newJavaBackend(name, jars, mainClass string, options ...string) javaBackend {
-	start := func() (*driver, error) { return startDriver(name, jars, mainClass, options) }
+func newJavaBackend(name, jars, mainClass string, options func() []string) javaBackend {
+	start := func() (*driver, error) { return startJavaDriver(name, jars, mainClass, options()) }
 	return javaBackend{sync.OnceValues(start), new(sync.Once)}
 }
 
 func (b javaBackend) produce(t testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error) {
-	return b.open(t, request{Op: "PRODUCE", Client: instance, Config: cfg}, checks)
+	return b.open(t, produceRequest(instance, cfg), checks)
 }
 
 func (b javaBackend) consume(t testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (func() error, error) {
-	client, err := b.open(t, request{Op: "CONSUME", Client: instance, Config: cfg}, inbox)
+	client, err := b.open(t, consumeRequest(instance, cfg), inbox)
 	return client.close, err
 }
 
-func (b javaBackend) open(t testing.TB, req request, inbox *Inbox) (javaClient, error) {
+func (b javaBackend) open(t testing.TB, req request, inbox *Inbox) (drivenClient, error) {
 	d, err := b.driver()
 	if err != nil {
-		return javaClient{}, err
+		return drivenClient{}, err
 	}
 	showLogOnFailure(t, d.proc.name)
 	b.warm.Do(func() { warmUp(t, d) })
@@ -57,7 +85,7 @@ func warmUp(t testing.TB, d *driver) {
 	inbox := &Inbox{name: d.proc.name}
 
 	producing := ProducerConfig{NameServer: e, Group: Unique("GID_warm-up")}
-	producer, err := d.open(request{Op: "PRODUCE", Client: Unique("producer"), Config: producing}, inbox)
+	producer, err := d.open(produceRequest(Unique("producer"), producing), inbox)
 	must(t, err)
 	Eventually(t, func() error {
 		_, err := producer.send(Sync, []Message{m})
@@ -65,27 +93,8 @@ func warmUp(t testing.TB, d *driver) {
 	})
 
 	consuming := ConsumerConfig{NameServer: e, Group: Unique("GID_warm-up"), Topic: m.Topic}
-	consumer, err := d.open(request{Op: "CONSUME", Client: Unique("consumer"), Config: consuming}, inbox)
+	consumer, err := d.open(consumeRequest(Unique("consumer"), consuming), inbox)
 	must(t, err)
 	inbox.Await(t, m.Key)
 	must(t, errors.Join(producer.close(), consumer.close()))
-}
-
-type javaClient struct {
-	driver   *driver
-	instance string
-}
-
-func (c javaClient) send(mode Mode, messages []Message) (Receipt, error) {
-	return c.driver.call(request{Op: "SEND", Client: c.instance, Mode: mode, Messages: messages})
-}
-
-func (c javaClient) recall(topic, handle string) error {
-	_, err := c.driver.call(request{Op: "RECALL", Client: c.instance, Topic: topic, Handle: handle})
-	return err
-}
-
-func (c javaClient) close() error {
-	_, err := c.driver.call(request{Op: "CLOSE", Client: c.instance})
-	return err
 }

@@ -2,152 +2,108 @@
 
 package rig
 
-import (
-	"sync"
-	"testing"
-)
-
 // A Library is an unmodified client library.
 type Library struct {
 	Name string
 	// ONS says that it has ONS's API, which has no batches and no DELAY levels.
 	ONS bool
 
-	backend backend
+	abilities       Ability
+	backend, secure backend
+
+	// What its clients get unless their configuration says otherwise.
+	credentials Credentials
+	naming      Naming
+	consumers   *Library
 }
+
+// An Ability is something that not every library has an API for. They combine with |.
+type Ability uint
+
+// The abilities.
+const (
+	Modes        Ability = 1 << iota // [Async] and [OneWay]
+	Batches                          // [Batch]
+	DelayLevels                      // [Message.Level]
+	Transactions                     // [ProducerConfig.Transactional]
+	RetryLimit                       // [ConsumerConfig.MaxRetries]
+	Pulling                          // [ConsumerConfig.Pull]
+	Signing                          // [Credentials]
+	Namespaces                       // [Naming.Namespace]
+	AddressURLs                      // [Naming.AddressURL]
+	TLS                              // [Library.OverTLS]
+	ONSAPI                           // ons-client's classes
+
+	onsAbilities    = ONSAPI | Signing | Namespaces | AddressURLs
+	apacheAbilities = Batches | DelayLevels | Signing | Namespaces
+)
 
 // The libraries. Each Java one runs in a JVM of its own, shared by all tests.
 var (
-	ONS179  = onsLibrary("1.7.9")
-	ONS180  = onsLibrary("1.8.0")
-	ONS184  = onsLibrary("1.8.4")
-	ONS1888 = onsLibrary("1.8.8.8")
+	ONS179  = javaLibrary("ons-1.7.9", jars("ons-1.7.9"), "OnsDriver", onsAbilities)
+	ONS180  = javaLibrary("ons-1.8.0", jars("ons-1.8.0"), "OnsDriver", onsAbilities)
+	ONS184  = javaLibrary("ons-1.8.4", jars("ons-1.8.4"), "OnsDriver", onsAbilities)
+	ONS1888 = javaLibrary("ons-1.8.8.8", jars("ons-1.8.8.8"), "OnsPullDriver", onsAbilities|Pulling)
 
-	// Java420 uses the VIP port by default. It has no ACL, and the rig runs no transactions on it.
-	Java420 = apacheLibrary("java-4.2.0", "4.2.0")
-	Java451 = apacheLibrary("java-4.5.1", V451)
-	Java497 = apacheLibrary("java-4.9.7", V497)
-	Java550 = apacheLibrary("java-5.5.0", V550)
+	// Java420 uses the VIP port by default.
+	Java420 = javaLibrary("java-4.2.0", jars("apache-4.2.0"), "Apache42Driver", Batches|DelayLevels)
+	Java451 = javaLibrary("java-4.5.1", V451.jars(), "ApacheDriver", apacheAbilities)
+	Java497 = javaLibrary("java-4.9.7", V497.jars(), "ApacheDriver", apacheAbilities)
+	Java550 = javaLibrary("java-5.5.0", V550.jars(), "ApacheDriver", apacheAbilities)
 	// Java497Binary writes binary frame headers in place of JSON ones.
-	Java497Binary = apacheLibrary("java-4.9.7-binary", V497, "-Drocketmq.serialize.type=ROCKETMQ")
+	Java497Binary = javaLibrary("java-4.9.7-binary", V497.jars(), "ApacheDriver", apacheAbilities, "-Drocketmq.serialize.type=ROCKETMQ")
+	// Spring is rocketmq-spring-boot-starter, with an application context for each client.
+	Spring = javaLibrary("spring", jars("spring-2.3.6"), "SpringDriver", apacheAbilities)
 
-	Go = &Library{Name: "go", backend: goBackend{}}
+	// AliONS is npm's ali-ons.
+	AliONS = &Library{
+		Name: "ali-ons", abilities: DelayLevels | RetryLimit | Signing | Namespaces | AddressURLs,
+		backend: processBackend{"ali-ons", aliONSCommand},
+	}
+	// Python is PyPI's rocketmq, which wraps the C++ client. Its bodies end at the
+	// first zero byte, and it sends a [Batch] that no broker takes for one.
+	Python = &Library{
+		Name: "python", abilities: Modes | DelayLevels | Signing,
+		backend: processBackend{"python", pythonCommand},
+	}
+
+	Go = &Library{
+		Name: "go", abilities: apacheAbilities | Modes | Transactions | RetryLimit | TLS,
+		backend: goBackend{}, secure: processBackend{"go-tls", goDriverCommand},
+	}
 )
 
-// A backend starts the clients of one library. Each gets an instance name of
-// its own, and so its own connections.
-type backend interface {
-	produce(t testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error)
-	consume(t testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (stop func() error, err error)
+// Has reports whether the library has all of the abilities.
+func (l *Library) Has(abilities Ability) bool { return l.abilities&abilities == abilities }
+
+// As returns the library with clients that sign.
+func (l Library) As(signer Credentials) *Library {
+	l.credentials = signer
+	return &l
 }
 
-type sender interface {
-	send(mode Mode, messages []Message) (Receipt, error)
-	recall(topic, handle string) error
-	close() error
+// In returns the library with clients that have an instance id.
+func (l Library) In(namespace string) *Library {
+	l.naming.Namespace = namespace
+	return &l
 }
 
-// Credentials sign a client's requests. The zero value signs none, except on
-// ONS, which always signs and then uses keys that no broker knows.
-type Credentials struct {
-	AccessKey string `json:"accessKey,omitempty"`
-	SecretKey string `json:"secretKey,omitempty"`
+// Via returns the library with clients that ask a URL for their name server.
+func (l Library) Via(addressURL string) *Library {
+	l.naming.AddressURL = addressURL
+	return &l
 }
 
-// ProducerConfig describes a producer.
-type ProducerConfig struct {
-	NameServer Endpoint `json:"nameServer"`
-	// Group defaults to a new one.
-	Group string `json:"group"`
-	Credentials
-	// Transactional producers send with [Commit], [Rollback] and [Undecided] only.
-	Transactional bool `json:"transactional"`
+// OverTLS returns the library with TLS on. Java clients verify the server and
+// show a certificate, both as [Trusted]; the Go client can do neither.
+func (l Library) OverTLS() *Library {
+	l.backend = l.secure
+	return &l
 }
 
-// A Producer is a running producer. It takes a topic's queues in turn.
-type Producer struct {
-	// Checks has the transactions that a broker has asked about.
-	Checks *Inbox
-
-	sender sender
-}
-
-// Producer starts a producer, which runs until the test ends.
-func (l *Library) Producer(t testing.TB, cfg ProducerConfig) *Producer {
-	t.Helper()
-	if cfg.Group == "" {
-		cfg.Group = Unique("GID_producer")
-	}
-	p := &Producer{Checks: &Inbox{name: l.Name + " check-back"}}
-	var err error
-	p.sender, err = l.backend.produce(t, Unique("producer"), cfg, p.Checks)
-	must(t, err)
-	t.Cleanup(func() {
-		if err := p.sender.close(); err != nil {
-			t.Errorf("close %s producer: %v", l.Name, err)
-		}
-	})
-	return p
-}
-
-// Try sends one message, or a [Batch] of several, and returns the library's verdict.
-func (p *Producer) Try(mode Mode, messages ...Message) (Receipt, error) {
-	return p.sender.send(mode, messages)
-}
-
-// Send is [Producer.Try] for a send that must succeed.
-func (p *Producer) Send(t testing.TB, mode Mode, messages ...Message) Receipt {
-	t.Helper()
-	receipt, err := p.Try(mode, messages...)
-	if err != nil {
-		t.Fatalf("%s send of %q: %v", mode, messages[0].Key, err)
-	}
-	return receipt
-}
-
-// Recall withdraws a delayed message. Only [Java550] can.
-func (p *Producer) Recall(topic, handle string) error { return p.sender.recall(topic, handle) }
-
-// ConsumerConfig describes a clustering push consumer of every tag. Like any
-// by default, it starts from the end of a queue if told that it has no offset.
-type ConsumerConfig struct {
-	NameServer Endpoint `json:"nameServer"`
-	// Group defaults to a new one.
-	Group string `json:"group"`
-	Credentials
-	Topic   string `json:"topic"`
-	Orderly bool   `json:"orderly"`
-	// Reject makes it fail every message.
-	Reject bool `json:"reject"`
-	// MaxRetries is the library's default if 0.
-	MaxRetries int `json:"maxRetries"`
-}
-
-// A Consumer is a running consumer, and what it has received.
-type Consumer struct {
-	*Inbox
-
-	stop func() error
-}
-
-// Consumer starts a consumer, which runs until it is closed or the test ends.
-func (l *Library) Consumer(t testing.TB, cfg ConsumerConfig) *Consumer {
-	t.Helper()
-	if cfg.Group == "" {
-		cfg.Group = Unique("GID_consumer")
-	}
-	inbox := &Inbox{name: l.Name + " consumer of " + cfg.Topic}
-	stop, err := l.backend.consume(t, Unique("consumer"), cfg, inbox)
-	must(t, err)
-	c := &Consumer{Inbox: inbox, stop: sync.OnceValue(stop)}
-	t.Cleanup(func() { c.Close(t) })
-	return c
-}
-
-// Close saves the consumer's offsets and leaves its group.
-func (c *Consumer) Close(t testing.TB) {
-	t.Helper()
-	if err := c.stop(); err != nil {
-		t.Errorf("close %s: %v", c.name, err)
-	}
+// To returns a library whose producers are l's, and whose consumers are another's.
+func (l Library) To(consumers *Library) *Library {
+	l.Name += " to " + consumers.Name
+	l.consumers = consumers
+	return &l
 }

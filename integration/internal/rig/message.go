@@ -73,6 +73,8 @@ type Receipt struct {
 	Queue        int    `json:"queue"`
 	QueueOffset  int64  `json:"queueOffset"`
 	RecallHandle string `json:"recallHandle"`
+	// ExecutedID is the id that ONS showed to the local transaction.
+	ExecutedID string `json:"executedId"`
 	// Began and Ended enclose the library's call, and so the born time.
 	Began Millis `json:"began"`
 	Ended Millis `json:"ended"`

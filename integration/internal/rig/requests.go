@@ -2,7 +2,11 @@
 
 package rig
 
-import "github.com/tminus-mq/tminus/codec"
+import (
+	"fmt"
+
+	"github.com/tminus-mq/tminus/codec"
+)
 
 // Pair returns a header field or a message property.
 func Pair(name, value string) codec.Pair { return codec.Pair{Name: name, Value: value} }
@@ -31,6 +35,13 @@ func PullRequest(topic string, queue int, offset int64) *codec.Command {
 		codec.Int("queueOffset", offset), Pair("maxMsgNums", "32"), codec.Int("sysFlag", hasSubscription),
 		Pair("commitOffset", "0"), Pair("suspendTimeoutMillis", "0"),
 		Pair("subscription", "*"), Pair("subVersion", "0"), Pair("expressionType", "TAG"))
+}
+
+func groupUpdateRequest(group string, retries int) *codec.Command {
+	const updateSubscriptionGroup = 200
+	req := codec.NewRequest(updateSubscriptionGroup)
+	req.Body = fmt.Appendf(nil, `{"groupName":%q,"retryMaxTimes":%d}`, group, retries)
+	return req
 }
 
 func createTopicRequest(topic string, queues int) *codec.Command {

@@ -30,6 +30,9 @@ var suiteDir string
 // Main runs the tests and stops every process that is left. It keeps the logs
 // of a failed run. Call it from TestMain.
 func Main(m *testing.M) int {
+	if os.Getenv(goDriverVariable) != "" {
+		return serveGoDriver()
+	}
 	if err := setUp(); err != nil {
 		fmt.Fprintln(os.Stderr, "rig:", err)
 		return 1
@@ -58,6 +61,9 @@ func setUp() (err error) {
 		return err
 	}
 	if err := os.Mkdir(filepath.Join(suiteDir, "logs"), 0o750); err != nil {
+		return err
+	}
+	if err := issueSuiteCertificates(); err != nil {
 		return err
 	}
 	return redirectGoClientLog(logPath("go-client"))

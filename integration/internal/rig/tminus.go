@@ -5,10 +5,15 @@ package rig
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
+	"time"
 )
 
 // Tminus is `tminus serve`, run as the real binary.
@@ -98,6 +103,31 @@ func (s *Tminus) Stop(t testing.TB) {
 func (s *Tminus) Kill() {
 	s.proc.kill()
 	s.proc = nil
+}
+
+// PeakMemory returns the most bytes that this run has had resident. It needs Linux.
+func (s *Tminus) PeakMemory(t testing.TB) int64 {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.proc.cmd.Process.Pid))
+	must(t, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int64
+	_, err = fmt.Sscan(peak, &kibibytes)
+	must(t, err)
+	return kibibytes << 10
+}
+
+// AdvanceClock moves the --test-clock, and returns once what fell due has been dealt with.
+func (s *Tminus) AdvanceClock(t testing.TB, by time.Duration) {
+	t.Helper()
+	client := http.Client{Timeout: Patience}
+	reply, err := client.Post("http://"+s.Admin+"/api/v1/clock/advance", "application/json", strings.NewReader(`{"by":"`+by.String()+`"}`))
+	must(t, err)
+	body, err := io.ReadAll(reply.Body)
+	must(t, errors.Join(err, reply.Body.Close()))
+	if reply.StatusCode != http.StatusOK {
+		t.Fatalf("advance the clock: %s: %s", reply.Status, body)
+	}
 }
 
 // Log returns what tminus has logged, over all its runs.

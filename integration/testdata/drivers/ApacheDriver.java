@@ -29,7 +29,7 @@ import org.apache.rocketmq.remoting.RPCHook;
  * Drives Apache's client through its public API alone. It is compiled against 5.5.0 and runs on
  * releases back to 4.2.0, so what those lack is kept in classes that load only when used.
  */
-public final class ApacheDriver extends Driver {
+public class ApacheDriver extends Driver {
     public static void main(String[] args) throws IOException {
         new ApacheDriver().serve();
     }
@@ -64,17 +64,21 @@ public final class ApacheDriver extends Driver {
         return consumer::shutdown;
     }
 
-    private static void configure(ClientConfig client, String instance, Wire.Config config) {
+    @SuppressWarnings("deprecation") // its successor puts no prefix on names
+    static void configure(ClientConfig client, String instance, Wire.Config config) {
         // Without an address the library asks a built-in outside host for one.
         client.setNamesrvAddr(Objects.requireNonNull(config.nameServer));
         client.setInstanceName(instance);
+        if (config.namespace != null) {
+            client.setNamespace(config.namespace);
+        }
     }
 
     private static RPCHook signer(Wire.Config config) {
         return config.accessKey == null ? null : Signer.of(config);
     }
 
-    private static Message message(Wire.Message from) {
+    static Message message(Wire.Message from) {
         Message message = new Message(from.topic, from.tag, from.key, from.bytes());
         // 5.x reserves the TIMER_ names and has a setter for each, which does the same as this.
         message.getProperties().putAll(from.properties);
@@ -87,7 +91,7 @@ public final class ApacheDriver extends Driver {
         return message;
     }
 
-    private static Wire.Delivery delivery(MessageExt message) {
+    static Wire.Delivery delivery(MessageExt message) {
         Wire.Delivery delivery = new Wire.Delivery();
         delivery.id = message.getMsgId();
         if (message instanceof MessageClientExt) {
@@ -106,7 +110,7 @@ public final class ApacheDriver extends Driver {
         return delivery;
     }
 
-    private static Wire.Receipt receipt(SendResult result) {
+    static Wire.Receipt receipt(SendResult result) {
         Wire.Receipt receipt = new Wire.Receipt();
         receipt.id = result.getMsgId();
         receipt.offsetId = result.getOffsetMsgId();
@@ -119,6 +123,32 @@ public final class ApacheDriver extends Driver {
             receipt.recallHandle = null;
         }
         return receipt;
+    }
+
+    static LocalTransactionState state(Wire.Mode mode) {
+        switch (mode) {
+            case COMMIT:
+                return LocalTransactionState.COMMIT_MESSAGE;
+            case ROLLBACK:
+                return LocalTransactionState.ROLLBACK_MESSAGE;
+            default:
+                return LocalTransactionState.UNKNOW;
+        }
+    }
+
+    /** Passes the outcome of an asynchronous send to result. */
+    static SendCallback completing(CompletableFuture<SendResult> result) {
+        return new SendCallback() {
+            @Override
+            public void onSuccess(SendResult sent) {
+                result.complete(sent);
+            }
+
+            @Override
+            public void onException(Throwable thrown) {
+                result.completeExceptionally(thrown);
+            }
+        };
     }
 
     private static final class Signer {
@@ -161,17 +191,7 @@ public final class ApacheDriver extends Driver {
 
         private CompletableFuture<SendResult> sendAsync(Message message) throws Exception {
             CompletableFuture<SendResult> result = new CompletableFuture<>();
-            producer.send(message, new SendCallback() {
-                @Override
-                public void onSuccess(SendResult sent) {
-                    result.complete(sent);
-                }
-
-                @Override
-                public void onException(Throwable thrown) {
-                    result.completeExceptionally(thrown);
-                }
-            });
+            producer.send(message, completing(result));
             return result;
         }
 
@@ -213,17 +233,6 @@ public final class ApacheDriver extends Driver {
         @Override
         public Wire.Receipt send(Wire.Mode mode, List<Wire.Message> messages) throws Exception {
             return receipt(producer.sendMessageInTransaction(message(messages.get(0)), mode));
-        }
-
-        private static LocalTransactionState state(Wire.Mode mode) {
-            switch (mode) {
-                case COMMIT:
-                    return LocalTransactionState.COMMIT_MESSAGE;
-                case ROLLBACK:
-                    return LocalTransactionState.ROLLBACK_MESSAGE;
-                default:
-                    return LocalTransactionState.UNKNOW;
-            }
         }
 
         @Override

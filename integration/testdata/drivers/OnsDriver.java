@@ -18,7 +18,7 @@ import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 
 /** Drives ons-client through its public API alone. */
-public final class OnsDriver extends Driver {
+public class OnsDriver extends Driver {
     public static void main(String[] args) throws IOException {
         new OnsDriver().serve();
     }
@@ -53,10 +53,17 @@ public final class OnsDriver extends Driver {
         return consumer::shutdown;
     }
 
-    private static Properties settings(String instance, Wire.Config config) {
+    static Properties settings(String instance, Wire.Config config) {
         Properties settings = new Properties();
-        // Without this entry the library asks Aliyun where its name servers are.
-        settings.setProperty(PropertyKeyConst.NAMESRV_ADDR, Objects.requireNonNull(config.nameServer));
+        // Without one of these two the library asks Aliyun where its name servers are.
+        if (config.addressURL != null) {
+            settings.setProperty(PropertyKeyConst.ONSAddr, config.addressURL);
+        } else {
+            settings.setProperty(PropertyKeyConst.NAMESRV_ADDR, Objects.requireNonNull(config.nameServer));
+        }
+        if (config.namespace != null) {
+            settings.setProperty(PropertyKeyConst.INSTANCE_ID, config.namespace);
+        }
         settings.setProperty(PropertyKeyConst.GROUP_ID, config.group);
         settings.setProperty(PropertyKeyConst.InstanceName, instance);
         settings.setProperty(PropertyKeyConst.SendMsgTimeoutMillis, "15000");
@@ -77,7 +84,7 @@ public final class OnsDriver extends Driver {
         return message;
     }
 
-    private static Wire.Delivery delivery(Message message) {
+    static Wire.Delivery delivery(Message message) {
         Wire.Delivery delivery = new Wire.Delivery();
         delivery.id = message.getMsgID();
         delivery.topic = message.getTopic();
@@ -173,15 +180,18 @@ public final class OnsDriver extends Driver {
         @Override
         public Wire.Receipt send(Wire.Mode mode, List<Wire.Message> messages) {
             boolean[] executed = {false};
+            Wire.Receipt receipt = new Wire.Receipt();
             try {
-                return receipt(producer.send(message(messages.get(0)), (message, arg) -> {
+                receipt.id = producer.send(message(messages.get(0)), (message, arg) -> {
                     executed[0] = true;
+                    receipt.executedId = message.getMsgID();
                     return status(mode);
-                }, null));
+                }, null).getMessageId();
+                return receipt;
             } catch (RuntimeException thrown) {
                 // The library reports the application's own rollback by throwing.
                 if (mode == Wire.Mode.ROLLBACK && executed[0]) {
-                    return new Wire.Receipt();
+                    return receipt;
                 }
                 throw thrown;
             }

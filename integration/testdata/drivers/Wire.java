@@ -27,12 +27,15 @@ final class Wire {
 
     static final class Config {
         String nameServer;
+        String addressURL;
+        String namespace;
         String group;
         String accessKey;
         String secretKey;
         boolean transactional;
         String topic;
         boolean orderly;
+        boolean pull;
         boolean reject;
         int maxRetries;
     }
@@ -63,6 +66,7 @@ final class Wire {
         int queue;
         long queueOffset;
         String recallHandle;
+        String executedId;
         long began;
         long ended;
     }

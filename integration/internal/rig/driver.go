@@ -3,28 +3,25 @@
 package rig
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"slices"
-	"strings"
+	"os/exec"
 	"sync"
 	"time"
 )
 
 // request and event mirror the classes in Wire.java.
 type request struct {
-	Seq      int64     `json:"seq"`
-	Op       string    `json:"op"`
-	Client   string    `json:"client"`
-	Config   any       `json:"config,omitempty"`
-	Mode     Mode      `json:"mode,omitempty"`
-	Messages []Message `json:"messages,omitempty"`
-	Topic    string    `json:"topic,omitempty"`
-	Handle   string    `json:"handle,omitempty"`
+	Seq      int64         `json:"seq"`
+	Op       string        `json:"op"`
+	Client   string        `json:"client"`
+	Config   *driverConfig `json:"config,omitempty"`
+	Mode     Mode          `json:"mode,omitempty"`
+	Messages []Message     `json:"messages,omitempty"`
+	Topic    string        `json:"topic,omitempty"`
+	Handle   string        `json:"handle,omitempty"`
 }
 
 type event struct {
@@ -33,9 +30,26 @@ type event struct {
 	Receipt  Receipt  `json:"receipt"`
 	Client   string   `json:"client"`
 	Delivery Delivery `json:"delivery"`
+	// Complaint is in place of a Delivery.
+	Complaint string `json:"complaint"`
 }
 
-// A driver is a JVM that takes requests and reports events, as lines of JSON.
+// A driverConfig describes a client of either kind.
+type driverConfig struct {
+	ConsumerConfig
+	Transactional bool `json:"transactional"`
+}
+
+func produceRequest(instance string, cfg ProducerConfig) request {
+	common := ConsumerConfig{NameServer: cfg.NameServer, Group: cfg.Group, Credentials: cfg.Credentials, Naming: cfg.Naming}
+	return request{Op: "PRODUCE", Client: instance, Config: &driverConfig{common, cfg.Transactional}}
+}
+
+func consumeRequest(instance string, cfg ConsumerConfig) request {
+	return request{Op: "CONSUME", Client: instance, Config: &driverConfig{ConsumerConfig: cfg}}
+}
+
+// A driver is a process from testdata/drivers. It takes requests and reports events, as lines of JSON.
 type driver struct {
 	proc    *process
 	inboxes sync.Map // client instance to *Inbox
@@ -48,20 +62,7 @@ type driver struct {
 	readErr error // valid once ended is closed
 }
 
-func startDriver(name, libraryJars, mainClass string, options []string) (*driver, error) {
-	home := dataPath(name)
-	if err := writeHome(home, nil); err != nil {
-		return nil, err
-	}
-	classpath := strings.Join([]string{os.Getenv("TMINUS_DRIVERS"), jars("gson-2.11.0"), libraryJars}, string(os.PathListSeparator))
-	cmd := java(context.Background(), home, classpath, slices.Concat(options, []string{
-		"-Dons.client.logRoot=" + logPath(name) + ".d",
-		"-Drocketmq.client.logRoot=" + logPath(name) + ".d",
-		// A consumer that loses a race at start waits for the next round of these, 20 s by default.
-		"-Drocketmq.client.rebalance.waitInterval=3000",
-		"-Drocketmq.client.rebalance.lockInterval=2000",
-		mainClass,
-	})...)
+func startDriver(name string, cmd *exec.Cmd) (*driver, error) {
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -81,10 +82,10 @@ func startDriver(name, libraryJars, mainClass string, options []string) (*driver
 }
 
 // open starts the client that req describes. What it receives goes to inbox.
-func (d *driver) open(req request, inbox *Inbox) (javaClient, error) {
+func (d *driver) open(req request, inbox *Inbox) (drivenClient, error) {
 	d.inboxes.Store(req.Client, inbox)
 	_, err := d.call(req)
-	return javaClient{d, req.Client}, err
+	return drivenClient{d, req.Client}, err
 }
 
 func (d *driver) readEvents(stdout io.Reader) {
@@ -97,7 +98,9 @@ func (d *driver) readEvents(stdout io.Reader) {
 		}
 		if answer, ok := d.waiting.LoadAndDelete(e.Seq); ok {
 			answer.(chan event) <- e
-		} else if inbox, ok := d.inboxes.Load(e.Client); ok {
+		} else if inbox, ok := d.inboxes.Load(e.Client); ok && e.Complaint != "" {
+			inbox.(*Inbox).complain(e.Complaint)
+		} else if ok {
 			inbox.(*Inbox).add(e.Delivery)
 		}
 	}
@@ -126,4 +129,23 @@ func (d *driver) call(req request) (Receipt, error) {
 	case <-time.After(Patience):
 		return Receipt{}, fmt.Errorf("%s did not finish %s in %s", d.proc.name, req.Op, Patience)
 	}
+}
+
+type drivenClient struct {
+	driver   *driver
+	instance string
+}
+
+func (c drivenClient) send(mode Mode, messages []Message) (Receipt, error) {
+	return c.driver.call(request{Op: "SEND", Client: c.instance, Mode: mode, Messages: messages})
+}
+
+func (c drivenClient) recall(topic, handle string) error {
+	_, err := c.driver.call(request{Op: "RECALL", Client: c.instance, Topic: topic, Handle: handle})
+	return err
+}
+
+func (c drivenClient) close() error {
+	_, err := c.driver.call(request{Op: "CLOSE", Client: c.instance})
+	return err
 }

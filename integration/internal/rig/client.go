@@ -1,0 +1,157 @@
+//go:build integration
+
+package rig
+
+import (
+	"cmp"
+	"sync"
+	"testing"
+)
+
+// A backend starts the clients of one library. Each gets an instance name of
+// its own, and so its own connections.
+type backend interface {
+	produce(t testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error)
+	consume(t testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (stop func() error, err error)
+}
+
+type sender interface {
+	send(mode Mode, messages []Message) (Receipt, error)
+	recall(topic, handle string) error
+	close() error
+}
+
+// Credentials sign a client's requests. The zero value signs none, except on
+// ONS, which always signs and then uses keys that no broker knows.
+type Credentials struct {
+	AccessKey string `json:"accessKey,omitempty"`
+	SecretKey string `json:"secretKey,omitempty"`
+}
+
+// Naming is how an application written for ONS finds its servers and its names.
+type Naming struct {
+	// AddressURL is ONSAddr. If set, the library is not told the name server.
+	AddressURL string `json:"addressURL,omitempty"`
+	// Namespace is the instance id that the library puts before topics and groups.
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// ProducerConfig describes a producer.
+type ProducerConfig struct {
+	NameServer Endpoint `json:"nameServer"`
+	// Group defaults to a new one.
+	Group string `json:"group"`
+	Credentials
+	Naming
+	// Transactional producers send with [Commit], [Rollback] and [Undecided] only.
+	Transactional bool `json:"transactional"`
+}
+
+// A Producer is a running producer. It takes a topic's queues in turn.
+type Producer struct {
+	// Checks has the transactions that a broker has asked about.
+	Checks *Inbox
+
+	sender    sender
+	abandoned bool
+}
+
+// Producer starts a producer, which runs until the test ends.
+func (l *Library) Producer(t testing.TB, cfg ProducerConfig) *Producer {
+	t.Helper()
+	p, err := l.TryProducer(t, cfg)
+	must(t, err)
+	return p
+}
+
+// TryProducer is [Library.Producer] for one that may fail to start.
+func (l *Library) TryProducer(t testing.TB, cfg ProducerConfig) (*Producer, error) {
+	t.Helper()
+	if cfg.Group == "" {
+		cfg.Group = Unique("GID_producer")
+	}
+	cfg.Credentials, cfg.Naming = cmp.Or(cfg.Credentials, l.credentials), cmp.Or(cfg.Naming, l.naming)
+	p := &Producer{Checks: &Inbox{name: l.Name + " check-back"}}
+	var err error
+	if p.sender, err = l.backend.produce(t, Unique("producer"), cfg, p.Checks); err != nil {
+		return nil, err
+	}
+	t.Cleanup(func() {
+		if err := p.sender.close(); err != nil && !p.abandoned {
+			t.Errorf("close %s producer: %v", l.Name, err)
+		}
+	})
+	return p, nil
+}
+
+// Try sends one message, or a [Batch] of several, and returns the library's verdict.
+func (p *Producer) Try(mode Mode, messages ...Message) (Receipt, error) {
+	return p.sender.send(mode, messages)
+}
+
+// Send is [Producer.Try] for a send that must succeed.
+func (p *Producer) Send(t testing.TB, mode Mode, messages ...Message) Receipt {
+	t.Helper()
+	receipt, err := p.Try(mode, messages...)
+	if err != nil {
+		t.Fatalf("%s send of %q: %v", mode, messages[0].Key, err)
+	}
+	return receipt
+}
+
+// Abandon excuses the producer's failing to leave its group, as it may with a wrong secret.
+func (p *Producer) Abandon() { p.abandoned = true }
+
+// Recall withdraws a delayed message. Only [Java550] can.
+func (p *Producer) Recall(topic, handle string) error { return p.sender.recall(topic, handle) }
+
+// ConsumerConfig describes a clustering push consumer of every tag. Like any
+// by default, it starts from the end of a queue if told that it has no offset.
+type ConsumerConfig struct {
+	NameServer Endpoint `json:"nameServer"`
+	// Group defaults to a new one.
+	Group string `json:"group"`
+	Credentials
+	Naming
+	Topic   string `json:"topic"`
+	Orderly bool   `json:"orderly"`
+	// Pull makes it ONS's PullConsumer.
+	Pull bool `json:"pull"`
+	// Reject makes it fail every message.
+	Reject bool `json:"reject"`
+	// MaxRetries is the library's default if 0.
+	MaxRetries int `json:"maxRetries"`
+}
+
+// A Consumer is a running consumer, and what it has received.
+type Consumer struct {
+	*Inbox
+
+	stop func() error
+}
+
+// Consumer starts a consumer, which runs until it is closed or the test ends.
+func (l *Library) Consumer(t testing.TB, cfg ConsumerConfig) *Consumer {
+	t.Helper()
+	if l.consumers != nil {
+		return l.consumers.Consumer(t, cfg)
+	}
+	if cfg.Group == "" {
+		cfg.Group = Unique("GID_consumer")
+	}
+	cfg.Credentials, cfg.Naming = cmp.Or(cfg.Credentials, l.credentials), cmp.Or(cfg.Naming, l.naming)
+	inbox := &Inbox{name: l.Name + " consumer of " + cfg.Topic}
+	stop, err := l.backend.consume(t, Unique("consumer"), cfg, inbox)
+	must(t, err)
+	c := &Consumer{Inbox: inbox, stop: sync.OnceValue(stop)}
+	t.Cleanup(func() { c.Close(t) })
+	return c
+}
+
+// Close saves the consumer's offsets and leaves its group.
+func (c *Consumer) Close(t testing.TB) {
+	t.Helper()
+	if err := c.stop(); err != nil {
+		t.Errorf("close %s: %v", c.name, err)
+	}
+}
