@@ -8,43 +8,32 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
-func TestBrokerThatEnforcesACL(t *testing.T) {
+func TestWithoutAccountsAGuardedBrokerGetsOnlyPlainSends(t *testing.T) {
 	t.Parallel()
-	account := rig.Credentials{AccessKey: "exampleUser", SecretKey: "exampleSecret"}
-	acl := fmt.Sprintf("accounts:\n- {accessKey: %s, secretKey: %s, defaultTopicPerm: PUB|SUB, defaultGroupPerm: SUB}\n",
-		account.AccessKey, account.SecretKey)
-	cluster := rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{Name: "broker-a", ACL: acl})
+	cluster := rig.GuardedCluster(t, rig.V497)
 
 	for _, lib := range []*rig.Library{rig.ONS180, rig.Java497, rig.Go} {
 		inParallel(t, lib.Name, func(t *testing.T) {
 			tminus := cluster.Proxy(t)
 			e := tminus.Endpoint
-
-			// The account is no administrator, so its first send creates the topic.
-			topic := rig.Topic{Name: rig.Unique("orders"), Queues: rig.QueuesPerBroker}
-			lib.Producer(t, rig.ProducerConfig{NameServer: e, Credentials: account}).Send(t, rig.Sync, newMessage(topic))
-			rig.Eventually(t, func() error {
-				_, err := e.Route(topic.Name)
-				return err
-			})
-			a := startAppOn(t, lib, topic, rig.ConsumerConfig{NameServer: e, Credentials: account})
+			topic := cluster.Endpoint().NewTopic(t, "orders")
+			a := startAppOn(t, lib, topic, rig.ConsumerConfig{NameServer: e, Credentials: rig.Writer.Credentials})
 			a.expect(t, a.send(t, rig.Sync, newLargeMessage(topic)))
 
 			timed := newTimedMessage(topic, rig.Now().Add(time.Hour))
 			_, err := a.producer.Try(rig.Sync, timed)
 			checkRefusal(t, "a signed, delayed send", rig.ResponseCode(err), fmt.Sprint(err), "--acl")
 
-			wrongSecret := lib.Producer(t, rig.ProducerConfig{
-				NameServer: e, Credentials: rig.Credentials{AccessKey: account.AccessKey, SecretKey: "mistypedSecret"},
-			})
+			mistaken := lib.Producer(t, rig.ProducerConfig{NameServer: e, Credentials: wrongSecret})
 			plain := newMessage(topic)
-			if _, err := wrongSecret.Try(rig.Sync, plain); err == nil || !strings.Contains(err.Error(), "AclException") {
+			if _, err := mistaken.Try(rig.Sync, plain); err == nil || !strings.Contains(err.Error(), "AclException") {
 				t.Errorf("a plain send with the wrong secret got %v, want the broker's refusal", err)
 			}
-			if _, err := wrongSecret.Try(rig.Sync, timed); err == nil {
+			if _, err := mistaken.Try(rig.Sync, timed); err == nil {
 				t.Error("a delayed send with the wrong secret was accepted")
 			}
 
@@ -55,6 +44,43 @@ func TestBrokerThatEnforcesACL(t *testing.T) {
 				}
 			}
 			expectHeld(t, tminus, 0)
+		})
+	}
+}
+
+// tminus's file lets both accounts publish. The broker knows one as a reader, and the other not at all.
+func heedsTheBrokersRefusal(t *testing.T) {
+	promoted := rig.Account{Credentials: rig.Reader.Credentials, Publish: true}
+	invented := rig.Account{Credentials: unknownKey, Publish: true}
+	for _, v := range []rig.Version{rig.V497, rig.V550} {
+		inParallel(t, string(v), func(t *testing.T) {
+			tminus := target(v).startGuarded(t, newACLFile(t, rig.Administrator, rig.Writer, promoted, invented))
+			topic := tminus.Endpoint.NewTopic(t, "orders").Name
+			conn := dialBroker(t, tminus.Endpoint, topic)
+			mustAccept(t, conn.As(rig.Writer.Credentials), sendInAnHour(topic, "allowed"))
+			for _, account := range []rig.Account{promoted, invented} {
+				if reply := conn.As(account.Credentials).Call(t, sendInAnHour(topic, "refused").Command()); reply.Code == codec.Success {
+					t.Errorf("a delayed send by %s was accepted", account.AccessKey)
+				}
+			}
+			expectHeld(t, tminus, 1)
+		})
+	}
+}
+
+func createsTopicsOnlyForWriters(t *testing.T) {
+	for _, to := range targets {
+		inParallel(t, string(to), func(t *testing.T) {
+			e := aclSetup.start(t, to).Endpoint
+			sendsToANewTopic(t, e, rig.AliONS.As(rig.Writer.Credentials))
+
+			m := newMessage(unknownTopic())
+			if _, err := rig.AliONS.As(rig.Reader.Credentials).Producer(t, rig.ProducerConfig{NameServer: e}).Try(rig.Sync, m); err == nil {
+				t.Error("a reader's send was accepted")
+			}
+			if reply := rig.Dial(t, string(e)).Call(t, codec.NewRequest(codec.GetRoute, rig.Pair("topic", m.Topic))); reply.Code != codec.TopicNotExist {
+				t.Errorf("after a reader's send, an unsigned look-up of its topic got code %d, want 17", reply.Code)
+			}
 		})
 	}
 }

@@ -1,0 +1,90 @@
+//go:build integration
+
+package integration_test
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+)
+
+func TestAFullDisk(t *testing.T) {
+	t.Run("embedded", func(t *testing.T) { fillsTheDisk(t) })
+	t.Run("with an upstream", func(t *testing.T) { fillsTheDisk(t, "--upstream", string(rig.StartEmbedded(t).Endpoint)) })
+}
+
+// incompressible returns 64 KiB that follow from the key.
+func incompressible(key string) []byte {
+	var seed [32]byte
+	copy(seed[:], key)
+	body := make([]byte, 64<<10)
+	_, _ = rand.NewChaCha8(seed).Read(body) // it cannot fail
+	return body
+}
+
+func fillsTheDisk(t *testing.T, flags ...string) {
+	const (
+		defaultFloor = 256 << 20
+		room         = 256 << 20 // Pebble sets much of it aside for its logs
+	)
+	disk, small := rig.SmallDisk(t, defaultFloor+room)
+	tminus := rig.StartTminus(t, append(flags, "--test-clock", "--data-dir", filepath.Join(disk, "data"))...)
+	topic := tminus.Endpoint.NewTopic(t, "orders").Name
+	conn := dialBroker(t, tminus.Endpoint, topic)
+
+	acknowledged := make(map[string]bool)
+	sendNext := func() codec.Code {
+		key := rig.Unique("order")
+		send := sendInAnHour(topic, key)
+		send.Body = incompressible(key)
+		reply := conn.Call(t, send.Command())
+		if reply.Code == codec.Success {
+			acknowledged[key] = true
+		}
+		return reply.Code
+	}
+	for range 100 {
+		if code := sendNext(); code != codec.Success {
+			t.Fatalf("with room on the disk, a send got code %d", code)
+		}
+	}
+
+	neighbour := filepath.Join(disk, "neighbour")
+	if !small {
+		t.Log("no file system can be mounted, so the floor is raised above the real disk's free space")
+		tminus.Stop(t)
+		tminus.Start(t, "--min-free-disk", fmt.Sprint(int64(1)<<60))
+		conn = dialBroker(t, tminus.Endpoint, topic)
+	}
+	code := codec.Success
+	for code == codec.Success && len(acknowledged)<<16 < defaultFloor+room {
+		code = sendNext()
+	}
+	if code != codec.ServiceNotAvailable {
+		t.Fatalf("after %d messages a send got code %d, want 14", len(acknowledged), code)
+	}
+	if small {
+		// Another program takes more, so that the disk stays below its floor.
+		must(t, os.WriteFile(neighbour, make([]byte, defaultFloor/4), 0o600))
+	}
+	if code := sendNext(); code != codec.ServiceNotAvailable {
+		t.Errorf("below the floor a send got code %d, want 14", code)
+	}
+
+	tminus.AdvanceClock(t, 2*time.Hour)
+	stored := tminus.Endpoint.AwaitStored(t, topic, len(acknowledged))
+	t.Logf("%d messages were acknowledged, and %d released", len(acknowledged), len(stored))
+	for _, record := range stored {
+		if !acknowledged[record.Key()] || !bytes.Equal(record.Body, incompressible(record.Key())) {
+			t.Errorf("%s was refused, repeated or damaged", record.Key())
+		}
+		delete(acknowledged, record.Key())
+	}
+}

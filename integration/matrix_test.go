@@ -1,0 +1,175 @@
+//go:build integration
+
+package integration_test
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+)
+
+// A column is a client of the table in the documentation.
+type column struct {
+	heading string
+	lib     *rig.Library
+}
+
+var matrixColumns = []column{
+	{"ONS 1.7.9", rig.ONS179}, {"ONS 1.8.0", rig.ONS180}, {"ONS 1.8.4", rig.ONS184}, {"ONS 1.8.8.8", rig.ONS1888},
+	{"ali-ons", rig.AliONS}, {"Python", rig.Python},
+	{"Java 4.2.0", rig.Java420}, {"Java 4.9.7", rig.Java497}, {"Java 5.5.0", rig.Java550},
+	{"Spring", rig.Spring}, {"Go", rig.Go},
+}
+
+// A row is a feature of that table.
+type row struct {
+	name, heading string
+	needs         rig.Ability
+	setup         setup
+	run           func(*testing.T, *rig.Tminus, *rig.Library)
+}
+
+var matrixRows = []row{
+	{"timed", "`__STARTDELIVERTIME`", 0, plainSetup, onEndpoint(sendsSynchronously)},
+	{"levels", "`DELAY` levels", rig.DelayLevels, plainSetup, onEndpoint(honoursDelayLevels)},
+	{"timers", "`TIMER_*` properties", 0, plainSetup, onEndpoint(honoursTimerProperties)},
+	{"modes", "Asynchronous and one-way sends", rig.Modes, plainSetup, onEndpoint(sendsInEveryMode)},
+	{"batch", "Batch sends", rig.Batches, plainSetup, onEndpoint(sendsABatch)},
+	{"ordered", "Order by key", 0, plainSetup, onEndpoint(keepsOrderByKey)},
+	{"transactions", "Transactions and check-backs", rig.Transactions, plainSetup, onEndpoint(settlesTransactions)},
+	{"dead-letters", "Retries and dead letters", 0, plainSetup, onEndpoint(retriesToDeadLetter)},
+	{"rebalance", "Rebalancing", 0, plainSetup, onEndpoint(rebalancesTwoConsumers)},
+	{"new-topic", "First send to a new topic", 0, plainSetup, onEndpoint(sendsToANewTopic)},
+	{"new-group", "First retry of a new group", 0, plainSetup, onEndpoint(retriesInANewGroup)},
+	{"transaction-ids", "ONS: `getMsgID()` in a transaction", rig.ONSAPI, plainSetup, onEndpoint(showsTransactionIDs)},
+	{"immunity", "ONS: `CheckImmunityTimeInSeconds`", rig.ONSAPI, plainSetup, onEndpoint(honoursCheckImmunity)},
+	{"pull", "ONS: `PullConsumer`", rig.Pulling, plainSetup, onEndpoint(feedsAPullConsumer)},
+	{"onsaddr", "ONS: `ONSAddr`, by `/nsaddr`", rig.AddressURLs, plainSetup, findsTminusByURL},
+	{"strip", "`--namespace strip`", rig.Namespaces, stripSetup, onEndpoint(losesItsNamespace)},
+	{"add", "`--namespace add=ID`", 0, addSetup, onEndpoint(gainsANamespace)},
+	{"acl", "`--acl`", rig.Signing, aclSetup, onEndpoint(signsItsRequests)},
+	{"tls", "`--tls-mode enforcing`", rig.TLS, tlsSetup, onEndpoint(speaksTLS)},
+}
+
+func onEndpoint(run func(*testing.T, rig.Endpoint, *rig.Library)) func(*testing.T, *rig.Tminus, *rig.Library) {
+	return func(t *testing.T, tminus *rig.Tminus, lib *rig.Library) { run(t, tminus.Endpoint, lib) }
+}
+
+// A target is the broker behind tminus: an Apache release, or the embedded one.
+type target rig.Version
+
+const embeddedTarget target = "embedded"
+
+var targets = []target{embeddedTarget, target(rig.V497), target(rig.V550)}
+
+func (to target) start(t *testing.T, flags ...string) *rig.Tminus {
+	t.Helper()
+	if to == embeddedTarget {
+		return rig.StartEmbedded(t, flags...)
+	}
+	return rig.SharedCluster(t, rig.Version(to)).Proxy(t, flags...)
+}
+
+// A setup is a way of running tminus.
+type setup int
+
+const (
+	plainSetup setup = iota
+	stripSetup
+	addSetup
+	aclSetup
+	tlsSetup
+)
+
+func (s setup) start(t *testing.T, to target) *rig.Tminus {
+	t.Helper()
+	switch s {
+	case stripSetup:
+		return to.start(t, "--namespace", "strip")
+	case addSetup:
+		return to.start(t, "--namespace", "add="+instanceID)
+	case aclSetup:
+		return to.startGuarded(t, newACLFile(t, rig.Accounts...))
+	case tlsSetup:
+		return to.startTLSOnly(t)
+	default:
+		return to.start(t)
+	}
+}
+
+// inSample picks the cells of an ordinary run, each on one target: every eighth
+// row, and every fourth for the clients that few other tests drive.
+func inSample(r, c, to int) bool {
+	if slices.Contains([]string{"rebalance", "new-group", "immunity", "tls"}, matrixRows[r].name) {
+		return false // these are slow, and other tests have them
+	}
+	every := 8
+	if slices.Contains([]*rig.Library{rig.AliONS, rig.Python, rig.Spring}, matrixColumns[c].lib) {
+		every = 4
+	}
+	return (r+c)%every == 0 && (r+c)%len(targets) == to
+}
+
+func TestMatrix(t *testing.T) {
+	whole := os.Getenv("TMINUS_MATRIX") != ""
+	rig.SharedClusters(t)
+	if whole {
+		inParallel(t, "remedies", func(t *testing.T) { mendsWhatBreaksOn(t, rig.V451) })
+	}
+	for i, to := range targets {
+		servers := make(map[setup]*rig.Tminus)
+		for r, row := range matrixRows {
+			for c, column := range matrixColumns {
+				if !column.lib.Has(row.needs) || !whole && !inSample(r, c, i) {
+					continue
+				}
+				if servers[row.setup] == nil {
+					servers[row.setup] = row.setup.start(t, to)
+				}
+				tminus := servers[row.setup]
+				inParallel(t, row.name+"/"+column.lib.Name+"/"+string(to), func(t *testing.T) { row.run(t, tminus, column.lib) })
+			}
+		}
+	}
+}
+
+// This is why the table has n/a there, though the library has the call.
+func TestPythonBatchesAreOneMessageToAStockBroker(t *testing.T) {
+	t.Parallel()
+	e := rig.SharedCluster(t, rig.V497).Endpoint()
+	topic := e.NewTopic(t, "orders")
+	rig.Python.Producer(t, rig.ProducerConfig{NameServer: e}).Send(t, rig.Batch, newMessage(topic), newMessage(topic))
+	if stored := e.AwaitStored(t, topic.Name, 1); len(stored) != 1 || stored[0].Key() != "" {
+		t.Errorf("the broker unpacked the batch: it has %d messages, the first with key %q", len(stored), stored[0].Key())
+	}
+}
+
+func TestMatrixIsDocumented(t *testing.T) {
+	t.Parallel()
+	const page = "../docs/compatibility.md"
+	want := "\n| |"
+	for _, column := range matrixColumns {
+		want += " " + column.heading + " |"
+	}
+	want += "\n|---|" + strings.Repeat("---|", len(matrixColumns)) + "\n"
+	for _, row := range matrixRows {
+		want += "| " + row.heading + " |"
+		for _, column := range matrixColumns {
+			if column.lib.Has(row.needs) {
+				want += " yes |"
+			} else {
+				want += " n/a |"
+			}
+		}
+		want += "\n"
+	}
+
+	text, err := os.ReadFile(page)
+	must(t, err)
+	if !strings.Contains(string(text), want+"\n") {
+		t.Errorf("%s does not have the table that TestMatrix checks:\n%s", page, want)
+	}
+}
