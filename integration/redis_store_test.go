@@ -4,6 +4,7 @@ package integration_test
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"syscall"
@@ -186,11 +187,34 @@ func TestRedisWaitCoversRepeatedWrites(t *testing.T) {
 			t.Fatalf("%s: got error %v", attempt, err)
 		}
 	}
+	if err := s.Add(t.Context(), []delay.Message{redisMessage(3, 10)}); err == nil {
+		t.Fatal("a later message was taken") // and it must not be written either; see the count below
+	}
 	replica.Signal(t, syscall.SIGCONT)
 	rig.Eventually(t, func() error { return s.Add(t.Context(), []delay.Message{redisMessage(2, 10)}) })
 	if n := replica.Client.HLen(t.Context(), "tminus:{default:0}:payloads").Val(); n != 2 {
 		t.Errorf("the replica has %d messages, want 2", n)
 	}
+}
+
+func TestRedisIsWatchedAfterTheStart(t *testing.T) {
+	server := rig.StartRedis(t)
+	s := openRedis(t, server.URL(), redisstore.Options{}).Shards()[0]
+	await := func(want string) {
+		t.Helper()
+		rig.Eventually(t, func() error {
+			if got := fmt.Sprint(s.Writable(t.Context())); !strings.Contains(got, want) {
+				return fmt.Errorf("writing gives %s, want %s", got, want)
+			}
+			return nil
+		})
+	}
+	server.Set(t, "maxmemory-policy", "allkeys-lru")
+	await("noeviction")
+	server.Set(t, "maxmemory-policy", "noeviction")
+	await("<nil>")
+	must(t, server.Client.FlushAll(t.Context()).Err())
+	await("the schedule is gone")
 }
 
 func TestRedisWaitReachesEveryNodeOfACluster(t *testing.T) {

@@ -72,6 +72,10 @@ type DB struct {
 	// microseconds, which Lua's numbers hold exactly.
 	serial atomic.Int64
 
+	identity string
+	unfit    atomic.Pointer[error] // why nothing more may be added
+	tooFew   atomic.Bool           // at the start, a master had fewer replicas than writes wait for
+
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 }
@@ -95,9 +99,12 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{url: u, opts: opts, client: c, metaKey: keyName(opts.Name, "meta", "values"), clock: &clock{Clock: opts.Clock}}
-	for _, step := range []func(context.Context) error{db.checkSettings, db.checkFormat, db.openShards, db.sampleClock} {
+	for _, step := range []func(context.Context) error{db.checkSettings, db.checkFormat, db.openShards, db.identify, db.sampleClock} {
 		if err := step(ctx); err != nil {
 			_ = c.close() // the first error is the one to report
+			if db.tooFew.Load() {
+				err = fmt.Errorf("writes are to wait for %d Redis replicas, and there are fewer; start them, or require fewer: %w", opts.Wait, err)
+			}
 			return nil, fmt.Errorf("open %s: %w", u, err)
 		}
 	}
@@ -106,6 +113,7 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	db.stop = stop
 	db.workers.Go(func() { db.followClock(running) })
+	db.workers.Go(func() { db.watch(running) })
 	db.workers.Go(func() { db.listen(running) })
 	return db, nil
 }

@@ -41,6 +41,9 @@ func (db *DB) checkSettings(ctx context.Context) error {
 		} else if warning != "" {
 			db.opts.Logger.Warn(warning, "redis", where)
 		}
+		if s.version != "" && s.replicas < db.opts.Wait {
+			db.tooFew.Store(true)
+		}
 		// Redis promotes a replica without asking the others, which may go on confirming the old master's writes.
 		if failsOver := db.url.topology != standalone || db.opts.Wait > 0; failsOver && s.replicas > db.opts.Wait {
 			db.opts.Logger.Warn("writes wait for fewer Redis replicas than there are, so a fail-over can lose acknowledged messages; wait for them all",
@@ -89,9 +92,9 @@ func (s settings) judge(t topology) (warning string, err error) {
 	case unknownVersion == nil && major < oldestRedis:
 		return "", fmt.Errorf("it is version %.20s, and tminus needs %d.0 or later; upgrade it", s.version, oldestRedis)
 	case s.policy != "" && s.policy != "noeviction":
-		return "", fmt.Errorf("its maxmemory-policy is %.40s, and eviction would drop held messages unseen; set it to noeviction", s.policy)
+		return "", fmt.Errorf("its maxmemory-policy is %.40s, and eviction would drop held messages unseen; set it to noeviction, in redis.conf too", s.policy)
 	case s.aof == "0" || s.aof == "no":
-		return "", errors.New("its appendonly is no, so a restart would lose held messages; set it to yes, with appendfsync always")
+		return "", errors.New("its appendonly is no, so a restart would lose held messages; set it to yes, with appendfsync always, in redis.conf too")
 	case s.policy == "" || s.aof == "" || s.fsync == "":
 		return "Redis hides its settings; make sure of maxmemory-policy noeviction, appendonly yes and appendfsync always", nil
 	case s.fsync != "always":

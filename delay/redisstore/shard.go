@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -24,6 +25,8 @@ type shard struct {
 	channel string
 	wake    chan delay.LaneInfo
 	changes chan struct{}
+
+	unconfirmed atomic.Bool // the last addition failed, with replicas to wait for
 }
 
 var (
@@ -58,6 +61,16 @@ func checkDue(due int64) error {
 }
 
 func (s *shard) Add(ctx context.Context, messages []delay.Message) error {
+	if unfit := s.db.unfit.Load(); unfit != nil {
+		return *unfit
+	}
+	// A write that replicas do not confirm stays on the master, and would be delivered though
+	// it was refused. So after one, an empty write must be confirmed first.
+	if len(messages) > 0 && s.unconfirmed.Load() {
+		if err := s.Writable(ctx); err != nil {
+			return err
+		}
+	}
 	args := make([]any, 0, 2*len(messages))
 	for i := range messages {
 		if err := checkDue(messages[i].Due); err != nil {
@@ -66,6 +79,9 @@ func (s *shard) Add(ctx context.Context, messages []delay.Message) error {
 		args = append(args, encodeEntry(&messages[i]), messages[i].Payload)
 	}
 	_, err := s.run(ctx, addScript, args...)
+	if s.db.opts.Wait > 0 {
+		s.unconfirmed.Store(err != nil)
+	}
 	return err
 }
 

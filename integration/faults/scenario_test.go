@@ -293,6 +293,9 @@ func (w *world) judge() {
 	for _, s := range w.history.sends {
 		acked, cancels = acked+int(min(s.acked, 1)), cancels+int(min(s.cancelled, 1))
 	}
+	if w.breaks == "" && cancels == 0 {
+		w.Errorf("no cancel was confirmed, so none was checked")
+	}
 	keys := map[string]bool{}
 	for _, r := range w.history.records {
 		keys[r.key] = true
