@@ -47,12 +47,13 @@ func Parse(text []byte) (*Accounts, error) {
 		}
 		return unknownKey(key, "accounts and globalWhiteRemoteAddresses")
 	})
-	if err != nil && quotedSecret.MatchString(err.Error()) {
+	switch {
+	case err != nil && quotedSecret.MatchString(err.Error()):
 		line, _, _ := strings.Cut(err.Error(), ":")
 		return nil, fmt.Errorf("%s: a secretKey has run into this value; check the next line's indentation, and the space after its colon", line)
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if len(a.byKey)+len(a.whitelist) == 0 {
+	case len(a.byKey)+len(a.whitelist) == 0:
 		return nil, errors.New("it has no accounts and no addresses, so nobody could connect; add an account")
 	}
 	if len(a.signers) > 0 {

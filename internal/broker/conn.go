@@ -92,8 +92,10 @@ func (c *conn) serveFrames(buf []byte) (rest []byte, need int, err error) {
 			c.answered(cmd)
 			continue
 		}
-		c.out.awaitRoom()
-		c.b.dispatch(&request{Command: cmd, conn: c})
+		// What a departed client sent still takes effect, but nothing is read for it.
+		if c.out.awaitRoom() || cmd.Code != codec.PullMessage && cmd.Code != codec.LitePullMessage {
+			c.b.dispatch(&request{Command: cmd, conn: c})
+		}
 	}
 }
 

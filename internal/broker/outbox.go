@@ -76,13 +76,14 @@ func (o *outbox) addLocked(cmd *codec.Command, commit *storage.Commit) {
 	}
 }
 
-// awaitRoom returns once the client has read enough of its replies.
-func (o *outbox) awaitRoom() {
+// awaitRoom returns once the client has read enough of its replies, or false if it has gone.
+func (o *outbox) awaitRoom() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for o.size > outboxPause && !o.dropped {
 		o.room.Wait()
 	}
+	return !o.dropped
 }
 
 // discard drops what is queued, and all that follows.

@@ -24,6 +24,7 @@ type note struct {
 	renaming      compat.Renaming
 	transactionID string // to be added
 	sent          time.Time
+	repeats       int // earlier requests in flight under the same opaque, which no real client has
 }
 
 // waiting is the requests that are upstream and whose replies matter. With ACL, all do.
@@ -40,21 +41,34 @@ func (w *waiting) add(n note) {
 	if !matters && !guarded || n.head.IsOneWay() || w.gone {
 		return
 	}
-	if _, twice := w.requests[n.head.Opaque]; twice && guarded { // one's reply could pass for the other's, unchecked
+	earlier, twice := w.requests[n.head.Opaque]
+	if twice && guarded { // one's reply could pass for the other's, unchecked
 		w.client.Close(fmt.Errorf("%w request: opaque %d is in use by an earlier one", codec.ErrMalformed, n.head.Opaque))
 		return
 	}
 	if w.requests == nil {
 		w.requests = map[int32]note{}
 	}
-	w.remove(n.head.Opaque)
+	if twice {
+		w.forget(n.head.Opaque)
+		n.repeats = earlier.repeats + 1
+	}
 	n.sent = w.now
 	w.requests[n.head.Opaque] = n
 	w.count(n.kind, 1)
 }
 
-// remove forgets a request and returns its note, or a zero one.
+// remove takes one request off, and returns its note, or a zero one.
 func (w *waiting) remove(id int32) note {
+	if n := w.requests[id]; n.repeats > 0 {
+		n.repeats--
+		w.requests[id] = n
+		return n
+	}
+	return w.forget(id)
+}
+
+func (w *waiting) forget(id int32) note {
 	n, ok := w.requests[id]
 	if ok {
 		delete(w.requests, id)
@@ -72,7 +86,7 @@ func (w *waiting) count(k kind, n int) {
 
 func (w *waiting) drain(visit func(note)) {
 	for id := range w.requests {
-		visit(w.remove(id))
+		visit(w.forget(id))
 	}
 	w.requests = nil
 }
@@ -84,7 +98,7 @@ func (w *waiting) expire() {
 	w.swept = w.now
 	for id, r := range w.requests {
 		if w.now.Sub(r.sent) > forgetAfter {
-			w.remove(id)
+			w.forget(id)
 		}
 	}
 }
