@@ -140,7 +140,11 @@ func (b *Broker) abandon(half storage.Half) error {
 	}
 	topic, _ := b.store.Topic(abandonedTopic)
 	record.Topic = topic.Name
-	if _, err := b.publish(half, topic.Queue(0), &record); err != nil {
+	commit, err := b.publish(half, topic.Queue(0), &record)
+	if err == nil {
+		err = commit.Wait() // the log must not say so before it is so
+	}
+	if err != nil {
 		return err
 	}
 	b.warn("gave up on a transaction that its producer would not decide",
