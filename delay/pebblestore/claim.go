@@ -100,8 +100,10 @@ func (s *Store) readWindow(lane delay.Lane, from delay.Position, w delay.Window)
 }
 
 // Settle implements [delay.Store].
-func (s *Store) Settle(_ context.Context, term delay.Term, outcomes []delay.Outcome) error {
-	return s.write(len(outcomes)*160, func(tx *txn) error {
+func (s *Store) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
+	var changed map[delay.Lane]*laneChange
+	err := s.write(len(outcomes)*160, func(tx *txn) error {
+		changed = tx.lanes
 		if !s.lease.is(term) {
 			return delay.ErrNotLeader
 		}
@@ -127,4 +129,12 @@ func (s *Store) Settle(_ context.Context, term delay.Term, outcomes []delay.Outc
 		}
 		return nil
 	})
+	if err == nil && errors.Is(s.Writable(ctx), delay.ErrFull) {
+		drained := map[delay.Lane]delay.Position{}
+		for lane, c := range changed {
+			drained[lane] = c.head
+		}
+		s.reclaim(drained)
+	}
+	return err
 }

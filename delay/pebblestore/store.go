@@ -46,6 +46,8 @@ type Store struct {
 	opts Options
 	disk diskWatch
 
+	reclaimer reclaimer
+
 	// mu orders writes. It is held until a batch is visible, and not for its sync,
 	// so concurrent writes share one.
 	mu       sync.Mutex
@@ -108,7 +110,10 @@ func (s *Store) checkFormat() error {
 func (*Store) Wake() <-chan delay.LaneInfo { return nil }
 
 // Close implements [delay.Store].
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	s.reclaimer.worker.Wait()
+	return s.db.Close()
+}
 
 // get returns a copy of the value under key, or nil.
 func (s *Store) get(key []byte) ([]byte, error) {
