@@ -194,8 +194,13 @@ func compareGroups(s *side) {
 	s.seeOn(second, fieldRequest(codec.UnregisterClient, "clientID", s.group+"-b", "consumerGroup", s.group, "producerGroup", s.group))
 	show()
 	for i, expression := range []string{"n = 1", "n = 2", "n ="} {
-		s.seeOn(first, s.heartbeat("-a", "SQL92", expression, 6+i))
-		s.see(s.pull("sysFlag", "0", "subVersion", fmt.Sprint(6+i)))
+		heartbeat, pull := s.heartbeat("-a", "SQL92", expression, 6+i), s.pull("sysFlag", "0", "subVersion", fmt.Sprint(6+i))
+		s.seeOn(first, heartbeat)
+		// Apache now and then has no filter (27) after the first heartbeat that names one.
+		for try := 0; try < 10 && s.conn.Call(s.t, pull).Code == 27; try++ {
+			first.Call(s.t, heartbeat)
+		}
+		s.see(pull)
 	}
 	s.see(bodyRequest(codec.Heartbeat, "{"))
 	s.see(bodyRequest(codec.Heartbeat, ""))
