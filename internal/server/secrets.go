@@ -3,12 +3,10 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
-	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/pemfiles"
 	"github.com/tminus-mq/tminus/internal/reload"
 )
 
@@ -34,7 +32,7 @@ func (s *Server) readSecrets(context.Context) (err error) {
 		s.secrets.clientTLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current(), nil }}
 	}
 	if c.UpstreamTLS {
-		s.secrets.upstreamTLS, err = follow(s, "--upstream-tls", c.upstreamTLS, c.UpstreamCert, c.UpstreamKey, c.UpstreamCA)
+		s.secrets.upstreamTLS, err = follow(s, "--upstream-tls", pemfiles.Client(c.UpstreamServerName, c.UpstreamTLSInsecure), c.UpstreamCert, c.UpstreamKey, c.UpstreamCA)
 	}
 	return err
 }
@@ -56,7 +54,7 @@ func follow[T any](s *Server, flag string, parse func([][]byte) (*T, error), pat
 }
 
 func (c *Config) clientTLS(files [][]byte) (*tls.Config, error) {
-	config, authorities, err := parsePEM(files)
+	config, authorities, err := pemfiles.Parse(files)
 	if err == nil && authorities != nil {
 		config.ClientCAs, config.ClientAuth = authorities, tls.VerifyClientCertIfGiven
 		if c.TLSClientAuth == required {
@@ -64,30 +62,4 @@ func (c *Config) clientTLS(files [][]byte) (*tls.Config, error) {
 		}
 	}
 	return config, err
-}
-
-func (c *Config) upstreamTLS(files [][]byte) (*tls.Config, error) {
-	config, authorities, err := parsePEM(files)
-	if err == nil {
-		config.RootCAs, config.ServerName, config.InsecureSkipVerify = authorities, c.UpstreamServerName, c.UpstreamTLSInsecure
-	}
-	return config, err
-}
-
-// parsePEM reads a certificate, its key and some authorities. Those that are not configured are nil.
-func parsePEM(files [][]byte) (config *tls.Config, authorities *x509.CertPool, err error) {
-	config = &tls.Config{MinVersion: tls.VersionTLS12}
-	if files[0] != nil {
-		pair, err := tls.X509KeyPair(files[0], files[1])
-		if err != nil {
-			return nil, nil, fmt.Errorf("%w; both must be PEM, and the key must match and have no passphrase", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	if files[2] != nil {
-		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(files[2]) {
-			return nil, nil, errors.New("the file of authorities has no certificate; it must be PEM, starting -----BEGIN CERTIFICATE-----")
-		}
-	}
-	return config, authorities, nil
 }
