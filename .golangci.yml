@@ -111,7 +111,9 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/adminapi
             - github.com/tminus-mq/tminus/internal/hold
+            - github.com/tminus-mq/tminus/internal/inflate
             - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting

@@ -24,6 +24,14 @@ const (
 	ReasonStore       Reason = "store"
 )
 
+// Reasons returns them all.
+func Reasons() []Reason {
+	return []Reason{
+		ReasonMalformed, ReasonTooFar, ReasonBatch, ReasonTransaction, ReasonTombstone, ReasonSize, ReasonTopic, ReasonQueue,
+		ReasonAccount, ReasonUpstream, ReasonStore,
+	}
+}
+
 // Refusal is an error that the producer is to be told, with the code to tell it by.
 type Refusal struct {
 	Code   codec.Code

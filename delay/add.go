@@ -20,8 +20,8 @@ type addition struct {
 // Add stores m, and returns once it is durable. Concurrent calls share one write.
 // After an error m may be held all the same, as with any send that times out.
 func (s *Scheduler) Add(ctx context.Context, m Message) error {
-	if !m.ID.Valid() || m.Due <= 0 {
-		return fmt.Errorf("message %016X, due at %d: want an ID from MakeID and a due time above 0", m.ID, m.Due)
+	if err := m.check(); err != nil {
+		return err
 	}
 	s.mu.Lock()
 	stalled := s.stalled
@@ -40,12 +40,47 @@ func (s *Scheduler) Add(ctx context.Context, m Message) error {
 	}
 }
 
+// AddAll stores messages in one write of their own, so none is released before all are held.
+func (s *Scheduler) AddAll(ctx context.Context, messages []Message) error {
+	for i := range messages {
+		if err := messages[i].check(); err != nil {
+			return err
+		}
+	}
+	if len(messages) == 0 {
+		return nil
+	}
+	return s.write(ctx, messages)
+}
+
+func (m *Message) check() error {
+	if !m.ID.Valid() || m.Due <= 0 {
+		return fmt.Errorf("message %016X, due at %d: want an ID from MakeID and a due time above 0", m.ID, m.Due)
+	}
+	return nil
+}
+
+func (s *Scheduler) write(ctx context.Context, messages []Message) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	if err := s.cfg.Store.Add(ctx, messages); err != nil {
+		return err
+	}
+	heads := make([]LaneInfo, 0, len(messages))
+	for i := range messages {
+		if m := &messages[i]; m.State != Parked {
+			heads = append(heads, LaneInfo{Lane: m.Lane, Head: m.Due})
+		}
+	}
+	s.note(heads...)
+	return nil
+}
+
 // commit writes whatever is waiting as one group, and never waits for more.
 func (s *Scheduler) commit(ctx context.Context) {
 	var (
 		group    []*addition
 		messages []Message
-		heads    []LaneInfo
 	)
 	for {
 		select {
@@ -54,18 +89,13 @@ func (s *Scheduler) commit(ctx context.Context) {
 		case <-s.stopped:
 			return
 		}
-		messages, heads = messages[:0], heads[:0]
+		messages = messages[:0]
 		for _, a := range group {
 			messages = append(messages, a.message)
-			heads = append(heads, LaneInfo{Lane: a.message.Lane, Head: a.message.Due})
 		}
 		began := s.cfg.Clock.Uptime()
-		writing, cancel := context.WithTimeout(ctx, storeTimeout)
-		err := s.cfg.Store.Add(writing, messages)
-		cancel()
-		if err == nil {
-			s.note(heads...)
-		} else if s.cfg.Clock.Uptime()-began >= stallTime {
+		err := s.write(ctx, messages)
+		if err != nil && s.cfg.Clock.Uptime()-began >= stallTime {
 			s.refuseWaiting(err)
 		}
 		for _, a := range group {

@@ -13,6 +13,7 @@ import (
 // more to send goes to the back. So a backlog delays others by one turn at most.
 type board struct {
 	rerouteAfter time.Duration
+	paused       map[string]bool // topics
 
 	lanes    map[Lane]*lane
 	brokers  map[string]*broker
@@ -43,8 +44,8 @@ type turn struct {
 	messages, bytes int // what it is charged
 }
 
-func newBoard(rerouteAfter time.Duration) board {
-	return board{rerouteAfter: rerouteAfter, lanes: map[Lane]*lane{}, brokers: map[string]*broker{}, flying: map[Lane]int{}}
+func newBoard(rerouteAfter time.Duration, paused map[string]bool) board {
+	return board{rerouteAfter: rerouteAfter, paused: paused, lanes: map[Lane]*lane{}, brokers: map[string]*broker{}, flying: map[Lane]int{}}
 }
 
 // note records that a lane holds a message due at the given time.
@@ -79,6 +80,9 @@ func (b *board) recheckDetour(key Lane, now instant) {
 }
 
 func (b *board) wakeOf(l *lane, now instant) int64 {
+	if b.paused[l.Topic] {
+		return never
+	}
 	return min(l.directAt(now), l.detourAt(now, b.rerouteAfter))
 }
 
@@ -104,7 +108,7 @@ func (b *board) replan(now instant) {
 }
 
 func (b *board) nextWake() (int64, bool) {
-	if len(b.asleep) == 0 {
+	if len(b.asleep) == 0 || b.asleep[0].wake == never {
 		return 0, false
 	}
 	return b.asleep[0].wake, true
@@ -140,7 +144,7 @@ func (b *board) nextTurn(now instant) *turn {
 		if b.rotation = slices.Delete(b.rotation, i, i+1); len(br.line) > 0 {
 			b.rotation = append(b.rotation, br)
 		}
-		if b.wakeOf(l, now) > now.wall.UnixMilli() { // the clock went back while it queued
+		if b.wakeOf(l, now) > now.wall.UnixMilli() { // while it queued, the clock went back or its topic was paused
 			b.sleep(l, now)
 			i = -1
 			continue

@@ -54,6 +54,8 @@ type Config struct {
 	RerouteAfter time.Duration
 	// ParkAfter is how long a refused message is retried: by default ten minutes.
 	ParkAfter time.Duration
+	// Paused is the first list for [Scheduler.SetPaused].
+	Paused []string
 	// OnDelivered, if set, sees each delivered message and how late it was.
 	OnDelivered func(m *Message, late time.Duration)
 	// Logger defaults to [slog.Default].

@@ -30,6 +30,9 @@ func (id ID) Valid() bool { return id>>62 == 1 }
 // Slot returns the [Lane.Slot] of the message's lane.
 func (id ID) Slot() uint8 { return uint8(id) }
 
+// Sequence returns the number that [MakeID] was given.
+func (id ID) Sequence() uint64 { return uint64(id&^heldBit) >> 8 }
+
 // IDs hands out identifiers that rise with arrival. Blocks of them are reserved
 // in the store, so they repeat neither across replicas nor when a clock goes back.
 type IDs struct {
@@ -71,6 +74,20 @@ func (s *IDs) Next() (uint64, error) {
 	}
 	s.next++
 	return s.next - 1, nil
+}
+
+// Avoid keeps a sequence number from being handed out, for a message that is brought
+// from another store with its ID. That matters only if the two stores reserved blocks
+// within seconds of each other; a block that another process holds is out of its reach.
+func (s *IDs) Avoid(sequence uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spare != 0 && s.spare <= sequence && sequence < s.spare+idBlock {
+		s.next, s.end, s.spare = s.spare, s.spare+idBlock, 0
+	}
+	if s.next <= sequence && sequence < s.end {
+		s.next = sequence + 1
+	}
 }
 
 // MakeID joins a sequence number from [IDs.Next] to the lane that the message goes in.

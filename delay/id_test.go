@@ -53,3 +53,18 @@ func TestReplicasNeverShareABlockOfIDs(t *testing.T) {
 		}
 	}
 }
+
+func TestAnImportedIDIsNotHandedOut(t *testing.T) {
+	clock := delay.SystemClock()
+	ids, err := delay.NewIDs(t.Context(), newMemoryStore(clock), clock)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ids.Close()
+	first, _ := ids.Next()
+	ids.Avoid(delay.MakeID(first+5, orders).Sequence())
+	ids.Avoid(first - 1) // behind it, and so no danger
+	if next, err := ids.Next(); next != first+6 || err != nil {
+		t.Errorf("after %d came %d, %v; want 6 more", first, next, err)
+	}
+}

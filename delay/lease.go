@@ -104,7 +104,7 @@ func (s *Scheduler) enter(term Term) {
 	}
 	s.term, s.listed = term, false
 	if s.board.turns == 0 { // what it knows of lanes and outages goes stale under another leader
-		s.board = newBoard(s.cfg.RerouteAfter)
+		s.board = newBoard(s.cfg.RerouteAfter, s.board.paused)
 	}
 	if s.rota != nil && term != 0 {
 		s.cfg.Logger.Info("leading", "term", uint64(term))

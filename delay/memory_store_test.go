@@ -63,7 +63,9 @@ func (s *memoryStore) find(m *delay.Message) int {
 }
 
 func (s *memoryStore) insert(m delay.Message) {
-	m.State, m.Remark, m.Size = delay.Waiting, "", len(m.Payload)
+	if m.Size = len(m.Payload); m.State != delay.Parked {
+		m.State, m.Remark = delay.Waiting, ""
+	}
 	s.held, s.byID[m.ID] = slices.Insert(s.held, s.find(&m), &m), &m
 }
 
@@ -175,7 +177,7 @@ func (s *memoryStore) Edit(_ context.Context, id delay.ID, change delay.Change) 
 			return delay.ErrTooLate
 		}
 		s.remove(m)
-		if was, m.Due, m.Lane.Level = m.Entry, change.Due, change.Level; !change.Cancel {
+		if was, m.Due, m.Lane.Level, m.State = m.Entry, change.Due, change.Level, delay.Waiting; !change.Cancel {
 			s.insert(*m)
 		}
 		return nil
@@ -206,6 +208,20 @@ func (s *memoryStore) Scan(_ context.Context, f delay.Filter, after delay.Positi
 		return nil
 	})
 	return found, err
+}
+
+func (s *memoryStore) Tally(_ context.Context, periods []delay.Period) ([]int64, error) {
+	counts := make([]int64, len(periods))
+	return counts, s.do(func() error {
+		for _, m := range s.held {
+			for _, p := range delay.PeriodsOf(m.Due) {
+				if i := slices.Index(periods, p); i >= 0 && m.State != delay.Parked {
+					counts[i]++
+				}
+			}
+		}
+		return nil
+	})
 }
 
 func (s *memoryStore) Load(_ context.Context, key string) (value []byte, err error) {

@@ -52,10 +52,9 @@ type Entry struct {
 	Keys     []string // what it can be looked up by
 	Pinned   bool     // it must go to its own queue, and is never rerouted
 
-	// The store fills these in.
 	State  State
 	Remark string // why it is parked
-	Size   int    // of the payload
+	Size   int    // of the payload; the store fills it in
 }
 
 // Position returns the entry's place in its lane.

@@ -47,7 +47,7 @@ func New(cfg Config) *Scheduler {
 	renewing, resign := context.WithCancel(context.Background())
 	s := &Scheduler{
 		cfg: cfg, adds: make(chan *addition), poke: make(chan struct{}, 1), renew: make(chan struct{}, 1),
-		stop: stop, stopped: running.Done(), abort: abort, board: newBoard(cfg.RerouteAfter),
+		stop: stop, stopped: running.Done(), abort: abort, board: newBoard(cfg.RerouteAfter, setOf(cfg.Paused)),
 		resign: resign, logRate: rate.NewLimiter(1, 10),
 	}
 	s.rota, _ = cfg.Store.(Rota)
@@ -93,8 +93,26 @@ func (s *Scheduler) Edit(ctx context.Context, id ID, change Change) (Entry, erro
 	return e, err
 }
 
+// SetPaused replaces the list of topics whose messages wait even when they are due.
+// A turn that has begun is finished.
+func (s *Scheduler) SetPaused(topics []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.board.paused = setOf(topics)
+	s.board.replan(s.now())
+	signal(s.poke)
+}
+
+func setOf(topics []string) map[string]bool {
+	set := make(map[string]bool, len(topics))
+	for _, topic := range topics {
+		set[topic] = true
+	}
+	return set
+}
+
 // Flush rereads the clock, and returns once all that is due has been delivered,
-// is parked, or is backing off. Call it after moving an injected clock.
+// is parked or paused, or is backing off. Call it after moving an injected clock.
 func (s *Scheduler) Flush(ctx context.Context) error {
 	done := make(chan struct{})
 	s.mu.Lock()

@@ -23,7 +23,8 @@ type Term uint64
 // Every write is durable when it returns, atomic, and safe to run twice: after an
 // error, the caller cannot tell whether it took effect, and may repeat it.
 type Store interface {
-	// Add stores messages as waiting. One whose ID is already held is left as it is.
+	// Add stores messages as waiting, or as parked if their State says so. One whose
+	// ID is already held is left as it is.
 	Add(ctx context.Context, messages []Message) error
 
 	// Writable returns why Add would fail now, such as [ErrFull], or nil.
@@ -61,6 +62,9 @@ type Store interface {
 	// Scan returns the first limit entries that match f and come after the given
 	// position, in order of position across all lanes.
 	Scan(ctx context.Context, f Filter, after Position, limit int) ([]Entry, error)
+
+	// Tally returns how many messages, waiting or in flight, are due in each period.
+	Tally(ctx context.Context, periods []Period) ([]int64, error)
 
 	// Wake tells of messages that other processes have added or moved. It is a
 	// hint, which may be lost; and nil for a store that one process has to itself.

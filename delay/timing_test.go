@@ -155,3 +155,21 @@ func TestAnIdleLaneIsLeftAlone(t *testing.T) {
 		}
 	})
 }
+
+func TestAPausedTopicWaitsAndOthersGoOn(t *testing.T) {
+	run(t, delay.Config{Paused: []string{"coupons"}}, func(f *fixture) {
+		f.add(coupons, "coupon-1", time.Second)
+		f.add(coupons, "coupon-2", 2*time.Second)
+		f.add(orders, "order-1", 3*time.Second)
+		f.add(orders, "order-2", 2*time.Minute)
+		f.expect(time.Minute, "order-1")
+		if f.store.claims != 1 {
+			f.Errorf("%d claims, want only the order's", f.store.claims)
+		}
+		f.SetPaused([]string{"orders"})
+		f.expect(time.Minute, "coupon-1", "coupon-2")
+		f.expect(time.Hour)
+		f.SetPaused(nil)
+		f.expect(time.Hour, "order-2")
+	})
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -155,7 +154,7 @@ func (p *printer) print(a arrival) bool {
 	}
 	var err error
 	if p.asJSON {
-		err = json.NewEncoder(p.out).Encode(a)
+		err = printJSON(p.out, a)
 	} else {
 		_, err = fmt.Fprintln(p.out, a.describe())
 	}

@@ -44,6 +44,16 @@ func work(f func(*cobra.Command, []string) error) func(*cobra.Command, []string)
 	}
 }
 
+// changed returns those of the flags that were given, with their dashes.
+func changed(fs *pflag.FlagSet, names ...string) (given []string) {
+	for _, name := range names {
+		if fs.Changed(name) {
+			given = append(given, "--"+name)
+		}
+	}
+	return given
+}
+
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
 		Use:           "tminus",
@@ -51,7 +61,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), sendCommand(), consumeCommand(), benchCommand(), versionCommand())
+	root.AddCommand(serveCommand(), sendCommand(), consumeCommand(), pendingCommand(), benchCommand(), versionCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Value.Type() != "int" {
 			return fmt.Errorf("--%s: %w", bad.GetFlag().Name, bad.Unwrap())

@@ -2,7 +2,6 @@ package main
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -67,12 +66,7 @@ func (f *sendFlags) message(cmd *cobra.Command, args []string) (*primitive.Messa
 	if err := f.validate(); err != nil {
 		return nil, err
 	}
-	var ways []string
-	for _, name := range []string{"delay", "at", "level"} {
-		if cmd.Flags().Changed(name) {
-			ways = append(ways, "--"+name)
-		}
-	}
+	ways := changed(cmd.Flags(), "delay", "at", "level")
 	if len(ways) > 1 {
 		return nil, fmt.Errorf("%s each say when to deliver; give one", strings.Join(ways, " and "))
 	}
@@ -184,7 +178,7 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 		cmd.PrintErrln("note: the broker took this message itself. Unless that was through tminus in level or timer mode, open-source RocketMQ delivers it at once.")
 	}
 	if f.asJSON {
-		return json.NewEncoder(cmd.OutOrStdout()).Encode(out)
+		return printJSON(cmd.OutOrStdout(), out)
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), out.describe())
 	return err

@@ -56,7 +56,7 @@ func readTime(text string, local *time.Location) (time.Time, error) {
 	case yearLast.MatchString(s):
 		return time.Time{}, fmt.Errorf(`%.60q is ambiguous, as either the day or the month may come first; write it like "2027-03-01 12:30:00"`, text)
 	}
-	return time.Time{}, fmt.Errorf(`%.60q is not a time; write it like "2027-03-01 12:30:00" (local), 2027-03-01T12:30:00+08:00 or 1803875400000, or use --delay`, text)
+	return time.Time{}, fmt.Errorf(`%.60q is not a time; write it like "2027-03-01 12:30:00" (local), 2027-03-01T12:30:00+08:00 or 1803875400000`, text)
 }
 
 // inZone finds the instant at which the local clock shows wall, which is given as if in

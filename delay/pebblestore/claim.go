@@ -115,13 +115,13 @@ func (s *Store) Settle(ctx context.Context, term delay.Term, outcomes []delay.Ou
 			tx.landed[o.ID] = true
 			switch o.Fate {
 			case delay.Remove:
-				tx.forget(e)
+				tx.remove(e)
 			case delay.Park:
 				m, err := s.read(o.ID)
 				if err != nil {
 					return err
 				}
-				tx.lift(e)
+				tx.remove(e)
 				m.State, m.Remark = delay.Parked, o.Remark
 				tx.place(&m)
 			case delay.Return:

@@ -13,10 +13,11 @@ import (
 //
 //	c name               a value of delay.Meta
 //	i id                 the message's w or p key
-//	k text id            nothing: the message has that key
+//	k text due id        nothing: the message has that key
 //	l lane               the lane's summary
 //	n                    the highest id ever added
 //	p lane due id        a parked message's record
+//	t unit number        how many waiting messages are due in a minute (m) or an hour (h)
 //	w lane due id        a waiting message's record
 const (
 	metaPrefix    = 'c'
@@ -25,6 +26,7 @@ const (
 	lanePrefix    = 'l'
 	lastIDKey     = 'n'
 	parkedPrefix  = 'p'
+	tallyPrefix   = 't'
 	waitingPrefix = 'w'
 
 	positionSize = 16
@@ -41,8 +43,16 @@ func idKey(id delay.ID) []byte {
 	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), idPrefix), uint64(id))
 }
 
-func indexKey(text string, id delay.ID) []byte {
-	return binary.BigEndian.AppendUint64(appendText(append(make([]byte, 0, len(text)+12), keyPrefix), text), uint64(id))
+func indexKey(text string, p delay.Position) []byte {
+	return appendPosition(appendText(append(make([]byte, 0, len(text)+4+positionSize), keyPrefix), text), p)
+}
+
+func tallyKey(p delay.Period) []byte {
+	key := append(make([]byte, 0, 10), tallyPrefix, 'm')
+	if p.Hour {
+		key[1] = 'h'
+	}
+	return binary.BigEndian.AppendUint64(key, uint64(p.Number))
 }
 
 func laneKey(prefix byte, l delay.Lane) []byte {
@@ -53,6 +63,13 @@ func laneKey(prefix byte, l delay.Lane) []byte {
 
 func messageKey(prefix byte, l delay.Lane, p delay.Position) []byte {
 	return appendPosition(laneKey(prefix, l), p)
+}
+
+func recordKey(e *delay.Entry) []byte {
+	if e.State == delay.Parked {
+		return messageKey(parkedPrefix, e.Lane, e.Position())
+	}
+	return messageKey(waitingPrefix, e.Lane, e.Position())
 }
 
 func appendPosition(b []byte, p delay.Position) []byte {
@@ -81,13 +98,13 @@ func later(p, q delay.Position) delay.Position {
 	return q
 }
 
-// positionOf reads the end of a w or p key.
+// positionOf reads the end of a k, p or w key.
 func positionOf(key []byte) delay.Position {
 	d := decoder{b: key[max(0, len(key)-positionSize):]}
 	return d.position()
 }
 
-// idOf reads the end of an i or k key.
+// idOf reads the value of the n key.
 func idOf(key []byte) delay.ID {
 	d := decoder{b: key[max(0, len(key)-8):]}
 	return delay.ID(d.fixed(8))

@@ -17,6 +17,7 @@ func pebbleOptions(o Options) *pebble.Options {
 	opts := &pebble.Options{
 		FS:                          o.FS,
 		Logger:                      logger{o.Logger},
+		Merger:                      sumMerger,
 		FormatMajorVersion:          pebble.FormatValueSeparation,
 		MemTableSize:                16 << 20, // each log sets this much disk aside, which must stay well within the floor
 		MemTableStopWritesThreshold: 6,

@@ -1,6 +1,7 @@
 package pebblestore
 
 import (
+	"encoding/binary"
 	"errors"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -14,6 +15,7 @@ type txn struct {
 	s       *Store
 	batch   *pebble.Batch
 	lanes   map[delay.Lane]*laneChange
+	tallies map[delay.Period]int64 // changes
 	scratch []byte
 	landed  map[delay.ID]bool // no longer in flight once this is written
 }
@@ -26,7 +28,7 @@ type laneChange struct {
 
 // write runs change under the lock, and returns once its batch is synced.
 func (s *Store) write(sizeHint int, change func(*txn) error) error {
-	tx := &txn{s: s, batch: s.db.NewBatchWithSize(sizeHint), lanes: map[delay.Lane]*laneChange{}, landed: map[delay.ID]bool{}}
+	tx := &txn{s: s, batch: s.db.NewBatchWithSize(sizeHint), lanes: map[delay.Lane]*laneChange{}, tallies: map[delay.Period]int64{}, landed: map[delay.ID]bool{}}
 	s.mu.Lock()
 	err := change(tx)
 	if err == nil {
@@ -48,6 +50,11 @@ func (tx *txn) apply() error {
 			tx.delete(laneKey(lanePrefix, lane))
 		} else {
 			tx.set(laneKey(lanePrefix, lane), c.encode())
+		}
+	}
+	for p, change := range tx.tallies {
+		if change != 0 {
+			_ = tx.batch.Merge(tallyKey(p), binary.AppendVarint(nil, change), nil)
 		}
 	}
 	if tx.batch.Empty() {
@@ -110,41 +117,48 @@ func (tx *txn) lane(l delay.Lane) *laneChange {
 	return c
 }
 
-// place writes a message's record, waiting or parked as its state says.
-func (tx *txn) place(m *delay.Message) {
-	c, prefix := tx.lane(m.Lane), byte(waitingPrefix)
-	if m.State == delay.Parked {
-		prefix = parkedPrefix
-		c.parked++
-	} else if c.held++; m.Position().Compare(c.added) < 0 {
-		c.added = m.Position()
+func (tx *txn) tally(due, change int64) {
+	for _, p := range delay.PeriodsOf(due) {
+		tx.tallies[p] += change
 	}
-	key := messageKey(prefix, m.Lane, m.Position())
+}
+
+// place writes a message, waiting or parked as its state says.
+func (tx *txn) place(m *delay.Message) {
+	c := tx.lane(m.Lane)
+	if m.State == delay.Parked {
+		c.parked++
+	} else {
+		c.held++
+		tx.tally(m.Due, 1)
+		if m.Position().Compare(c.added) < 0 {
+			c.added = m.Position()
+		}
+	}
+	key := recordKey(&m.Entry)
 	tx.scratch = appendRecord(tx.scratch[:0], m)
 	tx.set(key, tx.scratch)
 	tx.set(idKey(m.ID), key)
+	for _, text := range m.Keys {
+		tx.set(indexKey(text, m.Position()), nil)
+	}
 }
 
-// lift deletes a message's record, and leaves its indexes to place or forget.
-func (tx *txn) lift(e *delay.Entry) {
-	c := tx.lane(e.Lane)
-	if e.State == delay.Parked {
+// remove undoes place.
+func (tx *txn) remove(e *delay.Entry) {
+	if c := tx.lane(e.Lane); e.State == delay.Parked {
 		c.parked--
-		tx.delete(messageKey(parkedPrefix, e.Lane, e.Position()))
-		return
+	} else {
+		if c.removed == nil {
+			c.removed = map[delay.Position]bool{}
+		}
+		c.held, c.removed[e.Position()] = c.held-1, true
+		tx.tally(e.Due, -1)
 	}
-	if c.removed == nil {
-		c.removed = map[delay.Position]bool{}
-	}
-	c.held, c.removed[e.Position()] = c.held-1, true
 	// The size tells compaction how much it would free by dropping the tombstone.
-	_ = tx.batch.DeleteSized(messageKey(waitingPrefix, e.Lane, e.Position()), uint32(e.Size), nil)
-}
-
-func (tx *txn) forget(e *delay.Entry) {
-	tx.lift(e)
+	_ = tx.batch.DeleteSized(recordKey(e), uint32(e.Size), nil)
 	tx.delete(idKey(e.ID))
-	for _, key := range e.Keys {
-		tx.delete(indexKey(key, e.ID))
+	for _, text := range e.Keys {
+		tx.delete(indexKey(text, e.Position()))
 	}
 }

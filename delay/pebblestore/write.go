@@ -28,11 +28,10 @@ func (s *Store) Add(ctx context.Context, messages []delay.Message) error {
 				}
 			}
 			s.lastID, seen[m.ID] = max(s.lastID, m.ID), true
-			m.State, m.Remark = delay.Waiting, ""
-			tx.place(&m)
-			for _, key := range m.Keys {
-				tx.set(indexKey(key, m.ID), nil)
+			if m.State != delay.Parked {
+				m.State, m.Remark = delay.Waiting, ""
 			}
+			tx.place(&m)
 		}
 		tx.set([]byte{lastIDKey}, idKey(s.lastID)[1:])
 		return nil
@@ -44,6 +43,10 @@ func (s *Store) Edit(_ context.Context, id delay.ID, change delay.Change) (was d
 	if !change.Cancel && change.Due <= 0 {
 		return was, fmt.Errorf("reschedule to %d: a due time is above 0", change.Due)
 	}
+	// A cold disk is read without the lock. Under it, the same blocks come from the cache.
+	if _, err := s.read(id); err != nil {
+		return was, err
+	}
 	err = s.write(0, func(tx *txn) error {
 		if _, ok := s.flying[id]; ok {
 			return delay.ErrTooLate
@@ -52,11 +55,10 @@ func (s *Store) Edit(_ context.Context, id delay.ID, change delay.Change) (was d
 		if err != nil {
 			return err
 		}
-		if was = m.Entry; change.Cancel {
-			tx.forget(&was)
+		was = m.Entry
+		if tx.remove(&was); change.Cancel {
 			return nil
 		}
-		tx.lift(&was)
 		m.Due, m.Lane.Level, m.State, m.Remark = change.Due, change.Level, delay.Waiting, ""
 		tx.place(&m)
 		return nil

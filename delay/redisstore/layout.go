@@ -10,7 +10,7 @@ import (
 
 // formatVersion is that of the layout below, which the scripts in lua share.
 //
-// A shard is ten keys, named tminus:{NAME:SHARD}:PART, so they share a Cluster slot.
+// A shard is eleven keys, named tminus:{NAME:SHARD}:PART, so they share a Cluster slot.
 // No key's name has anything in it that a client chose, and none expires.
 //
 //	lease     hash        owner, term, since, ttl, and a count of writes
@@ -23,6 +23,7 @@ import (
 //	lanes     hash        lane → summary
 //	index     sorted set  key, position
 //	replicas  sorted set  the owners able to lead, scored by until when
+//	tallies   hash        "m" or "h", and a minute's or an hour's number in digits → how many wait for it
 //
 // Numbers are big-endian, so bytes sort as values do. Sizes are in brackets.
 //
@@ -50,11 +51,13 @@ const (
 	lanesPart
 	indexPart
 	replicasPart
+	talliesPart
 )
 
 var partNames = [...]string{
 	leasePart: "lease", entriesPart: "entries", payloadsPart: "payloads", waitingPart: "waiting", parkedPart: "parked",
 	flyingPart: "flying", remarksPart: "remarks", lanesPart: "lanes", indexPart: "index", replicasPart: "replicas",
+	talliesPart: "tallies",
 }
 
 const (

@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,6 +15,7 @@ import (
 // Redis serves nobody else during a command, so a scan asks for little at a time.
 const (
 	maxPage   = 512
+	maxFields = 2048
 	maxRanges = 256 // in one round trip
 )
 
@@ -34,6 +36,31 @@ func (s *shard) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
 		lanes = append(lanes, info)
 	}
 	return lanes, nil
+}
+
+func (s *shard) Tally(ctx context.Context, periods []delay.Period) ([]int64, error) {
+	counts := make([]int64, 0, len(periods))
+	for some := range slices.Chunk(periods, maxFields) {
+		fields := make([]string, len(some))
+		for i, p := range some {
+			if fields[i] = "m"; p.Hour {
+				fields[i] = "h"
+			}
+			fields[i] += strconv.FormatInt(p.Number, 10)
+		}
+		if err := s.db.onMaster(ctx, s.keys[talliesPart], func(ctx context.Context, node *redis.Client) error {
+			values, err := node.HMGet(ctx, s.keys[talliesPart], fields...).Result()
+			for _, value := range values {
+				digits, _ := value.(string)
+				count, _ := strconv.ParseInt(digits, 10, 64) // an absent field is 0, and HINCRBY wrote the rest
+				counts = append(counts, count)
+			}
+			return err
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return counts, nil
 }
 
 func (s *shard) Get(ctx context.Context, id delay.ID) (delay.Message, error) {

@@ -71,12 +71,16 @@ func (s *shard) Add(ctx context.Context, messages []delay.Message) error {
 			return err
 		}
 	}
-	args := make([]any, 0, 2*len(messages))
+	args := make([]any, 0, 3*len(messages))
 	for i := range messages {
 		if err := checkDue(messages[i].Due); err != nil {
 			return err
 		}
-		args = append(args, encodeEntry(&messages[i]), messages[i].Payload)
+		state := ""
+		if messages[i].State == delay.Parked {
+			state = "p" + messages[i].Remark
+		}
+		args = append(args, encodeEntry(&messages[i]), messages[i].Payload, state)
 	}
 	_, err := s.run(ctx, addScript, args...)
 	if s.db.opts.Wait > 0 {

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -21,7 +22,7 @@ type model struct {
 // agreesWithAModel makes random calls, and compares every answer.
 func agreesWithAModel(f *fixture) {
 	m := &model{fixture: f, rand: rand.New(rand.NewPCG(1, 2)), term: f.lead(), held: map[delay.ID]*delay.Message{}}
-	steps := []func(){m.addSome, m.claimSome, m.settleSome, m.editOne, m.editOne, m.scanAll}
+	steps := []func(){m.addSome, m.claimSome, m.settleSome, m.editOne, m.editOne, m.scanAll, m.tallyAll}
 	m.addSome()
 	for step := range 1500 {
 		if steps[m.rand.IntN(len(steps))](); step%500 == 250 {
@@ -47,7 +48,9 @@ func (m *model) lane() delay.Lane {
 	return delay.Lane{Broker: "b", Topic: fmt.Sprint("t", m.rand.IntN(2)), Queue: m.rand.Int32N(2), Level: 1 + m.rand.IntN(2)}
 }
 
-func (m *model) due() int64  { return epoch + m.rand.Int64N(40) }
+// due returns one of few times, so that many tie, in a few minutes of two hours.
+func (m *model) due() int64 { return epoch + m.rand.Int64N(10) + m.rand.Int64N(4)*20*60_000 }
+
 func (m *model) key() string { return fmt.Sprint("key", m.rand.IntN(5)) }
 
 func (m *model) sorted(keep func(*delay.Message) bool) []delay.Entry {
@@ -66,8 +69,11 @@ func (m *model) addSome() {
 	for range 1 + m.rand.IntN(3) {
 		added := message(m.lane(), uint64(len(m.ever)), m.due()-epoch)
 		added.Keys, added.Pinned = []string{m.key()}, m.rand.IntN(2) == 0
+		if m.rand.IntN(10) == 0 {
+			added.State, added.Remark = delay.Parked, "parked elsewhere"
+		}
 		messages = append(messages, added)
-		added.State, added.Size = delay.Waiting, len(added.Payload)
+		added.State, added.Size = cmp.Or(added.State, delay.Waiting), len(added.Payload)
 		m.held[added.ID], m.ever = &added, append(m.ever, added.ID)
 	}
 	m.add(messages...)
@@ -161,6 +167,22 @@ func (m *model) scanAll() {
 		}
 		after, want = page[limit-1].Position(), want[limit:]
 	}
+}
+
+func (m *model) tallyAll() {
+	first := delay.PeriodsOf(epoch)
+	var periods []delay.Period
+	for n := range int64(62) {
+		periods = append(periods, delay.Period{Number: first[0].Number + n}, delay.Period{Hour: true, Number: first[1].Number + n})
+	}
+	want := make([]int64, len(periods))
+	for _, e := range m.sorted(func(h *delay.Message) bool { return h.State != delay.Parked }) {
+		want[2*(e.Due/60_000-epoch/60_000)]++
+		want[2*(e.Due/3_600_000-epoch/3_600_000)+1]++
+	}
+	got, err := m.Store.Tally(m.Context(), periods)
+	m.ok(err)
+	equal(m.fixture, "the tallies", got, want)
 }
 
 // restart also changes the leader, who delivers what was left in flight.

@@ -1,11 +1,9 @@
 package tminustest
 
 import (
-	"bytes"
 	"cmp"
-	"compress/zlib"
 	"context"
-	"io"
+	"math"
 	"strings"
 	"time"
 
@@ -13,6 +11,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/inflate"
 )
 
 // Message is a held or a delivered message.
@@ -23,7 +22,7 @@ type Message struct {
 	Queue int
 	Tag   string
 	Keys  []string
-	// Body is as the application gave it, unless a client compressed it with something other than zlib.
+	// Body is as the application gave it, before any compression.
 	Body []byte
 	// Properties has RocketMQ's own as well as the application's.
 	Properties map[string]string
@@ -36,19 +35,18 @@ type Message struct {
 // Consumers' retries are not among them.
 func (s *Server) Held(topic string) []Message {
 	var messages []Message
-	service := s.server.Hold()
-	now := time.Now().Add(service.Offset())
-	s.check(service.Each(context.Background(), delay.Filter{Topic: topic}, func(h hold.Held) {
+	for h, err := range s.server.Hold().Messages(context.Background(), hold.Query{Topic: topic}, delay.Position{}, math.MaxInt) {
+		s.check(cmp.Or(err, h.Unreadable))
 		send := h.Envelope.Send
-		if send.Topic != topic { // an empty filter matches all
-			return
+		if err != nil || send.Topic != topic { // an empty filter matches all
+			continue
 		}
 		m := newMessage(codec.Record{
 			Topic: send.Topic, Queue: send.Queue, SysFlag: send.SysFlag, BornTime: send.BornTime, Properties: send.Properties, Body: send.Body,
 		})
-		m.ID, m.DueIn = h.Envelope.UniqueKey(), max(time.UnixMilli(h.Due).Sub(now), 0)
+		m.ID, m.DueIn = h.Envelope.UniqueKey(), max(time.Until(time.UnixMilli(h.Due)), 0)
 		messages = append(messages, m)
-	}))
+	}
 	return messages
 }
 
@@ -78,12 +76,8 @@ func newMessage(r codec.Record) Message {
 		m.Properties[property.Name] = property.Value
 	}
 	delete(m.Properties, compat.PropertyBorn)
-	if r.SysFlag&codec.SysCompressed != 0 {
-		if inflating, err := zlib.NewReader(bytes.NewReader(r.Body)); err == nil {
-			if body, err := io.ReadAll(inflating); err == nil {
-				m.Body = body
-			}
-		}
+	if body, err := inflate.Body(r.SysFlag, r.Body); err == nil {
+		m.Body = body
 	}
 	return m
 }

@@ -1,43 +1,100 @@
-// Package admin is tminus's HTTP side: health checks, and the API under /api/v1.
+// Package admin is tminus's HTTP side: the console, the API under /api/v1, metrics and
+// health checks. Start with [Handler].
 package admin
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/json"
-	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
 	"strings"
 
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
 )
 
 // Config describes the handler.
 type Config struct {
 	Hold *hold.Service
+	// StoreKind is "pebble" or "redis".
+	StoreKind string
 	// NameServer returns the address for a client that reached this machine at local.
 	NameServer func(local netip.Addr) string
-	// Token, if set, is required of every request under /api.
+	// Clients and Load tell of the front end.
+	Clients func() []adminapi.Connection
+	Load    func() Load
+	// Token, if set, is required by the console and the API.
 	Token string
+	// Loopback says that only this machine can connect.
+	Loopback bool
 	// Advance moves the test clock. It is nil unless that is on.
 	Advance AdvanceFunc
+	Logger  *slog.Logger
+}
+
+// Load is what the front end has done since it started, and what it holds now.
+type Load struct {
+	Connections int
+	HeldBytes   int64
+	Shed        int64
+	Outage      int64
+	Denied      int64
+	Dropped     int64
+}
+
+// route is an operation of the API. Any parameter that it does not list is refused, since a
+// misspelt filter would otherwise select everything.
+type route struct {
+	method, path string
+	parameters   []string
+	serve        func(http.ResponseWriter, *http.Request) error
+}
+
+func (cfg Config) routes() []route {
+	filter := func(more ...string) []string { return append(more, adminapi.FilterParameters...) }
+	return []route{
+		{http.MethodGet, "/openapi.json", nil, describeAPI},
+		{http.MethodGet, "/overview", nil, cfg.overview},
+		{http.MethodGet, "/levels", nil, cfg.levels},
+		{http.MethodGet, "/histogram", []string{"from", "step", "buckets"}, cfg.histogram},
+		{http.MethodGet, "/clients", nil, cfg.clients},
+		{http.MethodGet, "/topics", nil, cfg.topics},
+		{http.MethodPost, "/topics/{topic}/pause", nil, cfg.setPaused(true)},
+		{http.MethodPost, "/topics/{topic}/resume", nil, cfg.setPaused(false)},
+		{http.MethodGet, "/messages", filter("limit", "cursor"), cfg.list},
+		{http.MethodGet, "/count", filter(), cfg.count},
+		{http.MethodGet, "/messages/{id}", []string{"topic"}, cfg.show},
+		{http.MethodPost, "/messages/{id}/cancel", nil, cfg.edit(adminapi.Cancel)},
+		{http.MethodPost, "/messages/{id}/reschedule", nil, cfg.edit(adminapi.Reschedule)},
+		{http.MethodPost, "/messages/{id}/release", nil, cfg.edit(adminapi.Release)},
+		{http.MethodPost, "/messages/{id}/retry", nil, cfg.edit(adminapi.Retry)},
+		{http.MethodPost, "/purge", nil, cfg.purge},
+		{http.MethodGet, "/export", filter(), cfg.export},
+		{http.MethodPost, "/import", []string{"broker", "again"}, cfg.importLines},
+		{http.MethodPost, "/clock/advance", nil, cfg.advanceClock},
+	}
 }
 
 // Handler returns the routes.
 func Handler(cfg Config) http.Handler {
 	api := http.NewServeMux()
-	api.HandleFunc("POST /api/v1/clock/advance", cfg.advanceClock)
+	for _, r := range cfg.routes() {
+		api.Handle("/api/v1"+r.path, r)
+	}
+	api.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		fail(w, refuse(http.StatusNotFound, "there is nothing at %.100q; /api/v1/openapi.json lists what there is", r.URL.Path))
+	})
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { text(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", cfg.ready)
+	mux.Handle("GET /metrics", cfg.metrics())
 	mux.HandleFunc("GET /{name}", cfg.nameServer)
 	mux.HandleFunc("GET /rocketmq/{name}", cfg.nameServer) // where Apache's clients look, given only a domain
-	// Without a token, any web page that the operator opens could otherwise post to loopback.
-	mux.Handle("/api/", http.NewCrossOriginProtection().Handler(cfg.guard(api)))
-	return mux
+	mux.Handle("/api/", cfg.guardHost(guardSite(cfg.guardToken(api))))
+	mux.Handle("GET /{$}", cfg.guardHost(http.HandlerFunc(cfg.consolePage)))
+	mux.Handle("GET /console/{file}", cfg.guardHost(http.FileServerFS(consoleFiles)))
+	return withSafeHeaders(mux)
 }
 
 // ready depends on the store and not on the upstream: with the brokers down, delayed
@@ -61,33 +118,10 @@ func (cfg Config) nameServer(w http.ResponseWriter, r *http.Request) {
 	text(w, http.StatusOK, cfg.NameServer(local.AddrPort().Addr().Unmap()))
 }
 
-func (cfg Config) guard(next http.Handler) http.Handler {
-	want := sha256.Sum256([]byte(cfg.Token))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		got := sha256.Sum256([]byte(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")))
-		if cfg.Token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			fail(w, http.StatusUnauthorized, "send the value of --admin-token in the header Authorization: Bearer TOKEN")
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
+// changed logs a change, with where it came from.
+func (cfg Config) changed(r *http.Request, what string, details ...slog.Attr) {
+	cfg.Logger.LogAttrs(r.Context(), slog.LevelInfo, "changed through the API",
+		append([]slog.Attr{slog.String("change", what), slog.String("client", r.RemoteAddr)}, details...)...)
 }
 
-func text(w http.ResponseWriter, status int, line string) {
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	w.WriteHeader(status)
-	_, _ = fmt.Fprintln(w, line) // a client that has gone needs no answer
-}
-
-func respond[T any](w http.ResponseWriter, status int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body)
-}
-
-func fail(w http.ResponseWriter, status int, message string) {
-	respond(w, status, struct {
-		Error string `json:"error"`
-	}{message})
-}
+func (cfg Config) now() adminapi.Time { return adminapi.Time(cfg.Hold.Now().UnixMilli()) }

@@ -2,8 +2,8 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -15,32 +15,36 @@ import (
 // returns how far the clock has been moved in all.
 type AdvanceFunc func(ctx context.Context, by time.Duration) (offset time.Duration, err error)
 
-func (cfg Config) advanceClock(w http.ResponseWriter, r *http.Request) {
+type advance struct {
+	By string `json:"by"`
+}
+
+type advanced struct {
+	Offset   string `json:"offset"`
+	OffsetMs int64  `json:"offset_ms"`
+}
+
+func (cfg Config) advanceClock(w http.ResponseWriter, r *http.Request) error {
 	if cfg.Advance == nil {
-		fail(w, http.StatusForbidden, "the clock cannot be moved; start tminus with --test-clock")
-		return
+		return refuse(http.StatusForbidden, "the clock cannot be moved; start tminus with --test-clock")
 	}
-	var request struct {
-		By string `json:"by"`
-	}
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 4096)).Decode(&request); err != nil || request.By == "" {
-		fail(w, http.StatusBadRequest, `the body must be JSON that names a duration, like {"by":"30m"}`)
-		return
+	request, err := decode[advance](w, r)
+	if err != nil {
+		return err
+	} else if request.By == "" {
+		return refuse(http.StatusBadRequest, `the body must name a duration, like {"by":"30m"}`)
 	}
 	by, err := delay.ParseDuration(request.By)
 	if err != nil {
-		fail(w, http.StatusBadRequest, err.Error())
-		return
+		return badRequest(err)
 	}
-	switch offset, err := cfg.Advance(r.Context(), by); {
-	case errors.Is(err, hold.ErrAdvance):
-		fail(w, http.StatusBadRequest, err.Error())
-	case err != nil:
-		fail(w, http.StatusServiceUnavailable, err.Error())
-	default:
-		respond(w, http.StatusOK, struct {
-			Offset   string `json:"offset"`
-			OffsetMs int64  `json:"offset_ms"`
-		}{delay.FormatDuration(offset), offset.Milliseconds()})
+	offset, err := cfg.Advance(r.Context(), by)
+	if errors.Is(err, hold.ErrAdvance) {
+		return err
 	}
+	cfg.changed(r, "advance the clock", slog.String("offset", delay.FormatDuration(offset)))
+	if err != nil {
+		return refusal{err, http.StatusServiceUnavailable}
+	}
+	return respond(w, http.StatusOK, advanced{delay.FormatDuration(offset), offset.Milliseconds()})
 }

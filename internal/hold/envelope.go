@@ -3,6 +3,7 @@ package hold
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -50,6 +51,13 @@ func openEnvelope(payload []byte) (Envelope, error) {
 		e.Due, err = c.Fields.Int64(dueField)
 	}
 	return e, err
+}
+
+// follow tells consumers of a reschedule, if the message is no longer due when it first was.
+func (e *Envelope) follow(due, offset int64) {
+	if due != e.Due {
+		e.Send.Properties.Set(compat.PropertyStartDeliverTime, strconv.FormatInt(due-offset, 10))
+	}
 }
 
 // UniqueKey returns the id that consumers will see.

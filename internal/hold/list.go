@@ -3,60 +3,186 @@ package hold
 import (
 	"context"
 	"errors"
+	"iter"
+	"math"
 	"slices"
-	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tminus-mq/tminus/delay"
 )
 
-// Held is a held message, opened.
-type Held struct {
-	delay.Entry
-	Envelope Envelope
+const (
+	pageSize = 256
+	// readers is how many messages are read or edited at a time. It hides Redis's round
+	// trips, and lets edits share a sync.
+	readers = 16
+)
+
+// Query selects held messages. Zero fields match everything. Times are epoch milliseconds.
+type Query struct {
+	Topic string
+	// Key is any id that a user may have: one of KEYS, the UNIQ_KEY, or the TMINUS_ID.
+	Key         string
+	Level       int
+	State       delay.State
+	From, Until int64 // the earliest and the latest due time
 }
 
-// list returns the first limit entries after a position, over all shards, in order of due time.
-func (s *Service) list(ctx context.Context, f delay.Filter, after delay.Position, limit int) ([]delay.Entry, error) {
-	var all []delay.Entry
-	for _, store := range s.cfg.Shards {
-		page, err := store.Scan(ctx, f, after, limit)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, page...)
-	}
-	slices.SortFunc(all, func(a, b delay.Entry) int { return a.Position().Compare(b.Position()) })
-	return all[:min(len(all), limit)], nil
-}
-
-// Get returns one held message, or [delay.ErrNotFound].
-func (s *Service) Get(ctx context.Context, id delay.ID) (Held, error) {
-	m, err := s.cfg.Shards[s.shardOf(id)].Get(ctx, id)
-	if err != nil {
-		return Held{}, err
-	}
-	e, err := openEnvelope(m.Payload)
-	return Held{Entry: m.Entry, Envelope: e}, err
-}
-
-// Each visits every held message that matches, in order of due time.
-func (s *Service) Each(ctx context.Context, f delay.Filter, visit func(Held)) error {
-	const pageSize = 256
-	for after := (delay.Position{}); ; {
-		page, err := s.list(ctx, f, after, pageSize)
-		for _, e := range page {
-			if h, err := s.Get(ctx, e.ID); err == nil {
-				visit(h)
-			} else if !errors.Is(err, delay.ErrNotFound) { // delivered meanwhile
-				return err
+// Messages yields what matches and comes after a position, in order of due time. It is no
+// snapshot: what is added or moved meanwhile is seen only if that is further on. expected
+// is about how many will be taken.
+func (s *Service) Messages(ctx context.Context, q Query, after delay.Position, expected int) iter.Seq2[Held, error] {
+	return func(yield func(Held, error) bool) {
+		for page, err := range s.pages(ctx, q, after, min(max(expected, 1), pageSize)) {
+			if err != nil {
+				yield(Held{}, err)
+				return
 			}
-			after = e.Position()
+			for len(page) > 0 {
+				some := page[:fitting(page)]
+				page = page[len(some):]
+				opened, err := s.open(ctx, some)
+				if err != nil {
+					yield(Held{}, err)
+					return
+				}
+				for _, h := range opened {
+					if !yield(h, nil) {
+						return
+					}
+				}
+			}
 		}
-		if len(page) < pageSize {
+	}
+}
+
+// fitting returns how many of the first entries may be in memory together.
+func fitting(entries []delay.Entry) int {
+	room := 8 << 20
+	for i, e := range entries {
+		if room -= e.Size; room < 0 {
+			return max(i, 1)
+		}
+	}
+	return len(entries)
+}
+
+// open leaves out what has gone or moved since it was listed.
+func (s *Service) open(ctx context.Context, entries []delay.Entry) ([]Held, error) {
+	opened := make([]Held, len(entries))
+	err := inParallel(ctx, len(entries), func(ctx context.Context, i int) error {
+		h, err := s.Get(ctx, entries[i].ID)
+		if err == nil && h.Position == entries[i].Position() {
+			opened[i] = h
+		} else if !errors.Is(err, delay.ErrNotFound) {
 			return err
 		}
+		return nil
+	})
+	return slices.DeleteFunc(opened, func(h Held) bool { return h.ID == 0 }), err
+}
+
+func inParallel(ctx context.Context, n int, f func(ctx context.Context, i int) error) error {
+	all, ctx := errgroup.WithContext(ctx)
+	for worker := range min(n, readers) {
+		all.Go(func() (err error) {
+			for i := worker; i < n && err == nil; i += readers {
+				if err = ctx.Err(); err == nil {
+					err = f(ctx, i)
+				}
+			}
+			return err
+		})
+	}
+	return all.Wait()
+}
+
+// pages yields the entries of all shards in order, size at a time. Their times are the schedule's.
+func (s *Service) pages(ctx context.Context, q Query, after delay.Position, size int) iter.Seq2[[]delay.Entry, error] {
+	return func(yield func([]delay.Entry, error) bool) {
+		m, err := s.newMerger(ctx, q, after, size)
+		for page := []delay.Entry(nil); err == nil; {
+			if page, err = m.take(ctx, size); err == nil && (len(page) == 0 || !yield(page, nil)) {
+				return
+			}
+		}
+		yield(nil, err)
 	}
 }
 
-// Offset returns how far the times of entries are ahead of the real clock.
-func (s *Service) Offset() time.Duration { return s.cfg.Clock.Offset() }
+// merger reads each shard a little ahead.
+type merger struct {
+	filter delay.Filter
+	ahead  int
+	shards []*shardReader
+}
+
+type shardReader struct {
+	store   delay.Store
+	entries []delay.Entry
+	after   delay.Position
+	ended   bool
+}
+
+func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, size int) (*merger, error) {
+	offset := s.cfg.Clock.offset.Load()
+	m := &merger{filter: delay.Filter{Topic: q.Topic, Key: q.Key, Level: q.Level, State: q.State}, ahead: min(size, 2*size/len(s.cfg.Shards)+8)}
+	if q.Until != 0 {
+		m.filter.Until = q.Until + offset
+	}
+	if start := (delay.Position{Due: q.From + offset - 1, ID: math.MaxUint64}); q.From != 0 && start.Compare(after) > 0 {
+		after = start
+	}
+	switch h, err := s.byHeldID(ctx, q.Key); {
+	case err == nil && h.Position.Compare(after) > 0 && q.matches(&h):
+		entry := h.Entry
+		entry.Due, entry.Accepted = entry.Due+offset, entry.Accepted+offset
+		m.shards = []*shardReader{{entries: []delay.Entry{entry}, ended: true}}
+	case errors.Is(err, delay.ErrNotFound):
+		for _, store := range s.cfg.Shards {
+			m.shards = append(m.shards, &shardReader{store: store, after: after})
+		}
+	case err != nil:
+		return nil, err
+	}
+	return m, inParallel(ctx, len(m.shards), func(ctx context.Context, i int) error { return m.refill(ctx, m.shards[i]) })
+}
+
+func (q Query) matches(h *Held) bool {
+	return (q.Topic == "" || q.Topic == h.Lane.Topic) && (q.Level == 0 || q.Level == h.Lane.Level) &&
+		(q.State == 0 || q.State == h.State) && (q.Until == 0 || h.Due <= q.Until)
+}
+
+func (m *merger) refill(ctx context.Context, r *shardReader) (err error) {
+	if len(r.entries) > 0 || r.ended {
+		return nil
+	}
+	r.entries, err = r.store.Scan(ctx, m.filter, r.after, m.ahead)
+	if r.ended = len(r.entries) < m.ahead; !r.ended {
+		r.after = r.entries[len(r.entries)-1].Position()
+	}
+	return err
+}
+
+func (m *merger) take(ctx context.Context, size int) (page []delay.Entry, err error) {
+	for len(page) < size {
+		var first *shardReader
+		for _, r := range m.shards {
+			if len(r.entries) == 0 && !r.ended {
+				m.ahead = min(2*m.ahead, size) // few shards hold what matches
+			}
+			if err := m.refill(ctx, r); err != nil {
+				return nil, err
+			}
+			if len(r.entries) > 0 && (first == nil || r.entries[0].Position().Compare(first.entries[0].Position()) < 0) {
+				first = r
+			}
+		}
+		if first == nil {
+			break
+		}
+		page, first.entries = append(page, first.entries[0]), first.entries[1:]
+	}
+	return page, nil
+}

@@ -3,30 +3,61 @@ package hold
 import (
 	"context"
 	"fmt"
+	"net/netip"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/auth"
 )
 
 // Recall cancels the held message that a handle names, and returns the id that its
-// producer knows it by. Success means that it will not be sent. Otherwise the error
-// wraps [delay.ErrTooLate] or [delay.ErrNotFound], or is the store's.
-func (s *Service) Recall(ctx context.Context, topic string, handle codec.RecallHandle) (string, error) {
-	held, err := codec.ParseOffsetID(handle.HeldID)
-	id := delay.ID(held.Offset)
-	if err != nil || !id.Valid() {
-		return "", fmt.Errorf("recall %.60q: %w", handle.HeldID, delay.ErrNotFound)
-	}
-	m, err := s.Get(ctx, id)
-	if err == nil && (m.Lane.Topic != topic || m.Envelope.ID != handle.HeldID) {
+// producer knows it by. Success means that it will not be sent. Otherwise the error is a
+// [*compat.Refusal], wraps [delay.ErrTooLate] or [delay.ErrNotFound], or is the store's.
+func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle) (string, error) {
+	h, err := s.byHeldID(ctx, handle.HeldID)
+	if err == nil && h.Lane.Topic != topic {
 		err = delay.ErrNotFound
 	}
 	if err == nil {
-		_, err = s.schedulers[s.shardOf(id)].Edit(ctx, id, delay.Change{Cancel: true})
+		err = s.checkAccount(caller, h.Lane.Broker)
+	}
+	if err == nil {
+		err = s.Cancel(ctx, h.ID)
 	}
 	if err != nil {
-		return "", fmt.Errorf("recall %s on topic %.130q: %w", handle.HeldID, topic, err)
+		return "", fmt.Errorf("recall %.60q on topic %.130q: %w", handle.HeldID, topic, err)
 	}
-	s.counters.update(func(st *Stats) { st.Cancelled++ })
-	return m.Envelope.UniqueKey(), nil
+	s.cfg.Logger.Debug("recalled a message", "id", h.Envelope.ID, "topic", topic, "access_key", caller.AccessKey)
+	return h.Envelope.UniqueKey(), nil
+}
+
+// View returns a held message as its broker would show it, had it stored it at host. The
+// error is a [*compat.Refusal], wraps [delay.ErrNotFound], or is the store's.
+func (s *Service) View(ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort) (codec.Record, error) {
+	h, err := s.Get(ctx, id)
+	for _, err := range []error{err, h.Unreadable} {
+		if err != nil {
+			return codec.Record{}, fmt.Errorf("look up %016X: %w", id, err)
+		}
+	}
+	if err := caller.MayRead(h.Lane.Topic); err != nil {
+		return codec.Record{}, err
+	}
+	send := h.Envelope.Send
+	compat.MarkReleased(&send, h.Envelope.ID, h.Lane.Level, h.Due)
+	return codec.Record{
+		Topic: send.Topic, Queue: send.Queue, QueueOffset: -1, LogOffset: int64(id), Flag: send.Flag, SysFlag: send.SysFlag,
+		BornTime: send.BornTime, BornHost: host, StoreTime: h.Accepted, StoreHost: host, ReconsumeTimes: send.ReconsumeTimes,
+		Properties: send.Properties, Body: send.Body,
+	}, s.checkAccount(caller, h.Lane.Broker)
+}
+
+// checkAccount keeps a broker's ACL standing where tminus answers in its place.
+func (s *Service) checkAccount(caller auth.Caller, broker string) error {
+	if caller.AccessKey != "" || !s.cfg.Cluster.KnownSettings(broker).ACL {
+		return nil
+	}
+	return &compat.Refusal{Code: codec.NoPermission, Reason: compat.ReasonAccount, Remark: fmt.Sprintf(
+		"broker %s enforces ACL, so tminus needs the caller's account to answer for its held messages; put it in --acl", broker)}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -116,13 +115,11 @@ func (r *releaser) prepare(m *delay.Message, broker string, queue int32) (send c
 	if !ok {
 		return send, signer, fmt.Errorf("access key %q, which sent it, is no longer in --acl", e.AccessKey)
 	}
+	offset := r.clock.offset.Load()
+	e.follow(m.Due, offset)
 	send = e.Send
 	send.Broker, send.Queue = broker, queue
-	due := m.Due - r.clock.offset.Load()
-	if m.Due != e.Due && send.Properties.Get(compat.PropertyStartDeliverTime) != "" { // it was rescheduled
-		send.Properties.Set(compat.PropertyStartDeliverTime, strconv.FormatInt(due, 10))
-	}
-	compat.MarkReleased(&send, e.ID, m.Lane.Level, due)
+	compat.MarkReleased(&send, e.ID, m.Lane.Level, m.Due-offset)
 	return send, signer, nil
 }
 

@@ -45,6 +45,11 @@ type Service struct {
 	ids        *delay.IDs
 	schedulers []*delay.Scheduler
 	counters   counters
+	pauses     pauses
+	importing  sync.Mutex
+
+	stopFollowing context.CancelFunc
+	following     sync.WaitGroup
 }
 
 // New starts releasing what the stores hold.
@@ -54,7 +59,10 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{cfg: cfg, ids: ids}
+	s := &Service{cfg: cfg, ids: ids, counters: counters{clock: cfg.Clock.base}}
+	if err := s.readPaused(ctx); err != nil {
+		return nil, err
+	}
 	owner := rand.Text()
 	for shard, store := range cfg.Shards {
 		logger := cfg.Logger
@@ -67,9 +75,14 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 			Sink:         &releaser{cluster: cfg.Cluster, clock: cfg.Clock},
 			Clock:        cfg.Clock,
 			RerouteAfter: cfg.RerouteAfter,
+			Paused:       s.Paused(),
 			OnDelivered:  s.counters.delivered,
 			Logger:       logger,
 		}))
+	}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	if s.stopFollowing = stop; s.isShared() {
+		s.following.Go(func() { s.followPauses(running) })
 	}
 	return s, nil
 }
@@ -79,10 +92,12 @@ func (s *Service) shardOf(id delay.ID) int { return int(id.Slot()) % len(s.sched
 // Stop lets the releases in flight finish, or cuts them short when ctx ends.
 func (s *Service) Stop(ctx context.Context) error {
 	defer s.ids.Close()
+	defer s.following.Wait()
+	defer s.stopFollowing()
 	return s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Stop(ctx) })
 }
 
-// Flush returns once all that is due has been delivered or parked. It fails if a
+// Flush returns once all that is due has been delivered, or is parked or paused. It fails if a
 // lane is still backing off after flushPatience.
 func (s *Service) Flush(ctx context.Context) error {
 	clock := s.cfg.Clock
@@ -92,7 +107,7 @@ func (s *Service) Flush(ctx context.Context) error {
 			return err
 		}
 		lanes, err := allLanes(ctx, s.cfg.Shards)
-		i := slices.IndexFunc(lanes, func(l delay.LaneInfo) bool { return l.Held > 0 && l.Head <= due })
+		i := slices.IndexFunc(lanes, func(l delay.LaneInfo) bool { return l.Held > 0 && l.Head <= due && !s.IsPaused(l.Lane.Topic) })
 		if err != nil || i < 0 {
 			return err
 		}
@@ -125,25 +140,4 @@ func (s *Service) Ready(ctx context.Context) error {
 		checks.Go(func() error { return store.Writable(ctx) })
 	}
 	return checks.Wait()
-}
-
-// Count sums the lanes of some stores.
-func Count(ctx context.Context, shards []delay.Store) (held, parked int64, err error) {
-	lanes, err := allLanes(ctx, shards)
-	for _, l := range lanes {
-		held, parked = held+l.Held, parked+l.Parked
-	}
-	return held, parked, err
-}
-
-func allLanes(ctx context.Context, shards []delay.Store) ([]delay.LaneInfo, error) {
-	var all []delay.LaneInfo
-	for _, store := range shards {
-		lanes, err := store.Lanes(ctx)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, lanes...)
-	}
-	return all, nil
 }

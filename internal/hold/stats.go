@@ -3,6 +3,8 @@ package hold
 import (
 	"errors"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,13 +17,14 @@ import (
 
 // Stats counts what the service has done since it started.
 type Stats struct {
-	Accepted   int64 // held by tminus
-	Translated int64 // edited, and left to the broker
-	Passed     int64 // left to the broker as they were
-	Cancelled  int64
-	Suspicious int64
-	Refused    map[compat.Reason]int64
-	MaxLate    time.Duration
+	Accepted    int64 // held by tminus
+	Translated  int64 // edited, and left to the broker
+	Passed      int64 // left to the broker as they were
+	Cancelled   int64
+	Rescheduled int64 // or released at once
+	Suspicious  int64
+	Refused     map[compat.Reason]int64
+	Lateness    map[int]Lateness // by level
 
 	// The sums over the schedulers.
 	Released   int64
@@ -29,20 +32,47 @@ type Stats struct {
 	Parked     int64
 	BackOffs   int64
 	ClockSteps int64
+	Leading    int // shards
+	Shards     int
+}
+
+// maxRefusals is how many of the latest are kept.
+const maxRefusals = 50
+
+// Refusal is a refused send, or a run of them that were alike.
+type Refusal struct {
+	compat.Refusal
+	At           time.Time // of the last
+	Topic, Group string
+	Times        int64
 }
 
 type counters struct {
-	mu    sync.Mutex
-	stats Stats
-	logs  map[compat.Reason]*rate.Sometimes
+	clock delay.Clock
+
+	mu       sync.Mutex
+	stats    Stats
+	levels   map[int]*Lateness
+	recent   recent
+	refusals []Refusal // oldest first
+	logs     map[compat.Reason]*rate.Sometimes
 }
 
 // Stats returns the counters.
 func (s *Service) Stats() Stats {
 	var st Stats
-	s.counters.update(func(own *Stats) { st, st.Refused = *own, maps.Clone(own.Refused) })
+	s.counters.update(func(own *Stats) {
+		st, st.Refused, st.Lateness = *own, maps.Clone(own.Refused), map[int]Lateness{}
+		for level, l := range s.counters.levels {
+			st.Lateness[level] = *l
+		}
+	})
+	st.Shards = len(s.schedulers)
 	for _, sch := range s.schedulers {
 		one := sch.Stats()
+		if one.Leading {
+			st.Leading++
+		}
 		st.Released += one.Delivered
 		st.Rerouted += one.Rerouted
 		st.Parked += one.Parked
@@ -63,6 +93,7 @@ func (c *counters) decided(action compat.Action) {
 		switch action {
 		case compat.Hold:
 			st.Accepted++
+			c.recent.at(c.clock.Uptime()).Accepted++
 		case compat.Edit:
 			st.Translated++
 		case compat.Pass:
@@ -71,8 +102,36 @@ func (c *counters) decided(action compat.Action) {
 	})
 }
 
-func (c *counters) delivered(_ *delay.Message, late time.Duration) {
-	c.update(func(st *Stats) { st.MaxLate = max(st.MaxLate, late) })
+func (c *counters) delivered(m *delay.Message, late time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.levels[m.Lane.Level] == nil {
+		if c.levels == nil {
+			c.levels = map[int]*Lateness{}
+		}
+		c.levels[m.Lane.Level] = &Lateness{}
+	}
+	c.levels[m.Lane.Level].observe(late)
+	c.recent.at(c.clock.Uptime()).Released.observe(late)
+}
+
+// refused needs c.mu. A producer that keeps failing takes one place, and hides no others.
+func (c *counters) refused(r Refusal) {
+	c.recent.at(c.clock.Uptime()).Refused++
+	if i := slices.IndexFunc(c.refusals, func(o Refusal) bool { return o.Reason == r.Reason && o.Topic == r.Topic && o.Group == r.Group }); i >= 0 {
+		r.Times += c.refusals[i].Times
+		c.refusals = slices.Delete(c.refusals, i, i+1)
+	} else if len(c.refusals) == maxRefusals {
+		c.refusals = slices.Delete(c.refusals, 0, 1)
+	}
+	c.refusals = append(c.refusals, r)
+}
+
+// Refusals returns the latest, newest first.
+func (s *Service) Refusals() (refusals []Refusal) {
+	s.counters.update(func(*Stats) { refusals = slices.Clone(s.counters.refusals) })
+	slices.Reverse(refusals)
+	return refusals
 }
 
 // sometimes limits the log lines of one kind: the first ten, then one a second.
@@ -102,6 +161,7 @@ func (s *Service) Refuse(send *codec.Send, err error) error {
 		}
 		st.Refused[refusal.Reason]++
 		total = st.Refused[refusal.Reason]
+		s.counters.refused(Refusal{Refusal: *refusal, At: s.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
 	})
 	s.counters.sometimes(refusal.Reason).Do(func() {
 		s.cfg.Logger.Warn("refused a delayed send", "topic", clip(send.Topic), "group", clip(send.Group),
@@ -119,4 +179,5 @@ func (s *Service) noteSuspicious(send *codec.Send, ask compat.Ask) {
 	})
 }
 
-func clip(s string) string { return s[:min(len(s), 255)] }
+// clip also lets go of the header that s is a part of.
+func clip(s string) string { return strings.Clone(s[:min(len(s), 255)]) }

@@ -64,6 +64,7 @@ type Proxy struct {
 	engine      *remoting.Engine
 	ports       *ports
 	advertiseIP netip.Addr
+	sessions    sync.Map // a set of *session
 
 	life     context.Context //nolint:containedctx // ends the work that is done off the event loops
 	end      context.CancelFunc

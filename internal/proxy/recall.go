@@ -13,9 +13,9 @@ func (s *session) divertRecall(r *request) bool {
 	if err != nil || handle.HeldID == "" {
 		return false
 	}
-	h, topic := r.head, r.cmd.Fields.Get("topic")
+	h, caller, topic := r.head, r.caller, r.cmd.Fields.Get("topic")
 	s.work(nil, len(r.frame), func(ctx context.Context) codec.Frame {
-		if id, err := s.p.cfg.Hold.Recall(ctx, topic, handle); err != nil {
+		if id, err := s.p.cfg.Hold.Recall(ctx, caller, topic, handle); err != nil {
 			s.answerError(h, err)
 		} else {
 			s.answer(h, codec.Success, "", codec.Pair{Name: "msgId", Value: id})

@@ -54,6 +54,8 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 		return nil
 	}
 
+	s.card.note(r, s.now)
+
 	switch r.kind {
 	case send:
 		if r.cmd != nil && s.divertSend(r, s.link.state == down) {
@@ -63,12 +65,16 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 		if s.divertRecall(r) {
 			return nil
 		}
+	case query:
+		if h.Code == codec.ViewMessage && s.divertView(r) {
+			return nil
+		}
 	case route, cluster, systemTopics, broadcast:
 		s.answerForNameServer(r.detach())
 		return nil
 	case goodbye:
 		s.link.keepHeartbeat(nil)
-	case opaque, reply, pull, query, heartbeat:
+	case opaque, reply, pull, heartbeat:
 	}
 	if compat.MayNeedMending(h) && compat.Mend(r.cmd, s.p.cfg.Cluster.KnownSettings(s.role.broker.Name)) {
 		r.recoded = true
@@ -83,8 +89,8 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 }
 
 func (p *Proxy) looksInside(r *request) bool {
-	return r.kind == send && !compat.IsPlain(r.frame) || r.kind == recall || r.kind.forNameServers() || compat.MayNeedMending(r.head) ||
-		p.cfg.Accounts != nil || p.cfg.Namespace != compat.Namespace{}
+	return r.kind == send && !compat.IsPlain(r.frame) || r.kind == recall || r.head.Code == codec.ViewMessage ||
+		r.kind.forNameServers() || compat.MayNeedMending(r.head) || p.cfg.Accounts != nil || p.cfg.Namespace != compat.Namespace{}
 }
 
 // shed refuses new work that clients will bring again. A one-way send would be

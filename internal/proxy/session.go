@@ -27,6 +27,7 @@ type session struct {
 	oldONS  bool                       // it needs to be given transaction ids
 	renamed map[string]compat.Renaming // by the broker's name for each topic and group that it has named
 
+	card    card
 	link    link
 	waiting waiting
 	now     time.Time    // of the last tick
@@ -36,6 +37,8 @@ type session struct {
 func newSession(p *Proxy, r role, client *remoting.Conn) *session {
 	s := &session{p: p, role: r, client: client, now: time.Now()}
 	s.link.session, s.waiting.session = s, s
+	s.card.since = s.now
+	p.sessions.Store(s, nil)
 	return s
 }
 
@@ -119,6 +122,7 @@ func (s *session) OnClose(_ *remoting.Conn, err error) {
 		})
 	}
 	s.gone = true
+	s.p.sessions.Delete(s)
 	s.waiting.drain(func(note) {})
 	s.link.keepHeartbeat(nil)
 	s.link.closeIfDone()

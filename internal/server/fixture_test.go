@@ -85,7 +85,11 @@ type fixture struct {
 // prepare leaves the start to the test.
 func prepare(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{t: t, cfg: server.DefaultConfig(), log: &logBuffer{}, names: newFake(t), broker: newFakeBroker(t, "a")}
+	return newFixture(t, "a")
+}
+
+func newFixture(t *testing.T, broker string) *fixture {
+	f := &fixture{t: t, cfg: server.DefaultConfig(), log: &logBuffer{}, names: newFake(t), broker: newFakeBroker(t, broker)}
 	f.names.register(f.broker)
 	f.cfg.Listen, f.cfg.Admin, f.cfg.BrokerPorts, f.cfg.DataDir = "127.0.0.1:0", "127.0.0.1:0", proxy.PortRange{}, t.TempDir()
 	f.cfg.Upstream, f.cfg.TestClock, f.cfg.MinFree = []string{f.names.addr}, true, 1
@@ -130,7 +134,10 @@ func (f *fixture) advance(by time.Duration) {
 }
 
 func (f *fixture) held() (held []hold.Held) {
-	must(f.t, f.Hold().Each(f.t.Context(), delay.Filter{}, func(h hold.Held) { held = append(held, h) }))
+	for h, err := range f.Hold().Messages(f.t.Context(), hold.Query{}, delay.Position{}, 100) {
+		must(f.t, err)
+		held = append(held, h)
+	}
 	return held
 }
 

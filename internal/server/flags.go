@@ -53,8 +53,9 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.PositiveDuration(&c.Broker.TransactionCheckInterval), "transaction-check-interval",
 		"embedded: how often a producer is asked about an undecided transaction")
 
-	fs.Var(flagvalue.New(&c.Admin, parseListenAddr, flagvalue.Text), "admin", "the HTTP `address` of /healthz, /readyz and the API")
-	fs.StringVar(&c.AdminToken, "admin-token", "", "the `token` that guards the API; required unless --admin is on loopback")
+	fs.Var(flagvalue.New(&c.Admin, parseListenAddr, flagvalue.Text), "admin", "the HTTP `address` of the console, the API, /metrics, /healthz and /readyz")
+	fs.Var(flagvalue.New(&c.AdminToken, parseToken, func(string) string { return "" }), "admin-token",
+		"the `token` that guards the console and the API; required unless --admin is on loopback")
 	fs.Var(flagvalue.New(&c.LogLevel, parseLogLevel, func(l slog.Level) string { return strings.ToLower(l.String()) }), "log-level",
 		"the lowest `level` that is logged: debug, info, warn or error")
 	fs.Var(flagvalue.OneOf(&c.LogFormat, "text", "json"), "log-format", "the `format` of the log on standard error: text or json")
@@ -63,6 +64,14 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 func parsePath(s string) (string, error) {
 	if s == "" {
 		return "", errors.New("the path is empty; give one, or leave the flag out")
+	}
+	return s, nil
+}
+
+// parseToken quotes nothing of a secret.
+func parseToken(s string) (string, error) {
+	if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return "", errors.New("the token has a character that an HTTP header cannot carry; use printable ASCII")
 	}
 	return s, nil
 }

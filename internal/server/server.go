@@ -8,7 +8,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
-	"github.com/tminus-mq/tminus/internal/admin"
 	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/proxy"
@@ -45,7 +43,7 @@ type Server struct {
 	hold    *hold.Service
 	proxy   *proxy.Proxy
 
-	held, parked int64 // as found at start
+	found hold.Totals // at the start
 
 	stopping atomic.Bool
 	stops    []func() error // in order of starting
@@ -67,7 +65,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	s.warnOfRisks()
 	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", strings.Join(s.nameServers(), ";"),
 		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "", "tls", cfg.TLSCert != "",
-		"data_dir", cfg.DataDir, "held", s.held, "parked", s.parked)
+		"data_dir", cfg.DataDir, "held", s.found.Held, "parked", s.found.Parked)
 	return s, nil
 }
 
@@ -139,33 +137,4 @@ func (s *Server) startProxy(ctx context.Context) (err error) {
 		s.onClose(within(clientGrace, s.proxy.Close))
 	}
 	return err
-}
-
-func (s *Server) startAdmin(context.Context) error {
-	if s.admin == nil {
-		return nil
-	}
-	cfg := admin.Config{Hold: s.hold, NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken}
-	if s.cfg.TestClock {
-		cfg.Advance = s.Advance
-	}
-	web := &http.Server{
-		Handler: admin.Handler(cfg), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelWarn),
-	}
-	served := make(chan struct{})
-	go func() {
-		defer close(served)
-		if err := web.Serve(s.admin); !errors.Is(err, http.ErrServerClosed) {
-			s.cfg.Logger.Error("the admin address has stopped serving", "error", err)
-		}
-	}()
-	s.onClose(within(time.Second, func(ctx context.Context) error {
-		if web.Shutdown(ctx) != nil {
-			_ = web.Close()
-		}
-		<-served
-		return nil
-	}))
-	return nil
 }

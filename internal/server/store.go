@@ -58,7 +58,7 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 			s.shards[i] = wrap(shard)
 		}
 	}
-	if s.held, s.parked, err = hold.Count(ctx, s.shards); err != nil {
+	if s.found, err = hold.Total(ctx, s.shards); err != nil {
 		return err
 	}
 	s.clock, err = hold.OpenClock(ctx, clock, s.meta)

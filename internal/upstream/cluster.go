@@ -68,6 +68,8 @@ type Cluster struct {
 	routes  map[string]memory
 	changed chan struct{} // known needs saving
 
+	registered map[string]bool // the brokers that a survey has found; under mu
+
 	life    context.Context //nolint:containedctx // the lifetime of background work
 	end     context.CancelFunc
 	spawnMu sync.Mutex
@@ -83,7 +85,7 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	c := &Cluster{
 		cfg: cfg, pool: pool{dial: cfg.Dial, peers: map[string]*peer{}},
-		routes: map[string]memory{}, changed: make(chan struct{}, 1),
+		routes: map[string]memory{}, registered: map[string]bool{}, changed: make(chan struct{}, 1),
 	}
 	c.settings.spawn, c.verdicts.spawn, c.fresh.spawn = c.spawn, c.spawn, c.spawn
 	if err := c.load(ctx); err != nil {
@@ -145,6 +147,9 @@ func (c *Cluster) survey(ctx context.Context) {
 		reply, cluster, err := c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
 		if cluster != nil {
 			for _, b := range cluster.Brokers {
+				c.mu.Lock()
+				c.registered[b.Name] = true
+				c.mu.Unlock()
 				c.prefetchSettings(b.Name)
 			}
 		} else if err == nil {
@@ -153,6 +158,7 @@ func (c *Cluster) survey(ctx context.Context) {
 					"addr", c.NameServer(), "code", int(reply.Code))
 			})
 		}
+		c.keepInTouch()
 		select {
 		case <-time.After(surveyPeriod):
 		case <-ctx.Done():

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,7 @@ type pool struct {
 
 type peer struct {
 	askedAt atomic.Pointer[time.Time] // of the first request since the last reply
+	trouble atomic.Pointer[error]     // of the last dial or request, if that failed
 
 	turn     chan struct{} // a lock that can be given up on; guards the rest
 	client   *remoting.Client
@@ -42,21 +44,39 @@ type peer struct {
 	failedAt time.Time
 }
 
-func (p *pool) call(ctx context.Context, addr string, req *codec.Command) (*codec.Command, error) {
+func (p *pool) peer(addr string) *peer {
 	p.mu.Lock()
-	to := p.peers[addr]
-	if to == nil {
-		to = &peer{turn: make(chan struct{}, 1)}
-		p.peers[addr] = to
+	defer p.mu.Unlock()
+	if p.peers[addr] == nil {
+		p.peers[addr] = &peer{turn: make(chan struct{}, 1)}
 	}
-	p.mu.Unlock()
+	return p.peers[addr]
+}
 
+func (p *pool) trouble(addr string) error {
+	if err := p.peer(addr).trouble.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (to *peer) note(err error) {
+	if err == nil {
+		to.trouble.Store(nil)
+	} else if !errors.Is(err, context.Canceled) {
+		to.trouble.Store(&err)
+	}
+}
+
+func (p *pool) call(ctx context.Context, addr string, req *codec.Command) (*codec.Command, error) {
+	to := p.peer(addr)
 	client, err := p.connect(ctx, addr, to)
 	if err != nil {
 		return nil, err
 	}
 	to.askedAt.CompareAndSwap(nil, new(time.Now()))
 	reply, err := client.Call(ctx, req)
+	to.note(err)
 	if asked := to.askedAt.Load(); err == nil {
 		to.askedAt.Store(nil)
 	} else if asked != nil && time.Since(*asked) >= sendTimeout {
@@ -79,8 +99,11 @@ func (p *pool) connect(ctx context.Context, addr string, to *peer) (*remoting.Cl
 		return nil, to.failure
 	}
 	conn, err := p.dial(ctx, addr)
-	if err != nil {
-		to.failure, to.failedAt = err, time.Now()
+	if err != nil || to.failure != nil { // a frozen peer takes connections, so only a failed dial is made good by one
+		to.note(err)
+	}
+	if to.failure = err; err != nil {
+		to.failedAt = time.Now()
 		return nil, err
 	}
 	to.client = remoting.NewClient(conn, nil)

@@ -8,7 +8,7 @@ touch()
 
 local place, remark = placeOf(entry), redis.call('HGET', remarks, id)
 redis.call('ZREM', remark and parked or waiting, place)
-redis.call('HDEL', remarks, id)
+if remark then redis.call('HDEL', remarks, id) else tally({place}, -1) end
 bulk('ZREM', index, indexed(entry, {}))
 summarize(laneOf(place))
 if change == '' then
@@ -20,6 +20,7 @@ else
   redis.call('HSET', entries, id, edited)
   enlist(index, indexed(edited, {}))
   enlist(waiting, {moved})
+  tally({moved}, 1)
   announce(laneOf(moved))
 end
 return {entry, remark and 'parked' or 'waiting', remark or ''}

@@ -1,6 +1,6 @@
 -- What every script of a shard starts with. layout.go describes the keys.
 -- Scripts take and return strings: Lua's numbers cannot hold an id.
-local lease, entries, payloads, waiting, parked, flying, remarks, lanes, index, replicas = unpack(KEYS)
+local lease, entries, payloads, waiting, parked, flying, remarks, lanes, index, replicas, tallies = unpack(KEYS)
 local channel = ARGV[1]
 
 -- Lua's stack limits how many arguments one command can have.
@@ -66,6 +66,23 @@ local function indexed(entry, list)
     at = after
   end
   return list
+end
+
+-- tally counts places that have joined (1) or left (-1) the waiting ones.
+local function tally(places, change)
+  local sums = {}
+  for _, place in ipairs(places) do
+    local minute = math.floor(dueOf(place) / 60000)
+    sums[minute] = (sums[minute] or 0) + change
+  end
+  local function add(unit, number, sum)
+    local field = string.format('%s%d', unit, number)
+    if redis.call('HINCRBY', tallies, field, sum) == 0 then redis.call('HDEL', tallies, field) end
+  end
+  for minute, sum in pairs(sums) do
+    add('m', minute, sum)
+    add('h', math.floor(minute / 60), sum)
+  end
 end
 
 -- summarize brings a lane's summary up to date, and returns it as a notice, and its head.

@@ -29,6 +29,7 @@ end
 enlist(parked, aside)
 bulk('HSET', remarks, reasons)
 bulk('ZREM', waiting, lifted)
+tally(lifted, -1)
 bulk('ZREM', index, goneKeys)
 bulk('HDEL', entries, gone)
 bulk('HDEL', payloads, gone)

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/flagvalue"
+)
+
+// pending is what the subcommands share.
+type pending struct {
+	api    adminapi.Client
+	asJSON bool
+}
+
+func pendingCommand() *cobra.Command {
+	p := &pending{}
+	var addr string
+	cmd := &cobra.Command{
+		Use:   "pending",
+		Short: "List, cancel, move and back up held messages",
+		Long: `Work on the messages that a running tminus holds, through its admin address.
+
+An ID is whichever you have: the message id that the client shows (UNIQ_KEY),
+the TMINUS_ID, or a key such as an order number.`,
+		Example: "  tminus pending list --topic orders\n  tminus pending cancel order-17\n  tminus pending reschedule order-18 --by 10m",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
+			p.api.Token = strings.TrimSpace(cmp.Or(p.api.Token, os.Getenv("TMINUS_ADMIN_TOKEN")))
+			if p.api.Base, err = adminapi.ParseBase(strings.TrimSpace(cmp.Or(addr, os.Getenv("TMINUS_ADMIN"), "127.0.0.1:9880"))); err != nil {
+				return fmt.Errorf("--admin: %w", err)
+			}
+			return nil
+		},
+	}
+	fs := cmd.PersistentFlags()
+	fs.StringVar(&addr, "admin", "", "the server's admin `address`, or a URL (or TMINUS_ADMIN; default 127.0.0.1:9880)")
+	fs.StringVar(&p.api.Token, "admin-token", "", "the server's `token` (or TMINUS_ADMIN_TOKEN, which other users cannot see)")
+	fs.BoolVar(&p.asJSON, "json", false, "print an object a line")
+	cmd.AddCommand(p.listCommand(), p.showCommand(), p.topicsCommand(), p.rescheduleCommand(),
+		p.editCommand(adminapi.Cancel, "Cancel a message, so that it is never delivered", new(adminapi.Edit)),
+		p.editCommand(adminapi.Release, "Deliver a message now", new(adminapi.Edit)),
+		p.editCommand(adminapi.Retry, "Try a parked message again", new(adminapi.Edit)),
+		p.pauseCommand(true), p.pauseCommand(false), p.purgeCommand(), p.exportCommand(), p.importCommand())
+	return cmd
+}
+
+// oneArgument takes a word that is not blank.
+func oneArgument(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || strings.TrimSpace(args[0]) == "" {
+			return fmt.Errorf("name one %s; see %s --help", what, cmd.CommandPath())
+		}
+		return nil
+	}
+}
+
+// nameFlag refuses an empty value: from an unset shell variable, it would select everything.
+func nameFlag(fs *pflag.FlagSet, target *string, name, usage string) {
+	fs.Var(flagvalue.New(target, func(s string) (string, error) {
+		if s == "" {
+			return "", errors.New("the value is empty; give one, or leave the flag out")
+		}
+		return s, nil
+	}, flagvalue.Text), name, usage)
+}
+
+func filterFlags(fs *pflag.FlagSet, f *adminapi.Filter) {
+	fs.SortFlags = false
+	nameFlag(fs, &f.Topic, "topic", "only this `topic`")
+	nameFlag(fs, &f.Key, "key", "only with this `key`, message id or TMINUS_ID")
+	fs.Var(flagvalue.Count(&f.Level), "level", "only this DELAY level")
+	fs.Var(flagvalue.New(&f.State, adminapi.ParseState, flagvalue.Text), "state", "only in this `state`: waiting, in-flight or parked")
+	const forms = ": \"2027-03-01 12:30:00\" in local time, RFC 3339, \"now\", or from now, like 2h or -10m"
+	unset := func(adminapi.Time) string { return "" }
+	fs.Var(flagvalue.New(&f.DueAfter, parseBound, unset), "due-after", "only due at or after this `time`"+forms)
+	fs.Var(flagvalue.New(&f.DueBefore, parseBound, unset), "due-before", "only due at or before this `time`")
+}
+
+func parseBound(text string) (adminapi.Time, error) {
+	now := time.Now()
+	ahead, past := strings.CutPrefix(text, "-")
+	if d, err := delay.ParseDuration(ahead); err == nil || strings.EqualFold(text, "now") {
+		if past {
+			d = -d
+		}
+		return adminapi.Time(max(now.Add(d).UnixMilli(), 1)), nil
+	}
+	t, err := readTime(text, now.Location())
+	return adminapi.Time(max(t.UnixMilli(), 1)), err // 0 would be no bound
+}
+
+// localTime leaves the zone to a heading.
+func localTime(t adminapi.Time) string { return t.Time().Format(localLayout) }
+
+// relative says how far t is from now, in two units at most.
+func relative(t, now adminapi.Time) string {
+	d := t.Time().Sub(now.Time())
+	unit := 100 * time.Millisecond
+	switch abs := d.Abs(); {
+	case abs >= 24*time.Hour:
+		unit = time.Hour
+	case abs >= time.Hour:
+		unit = time.Minute
+	case abs >= 10*time.Second:
+		unit = time.Second
+	}
+	switch d = d.Round(unit); {
+	case d == 0:
+		return "now"
+	case d < 0:
+		return delay.FormatDuration(d.Abs()) + " ago"
+	}
+	return "in " + delay.FormatDuration(d)
+}
+
+func fullTime(t, now adminapi.Time) string {
+	return fmt.Sprintf("%s (%s)", t.Time().Format(localLayout+".000 MST"), relative(t, now))
+}
+
+func plural(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(n) + " " + noun
+}

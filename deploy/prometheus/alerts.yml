@@ -1,0 +1,92 @@
+# Alert rules for tminus. Give each deployment a job of its own, whose name starts with "tminus".
+# Gauges of the schedule are the same on all replicas, so the rules take their maximum.
+groups:
+  - name: tminus
+    rules:
+      - alert: TminusDown
+        expr: up{job=~"tminus.*"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+          description: Unless another replica is up, clients cannot send, and held messages wait.
+      - alert: TminusStoreFailing
+        expr: tminus_store_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store"
+          description: Delayed sends are refused. /readyz gives the cause.
+      - alert: TminusShardWithoutLeader
+        expr: sum by (job) (tminus_shards_led) < max by (job) (tminus_shards)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Part of the schedule is not being released
+          description: Check that every replica is scraped, and can reach Redis.
+      - alert: TminusReleasesOverdue
+        expr: max by (job) (tminus_oldest_overdue_seconds) > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Releases are {{ $value | humanizeDuration }} behind"
+          description: "A broker is down, busy or refusing. tminus pending list --due-before now shows what waits."
+      - alert: TminusBrokerDown
+        expr: tminus_broker_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach broker {{ $labels.broker }}"
+          description: Its plain sends fail, and its delayed messages wait or are rerouted. If it was retired, restart tminus.
+      - alert: TminusNameServerDown
+        expr: tminus_name_server_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach name server {{ $labels.addr }}"
+          description: With none up, routes come from memory, and new topics cannot be used.
+      - alert: TminusMessagesParked
+        expr: max by (job) (tminus_parked_messages) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} messages are parked"
+          description: The broker refused them. The console has its remark. Mend the cause, and retry them.
+      - alert: TminusReleasesLate
+        expr: histogram_quantile(0.99, sum by (job, le) (rate(tminus_lateness_seconds_bucket[5m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "One release in a hundred is {{ $value | humanizeDuration }} late or more"
+          description: Check the load on the brokers, and on the disk of the store.
+      - alert: TminusSendsRefused
+        expr: sum by (job, reason) (increase(tminus_refused_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Delayed sends are being refused: {{ $labels.reason }}"
+          description: The console and the log name the topic, the producer group and the way out.
+      - alert: TminusSuspiciousTimes
+        expr: sum by (job) (increase(tminus_suspicious_times_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A producer gives its delivery times in seconds, or as durations
+          description: Those messages are delivered at once. The log names the topic and the producer group.
+      - alert: TminusTopicLeftPaused
+        expr: max by (job) (tminus_paused_topics) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A topic has been paused for an hour
+          description: Nothing is released there. tminus pending topics shows which.
+      - alert: TminusSheddingLoad
+        expr: rate(tminus_requests_unserved_total{reason="shed"}[5m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is turning requests away for lack of room"
+          description: A client or a broker is slow to read, or --max-total-bytes is too low.
+      - alert: TminusClockStepped
+        expr: increase(tminus_clock_steps_total[15m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} stepped"
+          description: Due times follow the wall clock. Have NTP slew it.

@@ -1,0 +1,116 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/hold"
+)
+
+// maxRequest bounds every body but an import's.
+const maxRequest = 64 << 10
+
+// refusal is an error with its status.
+type refusal struct {
+	error
+	status int
+}
+
+func refuse(status int, format string, args ...any) error {
+	return refusal{fmt.Errorf(format, args...), status}
+}
+
+func badRequest(err error) error { return refusal{err, http.StatusBadRequest} }
+
+// judge is the one place where errors become statuses. What it does not know is the store's.
+func judge(err error) (int, adminapi.Failure) {
+	if err == nil {
+		return http.StatusOK, adminapi.Failure{}
+	}
+	failure := adminapi.Failure{Error: err.Error()}
+	if r, ok := errors.AsType[refusal](err); ok {
+		return r.status, failure
+	} else if errors.Is(err, hold.ErrBadTime) || errors.Is(err, hold.ErrAdvance) || errors.Is(err, hold.ErrTooManyPaused) {
+		return http.StatusBadRequest, failure
+	}
+	return http.StatusServiceUnavailable, adminapi.Failure{Error: "the store failed: " + err.Error() + "; try again"}
+}
+
+func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	query, err := url.ParseQuery(r.URL.RawQuery)
+	if err != nil {
+		err = refuse(http.StatusBadRequest, "the query cannot be read: %v; percent-encode its values", err)
+	}
+	for name, values := range query {
+		if !slices.Contains(rt.parameters, name) {
+			err = refuse(http.StatusBadRequest, "%.40q is not a parameter here; there are: %s", name, cmp.Or(strings.Join(rt.parameters, ", "), "none"))
+		} else if len(values) > 1 {
+			err = refuse(http.StatusBadRequest, "%s is given %d times; give it once", name, len(values))
+		}
+	}
+	if r.Method != rt.method {
+		w.Header().Set("Allow", rt.method)
+		err = refuse(http.StatusMethodNotAllowed, "this takes %s, and not %.20s", rt.method, r.Method)
+	}
+	if err == nil {
+		err = rt.serve(w, r)
+	}
+	if err != nil {
+		fail(w, err)
+	}
+}
+
+// decode takes an empty body for an empty object, and refuses fields that it does not know.
+func decode[T any](w http.ResponseWriter, r *http.Request) (request T, err error) {
+	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequest))
+	body.DisallowUnknownFields()
+	if err = body.Decode(&request); err == nil && body.More() {
+		err = errors.New("more follows the object")
+	}
+	if _, large := errors.AsType[*http.MaxBytesError](err); large {
+		return request, refuse(http.StatusRequestEntityTooLarge, "the body is larger than %d KiB; send only the fields in /api/v1/openapi.json", maxRequest>>10)
+	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return request, refuse(http.StatusBadRequest, "%s cannot be a JSON %.40s; see /api/v1/openapi.json", cmp.Or(wrong.Field, "the body"), wrong.Value)
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return request, refuse(http.StatusBadRequest, "the body is not the JSON object that /api/v1/openapi.json describes: %.300v", err)
+	}
+	return request, nil
+}
+
+// number reads a parameter that is from 1 to most.
+func number(r *http.Request, name string, otherwise, most int) (int, error) {
+	text := strings.TrimSpace(r.URL.Query().Get(name))
+	n, err := strconv.Atoi(cmp.Or(text, strconv.Itoa(otherwise)))
+	if err != nil || n < 1 || n > most {
+		return 0, refuse(http.StatusBadRequest, "%s is %.40q, and must be a whole number from 1 to %d", name, text, most)
+	}
+	return n, nil
+}
+
+func text(w http.ResponseWriter, status int, line string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(status)
+	_, _ = fmt.Fprintln(w, line) // a client that has gone needs no answer
+}
+
+// respond returns nil, as nothing more can be said to the client.
+func respond[T any](w http.ResponseWriter, status int, body T) error {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body)
+	return nil
+}
+
+func fail(w http.ResponseWriter, err error) {
+	status, failure := judge(err)
+	_ = respond(w, status, failure)
+}

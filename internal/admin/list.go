@@ -1,0 +1,208 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/inflate"
+)
+
+const (
+	defaultPage = 100
+	maxPage     = 1000
+)
+
+var states = [...]adminapi.State{delay.Waiting: adminapi.Waiting, delay.InFlight: adminapi.InFlight, delay.Parked: adminapi.Parked}
+
+func newQuery(f adminapi.Filter) (hold.Query, error) {
+	q := hold.Query{Topic: strings.TrimSpace(f.Topic), Key: strings.TrimSpace(f.Key), Level: f.Level, From: int64(f.DueAfter), Until: int64(f.DueBefore)}
+	if f.State != "" {
+		state, err := adminapi.ParseState(string(f.State))
+		if err != nil {
+			return q, badRequest(err)
+		}
+		for states[q.State] != state {
+			q.State++
+		}
+	}
+	const farOff = 1 << 48 // beyond the year 9999
+	switch {
+	case q.Level < 0 || q.Level > delay.MaxLevels:
+		return q, refuse(http.StatusBadRequest, "level is %d, and must be from 1 to %d", q.Level, delay.MaxLevels)
+	case min(q.From, q.Until) < 0 || max(q.From, q.Until) > farOff:
+		return q, refuse(http.StatusBadRequest, "the due times are from %s to %s; give times from 1970 to 9999, in milliseconds if as numbers", f.DueAfter, f.DueBefore)
+	case q.Until != 0 && q.From > q.Until:
+		return q, refuse(http.StatusBadRequest, "nothing is due after %s and before %s; swap the two", f.DueAfter, f.DueBefore)
+	}
+	return q, nil
+}
+
+func queryOf(r *http.Request) (hold.Query, error) {
+	f, err := adminapi.ParseFilter(r.URL.Query())
+	if err != nil {
+		return hold.Query{}, badRequest(err)
+	}
+	return newQuery(f)
+}
+
+func formatCursor(p delay.Position) string {
+	if p == (delay.Position{}) {
+		return ""
+	}
+	return fmt.Sprintf("%x-%x", p.Due, uint64(p.ID))
+}
+
+func parseCursor(cursor string) (delay.Position, error) {
+	first, second, _ := strings.Cut(cursor, "-")
+	due, _ := strconv.ParseUint(first, 16, 62) // what does not parse fails the comparison
+	id, _ := strconv.ParseUint(second, 16, 64)
+	p := delay.Position{Due: int64(due), ID: delay.ID(id)}
+	if formatCursor(p) != cursor {
+		return p, refuse(http.StatusBadRequest, "%.60q is not a cursor; pass on the last answer's next, or leave it out to start", cursor)
+	}
+	return p, nil
+}
+
+func (cfg Config) summarize(h *hold.Held) adminapi.Message {
+	send := &h.Envelope.Send
+	m := adminapi.Message{
+		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
+		State: states[h.State], Paused: cfg.Hold.IsPaused(h.Lane.Topic), Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),
+		Keys: strings.Fields(send.Properties.Get(codec.PropertyKeys)), Tag: send.Properties.Get(codec.PropertyTags), Size: len(send.Body), Remark: h.Remark,
+	}
+	if h.Unreadable != nil {
+		m.Remark = h.Unreadable.Error()
+	}
+	return m
+}
+
+func (cfg Config) list(w http.ResponseWriter, r *http.Request) error {
+	q, err := queryOf(r)
+	if err != nil {
+		return err
+	}
+	limit, err := number(r, "limit", defaultPage, maxPage)
+	if err != nil {
+		return err
+	}
+	after, err := parseCursor(r.URL.Query().Get("cursor"))
+	if err != nil {
+		return err
+	}
+	page := adminapi.Page{Messages: []adminapi.Message{}, Now: cfg.now()}
+	for h, err := range cfg.Hold.Messages(r.Context(), q, after, limit+1) {
+		if err != nil {
+			return err
+		} else if len(page.Messages) == limit {
+			page.Next = formatCursor(after)
+			break
+		}
+		page.Messages, after = append(page.Messages, cfg.summarize(&h)), h.Position
+	}
+	return respond(w, http.StatusOK, page)
+}
+
+func (cfg Config) count(w http.ResponseWriter, r *http.Request) error {
+	q, err := queryOf(r)
+	if err != nil {
+		return err
+	}
+	answer := adminapi.Count{Now: cfg.now()}
+	if answer.Count, err = cfg.Hold.Count(r.Context(), q); err != nil {
+		return err
+	}
+	return respond(w, http.StatusOK, answer)
+}
+
+// match is a message that an id names. It keeps no body.
+type match struct {
+	adminapi.Message
+	held hold.Held
+}
+
+// find returns up to one more than most.
+func (cfg Config) find(ctx context.Context, q hold.Query, most int) (found []match, err error) {
+	if q.Key == "" {
+		return nil, refuse(http.StatusBadRequest, "the id is empty; give a message id, a TMINUS_ID or a key")
+	}
+	for h, err := range cfg.Hold.Messages(ctx, q, delay.Position{}, most+1) {
+		if err != nil {
+			return nil, err
+		}
+		if found = append(found, match{cfg.summarize(&h), hold.Held{Entry: h.Entry}}); len(found) > most {
+			break
+		}
+	}
+	return found, nil
+}
+
+// notOne answers for an id that names no message, or several.
+func (cfg Config) notOne(w http.ResponseWriter, q hold.Query, found []match, remedy string) error {
+	answer := adminapi.Results{Outcome: adminapi.NotFound, Results: []adminapi.Result{}, Now: cfg.now()}
+	if len(found) == 0 {
+		kind, where := "held", ""
+		if q.State == delay.Parked {
+			kind = "parked"
+		}
+		if q.Topic != "" {
+			where = fmt.Sprintf(" in topic %.130q", q.Topic)
+		}
+		answer.Error = fmt.Sprintf("not found: no %s message%s has the id or key %.200q; it has been delivered or cancelled, or was never %[1]s", kind, where, q.Key)
+		return respond(w, http.StatusNotFound, answer)
+	}
+	count := strconv.Itoa(len(found))
+	if len(found) > defaultPage {
+		count, found = fmt.Sprint("more than ", defaultPage), found[:defaultPage]
+	}
+	for _, m := range found {
+		answer.Results = append(answer.Results, adminapi.Result{Outcome: adminapi.Ambiguous, Message: m.Message})
+	}
+	answer.Outcome, answer.Error = adminapi.Ambiguous, fmt.Sprintf("%s messages have the key %.200q%s", count, q.Key, remedy)
+	return respond(w, http.StatusConflict, answer)
+}
+
+func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
+	q := hold.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(r.URL.Query().Get("topic"))}
+	found, err := cfg.find(r.Context(), q, defaultPage)
+	if err != nil {
+		return err
+	} else if len(found) != 1 {
+		return cfg.notOne(w, q, found, "; name one by its TMINUS_ID")
+	}
+	h, err := cfg.Hold.Get(r.Context(), found[0].held.ID)
+	if outcome, _ := outcomeOf(err); outcome == adminapi.NotFound {
+		return cfg.notOne(w, q, nil, "")
+	} else if err != nil {
+		return err
+	}
+	send := &h.Envelope.Send
+	d := adminapi.Detail{
+		Message: cfg.summarize(&h), Group: send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Properties: propertyMap(send.Properties),
+	}
+	body, err := inflate.Body(send.SysFlag, send.Body)
+	if err != nil {
+		body, d.BodyNote = send.Body, "shown as it was sent: it is marked as compressed, but "+err.Error()
+	}
+	if utf8.Valid(body) {
+		d.Body = string(body)
+	} else {
+		d.Binary = body
+	}
+	return respond(w, http.StatusOK, d)
+}
+
+func propertyMap(properties codec.Pairs) map[string]string {
+	m := make(map[string]string, len(properties))
+	for _, p := range properties {
+		m[p.Name] = p.Value
+	}
+	return m
+}

@@ -1,0 +1,124 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/hold"
+)
+
+// storePatience lets the overview and the metrics tell of a store that hangs.
+const storePatience = 2 * time.Second
+
+// survey reads the schedule, and finds out meanwhile whether it can be written.
+func (cfg Config) survey(ctx context.Context) (sum hold.Summary, unreadable, unwritable error) {
+	ctx, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	ready := make(chan error, 1)
+	go func() { ready <- cfg.Hold.Ready(ctx) }()
+	sum, unreadable = cfg.Hold.Summary(ctx)
+	return sum, unreadable, <-ready
+}
+
+func (cfg Config) overview(w http.ResponseWriter, r *http.Request) error {
+	sum, unreadable, unwritable := cfg.survey(r.Context())
+	stats := cfg.Hold.Stats()
+	o := adminapi.Overview{
+		Now: cfg.now(), Totals: totalsOf(&sum.Totals), OverdueMs: sum.Overdue.Milliseconds(), Levels: levelsOf(sum), Connections: cfg.Load().Connections,
+		Store: adminapi.Store{
+			Kind: cfg.StoreKind, Shards: stats.Shards, Leading: stats.Leading, Readable: unreadable == nil, Trouble: describe(cmp.Or(unreadable, unwritable)),
+		},
+		PausedTopics: append([]string{}, cfg.Hold.Paused()...), Refusals: []adminapi.Refusal{},
+	}
+	var minute hold.Lateness
+	for _, s := range cfg.Hold.Recent() {
+		minute.Add(s.Released)
+		o.Seconds = append(o.Seconds, adminapi.Second{Accepted: s.Accepted, Refused: s.Refused, Lateness: latenessOf(s.Released)})
+	}
+	o.Lateness = latenessOf(minute)
+	for _, p := range cfg.Hold.Upstream(sum) {
+		o.Upstream = append(o.Upstream, adminapi.Peer{Broker: p.Broker, Addr: p.Addr, Trouble: describe(p.Trouble)})
+	}
+	for _, f := range cfg.Hold.Refusals() {
+		o.Refusals = append(o.Refusals, adminapi.Refusal{
+			At: adminapi.Time(f.At.UnixMilli()), Topic: f.Topic, Group: f.Group, Code: int(f.Code), Reason: string(f.Reason), Remark: f.Remark, Times: f.Times,
+		})
+	}
+	return respond(w, http.StatusOK, o)
+}
+
+func describe(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func latenessOf(l hold.Lateness) adminapi.Lateness {
+	ms := func(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+	return adminapi.Lateness{Released: l.Count, P50Ms: ms(l.AtMost(0.5)), P99Ms: ms(l.AtMost(0.99)), MaxMs: ms(l.Max)}
+}
+
+func totalsOf(t *hold.Totals) adminapi.Totals {
+	return adminapi.Totals{Held: t.Held, Parked: t.Parked, NextDue: adminapi.Time(t.Head)}
+}
+
+func levelsOf(sum hold.Summary) (levels []adminapi.Level) {
+	for _, n := range slices.Sorted(maps.Keys(sum.Levels)) {
+		level := adminapi.Level{Level: n, Totals: totalsOf(sum.Levels[n])}
+		if n <= len(sum.Table) {
+			level.Delay = delay.FormatDuration(sum.Table.Duration(n))
+		}
+		levels = append(levels, level)
+	}
+	return levels
+}
+
+func (cfg Config) levels(w http.ResponseWriter, r *http.Request) error {
+	sum, err := cfg.Hold.Summary(r.Context())
+	if err != nil {
+		return err
+	}
+	return respond(w, http.StatusOK, adminapi.Levels{Levels: levelsOf(sum)})
+}
+
+func (cfg Config) topics(w http.ResponseWriter, r *http.Request) error {
+	sum, err := cfg.Hold.Summary(r.Context())
+	if err != nil {
+		return err
+	}
+	answer := adminapi.Topics{Topics: []adminapi.Topic{}, Now: cfg.now()}
+	for _, name := range slices.Sorted(maps.Keys(sum.Topics)) {
+		answer.Topics = append(answer.Topics, adminapi.Topic{Topic: name, Paused: cfg.Hold.IsPaused(name), Totals: totalsOf(sum.Topics[name])})
+	}
+	return respond(w, http.StatusOK, answer)
+}
+
+func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		topic := strings.TrimSpace(r.PathValue("topic"))
+		if err := hold.CheckTopic(topic); err != nil {
+			return badRequest(err)
+		} else if err := cfg.Hold.SetPaused(context.WithoutCancel(r.Context()), topic, paused); err != nil {
+			return err
+		}
+		cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], slog.String("topic", topic))
+		sum, err := cfg.Hold.Summary(r.Context())
+		if err != nil {
+			return err
+		}
+		return respond(w, http.StatusOK, adminapi.Topic{Topic: topic, Paused: paused, Totals: totalsOf(cmp.Or(sum.Topics[topic], &hold.Totals{}))})
+	}
+}
+
+func (cfg Config) clients(w http.ResponseWriter, _ *http.Request) error {
+	return respond(w, http.StatusOK, adminapi.Clients{Clients: append([]adminapi.Connection{}, cfg.Clients()...), Now: cfg.now()})
+}

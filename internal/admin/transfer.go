@@ -1,0 +1,158 @@
+package admin
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/hold"
+)
+
+// An import's batch is one write to each shard, during which Redis serves nobody else.
+const (
+	importBatch      = 256
+	importBatchBytes = 1 << 20
+)
+
+func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
+	q, err := queryOf(r)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", adminapi.ExportType)
+	out := bufio.NewWriterSize(w, 64<<10)
+	lines, name, number := json.NewEncoder(out), rand.Text(), int64(0)
+	lines.SetEscapeHTML(false)
+	for h, err := range cfg.Hold.Messages(r.Context(), q, delay.Position{}, math.MaxInt) {
+		if err = cmp.Or(err, h.Unreadable); err != nil && number == 0 {
+			return err
+		} else if err != nil {
+			cfg.Logger.Warn("an export was cut short", "client", r.RemoteAddr, "after", number, "id", h.Envelope.ID, "error", err)
+			panic(http.ErrAbortHandler) // so that the client cannot take what it has for the whole
+		}
+		if number++; lines.Encode(newEntry(&h, name, number)) != nil {
+			return nil // the client has gone
+		}
+	}
+	_ = out.Flush()
+	return nil
+}
+
+func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
+	send := &h.Envelope.Send
+	return adminapi.Entry{
+		Version: adminapi.ExportVersion, Export: export, Number: number,
+		ID: h.Envelope.ID, Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
+		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted), Parked: h.State == delay.Parked, Remark: h.Remark,
+		Group: send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Flag: send.Flag, SysFlag: send.SysFlag,
+		ReconsumeTimes: send.ReconsumeTimes, MaxReconsumeTimes: send.MaxReconsumeTimes, Template: send.Template, TemplateQueues: send.TemplateQueues,
+		Properties: propertyMap(send.Properties), Body: append([]byte{}, send.Body...),
+	}
+}
+
+func newImport(e adminapi.Entry) hold.Import {
+	send := codec.Send{
+		Group: e.Group, Topic: e.Topic, Template: e.Template, TemplateQueues: e.TemplateQueues, Queue: e.Queue, SysFlag: e.SysFlag,
+		BornTime: int64(e.Born), Flag: e.Flag, ReconsumeTimes: e.ReconsumeTimes, MaxReconsumeTimes: e.MaxReconsumeTimes, Body: e.Body,
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Properties)) {
+		send.Properties = append(send.Properties, codec.Pair{Name: name, Value: e.Properties[name]})
+	}
+	return hold.Import{
+		Export: e.Export, Number: e.Number, Envelope: hold.Envelope{Send: send, ID: e.ID, AccessKey: e.AccessKey},
+		Broker: e.Broker, Level: e.Level, Due: int64(e.Due), Accepted: int64(e.Accepted), Parked: e.Parked, Remark: e.Remark,
+	}
+}
+
+// importer gathers the entries of one request into batches.
+type importer struct {
+	service *hold.Service
+	options hold.ImportOptions
+	answer  adminapi.Imported
+
+	batch []hold.Import
+	lines []int
+	bytes int
+}
+
+func (cfg Config) importLines(w http.ResponseWriter, r *http.Request) error {
+	again, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("again"), "false"))
+	if err != nil {
+		return refuse(http.StatusBadRequest, "again is %.40q, and must be true or false", r.URL.Query().Get("again"))
+	} else if r.ContentLength > adminapi.MaxImport {
+		return errLargeImport
+	}
+	im := importer{service: cfg.Hold, options: hold.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))}}
+	err = im.read(r.Context(), adminapi.Lines(http.MaxBytesReader(w, r.Body, adminapi.MaxImport)))
+	if im.answer.Imported > 0 {
+		cfg.changed(r, "import", slog.Int64("imported", im.answer.Imported))
+	}
+	var status int
+	status, im.answer.Failure = judge(err)
+	return respond(w, status, im.answer)
+}
+
+var errLargeImport = refuse(http.StatusRequestEntityTooLarge,
+	"the body is larger than %d MiB; send the lines in several requests, as tminus pending import does", adminapi.MaxImport>>20)
+
+// read imports every line before the first bad one.
+func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
+	var bad error
+	line := 1
+	for ; lines.Scan(); line++ {
+		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
+			continue
+		}
+		var e adminapi.Entry
+		if e, bad = adminapi.ParseEntry(lines.Bytes()); bad != nil {
+			break
+		}
+		im.batch, im.lines, im.bytes = append(im.batch, newImport(e)), append(im.lines, line), im.bytes+len(lines.Bytes())
+		if len(im.batch) >= importBatch || im.bytes >= importBatchBytes {
+			if err := im.flush(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if err := im.flush(ctx); err != nil {
+		return err
+	}
+	_, large := errors.AsType[*http.MaxBytesError](lines.Err())
+	switch err := lines.Err(); {
+	case large:
+		return errLargeImport
+	case errors.Is(err, bufio.ErrTooLong):
+		bad = adminapi.ErrLongLine
+	case err != nil:
+		return badRequest(fmt.Errorf("read the body: %w", err))
+	case bad == nil:
+		return nil
+	}
+	im.answer.Line = line
+	return badRequest(bad)
+}
+
+func (im *importer) flush(ctx context.Context) error {
+	done, err := im.service.Import(ctx, im.batch, im.options)
+	im.answer.Imported, im.answer.Held, im.answer.Gone = im.answer.Imported+done.Added, im.answer.Held+done.Held, im.answer.Gone+done.Gone
+	if bad, ok := errors.AsType[*hold.BadImport](err); ok {
+		im.answer.Line, err = im.lines[bad.Index], badRequest(err)
+	}
+	im.batch, im.lines, im.bytes = nil, nil, 0
+	return err
+}

@@ -1,0 +1,100 @@
+package adminapi
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// ExportVersion is that of [Entry].
+	ExportVersion = 1
+	// MaxImport bounds a request to import. MaxLine has room for the largest message.
+	MaxImport = 32 << 20
+	MaxLine   = 24 << 20
+
+	maxEntryNumber = 1 << 40
+)
+
+// Entry is one line of an export. Each stands by itself, so files can be split, filtered and joined.
+type Entry struct {
+	Version int    `json:"version"`
+	Export  string `json:"export"` // random, and the same for all that were exported together
+	Number  int64  `json:"number"` // from 1
+
+	ID       string `json:"id"`
+	Topic    string `json:"topic"`
+	Broker   string `json:"broker"`
+	Queue    int32  `json:"queue"`
+	Level    int    `json:"level"`
+	Due      Time   `json:"due"`
+	Accepted Time   `json:"accepted"`
+	Parked   bool   `json:"parked,omitempty"`
+	Remark   string `json:"remark,omitempty"`
+
+	Group             string            `json:"group"`
+	AccessKey         string            `json:"access_key,omitempty"`
+	Born              Time              `json:"born"`
+	Flag              int32             `json:"flag,omitempty"`
+	SysFlag           int32             `json:"sys_flag,omitempty"`
+	ReconsumeTimes    int32             `json:"reconsume_times,omitempty"`
+	MaxReconsumeTimes *int32            `json:"max_reconsume_times,omitempty"`
+	Template          string            `json:"template,omitempty"`
+	TemplateQueues    int32             `json:"template_queues,omitempty"`
+	Properties        map[string]string `json:"properties"`
+	Body              []byte            `json:"body_base64"` // as sent, so perhaps compressed
+}
+
+// Imported is what an import did, even if it then failed.
+type Imported struct {
+	Failure
+	Line     int   `json:"line,omitempty"` // of the bad entry
+	Imported int64 `json:"imported"`
+	Held     int64 `json:"already_held"`
+	Gone     int64 `json:"already_gone"` // imported before, and since released or cancelled
+}
+
+var exportName = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
+
+// ParseEntry reads one line.
+func ParseEntry(line []byte) (Entry, error) {
+	var e Entry
+	err := json.Unmarshal(line, &e)
+	_, syntax := errors.AsType[*json.SyntaxError](err)
+	wrongType, _ := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case syntax:
+		return e, fmt.Errorf("%.40q is not whole JSON (%w); each entry must be on one line, as export and jq -c write them", line, err)
+	case e.Version > ExportVersion:
+		return e, fmt.Errorf("it was written by a newer tminus: its version is %d, and this one reads up to %d; upgrade tminus", e.Version, ExportVersion)
+	case wrongType != nil && wrongType.Field != "":
+		return e, fmt.Errorf("its %.60s cannot be a JSON %.40s; write it as export does", wrongType.Field, wrongType.Value)
+	case err != nil && wrongType == nil:
+		return e, fmt.Errorf("it has a bad value: %w", err)
+	case e.Version < 1:
+		return e, errors.New("it has no version, so it is not an entry from tminus pending export")
+	case !exportName.MatchString(e.Export) || e.Number < 1 || e.Number > maxEntryNumber:
+		return e, fmt.Errorf("its export is %.70q and its number %d; keep both as export wrote them", e.Export, e.Number)
+	case e.Body == nil || e.Properties == nil:
+		return e, errors.New("it lacks body_base64 or properties; keep both as export wrote them")
+	case e.Due <= 0 || e.Due > lastTime:
+		return e, fmt.Errorf("its due time is %s, and must be from 1970 to 9999", e.Due)
+	}
+	return e, nil
+}
+
+// Lines reads an export.
+func Lines(r io.Reader) *bufio.Scanner {
+	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(make([]byte, 64<<10), MaxLine)
+	return lines
+}
+
+// ErrLongLine explains [bufio.ErrTooLong] from [Lines].
+var ErrLongLine = fmt.Errorf("it is longer than %d MiB, which no message is; each entry must be on a line of its own", MaxLine>>20)

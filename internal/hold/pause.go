@@ -1,0 +1,112 @@
+package hold
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const (
+	pausedKey = "paused"
+	maxPaused = 1000
+	// pausePoll is how soon a replica hears of a pause that another has made.
+	pausePoll = 250 * time.Millisecond
+)
+
+// ErrTooManyPaused is wrapped by the error for one pause too many.
+var ErrTooManyPaused = fmt.Errorf("%d topics are paused, which is the limit; resume some", maxPaused)
+
+// pauses is the stored list of paused topics, as the schedulers have it.
+type pauses struct {
+	reading sync.Mutex // keeps an older reading from replacing a newer
+	mu      sync.Mutex
+	topics  []string // sorted, and never changed in place
+}
+
+func parsePaused(stored []byte) (topics []string, err error) {
+	if len(stored) > 0 {
+		err = json.Unmarshal(stored, &topics)
+	}
+	return topics, err
+}
+
+// Paused returns the paused topics, sorted.
+func (s *Service) Paused() []string {
+	s.pauses.mu.Lock()
+	defer s.pauses.mu.Unlock()
+	return s.pauses.topics
+}
+
+// IsPaused reports whether a topic is among [Service.Paused].
+func (s *Service) IsPaused(topic string) bool {
+	_, found := slices.BinarySearch(s.Paused(), topic)
+	return found
+}
+
+// SetPaused stops or resumes the releases of a topic, on every replica and across restarts.
+// Its sends are still accepted. What is in flight is delivered.
+func (s *Service) SetPaused(ctx context.Context, topic string, paused bool) error {
+	err := delay.Update(ctx, s.cfg.Meta, pausedKey, func(old []byte) ([]byte, error) {
+		topics, err := parsePaused(old)
+		switch i, found := slices.BinarySearch(topics, topic); {
+		case err != nil, found == paused:
+			return old, err
+		case found:
+			return json.Marshal(slices.Delete(topics, i, i+1))
+		case len(topics) >= maxPaused:
+			return nil, fmt.Errorf("cannot pause %s: %w", topic, ErrTooManyPaused)
+		default:
+			return json.Marshal(slices.Insert(topics, i, topic))
+		}
+	})
+	if err == nil {
+		err = s.readPaused(ctx)
+	}
+	if err == nil && paused && s.isShared() {
+		<-s.cfg.Clock.After(2 * pausePoll) // so that it holds on every replica that is well
+	}
+	return err
+}
+
+func (s *Service) isShared() bool {
+	_, shared := s.cfg.Shards[0].(delay.Rota)
+	return shared
+}
+
+func (s *Service) readPaused(ctx context.Context) error {
+	s.pauses.reading.Lock()
+	defer s.pauses.reading.Unlock()
+	stored, err := s.cfg.Meta.Load(ctx, pausedKey)
+	var topics []string
+	if err == nil {
+		topics, err = parsePaused(stored)
+	}
+	if err != nil {
+		return fmt.Errorf("read the paused topics: %w", err)
+	} else if slices.Equal(topics, s.Paused()) {
+		return nil
+	}
+	s.pauses.mu.Lock()
+	s.pauses.topics = topics
+	s.pauses.mu.Unlock()
+	for _, sch := range s.schedulers {
+		sch.SetPaused(topics)
+	}
+	return nil
+}
+
+func (s *Service) followPauses(ctx context.Context) {
+	for {
+		select {
+		case <-s.cfg.Clock.After(pausePoll):
+			_ = s.readPaused(ctx) // the schedulers report an outage
+		case <-ctx.Done():
+			return
+		}
+	}
+}

@@ -1,0 +1,51 @@
+// Package inflate undoes the compression that producers apply to large bodies.
+package inflate
+
+import (
+	"bytes"
+	"compress/zlib"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// The bits of a system flag that name the compression. Any other value is zlib.
+const (
+	kindMask = 0x700
+	kindLZ4  = 0x100
+	kindZstd = 0x200
+)
+
+// Body returns a body as the application gave it, if that is no larger than a frame.
+func Body(sysFlag int32, body []byte) ([]byte, error) {
+	if sysFlag&codec.SysCompressed == 0 {
+		return body, nil
+	}
+	var plain io.Reader
+	switch compressed := bytes.NewReader(body); sysFlag & kindMask {
+	case kindLZ4:
+		plain = lz4.NewReader(compressed)
+	case kindZstd:
+		r, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(codec.MaxFrameSize))
+		if err != nil {
+			return nil, err
+		}
+		defer r.Close()
+		plain = r
+	default:
+		r, err := zlib.NewReader(compressed)
+		if err != nil {
+			return nil, err
+		}
+		plain = r
+	}
+	inflated, err := io.ReadAll(io.LimitReader(plain, codec.MaxFrameSize+1))
+	if len(inflated) > codec.MaxFrameSize {
+		return nil, fmt.Errorf("it inflates to more than %d MiB", codec.MaxFrameSize>>20)
+	}
+	return inflated, err
+}

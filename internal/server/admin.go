@@ -1,0 +1,73 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/tminus-mq/tminus/internal/admin"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+)
+
+func (s *Server) adminConfig() admin.Config {
+	cfg := admin.Config{
+		Hold: s.hold, StoreKind: "pebble", NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken, Loopback: isLoopback(s.AdminAddr()),
+		Load: func() admin.Load { return admin.Load(s.proxy.Stats()) }, Clients: s.clients, Logger: s.cfg.Logger,
+	}
+	if s.cfg.Redis != "" {
+		cfg.StoreKind = "redis"
+	}
+	if s.cfg.TestClock {
+		cfg.Advance = s.Advance
+	}
+	return cfg
+}
+
+func (s *Server) clients() (all []adminapi.Connection) {
+	for _, c := range s.proxy.Clients() {
+		all = append(all, adminapi.Connection{
+			Addr: c.Addr.String(), Broker: c.Broker, Since: adminapi.Time(c.Since.UnixMilli()), Language: c.Language, Version: c.Version,
+			AccessKey: c.AccessKey, ClientID: c.ID, Producers: c.Producers, Consumers: c.Consumers,
+		})
+	}
+	return all
+}
+
+func (s *Server) startAdmin(context.Context) error {
+	if s.admin == nil {
+		return nil
+	}
+	// The stores close next, so every handler must have returned, which a forced close does not wait for.
+	var handlers sync.RWMutex
+	handler := admin.Handler(s.adminConfig())
+	web := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !handlers.TryRLock() {
+				panic(http.ErrAbortHandler)
+			}
+			defer handlers.RUnlock()
+			handler.ServeHTTP(w, r)
+		}),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelWarn),
+	}
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		if err := web.Serve(s.admin); !errors.Is(err, http.ErrServerClosed) {
+			s.cfg.Logger.Error("the admin address has stopped serving", "error", err)
+		}
+	}()
+	s.onClose(within(time.Second, func(ctx context.Context) error {
+		if web.Shutdown(ctx) != nil {
+			_ = web.Close()
+		}
+		<-served
+		handlers.Lock()
+		return nil
+	}))
+	return nil
+}

@@ -1,0 +1,119 @@
+package server_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+)
+
+// another is a second tminus, with an upstream of its own.
+func (f *fixture) another(broker string) *fixture {
+	other := newFixture(f.t, broker).start()
+	other.brokerAddr()
+	return other
+}
+
+func (f *fixture) importLines(status int, query, lines string) string {
+	f.t.Helper()
+	done := api[adminapi.Imported](f, status, "POST /import?"+query, lines)
+	return strings.TrimSpace(fmt.Sprintf("%d new, %d held, %d gone, line %d %s", done.Imported, done.Held, done.Gone, done.Line, done.Error))
+}
+
+var exportName = regexp.MustCompile(`"export":"\w+"`)
+
+func TestAnExportComesBackWhole(t *testing.T) {
+	from := start(t)
+	from.park("parked")
+	c := from.dialBroker()
+	send := order("\x00\xff binary", "KEYS", "订单 <b>", "__SHARDINGKEY", "\x1b[2J", "UNIQ_KEY", "U-full", startAt, in(time.Hour))
+	send.Flag, send.SysFlag, send.Queue, send.ReconsumeTimes, send.MaxReconsumeTimes = 7, codec.SysCompressed, 3, 2, new(int32(5))
+	c.expect(codec.Success, send.Command())
+	c.holdOrder("moved", "moved", time.Minute)
+	api[adminapi.Results](from, 200, "POST /messages/moved/reschedule", `{"delay":"2h"}`)
+	lines := from.export()
+
+	to := from.another("a")
+	equal(t, "the import", to.importLines(200, "", lines), "3 new, 0 held, 0 gone, line 0")
+	equal(t, "exported again", exportName.ReplaceAllString(to.export(), ""), exportName.ReplaceAllString(lines, ""))
+	equal(t, "again", to.importLines(200, "", lines+lines), "0 new, 6 held, 0 gone, line 0")
+	equal(t, "by key", to.names("key=%3Cb%3E"), []string{"full"})
+
+	from.advance(3 * time.Hour)
+	to.advance(3 * time.Hour)
+	for i, want := range from.broker.sends() {
+		got := to.broker.sends()[i]
+		for _, p := range want.Properties {
+			if p.Name != "TMINUS_DUE" && p.Name != startAt { // the two test clocks differ
+				equal(t, p.Name, got.Properties.Get(p.Name), p.Value)
+			}
+		}
+		got.Properties, want.Properties = nil, nil
+		equal(t, "the release", got, want)
+	}
+	equal(t, "after delivery and a restart", to.start().importLines(200, "", lines), "0 new, 1 held, 2 gone, line 0")
+	equal(t, "released", len(to.broker.sends()), 2)
+	equal(t, "when asked", to.importLines(200, "again=true", lines), "2 new, 1 held, 0 gone, line 0")
+}
+
+func TestImportOntoAnotherBroker(t *testing.T) {
+	from := start(t)
+	id := from.dialBroker().holdOrder("a", "", time.Hour)
+	to := from.another("b")
+	contains(t, to.importLines(400, "", from.export()), "line 1", `broker "a"`, "upstream has b", "--broker")
+	contains(t, to.importLines(200, "broker=b", from.export()), "1 new")
+	contains(t, to.importLines(200, "broker=b", from.export()), "1 held")
+	equal(t, "by its old id", to.names("key="+id), []string{"a"})
+	to.advance(time.Hour)
+	equal(t, "its id on release", to.broker.sends()[0].Properties.Get("TMINUS_ID"), id)
+}
+
+func TestImportNamesTheBadLine(t *testing.T) {
+	f := start(t)
+	f.dialBroker().holdOrder("a", "", time.Hour)
+	good := f.export()
+	with := func(field, value string) string {
+		var entry map[string]json.RawMessage
+		must(t, json.Unmarshal([]byte(good), &entry))
+		if entry[field] = []byte(value); value == "" {
+			delete(entry, field)
+		}
+		line, err := json.Marshal(entry)
+		must(t, err)
+		return string(line)
+	}
+	for bad, want := range map[string]string{
+		good[:len(good)/2]:                      "not whole JSON",
+		`[1]`:                                   "no version",
+		with("version", "2"):                    "newer tminus",
+		with("version", ""):                     "no version",
+		with("queue", `"x"`):                    "queue cannot be a JSON string",
+		with("queue", "-1"):                     "queue is -1",
+		with("level", "0"):                      "level is 0",
+		with("due", "1900000000"):               "add 000",
+		with("due", ""):                         "due time",
+		with("id", `"7F"`):                      "not the id of a held message",
+		with("topic", `""`):                     "not a topic name",
+		with("export", `"a}b"`):                 "keep both",
+		with("body_base64", `"!"`):              "base64",
+		with("body_base64", ""):                 "lacks body_base64",
+		with("properties", `{"a":"\u0002"}`):    "separate properties",
+		with("properties", `{"DELAY":"3"}`):     "delay it again",
+		with("properties", `{"UNIQ_KEY":"no"}`): "another held message",
+	} {
+		contains(t, f.importLines(400, "", good+"\n"+bad+"\n"+good), "0 new, 1 held, 0 gone, line 3 ", want)
+	}
+
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(good)
+	must(t, err)
+	for _, saved := range []string{"\uFEFF" + good, strings.ReplaceAll(good, "\n", "\r\n\r\n"), strings.TrimSpace(good), wide} {
+		equal(t, "a file as it was saved", f.importLines(200, "", saved), "0 new, 1 held, 0 gone, line 0")
+	}
+}

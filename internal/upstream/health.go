@@ -1,0 +1,59 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// Peer is a name server or a broker's master, as tminus last found it.
+type Peer struct {
+	Broker  string // empty for a name server
+	Addr    string
+	Trouble error // nil if it answers
+}
+
+// BrokerNames returns every broker that has been known, sorted.
+func (c *Cluster) BrokerNames() []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Sorted(maps.Keys(c.known.Addrs))
+}
+
+// Health returns the name servers, the brokers that have been registered since the start,
+// and some more brokers. It does not wait: a death shows within a few seconds.
+func (c *Cluster) Health(more []string) []Peer {
+	var peers []Peer
+	for _, addr := range c.cfg.NameServers {
+		peers = append(peers, Peer{Addr: addr, Trouble: c.pool.trouble(addr)})
+	}
+	c.mu.RLock()
+	brokers := slices.AppendSeq(more, maps.Keys(c.registered))
+	c.mu.RUnlock()
+	slices.Sort(brokers)
+	for _, name := range slices.Compact(brokers) {
+		p := Peer{Broker: name, Addr: c.Addr(name, codec.MasterID), Trouble: errors.New("no name server has named its master")}
+		if p.Addr != "" {
+			p.Trouble = c.pool.trouble(p.Addr)
+		}
+		peers = append(peers, p)
+	}
+	return peers
+}
+
+// keepInTouch redials whatever has closed its connection, so that health is known without
+// traffic. It sends no request: an unsigned one would fill the log of a broker with ACL.
+func (c *Cluster) keepInTouch() {
+	for _, p := range c.Health(nil) {
+		if p.Addr != "" {
+			c.spawn(func(ctx context.Context) {
+				ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+				defer cancel()
+				_, _ = c.pool.connect(ctx, p.Addr, c.pool.peer(p.Addr)) // the pool keeps the outcome
+			})
+		}
+	}
+}
