@@ -39,7 +39,7 @@ func TestTimesThatGetAMessage(t *testing.T) {
 		"2027-10-31 02:30:00":     "write 2027-10-31T02:30:00+02:00 or 2027-10-31T02:30:00+01:00",
 		"2027-02-30 12:00:00":     "not a time",
 		"2027-03-01 12:30:00 CST": "not a time", // China's, or Chicago's
-		"tomorrow":                "--delay",
+		"tomorrow":                "write it like",
 	} {
 		if _, err := parseWhen(text, inBerlin(t)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -124,7 +124,8 @@ func TestStoredLayout(t *testing.T) {
 	for _, c := range []struct{ got, want string }{
 		{string(messageKey(waitingPrefix, lane, m.Position())), "w" + laneBytes + due + id},
 		{string(idKey(m.ID)), "i" + id},
-		{string(indexKey("k", m.Position())), "k\x01k" + id},
+		{string(indexKey("k", m.Position())), "k\x01k" + due + id},
+		{string(tallyKey(delay.Period{Hour: true, Number: 5})), "th" + due},
 		{string(appendRecord(nil, &m)), "\x01\x00\x00\x00\x00\x00\x00\x00\x02\x01r\x01\x01kbody"},
 		{string(summary{head: m.Position(), held: 300, parked: 1}.encode()), due + id + "\xac\x02\x01"},
 	} {

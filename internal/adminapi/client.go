@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Client calls the API. Where the server answers a failure with more than its words, as it
@@ -40,7 +41,11 @@ func ParseBase(text string) (string, error) {
 	return u.Scheme + "://" + u.Host + strings.TrimSuffix(strings.TrimRight(u.EscapedPath(), "/"), "/api/v1"), nil
 }
 
-var noRedirects = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// web follows no redirect, which would turn a change into a GET.
+var web = &http.Client{
+	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext, MaxIdleConnsPerHost: 64},
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 func (c Client) do(ctx context.Context, path string, query url.Values, body []byte) (*http.Response, error) {
 	method := http.MethodGet
@@ -54,7 +59,7 @@ func (c Client) do(ctx context.Context, path string, query url.Values, body []by
 	if c.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	reply, err := noRedirects.Do(req)
+	reply, err := web.Do(req)
 	if failed, ok := errors.AsType[*url.Error](err); ok && ctx.Err() == nil {
 		if op, ok := errors.AsType[*net.OpError](err); body != nil && (!ok || op.Op != "dial") {
 			return nil, fmt.Errorf("no answer from %s, so the change may or may not have been made: %w", c.Base, failed.Err)

@@ -50,7 +50,7 @@ func TestGuards(t *testing.T) {
 		}
 	}
 	equal(t, "a change by GET", status("GET", "/api/v1/messages/x/cancel", auth, token), 405)
-	f.expectNoTraceOf("sesame")
+	equal(t, "the token is in the log", strings.Contains(f.log.String(), "sesame"), false)
 }
 
 func TestBadRequestsAreExplained(t *testing.T) {

@@ -75,8 +75,8 @@ func (c *client) holdOrder(name, keys string, wait time.Duration) string {
 	return c.expect(codec.Success, order(name, "KEYS", keys, "UNIQ_KEY", "U-"+name, startAt, in(wait)).Command()).Fields.Get("msgId")
 }
 
-// names lists what a query matches, by the names given to holdOrder, two to a page.
-func (f *fixture) names(query string) (names []string) {
+// listed returns what a query matches, by the names given to holdOrder, two to a page.
+func (f *fixture) listed(query string) (names []string) {
 	f.t.Helper()
 	for cursor := ""; ; {
 		page := api[adminapi.Page](f, 200, fmt.Sprintf("GET /messages?limit=2&cursor=%s&%s", cursor, query), "")

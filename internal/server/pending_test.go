@@ -43,10 +43,10 @@ func TestListingFiltersAndPages(t *testing.T) {
 		"state=in-flight":            "",
 		"due_after=" + in(45*time.Second) + "&due_before=" + in(time.Hour): "b c",
 	} {
-		equal(t, query, strings.Join(f.names(query), " "), want)
+		equal(t, query, strings.Join(f.listed(query), " "), want)
 	}
 	due := api[adminapi.Detail](f, 200, "GET /messages/k-b", "").Due.String()
-	equal(t, "both bounds at its due time", f.names("due_after="+due+"&due_before="+due), []string{"b"})
+	equal(t, "both bounds at its due time", f.listed("due_after="+due+"&due_before="+due), []string{"b"})
 
 	levels := api[adminapi.Levels](f, 200, "GET /levels", "").Levels
 	equal(t, "the levels", fmt.Sprint(levels[0], levels[1].Delay, levels[1].Held, levels[1].Parked, levels[2].Held), "{1 1s {0 0 1970-01-01T00:00:00.000Z}}1m2 1 3")
@@ -91,7 +91,7 @@ func TestCancelAnswersTruthfully(t *testing.T) {
 		equal(t, id+" again", cancel(404, id, "").Outcome, adminapi.NotFound)
 	}
 	several := cancel(409, "order-4", "")
-	equal(t, "a key of two", fmt.Sprint(several.Outcome, len(several.Results), f.names("key=order-4")), "ambiguous2 [twin-1 twin-2]")
+	equal(t, "a key of two", fmt.Sprint(several.Outcome, len(several.Results), f.listed("key=order-4")), "ambiguous2 [twin-1 twin-2]")
 	equal(t, "all of them", len(cancel(200, "order-4", `{"all":true}`).Results), 2)
 
 	arrived, proceed, advanced := make(chan struct{}), make(chan struct{}), make(chan error)
@@ -106,7 +106,7 @@ func TestCancelAnswersTruthfully(t *testing.T) {
 	}()
 	<-arrived
 	equal(t, "in flight", cancel(409, "order-5", "").Outcome, adminapi.TooLate)
-	equal(t, "listed so", f.names("state=in_flight"), []string{"flying"})
+	equal(t, "listed so", f.listed("state=in_flight"), []string{"flying"})
 	close(proceed)
 	must(t, <-advanced)
 	equal(t, "delivered", cancel(404, "order-5", "").Outcome, adminapi.NotFound)
@@ -193,7 +193,7 @@ func TestPurgeTakesWhatMatchesAndWasCounted(t *testing.T) {
 	first := api[adminapi.Purged](f, 200, "POST /purge", request+`"limit":1}`)
 	rest := api[adminapi.Purged](f, 200, "POST /purge", request+`"cursor":"`+first.Next+`"}`)
 	equal(t, "the steps", fmt.Sprint(first.Cancelled < 150, first.Cancelled+rest.Cancelled, rest.Next), "true 150")
-	equal(t, "what is left", f.names(""), []string{"other key", "newer"})
+	equal(t, "what is left", f.listed(""), []string{"other key", "newer"})
 	contains(t, f.log.String(), "change=purge", "key=bulk")
 }
 

@@ -44,10 +44,13 @@ func TestAnExportComesBackWhole(t *testing.T) {
 	equal(t, "the import", to.importLines(200, "", lines), "3 new, 0 held, 0 gone, line 0")
 	equal(t, "exported again", exportName.ReplaceAllString(to.export(), ""), exportName.ReplaceAllString(lines, ""))
 	equal(t, "again", to.importLines(200, "", lines+lines), "0 new, 6 held, 0 gone, line 0")
-	equal(t, "by key", to.names("key=%3Cb%3E"), []string{"full"})
+	equal(t, "by key", to.listed("key=%3Cb%3E"), []string{"full"})
 
-	from.advance(3 * time.Hour)
-	to.advance(3 * time.Hour)
+	for range 2 {
+		from.advance(90 * time.Minute)
+		to.advance(90 * time.Minute)
+	}
+	equal(t, "released from the first", len(from.broker.sends()), 2)
 	for i, want := range from.broker.sends() {
 		got := to.broker.sends()[i]
 		for _, p := range want.Properties {
@@ -70,7 +73,7 @@ func TestImportOntoAnotherBroker(t *testing.T) {
 	contains(t, to.importLines(400, "", from.export()), "line 1", `broker "a"`, "upstream has b", "--broker")
 	contains(t, to.importLines(200, "broker=b", from.export()), "1 new")
 	contains(t, to.importLines(200, "broker=b", from.export()), "1 held")
-	equal(t, "by its old id", to.names("key="+id), []string{"a"})
+	equal(t, "by its old id", to.listed("key="+id), []string{"a"})
 	to.advance(time.Hour)
 	equal(t, "its id on release", to.broker.sends()[0].Properties.Get("TMINUS_ID"), id)
 }

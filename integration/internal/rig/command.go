@@ -1,0 +1,36 @@
+//go:build integration
+
+package rig
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/tminus-mq/tminus/internal/adminapi"
+)
+
+// API returns a client of the server's admin address.
+func (s *Tminus) API() adminapi.Client { return adminapi.Client{Base: "http://" + s.Admin} }
+
+// PendingCommand returns `tminus pending` for this server, not yet started.
+func (s *Tminus) PendingCommand(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, os.Getenv("TMINUS_BIN"), append([]string{"pending", "--admin", s.Admin}, args...)...)
+	cmd.Env = []string{}
+	return cmd
+}
+
+// Pending runs `tminus pending`, which must succeed, and returns its standard output.
+func (s *Tminus) Pending(t testing.TB, stdin string, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := s.PendingCommand(t.Context(), args...)
+	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("tminus pending %q: %v: %s%s", args, err, out, &stderr)
+	}
+	return string(out)
+}
