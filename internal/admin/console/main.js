@@ -21,6 +21,7 @@ function route() {
     if (link.ariaCurrent) document.title = `${link.textContent} · tminus`;
   }
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  fill(document.getElementById("toast"));
 
   const problem = h("div");
   async function refresh() {

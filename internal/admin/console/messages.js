@@ -57,7 +57,7 @@ function searchForm(filter, refresh) {
     else location.hash = hash;
   };
   return h("form", { class: "card search", role: "search", onsubmit: submit },
-    field("Key or id", "key", { type: "search", placeholder: "order-17, message id or TMINUS_ID" }),
+    field("Key or id", "key", { type: "search", placeholder: "order-17, or any id" }),
     field("Topic", "topic"),
     h("label", {}, "State", h("select", { name: "state" }, option("", "Any"), option("waiting", "Waiting"), option("in_flight", "In flight"), option("parked", "Parked"))),
     field("Level", "level", { type: "number", min: 1 }),

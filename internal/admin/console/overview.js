@@ -93,10 +93,11 @@ function dueCard(o, due, shape, refresh) {
 
 function levelsCard(o) {
   const most = Math.max(...o.levels.map((l) => l.held), 1);
+  const last = o.levels.findLast((l) => l.delay);
   const used = o.levels.filter((l) => l.held + l.parked > 0);
   return card("Levels", h("small", {}, `${used.length} of ${o.levels.length} in use`), h("div", { class: "levels" }, table([
     ["Level", (l) => l.level, "number"],
-    ["Up to", (l) => l.delay ?? "–"],
+    ["Up to", (l) => (l.delay ?? "–") + (l === last ? ", or longer" : "")],
     ["", (l) => h("meter", { max: most, value: l.held, "aria-hidden": "true" }), "wide"],
     ["Held", (l) => (l.held ? h("a", { href: `#/messages?level=${l.level}` }, count(l.held)) : "0"), "number"],
     ["First due", (l) => (l.next_due ? relative(l.next_due, o.now) : "–"), "number"],
