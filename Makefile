@@ -2,11 +2,25 @@ GOLANGCI_LINT_VERSION := v2.12.2
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tminus
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 FUZZTIME ?= 10s
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build run test race integration matrix faults lint fuzz
+.PHONY: build dist run test race integration matrix faults bench lint fuzz
 
 build: ## bin/tminus
 	CGO_ENABLED=0 go build -o bin/tminus ./cmd/tminus
+
+dist: build ## static archives and their checksums, in dist/
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		name=tminus-$(VERSION)-$$platform; echo "dist/$$name.tar.gz"; mkdir -p dist/$$name/completions; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} \
+			go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/tminus ./cmd/tminus; \
+		for shell in bash zsh fish; do bin/tminus completion $$shell >dist/$$name/completions/tminus.$$shell; done; \
+		cp -R README*.md LICENSE docs deploy dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	done
+	cd dist && $$(command -v sha256sum || echo shasum -a 256) *.tar.gz >SHA256SUMS
 
 run: build ## the embedded broker on 127.0.0.1:9876; ARGS='--upstream host:port' adds flags
 	bin/tminus serve $(ARGS)
@@ -25,6 +39,9 @@ matrix: ## every client and feature of docs/compatibility.md
 
 faults: ## every fault scenario, on a fresh seed
 	TMINUS_FAULTS=all integration/run -v -run '^TestFaults$$' $(ARGS)
+
+bench: ## tminus and its peers in turn, for about an hour; rewrites docs/performance.md. BENCH=Relay runs one part
+	TMINUS_BENCH=1 integration/run -v -timeout 3h -run '^$$' -bench '^BenchmarkPublished$(BENCH)' -benchtime 1x $(ARGS)
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags integration ./...

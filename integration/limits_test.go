@@ -81,7 +81,7 @@ func (b bystander) outlasts(t *testing.T, strain func()) {
 	if err := b.served(b.dial(t)); err != nil {
 		t.Errorf("a new client was not served: %v", err)
 	}
-	peak := b.tminus.PeakMemory(t)
+	peak := b.tminus.Usage(t).Peak
 	t.Logf("resident memory peaked at %d MB", peak/1e6)
 	if peak >= memoryBound {
 		t.Errorf("resident memory passed %d MB", int(memoryBound/1e6))

@@ -45,8 +45,17 @@ func TestOrderTimeOuts(t *testing.T) {
 			tminus.Stop(t)
 			tminus.Start(t)
 			tminus.Pending(t, "", "resume", a.topic.Name)
+			resumed := rig.Now()
 
-			t.Log("late by", a.expectAll(t, []sent{unpaid, extended}))
+			// The consumer takes its own time to find a restarted server, so lateness is taken at the broker.
+			a.expectAll(t, []sent{unpaid, extended})
+			stored := storedByKey(t, tminus.Endpoint, a.topic)
+			for _, s := range []sent{unpaid, extended} {
+				at := rig.Millis(stored[s.Key].StoreTime)
+				if t.Log("stored late by", at.Sub(s.due)); at < s.due || at.Sub(max(s.due, resumed)) > 4*time.Second {
+					t.Errorf("%s was due at %s, and stored at %s", s.Key, s.due, at)
+				}
+			}
 			a.flush(t)
 			if got := []int{len(a.consumer.Of(paid.Key)), len(a.consumer.Of(extended.Key)), len(a.consumer.Of(unpaid.Key))}; !slices.Equal(got, []int{0, 1, 1}) {
 				t.Errorf("the cancelled, the postponed and the third arrived %v times", got)
@@ -58,23 +67,23 @@ func TestOrderTimeOuts(t *testing.T) {
 	}
 }
 
-// holdMany returns the keys of count messages, which are due when due says.
-func holdMany(t *testing.T, e rig.Endpoint, topic rig.Topic, count int, due func(n int) rig.Millis) []string {
+// holdMany returns the TMINUS_IDs of count messages, which are due when due says.
+func holdMany(t *testing.T, e rig.Endpoint, topic rig.Topic, count int, due func(n int) rig.Millis) (ids []string) {
 	t.Helper()
-	conn, keys := rig.Dial(t, e.BrokerAddr(t, "broker-a", codec.MasterID)), make([]string, count)
+	conn := rig.Dial(t, e.BrokerAddr(t, "broker-a", codec.MasterID))
 	for first := 0; first < count; first += 500 {
 		var sends []*codec.Command
 		for n := first; n < min(first+500, count); n++ {
-			keys[n] = fmt.Sprint(topic.Name, "-", n)
-			sends = append(sends, rig.NewSend(topic.Name, n%rig.QueuesPerBroker, keys[n], rig.Pair(startDeliverTime, due(n).String())).Command())
+			sends = append(sends, rig.NewSend(topic.Name, n%rig.QueuesPerBroker, fmt.Sprint("order-", n), rig.Pair(startDeliverTime, due(n).String())).Command())
 		}
 		for _, reply := range conn.Pipeline(t, sends...) {
 			if reply.Code != codec.Success || reply.Fields.Get("queueOffset") != "-1" {
 				t.Fatalf("a send was not held: code %d, %s", reply.Code, reply.Remark)
 			}
+			ids = append(ids, reply.Fields.Get("msgId"))
 		}
 	}
-	return keys
+	return ids
 }
 
 // The cancels and the releases meet at any speed: each message is made due by one request,
@@ -90,7 +99,7 @@ func TestCancelsRacedAgainstRelease(t *testing.T) {
 				canceller = cluster.Proxy(t, flags...)
 			}
 			topic := releaser.Endpoint.NewTopic(t, "raced", "broker-a")
-			keys := holdMany(t, releaser.Endpoint, topic, count, func(int) rig.Millis { return rig.Now().Add(time.Hour) })
+			ids := holdMany(t, releaser.Endpoint, topic, count, func(int) rig.Millis { return rig.Now().Add(time.Hour) })
 
 			outcomes := make([]adminapi.Outcome, count)
 			var all sync.WaitGroup
@@ -100,14 +109,14 @@ func TestCancelsRacedAgainstRelease(t *testing.T) {
 						released := make(chan struct{})
 						all.Go(func() {
 							defer close(released)
-							if answer, err := releaser.API().Edit(t.Context(), adminapi.Release, keys[n], adminapi.Edit{}); err != nil && answer.Outcome != adminapi.NotFound {
+							if answer, err := releaser.API().Edit(t.Context(), adminapi.Release, ids[n], adminapi.Edit{}); err != nil && answer.Outcome != adminapi.NotFound {
 								t.Error(err)
 							}
 						})
 						if n/workers%4 != 0 { // mostly the cancel starts once the message is due
 							<-released
 						}
-						answer, _ := canceller.API().Edit(t.Context(), adminapi.Cancel, keys[n], adminapi.Edit{}) // the outcome is checked below
+						answer, _ := canceller.API().Edit(t.Context(), adminapi.Cancel, ids[n], adminapi.Edit{}) // the outcome is checked below
 						outcomes[n] = answer.Outcome
 					}
 				})
@@ -117,7 +126,7 @@ func TestCancelsRacedAgainstRelease(t *testing.T) {
 			want, tally := map[string]bool{}, map[adminapi.Outcome]int{}
 			for n, outcome := range outcomes {
 				if tally[outcome]++; outcome != adminapi.Cancelled {
-					want[keys[n]] = true
+					want[ids[n]] = true
 				}
 			}
 			if t.Log(tally); tally[adminapi.Cancelled] == 0 || tally[adminapi.TooLate] == 0 || tally[adminapi.Cancelled]+tally[adminapi.TooLate]+tally[adminapi.NotFound] != count {
@@ -130,10 +139,11 @@ func TestCancelsRacedAgainstRelease(t *testing.T) {
 				return nil
 			})
 			for _, stored := range cluster.Endpoint().AwaitStored(t, topic.Name, len(want)) {
-				if !want[stored.Key()] {
-					t.Errorf("%s arrived though it was cancelled, or arrived twice", stored.Key())
+				id := stored.Properties.Get("TMINUS_ID")
+				if !want[id] {
+					t.Errorf("%s arrived though it was cancelled, or arrived twice", id)
 				}
-				delete(want, stored.Key())
+				delete(want, id)
 			}
 			if len(want) > 0 {
 				t.Errorf("neither cancelled nor delivered: %q", slices.Collect(maps.Keys(want)))
@@ -148,7 +158,7 @@ func TestMovingBetweenPebbleAndRedis(t *testing.T) {
 	pebble, redis, replica := cluster.Proxy(t), cluster.Proxy(t, shared...), cluster.Proxy(t, shared...)
 	topic := pebble.Endpoint.NewTopic(t, "moved", "broker-a")
 	pebble.Pending(t, "", "pause", topic.Name)
-	keys := holdMany(t, pebble.Endpoint, topic, 1200, func(n int) rig.Millis { return rig.Now().Add(10*time.Second + time.Duration(n%2*n)*time.Minute) })
+	ids := holdMany(t, pebble.Endpoint, topic, 1200, func(n int) rig.Millis { return rig.Now().Add(10*time.Second + time.Duration(n%2*n)*time.Minute) })
 	exported := pebble.Pending(t, "", "export")
 	for _, s := range []*rig.Tminus{redis, replica} {
 		s.Endpoint.BrokerAddr(t, "broker-a", codec.MasterID)
@@ -165,7 +175,7 @@ func TestMovingBetweenPebbleAndRedis(t *testing.T) {
 		t.Fatalf("%d were released during a pause that another replica made", len(early))
 	}
 	replica.Pending(t, "", "resume", topic.Name)
-	cluster.Endpoint().AwaitStored(t, topic.Name, len(keys)/2)
+	cluster.Endpoint().AwaitStored(t, topic.Name, len(ids)/2)
 
 	if out := replica.Pending(t, exported, "import", "-"); !strings.HasPrefix(out, "imported 0 messages") {
 		t.Errorf("the second import: %s", out)
@@ -177,7 +187,7 @@ func TestMovingBetweenPebbleAndRedis(t *testing.T) {
 	if out := redis.Pending(t, "", "purge", "--topic", topic.Name, "--due-after", "now", "--yes"); out != "cancelled 600 messages\n" {
 		t.Errorf("the purge: %s", out)
 	}
-	if stored := cluster.Endpoint().Read(t, topic.Name); len(stored) != len(keys)/2 {
-		t.Errorf("%d were delivered, want %d", len(stored), len(keys)/2)
+	if stored := cluster.Endpoint().Read(t, topic.Name); len(stored) != len(ids)/2 {
+		t.Errorf("%d were delivered, want %d", len(stored), len(ids)/2)
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,22 +17,28 @@ import (
 
 func benchCommand() *cobra.Command {
 	cfg, asJSON := bench.DefaultConfig(), false
+	var access accessFlags
 	cmd := &cobra.Command{
 		Use:   "bench ADDR",
 		Short: "Measure the send rate and the lateness of any endpoint",
 		Long: `Measure the endpoint whose name server is at ADDR: tminus, or RocketMQ itself.
 
   send    plain sends a second, with --in-flight at a time
+  pull    messages pulled a second, 32 at a time (only if --run names it)
   steady  lateness at a consumer, for --rate delayed messages a second
   burst   lateness in the queue, for --burst messages that fall due at one instant
 
 It writes hundreds of megabytes to a topic of its own, which it deletes afterwards.`,
 		Example: "  tminus bench 127.0.0.1:9876\n  tminus bench 10.0.0.1:9876 --property TIMER_DELIVER_MS --run steady,burst --json",
-		Args: func(_ *cobra.Command, args []string) (err error) {
+		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("name one endpoint, as in: tminus bench 127.0.0.1:9876")
 			}
-			if cfg.NameServers, err = upstream.ParseAddrs(args[0]); err != nil {
+			nameServers, err := upstream.ParseAddrs(args[0])
+			if err != nil {
+				return err
+			}
+			if cfg.Endpoint, err = access.endpoint(nameServers); err != nil {
 				return err
 			}
 			return cfg.Validate()
@@ -42,7 +47,7 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 			cfg.Progress = progress(cmd.ErrOrStderr())
 			return bench.Run(cmd.Context(), cfg, func(r bench.Result) error {
 				if asJSON {
-					return json.NewEncoder(cmd.OutOrStdout()).Encode(r)
+					return printJSON(cmd.OutOrStdout(), r)
 				}
 				_, err := io.WriteString(cmd.OutOrStdout(), describeResult(r))
 				return err
@@ -64,9 +69,11 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 	fs.IntVar(&cfg.Rate, "rate", cfg.Rate, "the `number` of messages a second in steady")
 	fs.Var(flagvalue.Duration(&cfg.Delay), "delay", "each message's delay in steady")
 	fs.IntVar(&cfg.Burst, "burst", cfg.Burst, "the `number` of messages in burst")
+	fs.BoolVar(&cfg.Bystander, "bystander", false, "also take the lateness of a second topic, of its own, while the burst drains")
 	fs.Var(flagvalue.Duration(&cfg.Lead), "lead", "the time allowed for sending the burst; 0 works it out from a trial")
 	fs.Var(flagvalue.Duration(&cfg.Patience), "patience", "how long nothing may arrive before the rest count as missing")
 	fs.BoolVar(&asJSON, "json", false, "print an object a line")
+	access.add(fs, "")
 	return cmd
 }
 
@@ -84,6 +91,9 @@ func describeResult(r bench.Result) string {
 	}
 	if r.Retried > 0 {
 		fmt.Fprintf(&b, "; %d answered \"busy\" and sent again", r.Retried)
+	}
+	if other := r.Bystander; other != nil {
+		fmt.Fprintf(&b, "\n        another topic meanwhile: late by p50 %.1f ms, p99 %.1f ms", other.P50, other.P99)
 	}
 	if r.Delivery != nil && r.Early > 0 {
 		fmt.Fprintf(&b, "\n        EARLY by up to %.1f ms: this endpoint does not honour %s", -r.Min, r.Property)

@@ -148,6 +148,7 @@ func TestBenchMeasuresAnEndpoint(t *testing.T) {
 			t.Errorf("%s", out)
 		}
 	}
+	tminus(t, "", append(small, "--run", "pull", "--size", "200000")...).expect(t, 0, `"name":"pull"`)
 	// Told that level 1 is a minute, it finds the server's one second early.
 	tminus(t, "", append(small, "--run", "steady,burst", "--property", "DELAY", "--levels", "1m")...).expect(t, 0, `"early":20`, "cannot name one instant")
 }

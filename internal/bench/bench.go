@@ -1,7 +1,7 @@
-// Package bench measures any RocketMQ endpoint: how fast it takes sends, how late it
-// delivers a steady stream of delayed messages, and how long it needs for many that
-// fall due at once. All times are read on this machine's clock, so the endpoint's
-// need not agree with it. Start with [Run].
+// Package bench measures any RocketMQ endpoint: how fast it takes sends and serves pulls,
+// how late it delivers a steady stream of delayed messages, and how long it needs for
+// many that fall due at once. All times are read on this machine's clock, so the
+// endpoint's need not agree with it. Start with [Run].
 package bench
 
 import (
@@ -14,11 +14,13 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // The measurements, in the order that they run.
 const (
 	Send   = "send"
+	Pull   = "pull"
 	Steady = "steady"
 	Burst  = "burst"
 )
@@ -35,21 +37,25 @@ var properties = []string{
 
 // Config describes a run.
 type Config struct {
-	NameServers []string
-	Topic       string // empty makes one, and deletes it afterwards
-	Group       string
-	Run         []string
-	Property    string
-	Levels      delay.Levels // nil asks the broker; matters for DELAY only
-	Size        int
-	InFlight    int
-	WarmUp      time.Duration
-	Duration    time.Duration
-	Rate        int
-	Delay       time.Duration
-	Burst       int
-	Lead        time.Duration // from the burst's first send to its due time; 0 estimates it
-	Patience    time.Duration // how long nothing may arrive before the rest count as missing
+	Endpoint upstream.Endpoint
+	// Dial, if set, replaces the endpoint's own dialer.
+	Dial upstream.Dialer
+
+	Topic     string // empty makes one, and deletes it afterwards
+	Group     string
+	Run       []string
+	Property  string
+	Levels    delay.Levels // nil asks the broker; matters for DELAY only
+	Size      int
+	InFlight  int
+	WarmUp    time.Duration
+	Duration  time.Duration
+	Rate      int
+	Delay     time.Duration
+	Burst     int
+	Bystander bool          // also measure another topic's lateness during the burst
+	Lead      time.Duration // from the burst's first send to its due time; 0 estimates it
+	Patience  time.Duration // how long nothing may arrive before the rest count as missing
 
 	// Progress is told, ten times a second, how much of a step is done, from 0 to 1.
 	Progress func(step string, done float64)
@@ -67,8 +73,8 @@ func DefaultConfig() Config {
 // Validate names the first setting that is out of range.
 func (c *Config) Validate() error {
 	for _, name := range c.Run {
-		if name != Send && name != Steady && name != Burst {
-			return fmt.Errorf("--run: %.40q is not a measurement; use send, steady or burst, with commas between several", name)
+		if name != Send && name != Pull && name != Steady && name != Burst {
+			return fmt.Errorf("--run: %.40q is not a measurement; use send, pull, steady or burst, with commas between several", name)
 		}
 	}
 	if !slices.Contains(properties, c.Property) {
@@ -101,11 +107,13 @@ type Result struct {
 	Skipped  string `json:"skipped,omitempty"` // why it could not be made
 	Size     int    `json:"size"`
 	Messages int    `json:"messages"`
-	// PerSecond is the rate at which sends were acknowledged.
+	// PerSecond is the rate at which sends were acknowledged, or messages pulled.
 	PerSecond float64 `json:"per_second"`
 	// Retried counts the sends that were answered "busy", and made again.
 	Retried int64 `json:"retried"`
 	*Delivery
+	// Bystander is how another topic's messages arrived while a burst drained.
+	Bystander *Delivery `json:"bystander,omitempty"`
 }
 
 // Delivery is how delayed messages arrived. Lateness is in milliseconds, and negative
@@ -118,6 +126,8 @@ type Delivery struct {
 	P50      float64 `json:"late_p50_ms"`
 	P99      float64 `json:"late_p99_ms"`
 	Max      float64 `json:"late_max_ms"`
+	// Percentiles has every one, from 0 to 100.
+	Percentiles []float64 `json:"-"`
 }
 
 // Run makes the measurements, and reports each as it ends.
@@ -134,7 +144,7 @@ func Run(ctx context.Context, cfg Config, report func(Result) error) error {
 	for _, m := range []struct {
 		name    string
 		measure func(context.Context) (Result, error)
-	}{{Send, e.measureSends}, {Steady, e.measureSteady}, {Burst, e.measureBurst}} {
+	}{{Send, e.measureSends}, {Pull, e.measurePulls}, {Steady, e.measureSteady}, {Burst, e.measureBurst}} {
 		if !slices.Contains(cfg.Run, m.name) {
 			continue
 		}

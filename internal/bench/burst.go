@@ -22,7 +22,7 @@ func (e *endpoint) measureBurst(ctx context.Context) (Result, error) {
 	}
 	lead := e.cfg.Lead
 	if trialTime := max(e.cfg.WarmUp, time.Second); lead == 0 || e.cfg.WarmUp > 0 {
-		trial, err := e.burst(ctx, "burst: warming up", trialTime, trialTime+time.Second)
+		trial, err := e.burst(ctx, "burst: warming up", trialTime, trialTime+time.Second, false)
 		if err != nil {
 			return Result{}, err
 		}
@@ -31,7 +31,7 @@ func (e *endpoint) measureBurst(ctx context.Context) (Result, error) {
 		}
 	}
 	e.retried.Store(0)
-	r, err := e.burst(ctx, "burst", lead, lead)
+	r, err := e.burst(ctx, "burst", lead, lead, e.cfg.Bystander)
 	if err == nil && r.Messages < e.cfg.Burst {
 		err = fmt.Errorf("only %d of %d messages were sent before they fell due, after %s; give a longer --lead",
 			r.Messages, e.cfg.Burst, lead.Round(time.Second))
@@ -41,13 +41,20 @@ func (e *endpoint) measureBurst(ctx context.Context) (Result, error) {
 
 // burst sends for sendFor at most, messages that are all due after lead. Nothing
 // consumes while they are released: only the ends of the queues are watched.
-func (e *endpoint) burst(ctx context.Context, step string, sendFor, lead time.Duration) (Result, error) {
+func (e *endpoint) burst(ctx context.Context, step string, sendFor, lead time.Duration, bystander bool) (Result, error) {
 	from, err := e.settledEnds(ctx)
 	if err != nil {
 		return Result{}, err
 	}
+	due := time.Now().Add(lead + time.Second).Truncate(time.Second) // a whole second, which suits a timer with ticks best
+	finish := func(time.Duration) (*Delivery, error) { return nil, nil }
+	if bystander {
+		due = due.Add(time.Second) // for setting it up
+		if finish, err = e.beside(ctx, due); err != nil {
+			return Result{}, err
+		}
+	}
 	start, series := time.Now(), rand.Uint64()|1
-	due := start.Add(lead + time.Second).Truncate(time.Second) // a whole second, which suits a timer with ticks best
 	var sent atomic.Int64
 	stop := e.track(step+": sending", func() float64 { return float64(sent.Load()) / float64(e.cfg.Burst) })
 	sending, enough := context.WithTimeout(ctx, sendFor)
@@ -59,6 +66,9 @@ func (e *endpoint) burst(ctx context.Context, step string, sendFor, lead time.Du
 		return r, err
 	}
 	late, err := e.watch(ctx, step, from, r.Messages, due)
+	if err == nil {
+		r.Bystander, err = finish(time.Since(due))
+	}
 	if err != nil {
 		return r, err
 	}

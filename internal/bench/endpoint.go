@@ -11,7 +11,6 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/upstream"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -46,8 +45,14 @@ func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
 	if e.ownTopic {
 		e.cfg.Topic = "tminus-bench-" + strings.ToLower(rand.Text()[:8])
 	}
-	for _, addr := range cfg.NameServers {
-		if e.names, err = dial(ctx, addr); err == nil {
+	if cfg.Dial == nil {
+		e.cfg.Dial = cfg.Endpoint.Dialer()
+	}
+	if ns := cfg.Endpoint.Namespace; ns != "" {
+		e.cfg.Topic, e.cfg.Group = ns+"%"+e.cfg.Topic, ns+"%"+cfg.Group
+	}
+	for _, addr := range cfg.Endpoint.NameServers {
+		if e.names, err = e.dial(ctx, addr); err == nil {
 			break
 		}
 	}
@@ -64,17 +69,18 @@ func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
 	return e, nil
 }
 
-func dial(ctx context.Context, addr string) (*remoting.Client, error) {
-	conn, err := upstream.DialTCP(ctx, addr)
+func (e *endpoint) dial(ctx context.Context, addr string) (*remoting.Client, error) {
+	conn, err := e.cfg.Dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
 	return remoting.NewClient(conn, nil), nil
 }
 
-func call(ctx context.Context, c *remoting.Client, req *codec.Command) (*codec.Command, error) {
+func (e *endpoint) call(ctx context.Context, c *remoting.Client, req *codec.Command) (*codec.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	e.cfg.Endpoint.Credentials.Sign(req)
 	return c.Call(ctx, req)
 }
 
@@ -86,10 +92,10 @@ func (e *endpoint) topicField() codec.Pair { return codec.Pair{Name: "topic", Va
 
 // findQueues falls back on the template's route, as a producer does for a new topic.
 func (e *endpoint) findQueues(ctx context.Context) error {
-	reply, err := call(ctx, e.names, codec.NewRequest(codec.GetRoute, e.topicField()))
+	reply, err := e.call(ctx, e.names, codec.NewRequest(codec.GetRoute, e.topicField()))
 	isNew := err == nil && reply.Code == codec.TopicNotExist
 	if isNew {
-		reply, err = call(ctx, e.names, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
+		reply, err = e.call(ctx, e.names, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
 	}
 	switch {
 	case err != nil:
@@ -123,10 +129,10 @@ func (e *endpoint) findQueues(ctx context.Context) error {
 
 func (e *endpoint) addBroker(ctx context.Context, name, addr string, queues int32) (err error) {
 	b := &broker{name: name}
-	if b.sending, err = dial(ctx, addr); err != nil {
+	if b.sending, err = e.dial(ctx, addr); err != nil {
 		return err
 	}
-	if b.reading, err = dial(ctx, addr); err != nil {
+	if b.reading, err = e.dial(ctx, addr); err != nil {
 		b.sending.Close()
 		return err
 	}
@@ -148,7 +154,7 @@ func (e *endpoint) prime(ctx context.Context) error {
 	if e.cfg.Property != codec.PropertyDelayLevel || e.cfg.Levels != nil {
 		return nil
 	}
-	reply, err := call(ctx, e.brokers[0].reading, codec.NewRequest(codec.GetBrokerConfig))
+	reply, err := e.call(ctx, e.brokers[0].reading, codec.NewRequest(codec.GetBrokerConfig))
 	if err != nil {
 		return err
 	}
@@ -164,13 +170,13 @@ func (e *endpoint) close(ctx context.Context) {
 	defer cancel()
 	for _, b := range e.brokers {
 		if e.ownTopic {
-			_, _ = b.reading.Call(ctx, codec.NewRequest(codec.DeleteTopic, e.topicField()))
+			_, _ = e.call(ctx, b.reading, codec.NewRequest(codec.DeleteTopic, e.topicField()))
 		}
 		b.sending.Close()
 		b.reading.Close()
 	}
 	if e.ownTopic && len(e.brokers) > 0 {
-		_, _ = e.names.Call(ctx, codec.NewRequest(codec.DeleteTopicRoute, e.topicField()))
+		_, _ = e.call(ctx, e.names, codec.NewRequest(codec.DeleteTopicRoute, e.topicField()))
 	}
 	e.names.Close()
 }

@@ -18,7 +18,7 @@ func (e *endpoint) ends(ctx context.Context) ([]int64, error) {
 	asking, ctx := errgroup.WithContext(ctx)
 	for i, q := range e.queues {
 		asking.Go(func() error {
-			reply, err := call(ctx, q.reading, codec.NewRequest(codec.GetMaxOffset,
+			reply, err := e.call(ctx, q.reading, codec.NewRequest(codec.GetMaxOffset,
 				e.topicField(), codec.Int("queueId", q.id), codec.Pair{Name: "bname", Value: q.name}))
 			if err != nil {
 				return err
@@ -47,33 +47,39 @@ func (e *endpoint) settledEnds(ctx context.Context) (ends []int64, err error) {
 	return nil, fmt.Errorf("something else is writing to topic %s; name a quiet one with --topic", e.cfg.Topic)
 }
 
+// pull makes one long poll, and returns the offset for the next.
+func (e *endpoint) pull(ctx context.Context, q queue, offset int64, saw func(body []byte)) (int64, error) {
+	const mayWait, hasSubscription = 2, 4
+	reply, err := e.call(ctx, q.reading, codec.NewRequest(codec.PullMessage,
+		codec.Pair{Name: "consumerGroup", Value: e.cfg.Group}, e.topicField(), codec.Pair{Name: "bname", Value: q.name},
+		codec.Int("queueId", q.id), codec.Int("queueOffset", offset), codec.Int("maxMsgNums", 32),
+		codec.Int("sysFlag", mayWait|hasSubscription), codec.Int("commitOffset", 0), codec.Int("suspendTimeoutMillis", 10_000),
+		codec.Pair{Name: "subscription", Value: "*"}, codec.Int("subVersion", 0), codec.Pair{Name: "expressionType", Value: "TAG"}))
+	if err != nil {
+		return 0, err
+	}
+	if offset, err = reply.Fields.Int64("nextBeginOffset"); err != nil {
+		return 0, refused("a pull", reply)
+	}
+	for rest := reply.Body; len(rest) > 0; {
+		var record codec.RawRecord
+		if record, rest, err = codec.NextRecord(rest); err != nil {
+			return 0, err
+		}
+		saw(record.Decode().Body)
+	}
+	return offset, nil
+}
+
 // follow reads every queue from the given offsets with long polls, until ctx ends.
 func (e *endpoint) follow(ctx context.Context, from []int64, saw func(stamp, time.Time)) error {
-	const mayWait, hasSubscription = 2, 4
 	readers, reading := errgroup.WithContext(ctx)
 	for i, q := range e.queues {
-		readers.Go(func() error {
-			for offset := from[i]; ; {
-				reply, err := call(reading, q.reading, codec.NewRequest(codec.PullMessage,
-					codec.Pair{Name: "consumerGroup", Value: e.cfg.Group}, e.topicField(), codec.Pair{Name: "bname", Value: q.name},
-					codec.Int("queueId", q.id), codec.Int("queueOffset", offset), codec.Int("maxMsgNums", 32),
-					codec.Int("sysFlag", mayWait|hasSubscription), codec.Int("commitOffset", 0), codec.Int("suspendTimeoutMillis", 10_000),
-					codec.Pair{Name: "subscription", Value: "*"}, codec.Int("subVersion", 0), codec.Pair{Name: "expressionType", Value: "TAG"}))
-				now := time.Now()
-				if err != nil {
-					return err
-				}
-				if offset, err = reply.Fields.Int64("nextBeginOffset"); err != nil {
-					return refused("a pull", reply)
-				}
-				records, err := codec.ParseRecords(reply.Body)
-				if err != nil {
-					return err
-				}
-				for _, r := range records {
-					saw(readStamp(r.Body), now)
-				}
+		readers.Go(func() (err error) {
+			for offset := from[i]; err == nil; {
+				offset, err = e.pull(reading, q, offset, func(body []byte) { saw(readStamp(body), time.Now()) })
 			}
+			return err
 		})
 	}
 	if err := readers.Wait(); ctx.Err() == nil {
@@ -89,6 +95,7 @@ type tally struct {
 	mu       sync.Mutex
 	seen     []bool
 	late     []time.Duration // of first arrivals
+	numbers  []int           // of the same
 	repeated int
 	latest   time.Time // the last arrival
 }
@@ -102,7 +109,7 @@ func (t *tally) saw(s stamp, at time.Time) {
 	if t.latest = at; t.seen[s.number] {
 		t.repeated++
 	} else {
-		t.seen[s.number], t.late = true, append(t.late, at.Sub(s.due))
+		t.seen[s.number], t.late, t.numbers = true, append(t.late, at.Sub(s.due)), append(t.numbers, s.number)
 	}
 }
 
@@ -154,9 +161,9 @@ func (t *tally) delivery(late []time.Duration) *Delivery {
 	}
 	slices.Sort(late)
 	d.Early, _ = slices.BinarySearch(late, 0)
-	percentile := func(p int) float64 { // by nearest rank
-		return float64(late[max((len(late)*p+99)/100, 1)-1].Microseconds()) / 1000
+	for p := range 101 { // by nearest rank
+		d.Percentiles = append(d.Percentiles, float64(late[max((len(late)*p+99)/100, 1)-1].Microseconds())/1000)
 	}
-	d.Min, d.P50, d.P99, d.Max = percentile(0), percentile(50), percentile(99), percentile(100)
+	d.Min, d.P50, d.P99, d.Max = d.Percentiles[0], d.Percentiles[50], d.Percentiles[99], d.Percentiles[100]
 	return d
 }

@@ -89,7 +89,7 @@ func (s *sender) send(ctx context.Context, n int, due time.Time) error {
 	}).Command()
 
 	for try := 1; ; try++ {
-		reply, err := call(ctx, q.sending, req)
+		reply, err := s.call(ctx, q.sending, req)
 		switch {
 		case err != nil:
 			return err
@@ -135,16 +135,24 @@ func (e *endpoint) flood(ctx context.Context, series uint64, sent *atomic.Int64,
 }
 
 func (e *endpoint) measureSends(ctx context.Context) (Result, error) {
-	sendFor := func(step string, d time.Duration) (Result, error) {
-		defer e.track(step, timeShare(d))()
-		var sent atomic.Int64
+	return e.timed("send", func(d time.Duration, sent *atomic.Int64) error {
 		start := time.Now()
-		err := e.flood(ctx, rand.Uint64(), &sent, nil, func(context.Context, int) (time.Time, bool) { return time.Time{}, time.Since(start) < d })
-		return Result{Messages: int(sent.Load()), PerSecond: float64(sent.Load()) / time.Since(start).Seconds()}, err
+		return e.flood(ctx, rand.Uint64(), sent, nil, func(context.Context, int) (time.Time, bool) { return time.Time{}, time.Since(start) < d })
+	})
+}
+
+// timed takes the rate of work that counts its messages, after a run to warm up.
+func (e *endpoint) timed(step string, work func(time.Duration, *atomic.Int64) error) (Result, error) {
+	run := func(step string, d time.Duration) (Result, error) {
+		defer e.track(step, timeShare(d))()
+		var count atomic.Int64
+		start := time.Now()
+		err := work(d, &count)
+		return Result{Messages: int(count.Load()), PerSecond: float64(count.Load()) / time.Since(start).Seconds()}, err
 	}
-	if _, err := sendFor("send: warming up", e.cfg.WarmUp); err != nil {
+	if _, err := run(step+": warming up", e.cfg.WarmUp); err != nil {
 		return Result{}, err
 	}
 	e.retried.Store(0)
-	return sendFor("send", e.cfg.Duration)
+	return run(step, e.cfg.Duration)
 }

@@ -29,6 +29,7 @@ type Server struct {
 	version   Version
 	mainClass string
 	tlsOnly   bool
+	tuned     bool // for speed once warm, and not for a quick start
 	proc      *process
 }
 
@@ -45,6 +46,9 @@ func (s *Server) start() (err error) {
 		"-Dtls.server.certPath="+Trusted.Cert, "-Dtls.server.keyPath="+Trusted.Key,
 		"-Dtls.server.need.client.auth="+clientAuth, "-Dtls.server.authClient=true", "-Dtls.server.trustCertPath="+Trusted.CA,
 		s.mainClass, "-c", filepath.Join(home, "server.properties"))
+	if s.tuned {
+		tune(cmd, "2g")
+	}
 	if s.proc, err = startProcess(s.name, cmd); err != nil {
 		return err
 	}
@@ -90,6 +94,8 @@ type BrokerConfig struct {
 	ACL string
 	// TLSOnly makes it demand TLS and a [Trusted] certificate. Every server offers TLS, with that identity.
 	TLSOnly bool
+	// Stock gives it Apache's own settings and a production JVM, for benchmarks.
+	Stock bool
 }
 
 // A Broker is a broker of a [Cluster].
@@ -102,11 +108,7 @@ type Broker struct {
 // A release ignores the names that it does not know. 5.5.0 would keep half a core
 // busy flushing its timer wheel, and spinning once its batch of transaction
 // outcomes is overdue; here each outcome fills a batch.
-const brokerSettings = `brokerClusterName=` + ClusterName + `
-brokerIP1=127.0.0.1
-brokerIP2=127.0.0.1
-bindAddress=127.0.0.1
-messageDelayLevel=` + LevelTable + `
+const brokerSettings = `messageDelayLevel=` + LevelTable + `
 transactionCheckInterval=1000
 transactionTimeOut=2000
 transactionCheckMax=200
@@ -116,7 +118,6 @@ timerFlushIntervalMs=600000
 flushConsumerOffsetInterval=1000
 brokerFastFailureEnable=false
 osPageCacheBusyTimeOutMills=30000
-diskMaxUsedSpaceRatio=95
 mapedFileSizeCommitLog=67108864
 mappedFileSizeCommitLog=67108864
 maxHashSlotNum=10000
@@ -132,12 +133,12 @@ func newBroker(v Version, nameServers Endpoint, cfg BrokerConfig) (*Broker, erro
 	port := first + 2
 	b := &Broker{BrokerConfig: cfg, Server: Server{
 		Addr: loopback(port), name: Unique(cfg.Name + "-" + string(v)), version: v,
-		mainClass: "org.apache.rocketmq.broker.BrokerStartup", tlsOnly: cfg.TLSOnly,
+		mainClass: "org.apache.rocketmq.broker.BrokerStartup", tlsOnly: cfg.TLSOnly, tuned: cfg.Stock,
 	}}
 
 	home := dataPath(b.name)
 	settings := []string{
-		brokerSettings,
+		"brokerClusterName=" + ClusterName, "brokerIP1=127.0.0.1", "brokerIP2=127.0.0.1", "bindAddress=127.0.0.1", "diskMaxUsedSpaceRatio=95",
 		"brokerName=" + cfg.Name,
 		fmt.Sprint("brokerId=", cfg.ID),
 		fmt.Sprint("listenPort=", port),
@@ -145,6 +146,11 @@ func newBroker(v Version, nameServers Endpoint, cfg BrokerConfig) (*Broker, erro
 		"storePathRootDir=" + filepath.Join(home, "store"),
 		"storePathCommitLog=" + filepath.Join(home, "store", "commitlog"),
 		fmt.Sprint("aclEnable=", cfg.ACL != ""),
+	}
+	if cfg.Stock {
+		settings = append(settings, "waitTimeMillsInSendQueue=5000")
+	} else {
+		settings = append(settings, brokerSettings)
 	}
 	if cfg.ID != 0 {
 		settings = append(settings, "brokerRole=SLAVE")

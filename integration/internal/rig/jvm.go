@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -74,12 +75,18 @@ func claimCore() (release func()) {
 	return func() { <-cores }
 }
 
+var quickJVM = []string{"-Xms64m", "-Xmx512m", "-Xmn48m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"}
+
+// tune gives a command from [java] the collector of Apache's start scripts, and every compiler.
+func tune(cmd *exec.Cmd, heap string) {
+	cmd.Args = slices.Replace(cmd.Args, 1, 1+len(quickJVM), "-Xms"+heap, "-Xmx"+heap, "-XX:+UseG1GC")
+}
+
 // java returns a command for a JVM that starts fast and stays small. args are
 // further options, the main class and its arguments.
 func java(ctx context.Context, home, classpath string, args ...string) *exec.Cmd {
 	options := []string{
-		"-Xms64m", "-Xmx512m", "-Xmn48m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
-		"-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
+		"-XX:-UsePerfData", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote",
 		"--add-opens=java.base/java.nio=ALL-UNNAMED",
 		"--add-opens=java.base/sun.nio.ch=ALL-UNNAMED",
 		"--add-opens=java.base/jdk.internal.ref=ALL-UNNAMED",
@@ -93,7 +100,7 @@ func java(ctx context.Context, home, classpath string, args ...string) *exec.Cmd
 		"-Djdk.net.hosts.file=" + filepath.Join(home, "hosts"),
 		"-cp", classpath,
 	}
-	cmd := exec.CommandContext(ctx, "java", append(options, args...)...)
+	cmd := exec.CommandContext(ctx, "java", slices.Concat(quickJVM, options, args)...)
 	cmd.Dir = home
 	return cmd
 }

@@ -105,18 +105,6 @@ func (s *Tminus) Kill() {
 	s.proc = nil
 }
 
-// PeakMemory returns the most bytes that this run has had resident. It needs Linux.
-func (s *Tminus) PeakMemory(t testing.TB) int64 {
-	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.proc.cmd.Process.Pid))
-	must(t, err)
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kibibytes int64
-	_, err = fmt.Sscan(peak, &kibibytes)
-	must(t, err)
-	return kibibytes << 10
-}
-
 // AdvanceClock moves the --test-clock, and returns once what fell due has been dealt with.
 func (s *Tminus) AdvanceClock(t testing.TB, by time.Duration) {
 	t.Helper()

@@ -1,0 +1,141 @@
+//go:build integration
+
+package figures_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/internal/bench"
+)
+
+// mechanism is one way of delaying messages, and its figures.
+type mechanism struct {
+	name     string
+	property string
+
+	p50, p99, early, drained, beside, accepted samples
+	steady, burst                              []*bench.Delivery
+}
+
+// entrant is a mechanism that is running.
+type entrant struct {
+	*mechanism
+	endpoint rig.Endpoint
+	run      []string
+}
+
+const beside = "beside"
+
+// contest takes the entrants in turn, round after round.
+func contest(b *testing.B, entrants ...entrant) {
+	rates, topics := make([]float64, len(entrants)), make([]rig.Topic, len(entrants))
+	for round := range 1 + rounds {
+		for i, e := range entrants {
+			m := e.mechanism
+			if round == 0 {
+				topics[i], m = e.endpoint.NewTopic(b, "delays"), &mechanism{property: m.property}
+			}
+			for _, run := range e.run {
+				cfg := settings(e.endpoint, topics[i], run)
+				if cfg.Property = m.property; run == beside {
+					cfg.Run, cfg.Bystander = []string{bench.Burst}, true
+				}
+				if round > 0 && rates[i] > 0 {
+					cfg.Lead = time.Duration(1.5*float64(cfg.Burst)/rates[i]*float64(time.Second)) + 2*time.Second
+				} else if run == beside {
+					continue
+				} else if cfg.Duration = 3 * time.Second; round > 0 {
+					cfg.Duration = 5 * time.Second
+				}
+				r := measure(b, cfg)
+				fmt.Printf("round %d, %s, %s: %.0f/s, p99 %.1f ms, last %.0f ms\n", round, e.name, run, r.PerSecond, r.P99, r.Max)
+				if m.note(run, r); run == bench.Burst {
+					rates[i] = r.PerSecond
+				}
+			}
+		}
+	}
+}
+
+func (m *mechanism) note(run string, r bench.Result) {
+	switch run {
+	case bench.Steady:
+		m.p50, m.p99, m.early = append(m.p50, r.P50), append(m.p99, r.P99), append(m.early, 100*float64(r.Early)/float64(r.Messages))
+		m.steady = append(m.steady, r.Delivery)
+	case bench.Burst:
+		m.drained, m.accepted, m.burst = append(m.drained, r.Max/1000), append(m.accepted, r.PerSecond), append(m.burst, r.Delivery)
+	case beside:
+		m.beside = append(m.beside, r.Bystander.P99)
+	}
+}
+
+func BenchmarkPublishedDelays(b *testing.B) {
+	var all []*mechanism
+	add := func(name, property string) *mechanism {
+		all = append(all, &mechanism{name: name, property: property})
+		return all[len(all)-1]
+	}
+	const at = compat.PropertyDeliverAt
+	pebble, redis := add("tminus", compat.PropertyStartDeliverTime), add("tminus on Redis", compat.PropertyStartDeliverTime)
+	timer, fine := add("5.5.0 timer", at), add("5.5.0 timer, 100 ms tick", at)
+	rocks, synced := add("5.5.0 timer on RocksDB", at), add("5.5.0 timer, SYNC_FLUSH", at)
+	steady, burst, both := []string{bench.Steady}, []string{bench.Burst}, []string{bench.Steady, bench.Burst}
+
+	b.Run("5.5.0", func(b *testing.B) {
+		c := startStock(b, rig.V550)
+		contest(b, entrant{timer, c.Endpoint(), both}, entrant{pebble, c.Proxy(b).Endpoint, []string{bench.Steady, bench.Burst, beside}},
+			entrant{redis, c.Proxy(b, startRedis(b)...).Endpoint, both})
+	})
+	for _, alone := range []struct {
+		*mechanism
+		version  rig.Version
+		run      []string
+		settings []string
+	}{
+		{synced, rig.V550, burst, []string{"flushDiskType=SYNC_FLUSH"}},
+		{fine, rig.V550, both, []string{"timerPrecisionMs=100"}},
+		{rocks, rig.V550, both, []string{"timerRocksDBEnable=true"}},
+		{add("4.9.7 levels", codec.PropertyDelayLevel), rig.V497, steady, nil},
+		{add("4.5.1 levels", codec.PropertyDelayLevel), rig.V451, steady, nil},
+	} {
+		b.Run(alone.name, func(b *testing.B) {
+			contest(b, entrant{alone.mechanism, startStock(b, alone.version, alone.settings...).Endpoint(), alone.run})
+		})
+	}
+	if b.Failed() {
+		return
+	}
+
+	figures := newTable("Held by", "Steady: early", "p50", "p99", "Burst: accepted", "last stored after")
+	var steadyCurves, burstCurves []curve
+	for _, m := range all {
+		early := ""
+		if len(m.early) > 0 {
+			early = fmt.Sprintf("up to %.3g%%", slices.Max(m.early))
+			steadyCurves = append(steadyCurves, curve{m.name, m.steady[slices.Index(m.p99, m.p99.median())].Percentiles})
+		}
+		if early == "up to 0%" {
+			early = "none"
+		}
+		if len(m.drained) > 0 {
+			burstCurves = append(burstCurves, curve{m.name, m.burst[slices.Index(m.drained, m.drained.median())].Percentiles})
+		}
+		figures.row(m.name, early, m.p50.in(" ms"), m.p99.in(" ms"), m.accepted.in("/s"), m.drained.in(" s"))
+	}
+	targets := newVerdicts()
+	verdict(targets, "Steady p99, against the timer's at its 100 ms tick", pebble.p99.median()/fine.p99.median(), "≤", 0.1)
+	verdict(targets, "The same on Redis", redis.p99.median()/fine.p99.median(), "≤", 0.1)
+	verdict(targets, "A burst's time, against the default timer's", pebble.drained.median()/timer.drained.median(), "≤", 0.6)
+	verdict(targets, "Another topic's p99 during a burst, in ms: "+pebble.beside.in(""), pebble.beside.median(), "≤", 50)
+	verdict(targets, "Delayed sends accepted, against SYNC_FLUSH", pebble.accepted.median()/synced.accepted.median(), "≥", 3)
+	verdict(targets, "The same on Redis", redis.accepted.median()/synced.accepted.median(), "≥", 1)
+	publish(b, "delays", figures.String()+"\n"+targets.String()+"\n"+
+		chart(b, "lateness", "Steady: the share of messages that had arrived", axis{"ms after the due time; early ones are at the left edge", []float64{0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000}, true}, steadyCurves)+"\n"+
+		chart(b, "burst", "Burst: the share of 100,000 that had been stored", axis{"ms after the due time", []float64{0, 500, 1000, 1500, 2000, 2500, 3000, 3500, 4000}, false}, burstCurves))
+}

@@ -1,0 +1,123 @@
+//go:build integration
+
+package figures_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+)
+
+const million = 1_000_000
+
+// BenchmarkPublishedMillion fills Pebble, exports that, and imports it into Redis.
+func BenchmarkPublishedMillion(b *testing.B) {
+	c, steady := startWarm(b)
+	topic, file := c.Endpoint().NewTopic(b, "million"), filepath.Join(b.TempDir(), "export.jsonl")
+	var names []string
+	cells := map[string][]string{}
+	for _, store := range []string{"Pebble", "Redis"} {
+		b.Run(store, func(b *testing.B) {
+			note := func(name, cell string) {
+				if fmt.Println(store, name, cell); cells[name] == nil {
+					names = append(names, name)
+				}
+				cells[name] = append(cells[name], cell)
+			}
+			var s *rig.Tminus
+			if store == "Pebble" {
+				filled := c.Proxy(b)
+				load{topic: topic, size: 256, connections: 1, inFlight: 512, delay: inAMonth}.send(b, filled.Endpoint, 0, million)
+				note("Export", transfer(b, filled, file, "export"))
+				filled.Stop(b)
+				s = c.Proxy(b)
+			} else {
+				s = c.Proxy(b, startRedis(b)...)
+			}
+			s.Endpoint.BrokerAddr(b, "broker-a", 0)
+			note("Import", transfer(b, s, os.DevNull, "import", file))
+			if store == "Redis" {
+				note("Export", transfer(b, s, os.DevNull, "export"))
+			}
+			timeReads(b, s, note)
+			note("Another topic's p99, before a purge", steadyP99(b, s, steady).in(" ms"))
+
+			var report strings.Builder
+			purge, start := s.PendingCommand(b.Context(), "purge", "--topic", topic.Name, "--yes", "--json"), time.Now()
+			purge.Stdout = &report
+			must(b, purge.Start())
+			note("and during it", steadyP99(b, s, steady).in(" ms"))
+			must(b, purge.Process.Signal(os.Interrupt))
+			var done adminapi.Purged
+			if err := purge.Wait(); err == nil || json.Unmarshal([]byte(report.String()), &done) != nil || done.Cancelled == 0 {
+				b.Fatalf("the purge was not running throughout: %v, %s", err, &report)
+			}
+			note("Purged meanwhile", number(float64(done.Cancelled)/time.Since(start).Seconds())+"/s")
+		})
+	}
+	figures := newTable("", "Pebble", "Redis")
+	for _, name := range names {
+		figures.row(append([]string{name}, cells[name]...)...)
+	}
+	if !b.Failed() {
+		publish(b, "million", figures.String())
+	}
+}
+
+// transfer gives the most memory that the server had by half-time and by the end, and the command in all.
+func transfer(b *testing.B, s *rig.Tminus, output string, args ...string) string {
+	out, err := os.Create(output)
+	must(b, err)
+	defer func() { must(b, out.Close()) }()
+	cmd, start, ended := s.PendingCommand(b.Context(), args...), time.Now(), make(chan error, 1)
+	cmd.Stdout, cmd.Stderr = out, os.Stderr
+	s.ResetPeak(b)
+	must(b, cmd.Start())
+	go func() { ended <- cmd.Wait() }()
+	var peaks []int64
+	for {
+		select {
+		case <-time.After(100 * time.Millisecond):
+			peaks = append(peaks, s.Usage(b).Peak)
+		case err := <-ended:
+			must(b, err)
+			return fmt.Sprintf("%s s; server %s by half-time, %s by the end; command %s",
+				number(time.Since(start).Seconds()), megabytes(peaks[len(peaks)/2]), megabytes(peaks[len(peaks)-1]), megabytes(peakOf(cmd)))
+		}
+	}
+}
+
+func peakOf(cmd *exec.Cmd) int64 { return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10 }
+
+func timeReads(b *testing.B, s *rig.Tminus, note func(name, cell string)) {
+	someDay := func() int64 { return time.Now().Add(rand.N(25 * 24 * time.Hour)).UnixMilli() }
+	for _, read := range []struct {
+		name, want string
+		path       func() string
+	}{
+		{"A page of 100, from a random time", `"next"`, func() string { return fmt.Sprint("/messages?due_after=", someDay()) }},
+		{"A random key, with its body", `"body`, func() string { return "/messages/" + orderKey(rand.N(million)) }},
+		{"The overview", `"held":1000000`, func() string { return "/overview" }},
+		{"Its chart, for 40 days", `"later":0`, func() string { return "/histogram?step=1d&buckets=40" }},
+	} {
+		var took samples
+		for range 21 {
+			path, start := read.path(), time.Now()
+			if text := get(b, s, "/api/v1"+path); !strings.Contains(text, read.want) {
+				b.Fatalf("%s lacks %s: %.300s", path, read.want, text)
+			}
+			took = append(took, float64(time.Since(start).Microseconds())/1000)
+		}
+		note(read.name, took.in(" ms"))
+	}
+}

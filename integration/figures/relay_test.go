@@ -1,0 +1,85 @@
+//go:build integration
+
+package figures_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/internal/bench"
+	"github.com/tminus-mq/tminus/internal/upstream"
+)
+
+// path is one way to a broker, and its figures.
+type path struct {
+	name     string
+	endpoint rig.Endpoint
+	dial     upstream.Dialer
+	usage    func(testing.TB) rig.Usage // of what relays
+
+	sends, cpu, pulls samples
+}
+
+func race(b *testing.B, c *rig.Cluster, paths ...*path) {
+	topic := c.Endpoint().NewTopic(b, "relayed")
+	for round := range 2 + rounds { // a JVM's send path needs two to warm up
+		for _, p := range paths {
+			cfg, before := settings(p.endpoint, topic, bench.Send), time.Duration(0)
+			if cfg.Dial, cfg.Duration = p.dial, 3*time.Second; p.usage != nil {
+				before = p.usage(b).CPU
+			}
+			sent, cpu := measure(b, cfg), p.cpu
+			if p.usage != nil {
+				cpu = append(cpu, float64((p.usage(b).CPU-before).Microseconds())/float64(sent.Messages))
+			}
+			cfg.Run, cfg.Duration = []string{bench.Pull}, 2*time.Second
+			pulled := measure(b, cfg)
+			if fmt.Printf("round %d, %s: %.0f sends/s, %.0f pulled/s\n", round, p.name, sent.PerSecond, pulled.PerSecond); round >= 2 {
+				p.sends, p.cpu, p.pulls = append(p.sends, sent.PerSecond), cpu, append(p.pulls, pulled.PerSecond)
+			}
+		}
+	}
+}
+
+func BenchmarkPublishedRelay(b *testing.B) {
+	var all []*path
+	through := func(name string, s *rig.Tminus) *path { return &path{name: name, endpoint: s.Endpoint, usage: s.Usage} }
+	b.Run("4.9.7", func(b *testing.B) {
+		c := startStock(b, rig.V497)
+		haproxy, front := rig.StartHAProxy(b, c.Brokers[0].Addr)
+		all = []*path{
+			{name: "4.9.7, direct", endpoint: c.Endpoint()},
+			{name: "4.9.7, through HAProxy", endpoint: c.Endpoint(), usage: haproxy.Usage, dial: func(ctx context.Context, addr string) (net.Conn, error) {
+				if addr == c.Brokers[0].Addr {
+					addr = front
+				}
+				return upstream.DialTCP(ctx, addr)
+			}},
+			through("4.9.7, through tminus", c.Proxy(b)),
+		}
+		race(b, c, all...)
+	})
+	b.Run("5.5.0", func(b *testing.B) {
+		c := startStock(b, rig.V550)
+		proxy, front := c.StartApacheProxy(b)
+		all = append(all, &path{name: "5.5.0, direct", endpoint: c.Endpoint()},
+			&path{name: "5.5.0, through Apache's proxy", endpoint: front, usage: proxy.Usage}, through("5.5.0, through tminus", c.Proxy(b)))
+		race(b, c, all[3:]...)
+	})
+	if b.Failed() {
+		return
+	}
+	figures, targets := newTable("Path", "Plain sends", "The relay's CPU for each", "Messages pulled"), newVerdicts()
+	for _, p := range all {
+		figures.row(p.name, p.sends.in("/s"), p.cpu.in(" µs"), p.pulls.in("/s"))
+	}
+	haproxy, tminus := all[1], all[2]
+	verdict(targets, "Sends, against HAProxy", tminus.sends.median()/haproxy.sends.median(), "≥", 0.9)
+	verdict(targets, "CPU for each, against HAProxy", tminus.cpu.median()/haproxy.cpu.median(), "≤", 1.5)
+	verdict(targets, "Pulls, against HAProxy", tminus.pulls.median()/haproxy.pulls.median(), "≥", 0.85)
+	publish(b, "relay", figures.String()+"\n"+targets.String())
+}

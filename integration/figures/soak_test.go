@@ -1,0 +1,59 @@
+//go:build integration
+
+package figures_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/internal/bench"
+)
+
+// diskUse counts blocks, so it includes what the logs have set aside.
+func diskUse(b *testing.B, dir string) (bytes int64) {
+	must(b, filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil { // a file may go meanwhile
+				bytes += info.Sys().(*syscall.Stat_t).Blocks * 512
+			}
+		}
+		return err
+	}))
+	return bytes
+}
+
+func get(b *testing.B, s *rig.Tminus, path string) string {
+	reply, err := http.Get("http://" + s.Admin + path)
+	must(b, err)
+	text, err := io.ReadAll(reply.Body)
+	if must(b, errors.Join(err, reply.Body.Close())); reply.StatusCode != http.StatusOK {
+		b.Fatalf("%s: %s: %s", path, reply.Status, text)
+	}
+	return string(text)
+}
+
+func BenchmarkPublishedSoak(b *testing.B) {
+	c, topic := startWarm(b)
+	s, figures := c.Proxy(b), newTable("After", "Written so far", "Memory", "Goroutines", "p99", "Disk")
+	written := int64(0)
+	for minutes := 4; minutes <= 20; minutes += 4 {
+		cfg := settings(s.Endpoint, topic, bench.Steady)
+		cfg.Rate, cfg.Duration, cfg.Delay = 1000, 4*time.Minute-5*time.Second, 5*time.Second
+		r := measure(b, cfg)
+		written += int64(r.Messages * r.Size)
+		time.Sleep(200 * time.Millisecond) // for its connections to close
+		_, rest, _ := strings.Cut(get(b, s, "/metrics"), "\ntminus_go_goroutines ")
+		figures.row(fmt.Sprint(minutes, " minutes"), megabytes(written), megabytes(s.Usage(b).Memory), strings.Fields(rest)[0], number(r.P99)+" ms", megabytes(diskUse(b, s.DataDir)))
+		fmt.Print(figures)
+	}
+	publish(b, "soak", figures.String())
+}

@@ -1,0 +1,45 @@
+//go:build integration
+
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+// StartHAProxy relays TCP to one address, on one thread, and returns where it listens.
+func StartHAProxy(t testing.TB, to string) (*Daemon, string) {
+	t.Helper()
+	addr, d := loopback(FreePorts(t, 1)), NewDaemon(t, "haproxy", "polling", "haproxy", "-V", "-db", "-f", "haproxy.cfg")
+	must(t, os.WriteFile(filepath.Join(d.Dir, "haproxy.cfg"), fmt.Appendf(nil, `global
+  nbthread 1
+  maxconn 2000
+listen broker
+  mode tcp
+  timeout connect 5s
+  timeout client 2m
+  timeout server 2m
+  bind %s
+  server only %s
+`, addr, to), 0o600))
+	d.Start(t)
+	return d, addr
+}
+
+// StartApacheProxy starts RocketMQ 5's own proxy, in cluster mode. `make bench` fetches it.
+func (c *Cluster) StartApacheProxy(t testing.TB) (*Daemon, Endpoint) {
+	t.Helper()
+	port, d := FreePorts(t, 2), NewDaemon(t, "apache-proxy", "startup successfully")
+	must(t, writeHome(d.Dir, map[string]string{"proxy.json": fmt.Sprintf(`{
+  "rocketMQClusterName": %q, "namesrvAddr": %q, "proxyMode": "cluster", "remotingListenPort": %d, "grpcServerPort": %d,
+  "remotingAccessAddr": "127.0.0.1", "localServeAddr": "127.0.0.1", "enableTopicMessageTypeCheck": false
+}`, ClusterName, c.Endpoint(), port, port+1)}))
+	cmd := java(context.Background(), d.Dir, jars("apache-proxy-"+string(c.Version)), "-DRMQ_PROXY_HOME="+d.Dir, "org.apache.rocketmq.proxy.ProxyStartup", "-pc", "proxy.json")
+	tune(cmd, "1g")
+	d.argv = cmd.Args
+	d.Start(t)
+	return d, Endpoint(loopback(port))
+}
