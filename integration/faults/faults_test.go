@@ -23,20 +23,24 @@ func TestFaults(t *testing.T) {
 		{name: "StandaloneMixed", skewed: true, mixed: true, faults: append(onReplicas, killRedis, restart), rounds: 2, short: 1},
 		{name: "SentinelFailOver", store: sentinel, faults: []fault{failOver}, rounds: 2, short: 1},
 		{name: "SentinelMasterHangs", store: sentinel, faults: []fault{hangOver}, rounds: 2},
+		{name: "SentinelReplicaLags", store: sentinel, faults: []fault{lagOver}, rounds: 2},
 		{name: "ClusterFailOver", store: cluster, faults: []fault{failOver}, rounds: 3, short: 1},
 		{name: "ClusterMasterHangs", store: cluster, faults: []fault{hangOver}, rounds: 3},
+		{name: "ClusterReplicaLags", store: cluster, faults: []fault{lagOver}, rounds: 2},
 		{name: "PebblePowerLoss", store: pebble, flags: []string{"--volatile"}, faults: []fault{losePower}, rounds: 50, short: 10},
 		{name: "ReplicaKilled", faults: []fault{kill}, rounds: 4},
 		{name: "LeaderFrozen", faults: []fault{freeze}, rounds: 4},
 		{name: "ReplicaCutOff", faults: []fault{cutOff}, rounds: 4},
 		{name: "RepliesDropped", faults: []fault{dropReplies}, rounds: 4},
 		{name: "RedisKilled", faults: []fault{killRedis}, rounds: 4},
-		{name: "BrokerKilled", apache: true, faults: []fault{killBroker}, rounds: 2},
-		{name: "ClocksApart", skewed: true, faults: []fault{idle}, rounds: 3},
+		{name: "BrokerKilled", apache: true, faults: []fault{killBroker}, rounds: 3},
+		{name: "ClocksApart", skewed: true, distant: 40 * time.Millisecond, faults: []fault{idle}, rounds: 3},
 		{name: "RollingRestart", faults: []fault{rollingRestart}, rounds: 5, short: 1},
 
 		{name: "CatchesAcknowledgingBeforeSyncing", store: pebble, flags: []string{"--volatile", "--skip-sync"}, faults: []fault{losePower}, rounds: 2, short: 2, breaks: lost},
-		{name: "CatchesIgnoringTheTerm", flags: []string{"--ignore-term"}, faults: []fault{idle}, rounds: 1, short: 1, breaks: repeated},
+		{name: "CatchesIgnoringTheTerm", flags: []string{"--ignore-term"}, faults: []fault{freeze}, rounds: 1, short: 1, breaks: repeated},
+		{name: "CatchesNotWaitingUnderSentinel", store: sentinel, flags: []string{"--redis-wait=0"}, faults: []fault{lagOver}, rounds: 1, breaks: lost},
+		{name: "CatchesNotWaitingInACluster", store: cluster, flags: []string{"--redis-wait=0"}, faults: []fault{lagOver}, rounds: 1, breaks: lost},
 	} {
 		rounds := sc.short
 		if fullSuite() {
@@ -51,23 +55,31 @@ func TestFaults(t *testing.T) {
 // fault is something that goes wrong, and is put right no sooner than lasts later.
 type fault struct {
 	name   string
-	layer  int // 1 for those that strike Redis
+	target target
 	lasts  time.Duration
-	clean  bool // it excuses no repeat
+	leaves ending // how it may end flights, and so excuse repeats; empty if it excuses none
 	strike func(w *world, victim *replica) (heal func())
 }
+
+type target int
+
+const (
+	oneReplica target = iota
+	theBroker
+	theRedis
+)
 
 const pastTheLease = 7 * time.Second
 
 var (
-	idle = fault{name: "nothing", clean: true, lasts: 2 * time.Second, strike: func(*world, *replica) func() { return func() {} }}
+	idle = fault{name: "nothing", lasts: 2 * time.Second, strike: func(*world, *replica) func() { return func() {} }}
 
-	restart = fault{name: "a clean restart", clean: true, strike: func(w *world, r *replica) func() {
+	restart = fault{name: "a clean restart", strike: func(w *world, r *replica) func() {
 		r.Stop(w)
 		return func() { r.start(w) }
 	}}
 
-	rollingRestart = fault{name: "a rolling restart", clean: true, strike: func(w *world, _ *replica) func() {
+	rollingRestart = fault{name: "a rolling restart", strike: func(w *world, _ *replica) func() {
 		for _, r := range w.replicas {
 			restart.strike(w, r)()
 			w.pause(time.Second)
@@ -75,7 +87,7 @@ var (
 		return func() {}
 	}}
 
-	kill = fault{name: "SIGKILL", strike: func(w *world, r *replica) func() {
+	kill = fault{name: "SIGKILL", leaves: unsettled, strike: func(w *world, r *replica) func() {
 		r.Kill()
 		back := rig.Now().Add(time.Duration(w.random.Int64N(int64(pastTheLease))))
 		return func() {
@@ -84,7 +96,7 @@ var (
 		}
 	}}
 
-	crash = fault{name: "SIGKILL, sometimes again during recovery", strike: func(w *world, r *replica) func() {
+	crash = fault{name: "SIGKILL, sometimes again during recovery", leaves: unsettled, strike: func(w *world, r *replica) func() {
 		if r.Kill(); w.random.IntN(4) == 0 {
 			r.Start(w)
 			w.pause(30 * time.Millisecond)
@@ -93,7 +105,7 @@ var (
 		return func() { r.start(w) }
 	}}
 
-	losePower = fault{name: "power loss", strike: func(w *world, r *replica) func() {
+	losePower = fault{name: "power loss", leaves: unsettled, strike: func(w *world, r *replica) func() {
 		r.Signal(w, syscall.SIGUSR1)
 		r.Await(w, powerLostMarker)
 		r.Kill()
@@ -104,17 +116,17 @@ var (
 		}
 	}}
 
-	freeze = fault{name: "a freeze", lasts: pastTheLease, strike: func(w *world, r *replica) func() {
+	freeze = fault{name: "a freeze", leaves: unsettled, lasts: pastTheLease, strike: func(w *world, r *replica) func() {
 		r.Signal(w, syscall.SIGSTOP)
 		return func() { r.Signal(w, syscall.SIGCONT) }
 	}}
 
-	cutOff = fault{name: "no way to Redis", lasts: pastTheLease, strike: func(_ *world, r *replica) func() {
+	cutOff = fault{name: "no way to Redis", leaves: unsettled, lasts: pastTheLease, strike: func(_ *world, r *replica) func() {
 		r.link.cut.Store(true)
 		return func() { r.link.cut.Store(false) }
 	}}
 
-	dropReplies = fault{name: "replies dropped", lasts: 4 * time.Second, strike: func(w *world, r *replica) func() {
+	dropReplies = fault{name: "replies dropped", leaves: unsettled, lasts: 4 * time.Second, strike: func(w *world, r *replica) func() {
 		r.link.dropped.Store(0)
 		r.link.dropping.Store(5 + w.random.Int32N(20))
 		return func() {
@@ -128,7 +140,7 @@ var (
 		}
 	}}
 
-	killRedis = fault{name: "Redis killed", layer: 1, strike: func(w *world, _ *replica) func() {
+	killRedis = fault{name: "Redis killed", target: theRedis, leaves: unsettled, strike: func(w *world, _ *replica) func() {
 		w.redis.Nodes[0].Kill()
 		return func() {
 			w.pause(pastTheLease)
@@ -136,13 +148,28 @@ var (
 		}
 	}}
 
-	killBroker = fault{name: "the broker killed", lasts: 2 * time.Second, strike: func(w *world, _ *replica) func() {
+	killBroker = fault{name: "the broker killed", target: theBroker, leaves: returned, lasts: 2 * time.Second, strike: func(w *world, _ *replica) func() {
 		w.upstream.apache.Kill()
 		return func() { w.upstream.apache.Start(w) }
 	}}
 
 	failOver = replaceMaster("a master killed",
 		func(_ *world, r *rig.Redis) { r.Kill() }, func(w *world, r *rig.Redis) { r.Start(w) })
+
+	// On loopback a replica is never behind by itself, and a fail-over would lose nothing even unwaited.
+	lagOver = replaceMaster("a master killed while its replica lags", func(w *world, r *rig.Redis) {
+		const missedSends = 600
+		mend := w.redis.CutReplication(w, r)
+		enough := w.traffic.ended.Load() + missedSends
+		rig.Eventually(w, func() error {
+			if w.traffic.ended.Load() < enough {
+				return errors.New("the traffic has stopped")
+			}
+			return nil
+		})
+		r.Kill()
+		mend()
+	}, func(w *world, r *rig.Redis) { r.Start(w) })
 
 	// A master that was frozen wakes up taking writes, which it is about to throw away.
 	hangOver = replaceMaster("a master frozen",
@@ -152,7 +179,7 @@ var (
 // replaceMaster keeps a master down until a replica has its place. It is over
 // before strike returns: two at once are more than Redis's own majority survives.
 func replaceMaster(name string, down, up func(*world, *rig.Redis)) fault {
-	return fault{name: name, layer: 1, strike: func(w *world, _ *replica) func() {
+	return fault{name: name, target: theRedis, leaves: unsettled, strike: func(w *world, _ *replica) func() {
 		masters := w.redis.Masters()
 		old := masters[w.random.IntN(len(masters))]
 		down(w, old)

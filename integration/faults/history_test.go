@@ -9,51 +9,108 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 )
 
-// deliver adds a record of a message, and the send too if it is new.
-func (h *history) deliver(key string, due, stored int64) {
+// deliver adds a record of a message and its flight on replica 0, and the send too if it is new.
+func (h *history) deliver(key string, due, stored int64) *send {
 	if h.sends[key] == nil {
-		h.sends[key] = &send{due: due, acked: 1, id: "id-" + key}
+		h.sends[key] = &send{due: due, sent: 1, acked: 2, id: key}
 	}
-	h.records = append(h.records, record{key: key, level: "1", id: "id-" + key, stored: stored, intact: true})
+	h.records = append(h.records, record{key: key, level: "1", id: key, due: due, stored: stored, intact: true})
+	h.flights[key] = append(h.flights[key], flight{claimed: stored - 1, ended: stored + 10, end: settled})
+	return h.sends[key]
 }
 
 func TestTheCheckerJudgesHistories(t *testing.T) {
-	flight := func(n int) func(*history) {
+	type edit = func(*history)
+	crash, brokerDown := outage{205, 260, 0, unsettled}, outage{205, 260, everyReplica, returned}
+	// again has the flight of "b", from 200 to 211, end in some way, and delivers it again.
+	again := func(end ending, times int, outages ...outage) edit {
 		return func(h *history) {
-			h.faults = []span{{350, 360}}
+			h.flights["b"][0].end, h.outages = end, outages
+			for i := range int64(times) {
+				h.deliver("b", 200, 300+20*i)
+			}
+		}
+	}
+	cancel := func(at int64, forgetful bool, before edit) edit {
+		return func(h *history) { before(h); h.sends["b"].cancelled, h.forgetful = at, forgetful }
+	}
+	wholeFlight := func(n int) edit {
+		return func(h *history) {
+			h.outages = []outage{{305, 360, 0, unsettled}}
 			for _, stored := range []int64{301, 400} {
 				for i := range n {
-					h.deliver(fmt.Sprintf("c%03d", i), 300, stored)
+					key := fmt.Sprint("c", i)
+					h.deliver(key, 300, stored)
+					h.flights[key][0].end = unsettled
 				}
 			}
 		}
 	}
+	// behind delivers "c" after "b", which was sent at 50.
+	behind := func(due int64, change func(b, c *send)) edit {
+		return func(h *history) {
+			h.sends["b"].sent, h.sends["b"].acked = 50, 60
+			change(h.sends["b"], h.deliver("c", due, 210))
+		}
+	}
+	// relative has "c" sent at 1 and acknowledged at 2 with a delay of 300, and made due at some time.
+	relative := func(due int64) edit {
+		return func(h *history) { s := h.deliver("c", due, 40_000); s.wait, s.due = 300, 301 }
+	}
 	for name, c := range map[string]struct {
-		edit func(*history)
+		edit edit
 		want rule
 	}{
-		"sound":                    {func(*history) {}, ""},
-		"missing":                  {func(h *history) { h.records = h.records[1:] }, lost},
-		"missing, unacknowledged":  {func(h *history) { h.records, h.sends["a"].acked = h.records[1:], 0 }, ""},
-		"missing, cancelled":       {func(h *history) { h.records, h.sends["a"].cancelled = h.records[1:], 50 }, ""},
-		"a millisecond early":      {func(h *history) { h.records[0].stored = 99 }, early},
-		"cancelled":                {func(h *history) { h.sends["a"].cancelled = 150 }, cancelled},
-		"cancelled once sent":      {func(h *history) { h.sends["a"].cancelled, h.forgetful = 150, true }, ""},
-		"sent once cancelled":      {func(h *history) { h.sends["a"].cancelled, h.forgetful = 50, true }, cancelled},
-		"overtaken":                {func(h *history) { h.deliver("c", 150, 210) }, outOfOrder},
-		"overtaken by a higher id": {func(h *history) { h.deliver("a2", 200, 210) }, outOfOrder},
-		"overtaken before its ack": {func(h *history) { h.deliver("c", 150, 210); h.sends["c"].acked = 205 }, ""},
-		"under another id":         {func(h *history) { h.records[0].id = "other" }, altered},
-		"with another body":        {func(h *history) { h.records[0].intact, h.sends["a"].acked = false, 0 }, altered},
-		"refused for good":         {func(h *history) { h.sends["a"].wrong = "code 13" }, refused},
-		"twice without a fault":    {func(h *history) { h.deliver("b", 200, 300) }, repeated},
-		"twice around a fault":     {func(h *history) { h.deliver("b", 200, 300); h.faults = []span{{250, 260}} }, ""},
-		"twice before a fault":     {func(h *history) { h.deliver("b", 200, 300); h.faults = []span{{350, 360}} }, repeated},
-		"twice, though settled":    {func(h *history) { h.deliver("a", 100, 300); h.faults = []span{{250, 260}} }, repeated},
-		"a whole flight twice":     {flight(delay.QueueFlight), ""},
-		"more than a flight twice": {flight(delay.QueueFlight + 1), repeated},
+		"sound":                   {func(*history) {}, ""},
+		"missing":                 {func(h *history) { h.records = h.records[1:] }, lost},
+		"missing, unacknowledged": {func(h *history) { h.records, h.sends["a"].acked = h.records[1:], 0 }, ""},
+		"missing, cancelled":      {func(h *history) { h.records, h.sends["a"].cancelled = h.records[1:], 50 }, ""},
+		"under another id":        {func(h *history) { h.records[0].id = "other" }, altered},
+		"with another body":       {func(h *history) { h.records[0].intact = false }, altered},
+		"refused for good":        {func(h *history) { h.sends["a"].wrong = "code 13" }, refused},
+
+		"a millisecond early":            {func(h *history) { h.records[0].stored = 99 }, early},
+		"a time that was moved":          {func(h *history) { h.records[1].due++ }, postponed},
+		"a delay by a true clock":        {relative(302), ""},
+		"a delay by a clock that lags":   {relative(300), early},
+		"a delay by a clock that is off": {relative(30_301), postponed},
+
+		"cancelled":                          {cancel(250, true, again(settled, 0, crash)), cancelled},
+		"cancelled once sent, unanswered":    {cancel(250, false, again(returned, 0, brokerDown)), ""},
+		"cancelled once sent, and forgotten": {cancel(250, true, again(unsettled, 0, crash)), ""},
+		"cancelled in a remembered flight":   {cancel(250, false, again(unsettled, 0, crash)), cancelled},
+		"sent once cancelled":                {cancel(250, true, again(unsettled, 1, crash)), cancelled},
+
+		"overtaken":                      {behind(150, func(_, _ *send) {}), outOfOrder},
+		"overtaken before its ack":       {behind(150, func(_, c *send) { c.acked = 205 }), ""},
+		"overtaken in a tie":             {behind(200, func(_, _ *send) {}), outOfOrder},
+		"a tie of sends that overlapped": {behind(200, func(_, c *send) { c.acked = 55 }), ""},
+		"a tie across replicas":          {behind(200, func(_, c *send) { c.via = 1 }), ""},
+		"overtaken with the same delay":  {behind(205, func(b, c *send) { b.wait, c.wait, c.due = 150, 150, 151 }), outOfOrder},
+		"overtaken with a shorter delay": {behind(205, func(b, c *send) { b.wait, c.wait, c.due = 150, 200, 201 }), ""},
+
+		"twice without a fault":                 {again(unsettled, 1), repeated},
+		"twice around a crash":                  {again(unsettled, 1, crash), ""},
+		"three times around a crash":            {again(unsettled, 2, crash), repeated},
+		"twice, though settled":                 {again(settled, 1, crash, brokerDown), repeated},
+		"twice around another replica's crash":  {again(unsettled, 1, outage{205, 260, 1, unsettled}), repeated},
+		"twice just after a crash":              {again(unsettled, 1, outage{150, 199, 0, unsettled}), repeated},
+		"twice just before a crash":             {again(unsettled, 1, outage{212, 260, 0, unsettled}), repeated},
+		"twice, unanswered by a dead broker":    {again(returned, 1, brokerDown), ""},
+		"twice, unanswered by a sound broker":   {again(returned, 1, crash), repeated},
+		"twice, unsettled for want of a broker": {again(unsettled, 1, brokerDown), repeated},
+		"twice from one claim": {func(h *history) {
+			again(unsettled, 0, crash)(h)
+			h.records = append(h.records, h.records[1])
+		}, repeated},
+		"twice, and a crash after both": {func(h *history) {
+			again(unsettled, 1, outage{350, 360, 0, unsettled})(h)
+			h.flights["b"][0].ended = 0
+		}, repeated},
+		"a whole flight twice":     {wholeFlight(delay.QueueFlight), ""},
+		"more than a flight twice": {wholeFlight(delay.QueueFlight + 1), repeated},
 	} {
-		h := &history{sends: map[string]*send{}}
+		h := &history{sends: map[string]*send{}, flights: map[string][]flight{}}
 		h.deliver("a", 100, 100)
 		h.deliver("b", 200, 201)
 		c.edit(h)

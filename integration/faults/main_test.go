@@ -42,7 +42,7 @@ func serve(args []string) error {
 	skew := fs.Duration("skew", 0, "how far this machine's clock is ahead")
 	volatile := fs.Bool("volatile", false, "keep the schedule on a disk that loses power on SIGUSR1")
 	skipSync := fs.Bool("skip-sync", false, "broken: acknowledge without syncing")
-	ignoreTerm := fs.Bool("ignore-term", false, "broken: release whoever has the lease")
+	ignoreTerm := fs.Bool("ignore-term", false, "broken: go on releasing once the lease has run out")
 	if err := fs.Parse(args); err != nil {
 		return err
 	}
@@ -50,8 +50,16 @@ func serve(args []string) error {
 	defer stop()
 	cfg.Logger = slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	cfg.MachineClock = skewedClock{delay.SystemClock(), *skew}
-	if *ignoreTerm {
-		cfg.WrapShard = func(s delay.Store) delay.Store { return termless{s} }
+	journal, err := openJournal()
+	if err != nil {
+		return err
+	}
+	go journal.watchProcess()
+	cfg.WrapShard = func(s delay.Store) delay.Store {
+		if shared, ok := s.(sharedStore); ok && *ignoreTerm {
+			s = &staleLease{sharedStore: shared}
+		}
+		return journal.witness(s)
 	}
 	if *volatile {
 		disk, err := loadDisk(cfg.DataDir, *skipSync)
@@ -82,10 +90,3 @@ type skewedClock struct {
 }
 
 func (c skewedClock) Now() time.Time { return c.Clock.Now().Add(c.by) }
-
-// termless gives every scheduler the current term, whether or not it is the leader.
-type termless struct{ delay.Store }
-
-func (s termless) Lead(ctx context.Context, _ string, ttl time.Duration) (delay.Term, error) {
-	return s.Store.Lead(ctx, "anybody", ttl)
-}

@@ -4,14 +4,12 @@ package faults
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"hash/crc64"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -35,7 +33,10 @@ type scenario struct {
 	store  store
 	apache bool
 	skewed bool // the replicas' clocks are 30 s apart
-	flags  []string
+	// distant is how long Redis's replies take to reach the last replica, which can
+	// read Redis's clock no better than that.
+	distant time.Duration
+	flags   []string
 
 	// faults each strike once a round, in a random order: alone, or if mixed two at a time.
 	faults []fault
@@ -58,6 +59,7 @@ type world struct {
 	traffic  *traffic
 	reader   reader
 	history  history
+	struck   int // faults so far
 }
 
 func fullSuite() bool { return os.Getenv("TMINUS_FAULTS") == "all" }
@@ -123,7 +125,7 @@ func (w *world) deploy() {
 		w.upstream = startEmbedded(w, brokerLatency)
 	}
 	w.reader.line.addr = w.upstream.addr
-	w.history.forgetful = w.store == pebble || w.apache
+	w.history.forgetful = w.store == pebble
 
 	count := 3
 	switch w.store {
@@ -139,11 +141,15 @@ func (w *world) deploy() {
 		w.redis = rig.StartRedisCluster(w, 1)
 	}
 	w.replicas = startReplicas(w, w.upstream, count, func(i int, r *replica) []string {
-		flags := slices.Clone(w.flags)
+		flags := []string{"--levels", rig.LevelTable}
 		switch w.store {
 		case pebble:
 		case standalone:
-			r.link = startRelay(w, w.redis.Nodes[0].Addr, 0)
+			var latency time.Duration
+			if i == count-1 {
+				latency = w.distant
+			}
+			r.link = startRelay(w, w.redis.Nodes[0].Addr, latency)
 			flags = append(flags, "--redis", rig.RedisURL("redis", r.link.addr))
 		case sentinel, cluster:
 			flags = append(flags, "--redis", w.redis.URL, "--redis-wait", "1")
@@ -151,7 +157,7 @@ func (w *world) deploy() {
 		if w.skewed {
 			flags = append(flags, fmt.Sprintf("--skew=%ds", 30*(i-1)))
 		}
-		return flags
+		return append(flags, w.flags...)
 	})
 }
 
@@ -159,7 +165,7 @@ func (w *world) deploy() {
 // and every queue has had one released. So each fault strikes all of that, and all
 // of it must recover unaided.
 func (w *world) awaitFlow() {
-	if w.store != pebble && w.breaks == "" {
+	if w.store != pebble && (w.breaks == "" || w.struck == 0) {
 		awaitSpread(w, defaultShards, w.replicas...)
 	}
 	rig.Eventually(w, w.reader.catchUp)
@@ -187,26 +193,39 @@ func (w *world) awaitFlow() {
 
 func (w *world) pause(most time.Duration) { time.Sleep(time.Duration(w.random.Int64N(int64(most)))) }
 
+// aim waits for a random moment, which half the time is while a wave is being released.
+func (w *world) aim() {
+	if w.random.IntN(2) == 0 {
+		now := rig.Now()
+		(now + wave - now%wave).Wait()
+		w.pause(brokerLatency)
+	} else {
+		w.pause(wave * time.Millisecond)
+	}
+}
+
 // strike has faults overlap, each with a victim of its own.
 func (w *world) strike(faults []fault) {
 	// Redis is the last to be struck and the first to be healed: a replica needs it to start.
-	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.layer, b.layer) })
+	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.target, b.target) })
 	victims := w.random.Perm(len(w.replicas))
 	var heals []func()
 	for i, f := range faults {
-		w.pause(wave * time.Millisecond)
-		start, n := rig.Now(), len(w.history.faults)
-		if !f.clean {
-			w.history.faults = append(w.history.faults, span{start: int64(start)})
-		}
-		heal := f.strike(w, w.replicas[victims[i]])
+		w.aim()
+		w.struck++
+		start, victim := rig.Now(), victims[i]
+		heal := f.strike(w, w.replicas[victim])
 		heals = append(heals, func() {
 			start.Add(f.lasts).Wait()
-			if heal(); !f.clean {
-				w.history.faults[n].end = int64(rig.Now())
+			if heal(); f.leaves != "" {
+				o := outage{int64(start), int64(rig.Now()), victim, f.leaves}
+				if f.target != oneReplica {
+					o.replica = everyReplica
+				}
+				w.history.outages = append(w.history.outages, o)
 			}
 			if w.store != pebble {
-				w.Logf("%s (replica %d) from %d, for %s", f.name, victims[i], start, rig.Now().Sub(start))
+				w.Logf("%s (replica %d) from %d, for %s", f.name, victim, start, rig.Now().Sub(start))
 			}
 		})
 	}
@@ -264,31 +283,9 @@ func (w *world) awaitEmpty() {
 	time.Sleep(100 * time.Millisecond) // Apache's broker indexes a message a moment after it answers
 }
 
-// noteStalls counts it as a fault when Redis went unanswered outside the planned
-// ones. An overloaded machine does that, and leases then run out as if it were cut off.
-func (w *world) noteStalls() {
-	for _, r := range w.replicas {
-		for line := range strings.Lines(r.Log(w)) {
-			var entry struct {
-				Time  time.Time
-				Error string
-			}
-			if json.Unmarshal([]byte(line), &entry) != nil || !strings.HasSuffix(entry.Error, "i/o timeout") {
-				continue
-			}
-			at := entry.Time.UnixMilli()
-			if !slices.ContainsFunc(w.history.faults, func(f span) bool { return f.start <= at && at <= f.end }) {
-				w.Logf("Redis stalled unplanned at %d", at)
-				w.history.faults = append(w.history.faults, span{start: at - producerPatience.Milliseconds(), end: at + aftermath/2})
-			}
-		}
-	}
-}
-
 func (w *world) judge() {
-	if w.breaks == "" {
-		w.noteStalls()
-	}
+	planned := len(w.history.outages)
+	w.readJournals()
 	var acked, cancels int
 	for _, s := range w.history.sends {
 		acked, cancels = acked+int(min(s.acked, 1)), cancels+int(min(s.cancelled, 1))
@@ -300,8 +297,8 @@ func (w *world) judge() {
 	for _, r := range w.history.records {
 		keys[r.key] = true
 	}
-	w.Logf("%d faults; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
-		len(w.history.faults), len(w.history.sends), acked, cancels, len(keys), len(w.history.records)-len(keys))
+	w.Logf("%d faults and %d stalls; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
+		w.struck, len(w.history.outages)-planned, len(w.history.sends), acked, cancels, len(keys), len(w.history.records)-len(keys))
 
 	v := w.history.check()
 	if w.breaks != "" {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -62,7 +63,11 @@ func body(key string) []byte { return bytes.Repeat([]byte(key+" "), 16) }
 
 // delayedSend uses a property that comes off at release, so only the replicas can honour it.
 func delayedSend(key string, queue int32, due int64) *codec.Command {
-	s := rig.NewSend(topic, int(queue), key, codec.Int(compat.PropertyDeliverAt, due))
+	return sendAsking(key, queue, codec.Int(compat.PropertyDeliverAt, due))
+}
+
+func sendAsking(key string, queue int32, ask codec.Pair) *codec.Command {
+	s := rig.NewSend(topic, int(queue), key, ask)
 	s.Body = body(key)
 	return s.Command()
 }
@@ -72,6 +77,7 @@ type traffic struct {
 	lines []*line
 	held  []atomic.Int64   // acknowledgements, by replica
 	sends map[string]*send // to be read once it has stopped
+	ended atomic.Int64     // sends, however they ended
 	stop  func()
 }
 
@@ -107,16 +113,31 @@ func startTraffic(replicas []*replica, random *rand.Rand) *traffic {
 // plan makes one message's random choices, and returns its producer's work.
 func (tr *traffic) plan(random *rand.Rand) func() {
 	key := fmt.Sprint("m", len(tr.sends))
-	s := &send{queue: random.Int32N(queues), due: int64(rig.Now()) + 20 + random.Int64N(longestDelay)}
-	if random.IntN(2) == 0 {
-		s.due += wave - s.due%wave
-	}
+	s := &send{queue: random.Int32N(queues), via: random.IntN(len(tr.lines))}
 	tr.sends[key] = s
-	via, cancelVia := random.IntN(len(tr.lines)), random.IntN(len(tr.lines))
-	cancels, cancelAt := random.IntN(8) == 0, rig.Millis(s.due-40+random.Int64N(60))
+	wait := 20 + random.Int64N(longestDelay)
+	s.due = int64(rig.Now()) + wait
+	var ask codec.Pair
+	switch random.IntN(6) {
+	case 0:
+		s.wait, ask = wait, codec.Int(compat.PropertyDelayMillis, wait)
+	case 1:
+		level := random.IntN(longestDelay / 1000)
+		s.wait, ask = rig.Levels()[level].Milliseconds(), codec.Int(codec.PropertyDelayLevel, level+1)
+	case 2:
+		ask = codec.Int(compat.PropertyDeliverAt, s.due)
+	default:
+		s.due += wave - s.due%wave
+		ask = codec.Int(compat.PropertyDeliverAt, s.due)
+	}
+	cancels, cancelVia, cancelAfterDue := random.IntN(8) == 0, random.IntN(len(tr.lines)), random.Int64N(60)-40
 
 	return func() {
-		reply, err := tr.lines[via].call(delayedSend(key, s.queue, s.due))
+		if s.sent = int64(rig.Now()); s.wait != 0 {
+			s.due = s.sent + s.wait
+		}
+		reply, err := tr.lines[s.via].call(sendAsking(key, s.queue, ask))
+		tr.ended.Add(1)
 		if err != nil || reply.Code == codec.ServiceNotAvailable {
 			return
 		} else if !reply.Code.IsStored() {
@@ -130,8 +151,8 @@ func (tr *traffic) plan(random *rand.Rand) func() {
 			return
 		}
 		s.id = reply.Fields.Get("msgId")
-		if tr.held[via].Add(1); cancels {
-			cancelAt.Wait()
+		if tr.held[s.via].Add(1); cancels {
+			rig.Millis(s.due + cancelAfterDue).Wait()
 			s.cancel(tr.lines[cancelVia], reply.Fields.Get("recallHandle"))
 		}
 	}
@@ -185,8 +206,9 @@ func (r *reader) catchUp() error {
 
 func (r *reader) note(stored *codec.Record) {
 	key, id := stored.Properties.Get(codec.PropertyUniqueKey), stored.Properties.Get("TMINUS_ID")
+	due, _ := strconv.ParseInt(stored.Properties.Get("TMINUS_DUE"), 10, 64) // without one, a held message is judged early
 	r.records = append(r.records, record{
-		key: key, queue: stored.Queue, level: stored.Properties.Get("TMINUS_LEVEL"), id: id,
+		key: key, queue: stored.Queue, level: stored.Properties.Get("TMINUS_LEVEL"), id: id, due: due,
 		stored: stored.StoreTime, intact: bytes.Equal(stored.Body, body(key)),
 	})
 	if id != "" {

@@ -173,6 +173,26 @@ func (g *RedisGroup) Masters() []*Redis {
 	return slices.DeleteFunc(slices.Clone(g.Nodes), func(r *Redis) bool { return !r.IsMaster() })
 }
 
+// CutReplication keeps a master's writes from its replicas, which stay up and can
+// be promoted, until mend is called.
+func (g *RedisGroup) CutReplication(t testing.TB, master *Redis) (mend func()) {
+	t.Helper()
+	replicas := slices.DeleteFunc(slices.Clone(g.Nodes), func(r *Redis) bool {
+		return r.Info("Replication", "master_port") != strconv.Itoa(master.port)
+	})
+	if len(replicas) == 0 {
+		t.Fatalf("%s has no replica", master.Addr)
+	}
+	setPassword := func(password string) {
+		for _, r := range replicas {
+			r.Set(t, "masterauth", password)
+		}
+	}
+	setPassword("wrong")
+	must(t, master.Client.ClientKillByFilter(t.Context(), "TYPE", "replica").Err())
+	return func() { setPassword(RedisPassword) }
+}
+
 // AwaitReplicas waits until there are that many masters, and all other nodes follow them.
 func (g *RedisGroup) AwaitReplicas(t testing.TB, want int) {
 	t.Helper()

@@ -1,0 +1,94 @@
+package faults
+
+import (
+	"math"
+	"slices"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// flight is one claim of one message, as the replica's store saw it.
+type flight struct {
+	replica int
+	claimed int64
+	ended   int64 // or 0, if the store never said
+	end     ending
+}
+
+type ending string
+
+const (
+	// settled is a delivery that the store confirmed. No fault excuses another after it.
+	settled ending = "settled"
+	// unsettled is a flight that lost its process or its lease.
+	unsettled ending = "unsettled"
+	// returned is a flight that the broker did not confirm.
+	returned ending = "returned"
+)
+
+const everyReplica = -1
+
+// outage is a time in which some flights may end in one way.
+type outage struct {
+	start, end int64
+	replica    int
+	leaves     ending
+}
+
+// flightsOf goes by the last 16 digits of an id, which are the store's own.
+func (h *history) flightsOf(r record) []flight { return h.flights[r.id[max(len(r.id)-16, 0):]] }
+
+// cut reports whether the outage explains how the i-th of a message's flights ended.
+func (o outage) cut(flights []flight, i int) bool {
+	f, over := flights[i], int64(math.MaxInt64)
+	if f.ended != 0 {
+		over = f.ended
+	}
+	if i+1 < len(flights) {
+		over = min(over, flights[i+1].claimed)
+	}
+	return f.end == o.leaves && (o.replica == everyReplica || o.replica == f.replica) && o.start <= over && f.claimed <= o.end
+}
+
+// mayHaveForgotten reports whether the broker could have the message while tminus took
+// it to be waiting. A cancel then promises only that there will be no further send.
+func (h *history) mayHaveForgotten(r record) bool {
+	flights := h.flightsOf(r)
+	for i, f := range flights {
+		if (f.end == returned || h.forgetful) && slices.ContainsFunc(h.outages, func(o outage) bool { return o.cut(flights, i) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// excuses allows a message one repeat for each flight that an outage cut and another
+// followed, and a queue [delay.QueueFlight] for each outage.
+type excuses struct {
+	*history
+	next  map[string]int // by key: the first flight that has not been spent
+	spent map[allowance]int
+}
+
+type allowance struct {
+	outage int
+	queue  int32
+}
+
+func newExcuses(h *history) excuses {
+	return excuses{history: h, next: map[string]int{}, spent: map[allowance]int{}}
+}
+
+func (e excuses) spendOn(repeat record) bool {
+	flights := e.flightsOf(repeat)
+	for i := e.next[repeat.key]; i < len(flights)-1; i++ {
+		for n, o := range e.outages {
+			if a := (allowance{n, repeat.queue}); o.cut(flights, i) && e.spent[a] < delay.QueueFlight {
+				e.spent[a]++
+				e.next[repeat.key] = i + 1
+				return true
+			}
+		}
+	}
+	return false
+}

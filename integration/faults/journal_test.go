@@ -1,0 +1,184 @@
+//go:build integration
+
+package faults
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const (
+	journalFile = "journal"
+	// A lease cannot run out unless some step of renewing it fails, or takes this long.
+	stallTime = time.Second
+	// brokerPatience is how long a replica waits for the broker before it hangs up.
+	brokerPatience = 10 * time.Second
+)
+
+// note is a line of a replica's journal, which lasts over its runs.
+type note struct {
+	From, To int64
+	Claimed  []delay.ID          `json:",omitempty"`
+	Ended    map[delay.ID]ending `json:",omitempty"`
+	Stalled  bool                `json:",omitempty"`
+}
+
+// journal is written without a buffer, so that SIGKILL takes nothing from it.
+type journal struct{ file *os.File }
+
+func openJournal() (journal, error) {
+	file, err := os.OpenFile(journalFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	return journal{file}, err
+}
+
+func (j journal) write(from time.Time, n note) {
+	n.From, n.To = from.UnixMilli(), time.Now().UnixMilli()
+	line, err := json.Marshal(n)
+	if err == nil {
+		// The newline comes first, to end a line that a kill cut short.
+		_, err = j.file.Write(append([]byte("\n"), line...))
+	}
+	if err != nil {
+		panic(err)
+	}
+}
+
+func (j journal) noteStall(from time.Time) {
+	if time.Since(from) >= stallTime {
+		j.write(from, note{Stalled: true})
+	}
+}
+
+// watchProcess notes when the machine does not run this process.
+func (j journal) watchProcess() {
+	for last := time.Now(); ; {
+		time.Sleep(stallTime / 10)
+		now := time.Now()
+		j.noteStall(last)
+		last = now
+	}
+}
+
+// witness returns a store that notes its flights in the journal.
+func (j journal) witness(s delay.Store) delay.Store {
+	if rota, ok := s.(delay.Rota); ok {
+		return sharedWitness{witness{s, j}, rota}
+	}
+	return witness{s, j}
+}
+
+type witness struct {
+	delay.Store
+	journal journal
+}
+
+func (w witness) Claim(ctx context.Context, term delay.Term, lane delay.Lane, window delay.Window) ([]delay.Message, int64, error) {
+	from := time.Now()
+	messages, next, err := w.Store.Claim(ctx, term, lane, window)
+	if len(messages) > 0 {
+		var n note
+		for i := range messages {
+			n.Claimed = append(n.Claimed, messages[i].ID)
+		}
+		w.journal.write(from, n)
+	}
+	return messages, next, err
+}
+
+func (w witness) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
+	from := time.Now()
+	err := w.Store.Settle(ctx, term, outcomes)
+	if err != nil && !errors.Is(err, delay.ErrNotLeader) {
+		return err // it will be tried again
+	}
+	n := note{Ended: map[delay.ID]ending{}}
+	for _, o := range outcomes {
+		switch {
+		case err != nil:
+			n.Ended[o.ID] = unsettled
+		case o.Fate == delay.Return:
+			n.Ended[o.ID] = returned
+		default:
+			n.Ended[o.ID] = settled
+		}
+	}
+	w.journal.write(from, n)
+	return err
+}
+
+// sharedWitness also times the calls that keep a lease.
+type sharedWitness struct {
+	witness
+	delay.Rota
+}
+
+func (w sharedWitness) Stand(ctx context.Context, owner string, ttl time.Duration) (bool, error) {
+	defer w.journal.noteStall(time.Now())
+	return w.Rota.Stand(ctx, owner, ttl)
+}
+
+func (w sharedWitness) Lead(ctx context.Context, owner string, ttl time.Duration) (delay.Term, error) {
+	defer w.journal.noteStall(time.Now())
+	return w.Store.Lead(ctx, owner, ttl)
+}
+
+func (w sharedWitness) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
+	defer w.journal.noteStall(time.Now())
+	return w.Store.Lanes(ctx)
+}
+
+// readJournals gives the history its flights, and the outages that nobody planned: an
+// overloaded machine stalls a replica, Redis or the broker just as a fault does.
+func (w *world) readJournals() {
+	h := &w.history
+	h.flights = map[string][]flight{}
+	digits := func(id delay.ID) string { return fmt.Sprintf("%016X", uint64(id)) }
+	for i, r := range w.replicas {
+		text, err := os.ReadFile(filepath.Join(r.Dir, journalFile))
+		must(w, err)
+		for line := range bytes.Lines(text) {
+			var n note
+			if json.Unmarshal(line, &n) != nil {
+				continue
+			}
+			if n.Stalled && w.store != pebble {
+				h.noteOutage(outage{n.From, n.To, i, unsettled})
+			}
+			for _, id := range n.Claimed {
+				h.flights[digits(id)] = append(h.flights[digits(id)], flight{replica: i, claimed: n.From, end: unsettled})
+			}
+			for id, end := range n.Ended {
+				flights := h.flights[digits(id)]
+				f := &flights[len(flights)-1]
+				if f.ended, f.end = n.To, end; n.From-f.claimed >= brokerPatience.Milliseconds() {
+					h.noteOutage(outage{f.claimed, n.From, i, returned})
+				}
+			}
+		}
+	}
+	for _, flights := range h.flights {
+		slices.SortStableFunc(flights, func(a, b flight) int { return cmp.Compare(a.claimed, b.claimed) })
+	}
+}
+
+// noteOutage joins it to one that it overlaps, so that one event gives one allowance of repeats.
+func (h *history) noteOutage(o outage) {
+	for i := range h.outages {
+		known := &h.outages[i]
+		if known.leaves == o.leaves && (known.replica == o.replica || known.replica == everyReplica) && known.start <= o.end && o.start <= known.end {
+			known.start, known.end = min(known.start, o.start), max(known.end, o.end)
+			return
+		}
+	}
+	h.outages = append(h.outages, o)
+}
