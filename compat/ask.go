@@ -47,6 +47,9 @@ func (a Ask) String() string { return a.Property + "=" + a.text }
 // IsLevel reports whether the ask is a DELAY level, whose meaning depends on a table.
 func (a Ask) IsLevel() bool { return a.Property == codec.PropertyDelayLevel }
 
+// IsRelative reports whether the ask counts from the send's arrival.
+func (a Ask) IsRelative() bool { return a.Property != "" && !a.isInstant() }
+
 func (a Ask) isInstant() bool {
 	return a.Property == PropertyDeliverAt || a.Property == PropertyStartDeliverTime
 }

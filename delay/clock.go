@@ -12,6 +12,15 @@ type Clock interface {
 	After(d time.Duration) <-chan time.Time
 }
 
+// Latest returns the time from which a delay that starts now must count. A clock that
+// follows another's may lag, and then has a Latest method that never does.
+func Latest(c Clock) time.Time {
+	if follower, ok := c.(interface{ Latest() time.Time }); ok {
+		return follower.Latest()
+	}
+	return c.Now()
+}
+
 // SystemClock returns the machine's clock.
 func SystemClock() Clock { return systemClock{start: time.Now()} }
 

@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,20 +17,42 @@ const (
 	maxDrift = 100 * time.Microsecond
 )
 
-// clock tells Redis's time from samples of it, and this machine's uptime since. It
-// errs only towards the past, by a round trip at most, so nothing is early.
+// clock tells Redis's time from samples of it, and this machine's uptime since. Now
+// errs only towards the past and Latest only towards the future, each by a round trip
+// at most. Delays count from the second and end by the first, so nothing is early.
 type clock struct {
 	delay.Clock
 	origin atomic.Int64 // Redis's time at uptime 0, in epoch nanoseconds
+
+	mu      sync.Mutex
+	ceiling int64 // the most that origin can be
+	latest  int64 // what Latest has reached
 }
 
 func (c *clock) Now() time.Time { return time.Unix(0, c.origin.Load()).Add(c.Uptime()) }
+
+// Latest is for [delay.Latest]. When a better sample lowers it, it stands still rather
+// than go back, so that equal delays end in their order of arrival.
+func (c *clock) Latest() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.latest = max(c.latest, c.ceiling+int64(c.Uptime()))
+	return time.Unix(0, c.latest)
+}
 
 // observe takes in a reading that Redis made between two uptimes. A slow answer
 // says little, so it moves the clock only if it proves it wrong.
 func (c *clock) observe(reading time.Time, asked, answered time.Duration) {
 	least, most := reading.Add(-answered).UnixNano(), reading.Add(-asked).UnixNano()
 	origin := c.origin.Load() - int64(maxDrift)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.ceiling += int64(maxDrift); c.ceiling < least || c.ceiling > most {
+		c.ceiling = most
+	}
+	if origin > most { // Redis's clock went back
+		c.latest = 0
+	}
 	if origin < least || origin > most {
 		origin = least
 	}

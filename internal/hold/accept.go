@@ -37,6 +37,9 @@ func (s *Service) Inspect(send *codec.Send) (*Ticket, error) {
 	if !ask.Matters(now) {
 		return nil, nil
 	}
+	if ask.IsRelative() {
+		now = delay.Latest(s.cfg.Clock.base)
+	}
 	sequence, err := s.ids.Next()
 	if err != nil {
 		return nil, s.Refuse(send, err)
