@@ -56,6 +56,8 @@ type Config struct {
 	ParkAfter time.Duration
 	// OnDelivered, if set, sees each delivered message and how late it was.
 	OnDelivered func(m *Message, late time.Duration)
+	// Outage, if set, is shared with the schedulers of the other shards.
+	Outage *Outage
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -66,6 +68,7 @@ func (c Config) withDefaults() Config {
 	}
 	c.Owner = cmp.Or(c.Owner, rand.Text())
 	c.ParkAfter = cmp.Or(c.ParkAfter, 10*time.Minute)
+	c.Outage = cmp.Or(c.Outage, new(Outage))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	return c
 }

@@ -151,12 +151,7 @@ func (s *Scheduler) noteStoreHealth(err error) {
 		return
 	}
 	s.mu.Lock()
-	was := s.stats.StoreError
 	s.stats.StoreError = err
 	s.mu.Unlock()
-	if err != nil && was == nil {
-		s.cfg.Logger.Error("the store is failing; releases wait for it", "error", err)
-	} else if err == nil && was != nil {
-		s.cfg.Logger.Info("the store is working again")
-	}
+	s.cfg.Outage.note(s, err)
 }

@@ -55,7 +55,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		return nil, err
 	}
 	s := &Service{cfg: cfg, ids: ids}
-	owner := rand.Text()
+	owner, outage := rand.Text(), new(delay.Outage)
 	for shard, store := range cfg.Shards {
 		logger := cfg.Logger
 		if len(cfg.Shards) > 1 {
@@ -64,6 +64,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		s.schedulers = append(s.schedulers, delay.New(delay.Config{
 			Store:        store,
 			Owner:        owner,
+			Outage:       outage,
 			Sink:         &releaser{cluster: cfg.Cluster, clock: cfg.Clock},
 			Clock:        cfg.Clock,
 			RerouteAfter: cfg.RerouteAfter,

@@ -1,0 +1,27 @@
+package delay
+
+import "sync"
+
+// Outage lets the schedulers of a store's shards report its failure once between
+// them. The zero value is ready for use.
+type Outage struct {
+	mu      sync.Mutex
+	failing map[*Scheduler]bool
+}
+
+// note logs when the first shard fails, and when the last has recovered.
+func (o *Outage) note(s *Scheduler, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case err != nil && len(o.failing) == 0:
+		o.failing = map[*Scheduler]bool{s: true}
+		s.cfg.Logger.Error("the store is failing; releases wait for it", "error", err)
+	case err != nil:
+		o.failing[s] = true
+	case o.failing[s]:
+		if delete(o.failing, s); len(o.failing) == 0 {
+			s.cfg.Logger.Info("the store is working again")
+		}
+	}
+}
