@@ -99,6 +99,27 @@ func TestRedisOverTLSWithTheDocumentedAccount(t *testing.T) {
 	}
 }
 
+func TestAMistakenRedisURLIsExplained(t *testing.T) {
+	cert, key := selfSigned(t)
+	port := rig.FreePorts(t, 1)
+	server := rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert)
+	secure, sentinel := fmt.Sprint("127.0.0.1:", port), server.StartSentinel(t).Addr
+	const sentinelHint = "?sentinel_password=PASSWORD"
+	for _, c := range []struct{ url, want string }{
+		{rig.RedisURL("rediss", server.Addr), server.Addr + " answers without TLS; start the URL with redis://"},
+		{rig.RedisURL("redis", secure), secure + " speaks only TLS; start the URL with rediss://"},
+		{rig.RedisURL("redis+cluster", secure), "start the URL with rediss+cluster://"},
+		{rig.RedisURL("redis+sentinel", sentinel) + "/main", sentinelHint},
+		{rig.RedisURL("redis+sentinel", sentinel) + "/main?sentinel_password=wrong", sentinelHint},
+		{"redis+sentinel://" + sentinel + "/main?sentinel_password=" + rig.RedisPassword, ":PASSWORD@ before the host"},
+		{"redis://" + server.Addr, ":PASSWORD@ before the host"},
+	} {
+		if _, err := tryRedis(t, c.url, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), rig.RedisPassword) {
+			t.Errorf("%s: got error %v, want one with %q and no password", c.url, err, c.want)
+		}
+	}
+}
+
 // selfSigned returns the files of a certificate for 127.0.0.1, which is its own authority.
 func selfSigned(t *testing.T) (certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

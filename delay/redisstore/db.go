@@ -104,6 +104,8 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 			_ = c.close() // the first error is the one to report
 			if db.tooFew.Load() {
 				err = fmt.Errorf("writes are to wait for %d Redis replicas, and there are fewer; start them, or require fewer: %w", opts.Wait, err)
+			} else {
+				err = u.explain(ctx, err)
 			}
 			return nil, fmt.Errorf("open %s: %w", u, err)
 		}

@@ -87,6 +87,15 @@ func (r *Redis) StartReplica(t testing.TB) *Redis {
 	return replica
 }
 
+// StartSentinel starts one that knows this server as "main", and needs a second for a quorum.
+func (r *Redis) StartSentinel(t testing.TB) *Redis {
+	t.Helper()
+	return startRedis(t, "+monitor", []string{"--sentinel"}, []string{
+		fmt.Sprintf("sentinel monitor main 127.0.0.1 %d 2", r.port), "sentinel auth-pass main " + RedisPassword,
+		"sentinel down-after-milliseconds main 2000", "sentinel failover-timeout main 4000",
+	})
+}
+
 // follows returns nil if one of the masters has it as a replica that has caught up.
 func (r *Redis) follows(masters ...*Redis) error {
 	for _, m := range masters {
@@ -115,10 +124,7 @@ func StartSentinels(t testing.TB, replicas int) *RedisGroup {
 	var addrs []string
 	var sentinels []*Redis
 	for range 3 {
-		s := startRedis(t, "+monitor", []string{"--sentinel"}, []string{
-			fmt.Sprintf("sentinel monitor main 127.0.0.1 %d 2", master.port), "sentinel auth-pass main " + RedisPassword,
-			"sentinel down-after-milliseconds main 2000", "sentinel failover-timeout main 4000",
-		})
+		s := master.StartSentinel(t)
 		addrs, sentinels = append(addrs, s.Addr), append(sentinels, s)
 	}
 	for _, s := range sentinels {
