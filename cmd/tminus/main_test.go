@@ -92,6 +92,15 @@ func TestMisuseIsExplainedInOneLine(t *testing.T) {
 	tminus(t, strings.Repeat("x", maxBody+1), "send", "--topic", "t").expect(t, exitMisused, "4 MiB")
 }
 
+func TestServeWarnsOfAMistypedVariable(t *testing.T) {
+	t.Parallel()
+	cmd := command(t.Context(), t, "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir", os.DevNull) // which ends it
+	cmd.Env = append(cmd.Env, "TMINUS_UPSTRAEM=127.0.0.1:1")
+	if out, _ := cmd.CombinedOutput(); !bytes.Contains(out, []byte("variable=TMINUS_UPSTRAEM")) {
+		t.Errorf("it said: %s", out)
+	}
+}
+
 func TestADataDirectoryServesOneProcess(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

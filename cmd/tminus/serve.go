@@ -36,6 +36,7 @@ Flags win, then the environment.`,
 		RunE: work(func(cmd *cobra.Command, _ []string) error {
 			cfg.Logger = newLogger(cmd.ErrOrStderr(), cfg)
 			slog.SetDefault(cfg.Logger)
+			server.WarnOfUnknownVariables(cmd.Flags(), os.Environ(), cfg.Logger)
 			if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minProcs {
 				runtime.GOMAXPROCS(minProcs)
 			}

@@ -3,6 +3,8 @@ package server
 import (
 	"errors"
 	"fmt"
+	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,14 +15,17 @@ import (
 	"github.com/tminus-mq/tminus/internal/yamlfile"
 )
 
-const maxConfigSize = 1 << 20
+const (
+	maxConfigSize  = 1 << 20
+	variablePrefix = "TMINUS_"
+)
 
 // Load fills in the flags that the command line left alone: from TMINUS_<FLAG> in
 // the environment, or else from the file that --config names.
 func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 	var err error
 	fs.VisitAll(func(f *pflag.Flag) {
-		name := "TMINUS_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		name := variableOf(f)
 		if value, ok := lookupEnv(name); ok && err == nil && f.Name != "help" {
 			if err = fill(f, value); err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
@@ -39,6 +44,36 @@ func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
+}
+
+func variableOf(f *pflag.Flag) string {
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+}
+
+// othersVariable matches the NAME=VALUE of what is not meant for the server.
+var othersVariable = regexp.MustCompile(`^TMINUS_(` +
+	`([A-Z]+_)?(ACCESS|SECRET)_KEY=` + // the other commands'
+	`|(BIN|PEERS|DRIVERS|GO_DRIVER|MATRIX|OWN_MOUNTS|FAULTS|FAULT_SEED)=` + // the tests'
+	`|(\w+_)?(SERVICE_(HOST|PORT)|PORT=tcp://|PORT_\d+_TCP))`) // what Kubernetes sets for a Service named tminus
+
+// WarnOfUnknownVariables logs each TMINUS_ variable of environ that nothing reads. It
+// leaves the value out, which may be a secret.
+func WarnOfUnknownVariables(fs *pflag.FlagSet, environ []string, log *slog.Logger) {
+	for _, entry := range environ {
+		name, _, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(name, variablePrefix) || othersVariable.MatchString(entry) {
+			continue
+		}
+		known, advice := false, `the variables are TMINUS_<FLAG> for the flags of "tminus serve --help"`
+		fs.VisitAll(func(f *pflag.Flag) {
+			if known = known || variableOf(f) == name; sameWords(variableOf(f), name) {
+				advice = "write it as " + variableOf(f)
+			}
+		})
+		if !known {
+			log.Warn("ignoring an unknown environment variable", "variable", name, "advice", advice)
+		}
+	}
 }
 
 func applyKey(fs *pflag.FlagSet, key string, node *yaml.Node) error {
@@ -81,12 +116,15 @@ func fill(f *pflag.Flag, value string) error {
 	return nil
 }
 
+var bare = strings.NewReplacer("-", "", "_", "", ".", "", " ", "")
+
+func sameWords(a, b string) bool { return strings.EqualFold(bare.Replace(a), bare.Replace(b)) }
+
 // suggest recognises a key in another style, such as data_dir or dataDir.
 func suggest(fs *pflag.FlagSet, key string) string {
-	bare := strings.NewReplacer("-", "", "_", "", ".", "", " ", "")
 	advice := `the keys are the flags of "tminus serve --help", without the dashes in front`
 	fs.VisitAll(func(f *pflag.Flag) {
-		if f.Name != key && strings.EqualFold(bare.Replace(f.Name), bare.Replace(key)) {
+		if f.Name != key && sameWords(f.Name, key) {
 			advice = "write it as " + f.Name
 		}
 	})

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -32,6 +33,26 @@ func TestFlagsWinThenTheEnvironment(t *testing.T) {
 		map[string]string{"TMINUS_MAX_DELAY": "2d", "TMINUS_REROUTE_AFTER": "2s", "TMINUS_DATA_DIR": ""}, "--max-delay=3d")
 	must(t, err)
 	equal(t, "settings", fmt.Sprint(cfg.MaxDelay, cfg.RerouteAfter, cfg.DataDir), fmt.Sprint(72*time.Hour, 2*time.Second, "/file"))
+}
+
+func TestAnUnknownVariableGetsAWarning(t *testing.T) {
+	cfg, fs := server.DefaultConfig(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	cfg.Flags(fs)
+	warnings := func(environ ...string) string {
+		var log logBuffer
+		server.WarnOfUnknownVariables(fs, environ, slog.New(slog.NewTextHandler(&log, nil)))
+		return log.String()
+	}
+	equal(t, "warnings of what is no typo", warnings("PATH=/bin", "TMINUS_REDIS_WAIT=1", "TMINUS_CONFIG=a", "TMINUS_ACCESS_KEY=a", "TMINUS_FROM_SECRET_KEY=a",
+		"TMINUS_BIN=a", "TMINUS_FAULT_SEED=1", "TMINUS_SERVICE_HOST=a", "TMINUS_PORT=tcp://a:1", "TMINUS_REDIS_PORT_6379_TCP_ADDR=a"), "")
+	for name, advice := range map[string]string{
+		"TMINUS_REDDIS": "tminus serve --help", "TMINUS_PORT": "tminus serve --help", "TMINUS_BIND": "tminus serve --help",
+		"TMINUS_DATADIR": "write it as TMINUS_DATA_DIR", "TMINUS_admin_token": "write it as TMINUS_ADMIN_TOKEN",
+	} {
+		got := warnings(name + "=hunter2")
+		contains(t, got, "level=WARN", "variable="+name+" ", advice)
+		equal(t, "the value is logged", strings.Contains(got, "hunter2"), false)
+	}
 }
 
 func inUTF16(s string) string {
