@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -102,6 +103,12 @@ func TestWithoutRedisOnlyDelayedSendsStop(t *testing.T) {
 			}
 			return nil
 		})
+	}
+	if n := strings.Count(r.Log(t), "the store is failing"); n == 0 || n >= defaultShards {
+		t.Errorf("the outages were logged %d times, want once each and not once a shard", n)
+	}
+	if ready := r.Await(t, readyMarker); bytes.Contains(ready, []byte("data_dir")) {
+		t.Errorf("the ready line names a directory that is not used: %s", ready)
 	}
 	if strings.Contains(r.Log(t), rig.RedisPassword) {
 		t.Error("the log has the password")

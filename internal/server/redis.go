@@ -67,6 +67,14 @@ func (c *Config) validateRedis() error {
 	return nil
 }
 
+// whereStored is for the log.
+func (c *Config) whereStored() slog.Attr {
+	if c.Redis != "" {
+		return slog.String("name", c.Name)
+	}
+	return slog.String("data_dir", c.DataDir)
+}
+
 // openRedis returns the clock that decides what is due.
 func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Clock, error) {
 	quietRedis()

@@ -67,7 +67,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	s.warnOfRisks()
 	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", strings.Join(s.nameServers(), ";"),
 		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "", "tls", cfg.TLSCert != "",
-		"data_dir", cfg.DataDir, "held", s.held, "parked", s.parked)
+		cfg.whereStored(), "held", s.held, "parked", s.parked)
 	return s, nil
 }
 
