@@ -100,6 +100,7 @@ func TestRedisOverTLSWithTheDocumentedAccount(t *testing.T) {
 }
 
 func TestAMistakenRedisURLIsExplained(t *testing.T) {
+	t.Parallel()
 	cert, key := selfSigned(t)
 	port := rig.FreePorts(t, 1)
 	server := rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert)

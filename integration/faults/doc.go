@@ -4,7 +4,8 @@
 // strikes them with faults, and keeps a history of what producers were told and
 // what the broker stored. The history must show that nothing acknowledged was lost,
 // nothing was early, nothing cancelled was delivered, repeats stayed within what was
-// in flight, and first deliveries kept their lane's order.
+// in flight, and first deliveries kept their lane's order. What was in flight is
+// known from a journal that each replica keeps of its claims and settlements.
 //
 // `make integration` runs a few short scenarios on a fixed seed, and `make faults`
 // all of them on a fresh one. TMINUS_FAULT_SEED repeats a run's choices of faults,

@@ -38,7 +38,8 @@ type scenario struct {
 	distant time.Duration
 	flags   []string
 
-	// faults each strike once a round, in a random order: alone, or if mixed two at a time.
+	// faults each strike once a round, in a random order: alone, or if mixed two at a
+	// time, which takes an even number.
 	faults []fault
 	mixed  bool
 	// rounds is for the full suite, and short for the short one, which 0 leaves it out of.
@@ -100,14 +101,8 @@ func (sc scenario) run(t *testing.T, rounds int) {
 	defer w.traffic.stop()
 	defer w.reader.line.close()
 
-	together := 1
-	if sc.mixed {
-		together = 2
-	}
-	for range rounds {
-		faults := slices.Clone(sc.faults)
-		w.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
-		for group := range slices.Chunk(faults, together) {
+	for round := range rounds {
+		for _, group := range w.deal(round) {
 			w.awaitFlow()
 			w.strike(group)
 		}
@@ -117,6 +112,25 @@ func (sc scenario) run(t *testing.T, rounds int) {
 	w.drain()
 	w.judge()
 }
+
+// deal returns a round's faults, in the groups that strike together.
+func (w *world) deal(round int) (groups [][]fault) {
+	faults := slices.Clone(w.faults)
+	w.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	if !w.mixed {
+		return slices.Collect(slices.Chunk(faults, 1))
+	}
+	if round == 0 { // so that every run has Redis fail together with a replica
+		slices.SortStableFunc(faults, byTarget)
+	}
+	half := len(faults) / 2
+	for i := range half {
+		groups = append(groups, []fault{faults[i], faults[half+i]})
+	}
+	return groups
+}
+
+func byTarget(a, b fault) int { return cmp.Compare(a.target, b.target) }
 
 func (w *world) deploy() {
 	if w.apache {
@@ -207,7 +221,7 @@ func (w *world) aim() {
 // strike has faults overlap, each with a victim of its own.
 func (w *world) strike(faults []fault) {
 	// Redis is the last to be struck and the first to be healed: a replica needs it to start.
-	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.target, b.target) })
+	slices.SortStableFunc(faults, byTarget)
 	victims := w.random.Perm(len(w.replicas))
 	var heals []func()
 	for i, f := range faults {

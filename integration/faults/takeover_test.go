@@ -12,54 +12,96 @@ import (
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
+const burst = 50_000
+
 // BenchmarkTakeover ends the only shard's leader just before 50,000 messages of
 // 1 KiB fall due. It reports the worst times from then to the first and the last.
 func BenchmarkTakeover(b *testing.B) {
 	b.Run("killed", func(b *testing.B) { benchmarkTakeover(b, func(r *replica) { r.Kill() }) })
-	b.Run("stopped", func(b *testing.B) { benchmarkTakeover(b, func(r *replica) { r.Stop(b) }) })
+	b.Run("stopped", func(b *testing.B) {
+		if repeats := benchmarkTakeover(b, func(r *replica) { r.Stop(b) }); repeats > 0 {
+			b.Errorf("clean stops repeated %d messages", repeats)
+		}
+	})
 }
 
-func benchmarkTakeover(b *testing.B, end func(*replica)) {
-	const burst, lead = 50_000, 12 * time.Second
+func benchmarkTakeover(b *testing.B, end func(*replica)) (repeats int) {
 	up := startApache(b)
 	replicas := startReplicas(b, up, 3, sameFlags("--redis", rig.StartRedis(b).URL(), "--redis-shards", "1"))
-	r := reader{line: line{addr: up.addr}}
+	r := bursts{reader: reader{line: line{addr: up.addr}}, arrived: map[string]bool{}}
 	defer r.line.close()
 
 	var first, last time.Duration
+	lead := 12 * time.Second
 	for round := 0; b.Loop(); round++ {
-		awaitSpread(b, 1, replicas...)
 		// Leases are renewed each second, so the rounds end the leader at different points of one.
-		due, sends := rig.Now().Add(lead+time.Duration(round)*370*time.Millisecond), make([]*codec.Command, burst)
-		for n := range sends {
-			sends[n] = delayedSend(fmt.Sprintf("%063d", round*burst+n), int32(n%queues), int64(due))
-		}
-		conn := rig.Dial(b, replicas[0].brokerAddr)
-		for window := range slices.Chunk(sends, 500) {
-			for _, reply := range conn.Pipeline(b, window...) {
-				if reply.Fields.Get("queueOffset") != "-1" {
-					b.Fatalf("a send was not held: code %d: %s", reply.Code, reply.Remark)
-				}
+		phase := time.Duration(round) * 370 * time.Millisecond
+		due := rig.Now().Add(lead + phase)
+		for !r.hold(b, replicas[0], due) {
+			if lead *= 2; lead > rig.Patience {
+				b.Fatalf("%d messages were not accepted within %s; use a quieter machine", burst, lead/2)
 			}
+			r.await(b)
+			due = rig.Now().Add(lead + phase)
 		}
+		awaitSpread(b, 1, replicas...)
 		leader := replicas[slices.IndexFunc(replicas, func(r *replica) bool { return r.leading(b) == 1 })]
 		due.Add(-20 * time.Millisecond).Wait()
 		ended := rig.Now()
 		end(leader)
 
-		r.records = nil
-		rig.Eventually(b, func() error {
-			time.Sleep(2 * time.Second) // reading competes with releasing
-			if err := r.catchUp(); err != nil || len(r.records) >= burst {
-				return err
-			}
-			return fmt.Errorf("%d of %d have arrived", len(r.records), burst)
-		})
-		slices.SortFunc(r.records, func(a, b record) int { return int(a.stored - b.stored) })
-		first = max(first, rig.Millis(r.records[0].stored).Sub(ended))
-		last = max(last, rig.Millis(r.records[len(r.records)-1].stored).Sub(ended))
+		stored := r.await(b)
+		first, last = max(first, slices.Min(stored).Sub(ended)), max(last, slices.Max(stored).Sub(ended))
 		leader.start(b)
 	}
 	b.ReportMetric(first.Seconds(), "s-to-first")
 	b.ReportMetric(last.Seconds(), "s-to-last")
+	return r.repeats
+}
+
+// bursts follows messages that fall due together.
+type bursts struct {
+	reader
+	sent, repeats int
+	arrived       map[string]bool
+}
+
+// hold sends a burst, and gives up if the machine is too slow to finish a second before it is due.
+func (r *bursts) hold(b *testing.B, via *replica, due rig.Millis) bool {
+	conn, window := rig.Dial(b, via.brokerAddr), make([]*codec.Command, 500)
+	for range burst / len(window) {
+		for i := range window {
+			window[i] = delayedSend(fmt.Sprintf("%063d", r.sent), int32(r.sent%queues), int64(due))
+			r.sent++
+		}
+		for _, reply := range conn.Pipeline(b, window...) {
+			if reply.Code != codec.Success {
+				b.Fatalf("a send got code %d: %s", reply.Code, reply.Remark)
+			}
+		}
+		if due.Sub(rig.Now()) < time.Second {
+			return false
+		}
+	}
+	return true
+}
+
+// await returns when each message of the latest burst was first stored.
+func (r *bursts) await(b *testing.B) (stored []rig.Millis) {
+	rig.Eventually(b, func() error {
+		time.Sleep(2 * time.Second) // reading competes with releasing
+		err := r.catchUp()
+		for _, record := range r.records {
+			if r.arrived[record.key] {
+				r.repeats++
+			} else {
+				r.arrived[record.key], stored = true, append(stored, rig.Millis(record.stored))
+			}
+		}
+		if r.records = nil; err == nil && len(r.arrived) < r.sent {
+			err = fmt.Errorf("%d of %d have arrived", len(r.arrived), r.sent)
+		}
+		return err
+	})
+	return stored
 }
