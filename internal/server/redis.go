@@ -68,11 +68,11 @@ func (c *Config) validateRedis() error {
 }
 
 // whereStored is for the log.
-func (c *Config) whereStored() slog.Attr {
+func (c *Config) whereStored() (key, value string) {
 	if c.Redis != "" {
-		return slog.String("name", c.Name)
+		return "name", c.Name
 	}
-	return slog.String("data_dir", c.DataDir)
+	return "data_dir", c.DataDir
 }
 
 // openRedis returns the clock that decides what is due.

@@ -65,9 +65,10 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		}
 	}
 	s.warnOfRisks()
+	storeKey, store := cfg.whereStored()
 	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", strings.Join(s.nameServers(), ";"),
 		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "", "tls", cfg.TLSCert != "",
-		cfg.whereStored(), "held", s.held, "parked", s.parked)
+		storeKey, store, "held", s.held, "parked", s.parked)
 	return s, nil
 }
 
