@@ -311,8 +311,8 @@ func (w *world) judge() {
 	for _, r := range w.history.records {
 		keys[r.key] = true
 	}
-	w.Logf("%d faults and %d stalls; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
-		w.struck, len(w.history.outages)-planned, len(w.history.sends), acked, cancels, len(keys), len(w.history.records)-len(keys))
+	w.Logf("seed %d: %d faults and %d stalls; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
+		seed(w.T), w.struck, len(w.history.outages)-planned, len(w.history.sends), acked, cancels, len(keys), len(w.history.records)-len(keys))
 
 	v := w.history.check()
 	if w.breaks != "" {

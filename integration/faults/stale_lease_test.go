@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ type sharedStore interface {
 // its scheduler is told that the old term lasts, and releases beside the new leader.
 type staleLease struct {
 	sharedStore
+	ahead sync.Map // by lane: the messages read and not yet due
 
 	mu    sync.Mutex
 	term  delay.Term // 0 without a lease
@@ -58,23 +60,36 @@ func (s *staleLease) Lead(ctx context.Context, owner string, ttl time.Duration) 
 	return term, err
 }
 
-// Claim reads what is due, since the store would refuse the stale term.
+// Claim reads the lane, since the store would refuse the stale term. It reads ahead, so
+// that it has something to send however quick the new leader is.
 func (s *staleLease) Claim(ctx context.Context, term delay.Term, lane delay.Lane, w delay.Window) (due []delay.Message, next int64, err error) {
 	if s.stale() == 0 {
 		return s.sharedStore.Claim(ctx, term, lane, w)
 	}
-	entries, err := s.Scan(ctx, delay.Filter{Topic: lane.Topic, Level: lane.Level}, w.After, w.Messages)
-	for _, e := range entries {
-		if e.Lane != lane {
-			continue
-		} else if e.Due > w.Until {
-			return due, e.Due, nil
+	kept, _ := s.ahead.Load(lane)
+	messages, _ := kept.([]delay.Message)
+	if len(messages) == 0 {
+		entries, err := s.Scan(ctx, delay.Filter{Topic: lane.Topic, Level: lane.Level}, w.After, delay.QueueFlight)
+		if err != nil {
+			return nil, 0, err
 		}
-		if m, err := s.Get(ctx, e.ID); err == nil { // else the new leader was quicker
-			due = append(due, m)
+		for _, e := range entries {
+			if e.Lane != lane {
+				continue
+			}
+			if m, err := s.Get(ctx, e.ID); err == nil { // else it has just left
+				messages = append(messages, m)
+			}
 		}
 	}
-	return due, 0, err
+	n := slices.IndexFunc(messages, func(m delay.Message) bool { return m.Due > w.Until })
+	if n < 0 {
+		n = len(messages)
+	} else {
+		next = messages[n].Due
+	}
+	s.ahead.Store(lane, messages[n:])
+	return messages[:n], next, nil
 }
 
 func (s *staleLease) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
