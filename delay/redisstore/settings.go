@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -53,22 +54,28 @@ func (db *DB) checkSettings(ctx context.Context) error {
 	})
 }
 
-// readSettings prefers INFO, which hosted services allow when they forbid CONFIG.
+// readSettings prefers INFO, which hosted services allow when they forbid CONFIG. It takes
+// one round trip, since on a busy Redis each waits behind the other replicas' writes.
 func readSettings(ctx context.Context, node *redis.Client) (settings, error) {
-	if err := node.Ping(ctx).Err(); err != nil {
-		return settings{}, err
-	}
-	info, err := node.InfoMap(ctx).Result()
-	if err != nil && codeOf(err) == "" {
-		return settings{}, err
-	}
-	config := map[string]string{}
+	pipe, infoCmd := node.Pipeline(), redis.NewInfoCmd(ctx, "info")
+	ping := pipe.Ping(ctx)
+	_ = pipe.Process(ctx, infoCmd) // it only queues
+	var gets []*redis.MapStringStringCmd
 	for _, name := range []string{"maxmemory-policy", "appendonly", "appendfsync", "no-appendfsync-on-rewrite"} {
-		values, err := node.ConfigGet(ctx, name).Result()
-		if err != nil && codeOf(err) == "" {
+		gets = append(gets, pipe.ConfigGet(ctx, name))
+	}
+	cmds, err := pipe.Exec(ctx)
+	if err != nil && ping.Val() == "" {
+		return settings{}, err
+	}
+	for _, cmd := range cmds {
+		if err := cmd.Err(); err != nil && codeOf(err) == "" {
 			return settings{}, err
 		}
-		config[name] = values[name]
+	}
+	info, config := infoCmd.Val(), map[string]string{}
+	for _, get := range gets {
+		maps.Copy(config, get.Val())
 	}
 	server := info["Server"]
 	replicas, _ := strconv.Atoi(info["Replication"]["connected_slaves"]) // 0 if hidden

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay/redisstore"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
@@ -113,6 +114,21 @@ func TestWithoutRedisOnlyDelayedSendsStop(t *testing.T) {
 	if strings.Contains(r.Log(t), rig.RedisPassword) {
 		t.Error("the log has the password")
 	}
+}
+
+// A Redis that is slow, but quick enough for the running replicas, must let a restarted one join.
+func TestSettingsAreReadFromASlowRedis(t *testing.T) {
+	t.Parallel()
+	// A start allows 4 s for them: enough for four such replies, and not for one a setting.
+	link := startRelay(t, rig.StartRedis(t, "appendonly no").Addr, 650*time.Millisecond)
+	url, err := redisstore.ParseURL(rig.RedisURL("redis", link.addr))
+	must(t, err)
+	rig.Eventually(t, func() error {
+		if _, err := redisstore.Open(t.Context(), url, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), "appendonly is no") {
+			return fmt.Errorf("want the refusal of a setting, got: %w", err)
+		}
+		return nil
+	})
 }
 
 func TestDeploymentsShareARedisWithoutSeeingEachOther(t *testing.T) {
