@@ -4,6 +4,7 @@ package faults
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"hash/crc64"
 	"math/rand/v2"
@@ -108,6 +109,9 @@ func (sc scenario) run(t *testing.T, rounds int) {
 		}
 	}
 	w.awaitFlow()
+	if w.breaks == repeated {
+		w.awaitRepeats()
+	}
 	w.traffic.stop()
 	w.drain()
 	w.judge()
@@ -203,6 +207,25 @@ func (w *world) awaitFlow() {
 		}
 		return nil
 	})
+}
+
+// awaitRepeats keeps the traffic going until a broken variant has had its chance, however slow the machine.
+func (w *world) awaitRepeats() {
+	enough := repeatsIn(w.reader.records) + 20
+	rig.Eventually(w, func() error {
+		if err := w.reader.catchUp(); err != nil || repeatsIn(w.reader.records) >= enough {
+			return err
+		}
+		return errors.New("the broken variant repeats too little")
+	})
+}
+
+func repeatsIn(records []record) int {
+	keys := map[string]bool{}
+	for _, r := range records {
+		keys[r.key] = true
+	}
+	return len(records) - len(keys)
 }
 
 func (w *world) pause(most time.Duration) { time.Sleep(time.Duration(w.random.Int64N(int64(most)))) }
@@ -307,12 +330,9 @@ func (w *world) judge() {
 	if w.breaks == "" && cancels == 0 {
 		w.Errorf("no cancel was confirmed, so none was checked")
 	}
-	keys := map[string]bool{}
-	for _, r := range w.history.records {
-		keys[r.key] = true
-	}
+	repeats := repeatsIn(w.history.records)
 	w.Logf("seed %d: %d faults and %d stalls; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
-		seed(w.T), w.struck, len(w.history.outages)-planned, len(w.history.sends), acked, cancels, len(keys), len(w.history.records)-len(keys))
+		seed(w.T), w.struck, len(w.history.outages)-planned, len(w.history.sends), acked, cancels, len(w.history.records)-repeats, repeats)
 
 	v := w.history.check()
 	if w.breaks != "" {
