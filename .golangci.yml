@@ -63,8 +63,8 @@ linters:
           deny: *ours
         stores:
           list-mode: lax
-          files: ["**/delay/*/*.go", "!$test"]
-          allow: [github.com/tminus-mq/tminus/delay$]
+          files: ["**/delay/*/*.go", "**/internal/pebbledb/*.go", "!$test"]
+          allow: [github.com/tminus-mq/tminus/delay$, github.com/tminus-mq/tminus/internal/pebbledb]
           deny: *ours
         remoting:
           list-mode: lax
@@ -126,6 +126,7 @@ linters:
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay
             - github.com/tminus-mq/tminus/internal/broker/
+            - github.com/tminus-mq/tminus/internal/pebbledb
             - github.com/tminus-mq/tminus/remoting
           deny: *ours
         serving-path:

@@ -18,6 +18,11 @@ const (
 	PropertyCluster     = "CLUSTER"
 	PropertyRegion      = "MSG_REGION"
 	PropertyTraceOn     = "TRACE_ON"
+
+	// Those of a transaction's half message.
+	PropertyProducerGroup = "PGROUP"
+	PropertyTransactionID = "__transactionId__"
+	PropertyImmunity      = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 )
 
 // MaxPropertiesSize is the most that a stored record can hold, the broker's additions included.

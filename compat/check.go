@@ -40,10 +40,13 @@ func CheckName(topic string) error {
 	return nil
 }
 
+// IsReserved reports whether Apache's brokers keep a topic to themselves.
+func IsReserved(topic string) bool { return slices.Contains(reservedTopics, topic) }
+
 // CheckTopic refuses a name that the broker would not store messages under.
 func CheckTopic(topic string, broker Settings) error {
 	old := broker.Version < version494
-	if slices.Contains(reservedTopics, topic) || old && topic == TemplateTopic {
+	if IsReserved(topic) || old && topic == TemplateTopic {
 		return &Refusal{Code: codec.NoPermission, Reason: ReasonTopic, Remark: "topic " + topic + " belongs to the broker; send to another"}
 	}
 	if old && topic != "" && len(topic) <= maxTopicLength { // 4.5 allows any character

@@ -21,14 +21,12 @@ var (
 
 	// Where names travel: header fields and the keys of JSON bodies, and properties.
 	nameKeys       = []string{"topic", "originTopic", "consumerGroup", "producerGroup", "group", "groupName"}
-	nameProperties = []string{propertyProducerGroup, "RETRY_TOPIC", codec.PropertyRealTopic}
+	nameProperties = []string{codec.PropertyProducerGroup, "RETRY_TOPIC", codec.PropertyRealTopic}
 
 	systemPrefixes = []string{"rmq_sys_", "RMQ_SYS_", "CID_RMQ_SYS_", "SELF_TEST_", "_INNER_TRACE_PRODUCER"}
 	systemSuffixes = []string{"_REPLY_TOPIC", "_INNER_TRACE_PRODUCER"}
 	systemNames    = append([]string{TemplateTopic, "CLIENT_INNER_PRODUCER", "TOOLS_CONSUMER"}, reservedTopics...)
 )
-
-const propertyProducerGroup = "PGROUP"
 
 // Namespace is what happens to ONS instance prefixes, as in "MQ_INST_1_abc%orders".
 // The zero value keeps names as they are.
@@ -128,7 +126,7 @@ func (r Renaming) ToClient(c *codec.Command, request codec.Code) {
 func GroupOf(req *codec.Command) string {
 	if req.Code == codec.CheckTransaction {
 		if raw, _, err := codec.NextRecord(req.Body); err == nil {
-			return raw.Decode().Properties.Get(propertyProducerGroup)
+			return raw.Decode().Properties.Get(codec.PropertyProducerGroup)
 		}
 	}
 	if group := req.Fields.Get("consumerGroup"); group != "" {

@@ -14,9 +14,7 @@ const (
 	versionAliONS  = 121 // npm's ali-ons; Java's own 3.4.9 is long gone
 	versionONS1888 = 300
 
-	propertyTransactionID = "__transactionId__"
-	propertyONSImmunity   = "CheckImmunityTimeInSeconds"
-	propertyImmunity      = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+	propertyONSImmunity = "CheckImmunityTimeInSeconds"
 )
 
 // NeedsTopicsCreated recognises ali-ons, which gives up on a topic that has no route,
@@ -43,8 +41,8 @@ func AddTransactionID(reply codec.Frame, id string) codec.Frame {
 // MarkTransaction puts the id in the half message of a check-back. Doing it here, and
 // not in the send, leaves the producer's signature and the consumer's message alone.
 func MarkTransaction(half *codec.Record) {
-	if id := half.Properties.Get(codec.PropertyUniqueKey); half.Properties.Get(propertyTransactionID) == "" {
-		half.Properties.Set(propertyTransactionID, id)
+	if id := half.Properties.Get(codec.PropertyUniqueKey); half.Properties.Get(codec.PropertyTransactionID) == "" {
+		half.Properties.Set(codec.PropertyTransactionID, id)
 	}
 }
 
@@ -52,10 +50,10 @@ func MarkTransaction(half *codec.Record) {
 // reports whether it changed the send's properties.
 func TranslateImmunity(send *codec.Send) bool {
 	seconds := strings.TrimSpace(send.Properties.Get(propertyONSImmunity))
-	if seconds == "" || !send.IsHalf() || send.Properties.Get(propertyImmunity) != "" {
+	if seconds == "" || !send.IsHalf() || send.Properties.Get(codec.PropertyImmunity) != "" {
 		return false
 	}
-	send.Properties.Set(propertyImmunity, seconds)
+	send.Properties.Set(codec.PropertyImmunity, seconds)
 	return true
 }
 

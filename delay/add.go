@@ -40,17 +40,18 @@ func (s *Scheduler) Add(ctx context.Context, m Message) error {
 	}
 }
 
-// AddAll stores messages in one write of their own, so none is released before all are held.
-func (s *Scheduler) AddAll(ctx context.Context, messages []Message) error {
+// Restore is [Store.Restore], and has the messages released when they are due.
+func (s *Scheduler) Restore(ctx context.Context, messages []Message, r Receipt) (bool, error) {
 	for i := range messages {
 		if err := messages[i].check(); err != nil {
-			return err
+			return false, err
 		}
 	}
-	if len(messages) == 0 {
-		return nil
+	done, err := s.cfg.Store.Restore(ctx, messages, r)
+	if done {
+		s.noteAdded(messages)
 	}
-	return s.write(ctx, messages)
+	return done, err
 }
 
 func (m *Message) check() error {
@@ -60,12 +61,7 @@ func (m *Message) check() error {
 	return nil
 }
 
-func (s *Scheduler) write(ctx context.Context, messages []Message) error {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := s.cfg.Store.Add(ctx, messages); err != nil {
-		return err
-	}
+func (s *Scheduler) noteAdded(messages []Message) {
 	heads := make([]LaneInfo, 0, len(messages))
 	for i := range messages {
 		if m := &messages[i]; m.State != Parked {
@@ -73,7 +69,6 @@ func (s *Scheduler) write(ctx context.Context, messages []Message) error {
 		}
 	}
 	s.note(heads...)
-	return nil
 }
 
 // commit writes whatever is waiting as one group, and never waits for more.
@@ -94,8 +89,12 @@ func (s *Scheduler) commit(ctx context.Context) {
 			messages = append(messages, a.message)
 		}
 		began := s.cfg.Clock.Uptime()
-		err := s.write(ctx, messages)
-		if err != nil && s.cfg.Clock.Uptime()-began >= stallTime {
+		writing, cancel := context.WithTimeout(ctx, storeTimeout)
+		err := s.cfg.Store.Add(writing, messages)
+		cancel()
+		if err == nil {
+			s.noteAdded(messages)
+		} else if s.cfg.Clock.Uptime()-began >= stallTime {
 			s.refuseWaiting(err)
 		}
 		for _, a := range group {

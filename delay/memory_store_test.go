@@ -86,6 +86,17 @@ func (s *memoryStore) Add(_ context.Context, messages []delay.Message) error {
 	})
 }
 
+func (s *memoryStore) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
+	if swapped, err := s.Swap(ctx, "receipt/"+r.Name, r.Old, r.New); !swapped {
+		return false, err
+	}
+	return true, s.Add(ctx, messages)
+}
+
+func (s *memoryStore) Receipt(ctx context.Context, name string) ([]byte, error) {
+	return s.Load(ctx, "receipt/"+name)
+}
+
 func (s *memoryStore) Lead(_ context.Context, owner string, ttl time.Duration) (term delay.Term, err error) {
 	err = s.do(func() error {
 		if owner != s.owner {

@@ -27,6 +27,14 @@ type Store interface {
 	// ID is already held is left as it is.
 	Add(ctx context.Context, messages []Message) error
 
+	// Restore is Add together with the swap of a receipt, which is a small value of this
+	// shard's own. If that no longer holds r.Old, nothing is written and it reports false.
+	// So unlike Add it cannot bring back what has been delivered since a first attempt.
+	Restore(ctx context.Context, messages []Message, r Receipt) (bool, error)
+
+	// Receipt returns what Restore last stored under a name, or nil.
+	Receipt(ctx context.Context, name string) ([]byte, error)
+
 	// Writable returns why Add would fail now, such as [ErrFull], or nil.
 	Writable(ctx context.Context) error
 
@@ -60,7 +68,8 @@ type Store interface {
 	Get(ctx context.Context, id ID) (Message, error)
 
 	// Scan returns the first limit entries that match f and come after the given
-	// position, in order of position across all lanes.
+	// position, in order of position across all lanes. One that is moved meanwhile may be
+	// left out, unless f has a key.
 	Scan(ctx context.Context, f Filter, after Position, limit int) ([]Entry, error)
 
 	// Tally returns how many messages, waiting or in flight, are due in each period.
@@ -85,6 +94,12 @@ type Rota interface {
 	// Changes tells that an owner has come or gone, or has handed the lease back. It
 	// is a hint, which may be lost.
 	Changes() <-chan struct{}
+}
+
+// Receipt is a change to a value that says what has been restored. Neither Name nor New is empty.
+type Receipt struct {
+	Name     string
+	Old, New []byte
 }
 
 // LaneInfo sums up a lane.

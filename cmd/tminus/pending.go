@@ -90,11 +90,7 @@ func filterFlags(fs *pflag.FlagSet, f *adminapi.Filter) {
 
 func parseBound(text string) (adminapi.Time, error) {
 	now := time.Now()
-	ahead, past := strings.CutPrefix(text, "-")
-	if d, err := delay.ParseDuration(ahead); err == nil || strings.EqualFold(text, "now") {
-		if past {
-			d = -d
-		}
+	if d, err := adminapi.ParseShift(text); err == nil || strings.EqualFold(text, "now") {
 		return adminapi.Time(max(now.Add(d).UnixMilli(), 1)), nil
 	}
 	t, err := readTime(text, now.Location())

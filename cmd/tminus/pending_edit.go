@@ -78,12 +78,12 @@ func (p *pending) rescheduleCommand() *cobra.Command {
 	cmd := p.editCommand(adminapi.Reschedule, "Give a message a new due time, under the same id", &edit)
 	cmd.Use += " (--delay 30m | --by 10m | --at TIME)"
 	duration := func(s string) (string, error) {
-		_, err := delay.ParseDuration(s)
+		_, err := adminapi.ParseShift(s)
 		return s, err
 	}
 	fs := cmd.Flags()
 	fs.Var(flagvalue.New(&edit.Delay, duration, flagvalue.Text), "delay", "make it due this `duration` from now, like 90s, 30m or 7d")
-	fs.Var(flagvalue.New(&edit.By, duration, flagvalue.Text), "by", "postpone it by this `duration`")
+	fs.Var(flagvalue.New(&edit.By, duration, flagvalue.Text), "by", "postpone it by this `duration`; a negative one brings it forward")
 	fs.Var(flagvalue.New(&edit.Due, func(s string) (adminapi.Time, error) {
 		t, err := readTime(s, time.Local)
 		return adminapi.Time(max(delay.DueAt(t), 1)), err
@@ -111,7 +111,13 @@ func (p *pending) pauseCommand(paused bool) *cobra.Command {
 			} else if p.asJSON {
 				return printJSON(cmd.OutOrStdout(), topic)
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%sd %s, which has %s\n", cmd.Name(), printable(topic.Topic), plural(topic.Held, "held message"))
+			line := cmd.Name() + "d %s, which has %s\n"
+			if !topic.Changed && paused {
+				line = "%s was paused already, and has %s\n"
+			} else if !topic.Changed {
+				line = "%s was not paused, and has %s\n"
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), line, printable(topic.Topic.Topic), plural(topic.Held, "held message"))
 			return err
 		}),
 	}

@@ -93,7 +93,7 @@ func clip(text string, most int) string {
 
 func stateOf(m adminapi.Message) string {
 	if m.Paused && m.State == adminapi.Waiting {
-		return "paused"
+		return "waiting (paused)"
 	}
 	return strings.ReplaceAll(string(m.State), "_", "-")
 }

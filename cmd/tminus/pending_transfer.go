@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/flagvalue"
 )
 
 // importStep is how much of a file goes in one request.
@@ -27,17 +27,25 @@ removed. Releases go on meanwhile; pause the topics to move them to another tmin
 		Example: "  tminus pending export > backup.jsonl\n  tminus pending export --topic orders | tminus pending import --admin 10.0.0.2:9880 -",
 		Args:    cobra.NoArgs,
 		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			out := &lineCounter{out: cmd.OutOrStdout(), terminal: isTerminal(cmd.OutOrStdout()), bar: &bar{}}
-			if isTerminal(cmd.ErrOrStderr()) && !out.terminal {
+			out, terminal, drawn, lines := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), isTerminal(cmd.OutOrStdout()), &bar{}, int64(0)
+			if isTerminal(cmd.ErrOrStderr()) && !terminal {
 				count, err := p.api.Count(cmd.Context(), filter)
 				if err != nil {
 					return err
 				}
-				out.bar = newBar(cmd.ErrOrStderr(), "exporting", count.Count, false)
+				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count, false)
 			}
-			err := p.api.Export(cmd.Context(), filter, out)
-			if out.bar.close(); err == nil && isTerminal(cmd.ErrOrStderr()) {
-				cmd.PrintErrln("exported", plural(out.lines, "message"))
+			err := p.api.Export(cmd.Context(), filter, func(line []byte) error {
+				if lines++; terminal {
+					line = []byte(escapeControls(string(line)))
+				}
+				drawn.add(1)
+				_, err := out.Write(line)
+				return err
+			})
+			drawn.close()
+			if err = cmp.Or(err, out.Flush()); err == nil && isTerminal(cmd.ErrOrStderr()) {
+				cmd.PrintErrln("exported", plural(lines, "message"))
 			}
 			return err
 		}),
@@ -46,39 +54,8 @@ removed. Releases go on meanwhile; pause the topics to move them to another tmin
 	return cmd
 }
 
-// lineCounter passes on whole lines only, so that an export that breaks off has no half entry.
-type lineCounter struct {
-	out      io.Writer
-	terminal bool
-	bar      *bar
-	lines    int64
-	partial  []byte
-}
-
-func (c *lineCounter) Write(b []byte) (int, error) {
-	end := bytes.LastIndexByte(b, '\n') + 1
-	if end > 0 {
-		whole, n := append(c.partial, b[:end]...), int64(bytes.Count(b, []byte{'\n'}))
-		if c.partial = whole[:0]; c.terminal {
-			whole = []byte(escapeControls(string(whole)))
-		}
-		if _, err := c.out.Write(whole); err != nil {
-			return 0, err
-		}
-		c.lines += n
-		c.bar.add(n)
-	}
-	c.partial = append(c.partial, b[end:]...)
-	return len(b), nil
-}
-
-type importFlags struct {
-	broker string
-	again  bool
-}
-
 func (p *pending) importCommand() *cobra.Command {
-	var f importFlags
+	var f adminapi.ImportOptions
 	cmd := &cobra.Command{
 		Use:   "import FILE",
 		Short: "Hold the messages of an export, under their own ids",
@@ -112,12 +89,13 @@ over what is held, and what it has imported before, even if that has since been 
 			return cmp.Or(err, printErr)
 		}),
 	}
-	nameFlag(cmd.Flags(), &f.broker, "broker", "the `broker` that takes the messages of brokers that this upstream does not have")
-	cmd.Flags().BoolVar(&f.again, "again", false, "also hold what was imported before and has since been delivered or cancelled")
+	nameFlag(cmd.Flags(), &f.Broker, "broker", "the `broker` that takes the messages of brokers that this upstream does not have")
+	cmd.Flags().Var(flagvalue.Count(&f.Queues), "queues", "how many queues the topics have here; higher ones are folded into those")
+	cmd.Flags().BoolVar(&f.Again, "again", false, "also hold what was imported before and has since been delivered or cancelled")
 	return cmd
 }
 
-func (p *pending) importLines(cmd *cobra.Command, lines *bufio.Scanner, f importFlags) (done adminapi.Imported, err error) {
+func (p *pending) importLines(cmd *cobra.Command, lines *bufio.Scanner, f adminapi.ImportOptions) (done adminapi.Imported, err error) {
 	for sent, more := 0, true; more; {
 		step, count := make([]byte, 0, importStep+64<<10), 0
 		for len(step) < importStep {
@@ -126,7 +104,7 @@ func (p *pending) importLines(cmd *cobra.Command, lines *bufio.Scanner, f import
 			}
 			step, count = append(append(step, lines.Bytes()...), '\n'), count+1
 		}
-		one, err := p.api.Import(cmd.Context(), step, f.broker, f.again)
+		one, err := p.api.Import(cmd.Context(), step, f)
 		done.Imported, done.Held, done.Gone = done.Imported+one.Imported, done.Held+one.Held, done.Gone+one.Gone
 		if one.Line > 0 {
 			done.Line = sent + one.Line

@@ -17,6 +17,7 @@ import (
 //	l lane               the lane's summary
 //	n                    the highest id ever added
 //	p lane due id        a parked message's record
+//	r name               a receipt
 //	t unit number        how many waiting messages are due in a minute (m) or an hour (h)
 //	w lane due id        a waiting message's record
 const (
@@ -26,6 +27,7 @@ const (
 	lanePrefix    = 'l'
 	lastIDKey     = 'n'
 	parkedPrefix  = 'p'
+	receiptPrefix = 'r'
 	tallyPrefix   = 't'
 	waitingPrefix = 'w'
 
@@ -38,6 +40,8 @@ var errCorrupt = errors.New("the store holds a record that cannot be read")
 var endOfLane = delay.Position{Due: math.MaxInt64, ID: math.MaxUint64}
 
 func metaKey(name string) []byte { return append([]byte{metaPrefix}, name...) }
+
+func receiptKey(name string) []byte { return append([]byte{receiptPrefix}, name...) }
 
 func idKey(id delay.ID) []byte {
 	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 9), idPrefix), uint64(id))

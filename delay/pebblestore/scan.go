@@ -43,26 +43,31 @@ func (p *page) offer(e delay.Entry) {
 // one in the index if the filter has a key. It holds the lock only briefly.
 func (s *Store) Scan(ctx context.Context, f delay.Filter, after delay.Position, limit int) ([]delay.Entry, error) {
 	var found []delay.Entry
-	for len(found) < limit {
-		p := &page{filter: f, after: after, limit: limit - len(found)}
+	for from := after; len(found) < limit && ctx.Err() == nil; {
+		p := &page{filter: f, after: from, limit: limit - len(found)}
 		if err := s.fill(p); err != nil {
 			return nil, err
 		}
+		moved := false
 		for _, e := range p.entries {
 			m, err := s.Get(ctx, e.ID)
 			if err != nil && !errors.Is(err, delay.ErrNotFound) {
 				return nil, err
 			}
 			// What has gone or moved since its key was read is left out, and the page topped up.
-			if after = e.Position(); err == nil && m.Position() == after && (f.State == 0 || m.State == f.State) {
+			if from = e.Position(); err == nil && m.Position() != from {
+				moved = true
+			} else if err == nil && (f.State == 0 || m.State == f.State) {
 				found = append(found, m.Entry)
 			}
 		}
-		if len(p.entries) < p.limit {
+		if moved && f.Key != "" {
+			found, from = nil, after
+		} else if len(p.entries) < p.limit {
 			break
 		}
 	}
-	return found, nil
+	return found, ctx.Err()
 }
 
 func (s *Store) fill(p *page) error {

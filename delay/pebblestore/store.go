@@ -18,6 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // formatVersion is that of the layout in keys.go and record.go.
@@ -42,9 +43,8 @@ type Options struct {
 // Store is a [delay.Store] and a [delay.Meta].
 type Store struct {
 	db   *pebble.DB
-	dir  string
 	opts Options
-	disk diskWatch
+	disk pebbledb.Disk
 
 	reclaimer reclaimer
 
@@ -81,7 +81,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	s := &Store{
-		db: db, dir: dir, opts: opts,
+		db: db, opts: opts, disk: pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},
 		lanes: map[delay.Lane]summary{}, flying: map[delay.ID]*delay.Entry{}, readings: map[*reading]struct{}{},
 	}
 	if err = s.checkFormat(); err == nil {
@@ -105,6 +105,10 @@ func (s *Store) checkFormat() error {
 		return old, nil
 	})
 }
+
+// Writable returns [delay.ErrFull] while the disk is below [Options.MinFree]. Only
+// additions are refused then: releases go on, and make room.
+func (s *Store) Writable(context.Context) error { return s.disk.Check(s.opts.MinFree) }
 
 // Wake returns nil: only this process writes to the store.
 func (*Store) Wake() <-chan delay.LaneInfo { return nil }

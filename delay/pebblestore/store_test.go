@@ -91,7 +91,7 @@ func TestAFullDiskStopsAddsButNotReleases(t *testing.T) {
 	disk, clock := &smallDisk{FS: vfs.NewMem()}, &stoppedClock{}
 	setFree := func(bytes uint64) {
 		disk.free.Store(bytes)
-		clock.up.Add(int64(diskInterval))
+		clock.up.Add(int64(time.Second))
 	}
 	setFree(1 << 30)
 	s := mustOpen(t, "db", Options{FS: disk, Clock: clock})

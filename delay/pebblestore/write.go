@@ -1,7 +1,10 @@
 package pebblestore
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -9,6 +12,26 @@ import (
 
 // Add implements [delay.Store].
 func (s *Store) Add(ctx context.Context, messages []delay.Message) error {
+	return s.add(ctx, messages, nil)
+}
+
+var errReceiptChanged = errors.New("the receipt has changed")
+
+// Restore implements [delay.Store].
+func (s *Store) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
+	err := s.add(ctx, messages, &r)
+	if errors.Is(err, errReceiptChanged) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Receipt implements [delay.Store].
+func (s *Store) Receipt(_ context.Context, name string) ([]byte, error) {
+	return s.get(receiptKey(name))
+}
+
+func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Receipt) error {
 	if err := s.Writable(ctx); err != nil {
 		return err
 	}
@@ -17,6 +40,12 @@ func (s *Store) Add(ctx context.Context, messages []delay.Message) error {
 		size += len(messages[i].Payload) + 320
 	}
 	return s.write(size, func(tx *txn) error {
+		if r != nil {
+			if current, err := s.get(receiptKey(r.Name)); err != nil || !bytes.Equal(current, r.Old) {
+				return cmp.Or(err, errReceiptChanged)
+			}
+			tx.set(receiptKey(r.Name), r.New)
+		}
 		seen := make(map[delay.ID]bool, len(messages))
 		for _, m := range messages {
 			// Ids rise, so all but a repeat are spared the look-up.

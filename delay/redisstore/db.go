@@ -104,6 +104,8 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 			_ = c.close() // the first error is the one to report
 			if db.tooFew.Load() {
 				err = fmt.Errorf("writes are to wait for %d Redis replicas, and there are fewer; start them, or require fewer: %w", opts.Wait, err)
+			} else {
+				err = u.explain(ctx, err)
 			}
 			return nil, fmt.Errorf("open %s: %w", u, err)
 		}
@@ -175,9 +177,14 @@ func (db *DB) Close() error {
 }
 
 // Load implements [delay.Meta].
-func (db *DB) Load(ctx context.Context, key string) (value []byte, err error) {
-	err = db.onMaster(ctx, db.metaKey, func(ctx context.Context, node *redis.Client) error {
-		if value, err = node.HGet(ctx, db.metaKey, key).Bytes(); errors.Is(err, redis.Nil) {
+func (db *DB) Load(ctx context.Context, key string) ([]byte, error) {
+	return db.field(ctx, db.metaKey, key)
+}
+
+// field returns nil for one that the hash lacks.
+func (db *DB) field(ctx context.Context, hash, name string) (value []byte, err error) {
+	err = db.onMaster(ctx, hash, func(ctx context.Context, node *redis.Client) error {
+		if value, err = node.HGet(ctx, hash, name).Bytes(); errors.Is(err, redis.Nil) {
 			value, err = nil, nil
 		}
 		return err

@@ -10,7 +10,7 @@ import (
 
 // formatVersion is that of the layout below, which the scripts in lua share.
 //
-// A shard is eleven keys, named tminus:{NAME:SHARD}:PART, so they share a Cluster slot.
+// A shard is twelve keys, named tminus:{NAME:SHARD}:PART, so they share a Cluster slot.
 // No key's name has anything in it that a client chose, and none expires.
 //
 //	lease     hash        owner, term, since, ttl, and a count of writes
@@ -24,6 +24,7 @@ import (
 //	index     sorted set  key, position
 //	replicas  sorted set  the owners able to lead, scored by until when
 //	tallies   hash        "m" or "h", and a minute's or an hour's number in digits → how many wait for it
+//	receipts  hash        name → receipt
 //
 // Numbers are big-endian, so bytes sort as values do. Sizes are in brackets.
 //
@@ -52,12 +53,13 @@ const (
 	indexPart
 	replicasPart
 	talliesPart
+	receiptsPart
 )
 
 var partNames = [...]string{
 	leasePart: "lease", entriesPart: "entries", payloadsPart: "payloads", waitingPart: "waiting", parkedPart: "parked",
 	flyingPart: "flying", remarksPart: "remarks", lanesPart: "lanes", indexPart: "index", replicasPart: "replicas",
-	talliesPart: "tallies",
+	talliesPart: "tallies", receiptsPart: "receipts",
 }
 
 const (

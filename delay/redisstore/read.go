@@ -38,6 +38,10 @@ func (s *shard) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
 	return lanes, nil
 }
 
+func (s *shard) Receipt(ctx context.Context, name string) ([]byte, error) {
+	return s.db.field(ctx, s.keys[receiptsPart], name)
+}
+
 func (s *shard) Tally(ctx context.Context, periods []delay.Period) ([]int64, error) {
 	counts := make([]int64, 0, len(periods))
 	for some := range slices.Chunk(periods, maxFields) {
@@ -106,8 +110,8 @@ func (s *shard) Scan(ctx context.Context, f delay.Filter, after delay.Position, 
 		return nil, err
 	}
 	var found []delay.Entry
-	for size := min(limit, maxPage); len(found) < limit; size = min(2*size, maxPage) {
-		positions, err := s.merge(ctx, runs, after, cmp.Or(f.Until, math.MaxInt64), size)
+	for size, from := min(limit, maxPage), after; len(found) < limit; size = min(2*size, maxPage) {
+		positions, err := s.merge(ctx, runs, from, cmp.Or(f.Until, math.MaxInt64), size)
 		if err != nil {
 			return nil, err
 		}
@@ -115,16 +119,22 @@ func (s *shard) Scan(ctx context.Context, f delay.Filter, after delay.Position, 
 		if err != nil {
 			return nil, err
 		}
+		moved := false
 		for _, m := range messages {
 			// What has moved since its position was read is left out, and the page topped up.
-			if _, stayed := slices.BinarySearchFunc(positions, m.Position(), delay.Position.Compare); stayed && matches(f, &m.Entry) {
+			if _, stayed := slices.BinarySearchFunc(positions, m.Position(), delay.Position.Compare); !stayed {
+				moved = true
+			} else if matches(f, &m.Entry) {
 				found = append(found, m.Entry)
 			}
 		}
-		if len(positions) < size {
+		if moved && f.Key != "" {
+			found, from = nil, after
+			continue
+		} else if len(positions) < size {
 			break
 		}
-		after = positions[size-1]
+		from = positions[size-1]
 	}
 	return found[:min(len(found), max(limit, 0))], nil
 }

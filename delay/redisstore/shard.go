@@ -61,20 +61,25 @@ func checkDue(due int64) error {
 }
 
 func (s *shard) Add(ctx context.Context, messages []delay.Message) error {
+	_, err := s.Restore(ctx, messages, delay.Receipt{})
+	return err
+}
+
+func (s *shard) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
 	if unfit := s.db.unfit.Load(); unfit != nil {
-		return *unfit
+		return false, *unfit
 	}
 	// A write that replicas do not confirm stays on the master, and would be delivered though
 	// it was refused. So after one, an empty write must be confirmed first.
 	if len(messages) > 0 && s.unconfirmed.Load() {
 		if err := s.Writable(ctx); err != nil {
-			return err
+			return false, err
 		}
 	}
-	args := make([]any, 0, 3*len(messages))
+	args := append(make([]any, 0, 3+3*len(messages)), r.Name, r.Old, r.New)
 	for i := range messages {
 		if err := checkDue(messages[i].Due); err != nil {
-			return err
+			return false, err
 		}
 		state := ""
 		if messages[i].State == delay.Parked {
@@ -82,11 +87,11 @@ func (s *shard) Add(ctx context.Context, messages []delay.Message) error {
 		}
 		args = append(args, encodeEntry(&messages[i]), messages[i].Payload, state)
 	}
-	_, err := s.run(ctx, addScript, args...)
+	reply, err := s.run(ctx, addScript, args...)
 	if s.db.opts.Wait > 0 {
 		s.unconfirmed.Store(err != nil)
 	}
-	return err
+	return len(reply) > 0, err
 }
 
 func (s *shard) Writable(ctx context.Context) error { return s.Add(ctx, nil) }

@@ -42,6 +42,46 @@ func addingTwiceKeepsOne(f *fixture) {
 	equal(f, "the lane", f.lanes()[orders], delay.LaneInfo{Lane: orders, Head: epoch + 9, Held: 1})
 }
 
+func restoringTwiceBringsNothingBack(f *fixture) {
+	restore := func(old, value string) bool {
+		done, err := f.Store.Restore(f.Context(), []delay.Message{message(orders, 1, 5)}, delay.Receipt{Name: "backup", Old: []byte(old), New: []byte(value)})
+		f.ok(err)
+		return done
+	}
+	equal(f, "the first time", restore("", "\x00\x01"), true)
+	_, err := f.Store.Edit(f.Context(), id(1), delay.Change{Cancel: true})
+	f.ok(err)
+	f.Store, f.Meta = f.Restart()
+	equal(f, "the second time", restore("", "\x02"), false)
+	equal(f, "the lanes", len(f.lanes()), 0)
+	receipt, err := f.Store.Receipt(f.Context(), "backup")
+	f.ok(err)
+	equal(f, "from the receipt as it is", restore(string(receipt), "\x02"), true)
+	equal(f, "what is held", f.lanes()[orders].Held, 1)
+}
+
+func aKeyFindsAMessageOnTheMove(f *fixture) {
+	m := message(orders, 1, 5)
+	m.Keys = []string{"order"}
+	f.add(m)
+	moved := make(chan error, 1)
+	go func() {
+		var err error
+		for n := int64(0); n < 200 && err == nil; n++ {
+			_, err = f.Store.Edit(f.Context(), m.ID, delay.Change{Due: epoch + n*7%50, Level: 1})
+		}
+		moved <- err
+	}()
+	misses := 0
+	for len(moved) == 0 {
+		if found, err := f.Store.Scan(f.Context(), delay.Filter{Key: "order"}, delay.Position{}, 10); err != nil || len(found) != 1 {
+			misses++
+		}
+	}
+	f.ok(<-moved)
+	equal(f, "look-ups that did not find it once", misses, 0)
+}
+
 func lanesDoNotMix(f *fixture) {
 	lanes := []delay.Lane{
 		{Broker: "a", Topic: "bc", Queue: 1, Level: 1},

@@ -31,6 +31,8 @@ func Run(t *testing.T, open func(t *testing.T) Subject) {
 	}{
 		{"KeepsEveryField", keepsEveryField},
 		{"AddingTwiceKeepsOne", addingTwiceKeepsOne},
+		{"RestoringTwiceBringsNothingBack", restoringTwiceBringsNothingBack},
+		{"AKeyFindsAMessageOnTheMove", aKeyFindsAMessageOnTheMove},
 		{"LanesDoNotMix", lanesDoNotMix},
 		{"ClaimsInOrderWithinTheWindow", claimsInOrderWithinTheWindow},
 		{"ClaimsAgainUntilSettled", claimsAgainUntilSettled},

@@ -4,14 +4,13 @@ package faults
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/crc64"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -35,9 +34,13 @@ type scenario struct {
 	store  store
 	apache bool
 	skewed bool // the replicas' clocks are 30 s apart
-	flags  []string
+	// distant is how long Redis's replies take to reach the last replica, which can
+	// read Redis's clock no better than that.
+	distant time.Duration
+	flags   []string
 
-	// faults each strike once a round, in a random order: alone, or if mixed two at a time.
+	// faults each strike once a round, in a random order: alone, or if mixed two at a
+	// time, which takes an even number.
 	faults []fault
 	mixed  bool
 	// rounds is for the full suite, and short for the short one, which 0 leaves it out of.
@@ -58,6 +61,7 @@ type world struct {
 	traffic  *traffic
 	reader   reader
 	history  history
+	struck   int // faults so far
 }
 
 func fullSuite() bool { return os.Getenv("TMINUS_FAULTS") == "all" }
@@ -98,23 +102,39 @@ func (sc scenario) run(t *testing.T, rounds int) {
 	defer w.traffic.stop()
 	defer w.reader.line.close()
 
-	together := 1
-	if sc.mixed {
-		together = 2
-	}
-	for range rounds {
-		faults := slices.Clone(sc.faults)
-		w.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
-		for group := range slices.Chunk(faults, together) {
+	for round := range rounds {
+		for _, group := range w.deal(round) {
 			w.awaitFlow()
 			w.strike(group)
 		}
 	}
 	w.awaitFlow()
+	if w.breaks == repeated {
+		w.awaitRepeats()
+	}
 	w.traffic.stop()
 	w.drain()
 	w.judge()
 }
+
+// deal returns a round's faults, in the groups that strike together.
+func (w *world) deal(round int) (groups [][]fault) {
+	faults := slices.Clone(w.faults)
+	w.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+	if !w.mixed {
+		return slices.Collect(slices.Chunk(faults, 1))
+	}
+	if round == 0 { // so that every run has Redis fail together with a replica
+		slices.SortStableFunc(faults, byTarget)
+	}
+	half := len(faults) / 2
+	for i := range half {
+		groups = append(groups, []fault{faults[i], faults[half+i]})
+	}
+	return groups
+}
+
+func byTarget(a, b fault) int { return cmp.Compare(a.target, b.target) }
 
 func (w *world) deploy() {
 	if w.apache {
@@ -123,7 +143,7 @@ func (w *world) deploy() {
 		w.upstream = startEmbedded(w, brokerLatency)
 	}
 	w.reader.line.addr = w.upstream.addr
-	w.history.forgetful = w.store == pebble || w.apache
+	w.history.forgetful = w.store == pebble
 
 	count := 3
 	switch w.store {
@@ -139,11 +159,15 @@ func (w *world) deploy() {
 		w.redis = rig.StartRedisCluster(w, 1)
 	}
 	w.replicas = startReplicas(w, w.upstream, count, func(i int, r *replica) []string {
-		flags := slices.Clone(w.flags)
+		flags := []string{"--levels", rig.LevelTable}
 		switch w.store {
 		case pebble:
 		case standalone:
-			r.link = startRelay(w, w.redis.Nodes[0].Addr, 0)
+			var latency time.Duration
+			if i == count-1 {
+				latency = w.distant
+			}
+			r.link = startRelay(w, w.redis.Nodes[0].Addr, latency)
 			flags = append(flags, "--redis", rig.RedisURL("redis", r.link.addr))
 		case sentinel, cluster:
 			flags = append(flags, "--redis", w.redis.URL, "--redis-wait", "1")
@@ -151,7 +175,7 @@ func (w *world) deploy() {
 		if w.skewed {
 			flags = append(flags, fmt.Sprintf("--skew=%ds", 30*(i-1)))
 		}
-		return flags
+		return append(flags, w.flags...)
 	})
 }
 
@@ -159,7 +183,7 @@ func (w *world) deploy() {
 // and every queue has had one released. So each fault strikes all of that, and all
 // of it must recover unaided.
 func (w *world) awaitFlow() {
-	if w.store != pebble && w.breaks == "" {
+	if w.store != pebble && (w.breaks == "" || w.struck == 0) {
 		awaitSpread(w, defaultShards, w.replicas...)
 	}
 	rig.Eventually(w, w.reader.catchUp)
@@ -185,28 +209,60 @@ func (w *world) awaitFlow() {
 	})
 }
 
+// awaitRepeats keeps the traffic going until a broken variant has had its chance, however slow the machine.
+func (w *world) awaitRepeats() {
+	enough := repeatsIn(w.reader.records) + 20
+	rig.Eventually(w, func() error {
+		if err := w.reader.catchUp(); err != nil || repeatsIn(w.reader.records) >= enough {
+			return err
+		}
+		return errors.New("the broken variant repeats too little")
+	})
+}
+
+func repeatsIn(records []record) int {
+	keys := map[string]bool{}
+	for _, r := range records {
+		keys[r.key] = true
+	}
+	return len(records) - len(keys)
+}
+
 func (w *world) pause(most time.Duration) { time.Sleep(time.Duration(w.random.Int64N(int64(most)))) }
+
+// aim waits for a random moment, which half the time is while a wave is being released.
+func (w *world) aim() {
+	if w.random.IntN(2) == 0 {
+		now := rig.Now()
+		(now + wave - now%wave).Wait()
+		w.pause(brokerLatency)
+	} else {
+		w.pause(wave * time.Millisecond)
+	}
+}
 
 // strike has faults overlap, each with a victim of its own.
 func (w *world) strike(faults []fault) {
 	// Redis is the last to be struck and the first to be healed: a replica needs it to start.
-	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(a.layer, b.layer) })
+	slices.SortStableFunc(faults, byTarget)
 	victims := w.random.Perm(len(w.replicas))
 	var heals []func()
 	for i, f := range faults {
-		w.pause(wave * time.Millisecond)
-		start, n := rig.Now(), len(w.history.faults)
-		if !f.clean {
-			w.history.faults = append(w.history.faults, span{start: int64(start)})
-		}
-		heal := f.strike(w, w.replicas[victims[i]])
+		w.aim()
+		w.struck++
+		start, victim := rig.Now(), victims[i]
+		heal := f.strike(w, w.replicas[victim])
 		heals = append(heals, func() {
 			start.Add(f.lasts).Wait()
-			if heal(); !f.clean {
-				w.history.faults[n].end = int64(rig.Now())
+			if heal(); f.leaves != "" {
+				o := outage{int64(start), int64(rig.Now()), victim, f.leaves}
+				if f.target != oneReplica {
+					o.replica = everyReplica
+				}
+				w.history.outages = append(w.history.outages, o)
 			}
 			if w.store != pebble {
-				w.Logf("%s (replica %d) from %d, for %s", f.name, victims[i], start, rig.Now().Sub(start))
+				w.Logf("%s (replica %d) from %d, for %s", f.name, victim, start, rig.Now().Sub(start))
 			}
 		})
 	}
@@ -264,31 +320,9 @@ func (w *world) awaitEmpty() {
 	time.Sleep(100 * time.Millisecond) // Apache's broker indexes a message a moment after it answers
 }
 
-// noteStalls counts it as a fault when Redis went unanswered outside the planned
-// ones. An overloaded machine does that, and leases then run out as if it were cut off.
-func (w *world) noteStalls() {
-	for _, r := range w.replicas {
-		for line := range strings.Lines(r.Log(w)) {
-			var entry struct {
-				Time  time.Time
-				Error string
-			}
-			if json.Unmarshal([]byte(line), &entry) != nil || !strings.HasSuffix(entry.Error, "i/o timeout") {
-				continue
-			}
-			at := entry.Time.UnixMilli()
-			if !slices.ContainsFunc(w.history.faults, func(f span) bool { return f.start <= at && at <= f.end }) {
-				w.Logf("Redis stalled unplanned at %d", at)
-				w.history.faults = append(w.history.faults, span{start: at - producerPatience.Milliseconds(), end: at + aftermath/2})
-			}
-		}
-	}
-}
-
 func (w *world) judge() {
-	if w.breaks == "" {
-		w.noteStalls()
-	}
+	planned := len(w.history.outages)
+	w.readJournals()
 	var acked, cancels int
 	for _, s := range w.history.sends {
 		acked, cancels = acked+int(min(s.acked, 1)), cancels+int(min(s.cancelled, 1))
@@ -296,12 +330,9 @@ func (w *world) judge() {
 	if w.breaks == "" && cancels == 0 {
 		w.Errorf("no cancel was confirmed, so none was checked")
 	}
-	keys := map[string]bool{}
-	for _, r := range w.history.records {
-		keys[r.key] = true
-	}
-	w.Logf("%d faults; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
-		len(w.history.faults), len(w.history.sends), acked, cancels, len(keys), len(w.history.records)-len(keys))
+	repeats := repeatsIn(w.history.records)
+	w.Logf("seed %d: %d faults and %d stalls; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
+		seed(w.T), w.struck, len(w.history.outages)-planned, len(w.history.sends), acked, cancels, len(w.history.records)-repeats, repeats)
 
 	v := w.history.check()
 	if w.breaks != "" {

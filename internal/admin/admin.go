@@ -70,7 +70,7 @@ func (cfg Config) routes() []route {
 		{http.MethodPost, "/messages/{id}/retry", nil, cfg.edit(adminapi.Retry)},
 		{http.MethodPost, "/purge", nil, cfg.purge},
 		{http.MethodGet, "/export", filter(), cfg.export},
-		{http.MethodPost, "/import", []string{"broker", "again"}, cfg.importLines},
+		{http.MethodPost, "/import", []string{"broker", "queues", "again"}, cfg.importLines},
 		{http.MethodPost, "/clock/advance", nil, cfg.advanceClock},
 	}
 }

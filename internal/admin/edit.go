@@ -88,13 +88,13 @@ func (cfg Config) timing(verb adminapi.Verb, e adminapi.Edit) (func(time.Time) t
 	case e.Due != 0:
 		return func(time.Time) time.Time { return e.Due.Time() }, nil
 	}
-	d, err := delay.ParseDuration(e.Delay + e.By)
+	d, err := adminapi.ParseShift(e.Delay + e.By)
 	if err != nil {
 		return nil, badRequest(err)
 	} else if e.By != "" {
 		return func(old time.Time) time.Time { return old.Add(d) }, nil
 	}
-	due := cfg.Hold.Now().Add(d)
+	due := cfg.Hold.FromNow(d)
 	return func(time.Time) time.Time { return due }, nil
 }
 

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -69,18 +71,29 @@ func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// decode takes an empty body for an empty object, and refuses fields that it does not know.
+// blank is what a script sends for a variable that is not set.
+var blank = regexp.MustCompile(`^(null|0|"\s*")$`)
+
+// decode takes an empty body for an empty object. It refuses fields that it does not know, and
+// blank ones: to ignore either could widen a change to more messages than were meant.
 func decode[T any](w http.ResponseWriter, r *http.Request) (request T, err error) {
-	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequest))
-	body.DisallowUnknownFields()
-	if err = body.Decode(&request); err == nil && body.More() {
-		err = errors.New("more follows the object")
+	var fields map[string]json.RawMessage
+	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+	if err == nil && len(bytes.TrimSpace(text)) > 0 {
+		body := json.NewDecoder(bytes.NewReader(text))
+		body.DisallowUnknownFields()
+		err = cmp.Or(body.Decode(&request), json.Unmarshal(text, &fields))
+	}
+	for name, value := range fields {
+		if err == nil && name != "cursor" && blank.Match(value) {
+			return request, refuse(http.StatusBadRequest, "%s is %.20s; give it a value, or leave it out", name, value)
+		}
 	}
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
 		return request, refuse(http.StatusRequestEntityTooLarge, "the body is larger than %d KiB; send only the fields in /api/v1/openapi.json", maxRequest>>10)
 	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return request, refuse(http.StatusBadRequest, "%s cannot be a JSON %.40s; see /api/v1/openapi.json", cmp.Or(wrong.Field, "the body"), wrong.Value)
-	} else if err != nil && !errors.Is(err, io.EOF) {
+	} else if err != nil {
 		return request, refuse(http.StatusBadRequest, "the body is not the JSON object that /api/v1/openapi.json describes: %.300v", err)
 	}
 	return request, nil

@@ -133,10 +133,15 @@ func (cfg Config) find(ctx context.Context, q hold.Query, most int) (found []mat
 	if q.Key == "" {
 		return nil, refuse(http.StatusBadRequest, "the id is empty; give a message id, a TMINUS_ID or a key")
 	}
+	seen := map[delay.ID]bool{}
 	for h, err := range cfg.Hold.Messages(ctx, q, delay.Position{}, most+1) {
 		if err != nil {
 			return nil, err
 		}
+		if seen[h.ID] { // it was postponed meanwhile
+			continue
+		}
+		seen[h.ID] = true
 		if found = append(found, match{cfg.summarize(&h), hold.Held{Entry: h.Entry}}); len(found) > most {
 			break
 		}

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -107,15 +108,23 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 		topic := strings.TrimSpace(r.PathValue("topic"))
 		if err := hold.CheckTopic(topic); err != nil {
 			return badRequest(err)
-		} else if err := cfg.Hold.SetPaused(context.WithoutCancel(r.Context()), topic, paused); err != nil {
-			return err
 		}
-		cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], slog.String("topic", topic))
-		sum, err := cfg.Hold.Summary(r.Context())
+		changed, err := cfg.Hold.SetPaused(context.WithoutCancel(r.Context()), topic, paused)
+		if errors.Is(err, hold.ErrTooManyPaused) {
+			return err
+		} else if changed {
+			cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], slog.String("topic", topic), slog.Bool("confirmed", err == nil))
+		}
+		var sum hold.Summary
+		if err == nil {
+			sum, err = cfg.Hold.Summary(r.Context())
+		}
 		if err != nil {
-			return err
+			return refuse(http.StatusServiceUnavailable, "the store failed, so the change may or may not have been made: %v; it is safe to repeat", err)
 		}
-		return respond(w, http.StatusOK, adminapi.Topic{Topic: topic, Paused: paused, Totals: totalsOf(cmp.Or(sum.Topics[topic], &hold.Totals{}))})
+		return respond(w, http.StatusOK, adminapi.Switched{
+			Topic: adminapi.Topic{Topic: topic, Paused: paused, Totals: totalsOf(cmp.Or(sum.Topics[topic], &hold.Totals{}))}, Changed: changed,
+		})
 	}
 }
 

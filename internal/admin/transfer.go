@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
@@ -38,30 +39,44 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 	out := bufio.NewWriterSize(w, 64<<10)
 	lines, name, number := json.NewEncoder(out), rand.Text(), int64(0)
 	lines.SetEscapeHTML(false)
+	var trouble error
 	for h, err := range cfg.Hold.Messages(r.Context(), q, delay.Position{}, math.MaxInt) {
-		if err = cmp.Or(err, h.Unreadable); err != nil && number == 0 {
+		switch {
+		case err != nil && number == 0:
 			return err
-		} else if err != nil {
-			cfg.Logger.Warn("an export was cut short", "client", r.RemoteAddr, "after", number, "id", h.Envelope.ID, "error", err)
-			panic(http.ErrAbortHandler) // so that the client cannot take what it has for the whole
-		}
-		if number++; lines.Encode(newEntry(&h, name, number)) != nil {
-			return nil // the client has gone
+		case err != nil:
+			trouble = fmt.Errorf("the store failed after %d messages: %w; export again", number, err)
+		case h.Unreadable != nil:
+			trouble = fmt.Errorf("it lacks %s, and any others like it: %w; upgrade tminus, or cancel that message", h.Envelope.ID, h.Unreadable)
+		default:
+			if number++; lines.Encode(newEntry(&h, name, number)) != nil {
+				return nil // the client has gone
+			}
 		}
 	}
-	_ = out.Flush()
+	if trouble != nil {
+		_ = lines.Encode(adminapi.Failure{Error: trouble.Error()})
+	}
+	if out.Flush() == nil && trouble != nil {
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler) // so that no client takes what it has for the whole
+	}
 	return nil
 }
 
 func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
 	send := &h.Envelope.Send
+	var exact []byte
+	if text := codec.FormatProperties(send.Properties); !utf8.ValidString(text) {
+		exact = []byte(text)
+	}
 	return adminapi.Entry{
 		Version: adminapi.ExportVersion, Export: export, Number: number,
 		ID: h.Envelope.ID, Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
 		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted), Parked: h.State == delay.Parked, Remark: h.Remark,
 		Group: send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Flag: send.Flag, SysFlag: send.SysFlag,
 		ReconsumeTimes: send.ReconsumeTimes, MaxReconsumeTimes: send.MaxReconsumeTimes, Template: send.Template, TemplateQueues: send.TemplateQueues,
-		Properties: propertyMap(send.Properties), Body: append([]byte{}, send.Body...),
+		Properties: propertyMap(send.Properties), ExactProperties: exact, Body: append([]byte{}, send.Body...),
 	}
 }
 
@@ -72,6 +87,9 @@ func newImport(e adminapi.Entry) hold.Import {
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Properties)) {
 		send.Properties = append(send.Properties, codec.Pair{Name: name, Value: e.Properties[name]})
+	}
+	if e.ExactProperties != nil {
+		send.Properties = codec.ParseProperties(string(e.ExactProperties))
 	}
 	return hold.Import{
 		Export: e.Export, Number: e.Number, Envelope: hold.Envelope{Send: send, ID: e.ID, AccessKey: e.AccessKey},
@@ -98,6 +116,13 @@ func (cfg Config) importLines(w http.ResponseWriter, r *http.Request) error {
 		return errLargeImport
 	}
 	im := importer{service: cfg.Hold, options: hold.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))}}
+	if r.URL.Query().Get("queues") != "" {
+		queues, err := number(r, "queues", 0, math.MaxInt32)
+		if err != nil {
+			return err
+		}
+		im.options.Queues = int32(queues)
+	}
 	err = im.read(r.Context(), adminapi.Lines(http.MaxBytesReader(w, r.Body, adminapi.MaxImport)))
 	if im.answer.Imported > 0 {
 		cfg.changed(r, "import", slog.Int64("imported", im.answer.Imported))

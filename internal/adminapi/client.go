@@ -1,6 +1,7 @@
 package adminapi
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -140,16 +141,16 @@ func (c Client) Topics(ctx context.Context) (Topics, error) {
 }
 
 // SetPaused pauses or resumes a topic.
-func (c Client) SetPaused(ctx context.Context, topic string, paused bool) (Topic, error) {
+func (c Client) SetPaused(ctx context.Context, topic string, paused bool) (Switched, error) {
 	verb := "/resume"
 	if paused {
 		verb = "/pause"
 	}
-	return call[Topic](ctx, c, "topics/"+segment(topic)+verb, nil, []byte{})
+	return call[Switched](ctx, c, "topics/"+segment(topic)+verb, nil, []byte{})
 }
 
-// Export copies what matches to w, as lines of [Entry].
-func (c Client) Export(ctx context.Context, f Filter, w io.Writer) error {
+// Export gives each whole line of an export, with its line break, to write.
+func (c Client) Export(ctx context.Context, f Filter, write func(line []byte) error) error {
 	reply, err := c.do(ctx, "export", f.Values(), nil)
 	if err != nil {
 		return err
@@ -160,17 +161,36 @@ func (c Client) Export(ctx context.Context, f Filter, w io.Writer) error {
 		return err
 	}
 	defer func() { _ = reply.Body.Close() }()
-	if _, err := io.Copy(w, reply.Body); err != nil {
-		return fmt.Errorf("the export is incomplete: %w; make it again", err)
+	for lines := bufio.NewReaderSize(reply.Body, 64<<10); err == nil; {
+		var line []byte
+		var failure Failure
+		switch line, err = lines.ReadBytes('\n'); {
+		case errors.Is(err, io.EOF) && len(line) == 0:
+			return nil
+		case bytes.HasPrefix(line, []byte(`{"error":`)) && json.Unmarshal(line, &failure) == nil:
+			err = errors.New(failure.Error)
+		case err == nil:
+			err = write(line)
+		}
 	}
-	return nil
+	return fmt.Errorf("the export is incomplete: %w", err)
 }
 
 // ExportType is the media type of an export.
 const ExportType = "application/jsonl"
 
-// Import sends at most [MaxImport] bytes of an export. If broker is set, the entries for
-// brokers that the upstream does not have go to that one.
-func (c Client) Import(ctx context.Context, lines []byte, broker string, again bool) (Imported, error) {
-	return call[Imported](ctx, c, "import", url.Values{"broker": {broker}, "again": {strconv.FormatBool(again)}}, lines)
+// ImportOptions are the parameters of an import.
+type ImportOptions struct {
+	Broker string
+	Queues int
+	Again  bool
+}
+
+// Import sends at most [MaxImport] bytes of an export.
+func (c Client) Import(ctx context.Context, lines []byte, opts ImportOptions) (Imported, error) {
+	query := url.Values{"broker": {opts.Broker}, "again": {strconv.FormatBool(opts.Again)}}
+	if opts.Queues > 0 {
+		query.Set("queues", strconv.Itoa(opts.Queues))
+	}
+	return call[Imported](ctx, c, "import", query, lines)
 }

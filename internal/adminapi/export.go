@@ -2,6 +2,7 @@ package adminapi
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,7 +49,8 @@ type Entry struct {
 	Template          string            `json:"template,omitempty"`
 	TemplateQueues    int32             `json:"template_queues,omitempty"`
 	Properties        map[string]string `json:"properties"`
-	Body              []byte            `json:"body_base64"` // as sent, so perhaps compressed
+	ExactProperties   []byte            `json:"properties_base64,omitempty"` // if they are not UTF-8: as on the wire, in place of the above
+	Body              []byte            `json:"body_base64"`                 // as sent, so perhaps compressed
 }
 
 // Imported is what an import did, even if it then failed.
@@ -65,7 +67,7 @@ var exportName = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
 // ParseEntry reads one line.
 func ParseEntry(line []byte) (Entry, error) {
 	var e Entry
-	err := json.Unmarshal(line, &e)
+	err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\uFEFF")), &e) // where two saved files were joined
 	_, syntax := errors.AsType[*json.SyntaxError](err)
 	wrongType, _ := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {

@@ -26,7 +26,7 @@ func ParseState(text string) (State, error) {
 	case Waiting, InFlight, Parked:
 		return s, nil
 	}
-	return "", fmt.Errorf("%.40q is not a state; use waiting, in_flight or parked", text)
+	return "", fmt.Errorf("%.40q is not a state; use waiting, in-flight or parked", text)
 }
 
 // Values returns the filter as the parameters of a URL.

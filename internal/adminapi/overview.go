@@ -26,6 +26,12 @@ type Topic struct {
 	Totals
 }
 
+// Switched is the answer to a pause or a resume.
+type Switched struct {
+	Topic
+	Changed bool `json:"changed"`
+}
+
 // Topics lists them by name.
 type Topics struct {
 	Topics []Topic `json:"topics"`
@@ -87,7 +93,7 @@ type Peer struct {
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// Refusal is the last of a run of refused sends that were alike.
+// Refusal is the last of a run of refused sends or releases that were alike.
 type Refusal struct {
 	At     Time   `json:"at"`
 	Topic  string `json:"topic"`

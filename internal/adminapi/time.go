@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/tminus-mq/tminus/delay"
 )
 
 // Time is in epoch milliseconds. JSON has it in RFC 3339, and may give it as the number.
@@ -38,6 +40,16 @@ func ParseTime(text string) (Time, error) {
 		return 0, fmt.Errorf("%.60q is not a time; write it like 2027-03-01T12:30:00+08:00 (in a URL, + is %%2B), or in epoch milliseconds", text)
 	}
 	return Time(t.Add(time.Millisecond - 1).UnixMilli()), nil
+}
+
+// ParseShift reads a duration that may be negative.
+func ParseShift(text string) (time.Duration, error) {
+	length, back := strings.CutPrefix(strings.TrimSpace(text), "-")
+	d, err := delay.ParseDuration(length)
+	if back {
+		d = -d
+	}
+	return d, err
 }
 
 // MarshalJSON implements [json.Marshaler].

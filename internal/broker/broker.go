@@ -28,6 +28,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/delay/pebblestore"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // What the broker calls itself in routes and cluster info.
@@ -55,7 +56,7 @@ type Broker struct {
 	scheduler *delay.Scheduler
 	delaying  *semaphore.Weighted // bytes on their way into delays
 
-	disk      diskWatch
+	disk      pebbledb.Disk
 	catalog   catalog
 	clients   clients
 	locks     locks
@@ -77,7 +78,7 @@ func Open(opts Options) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{
-		opts: opts, started: opts.wall.Now(),
+		opts: opts, disk: pebbledb.Disk{FS: opts.fs, Dir: opts.Dir, Clock: opts.wall}, started: opts.wall.Now(),
 		delaying: semaphore.NewWeighted(maxDelayingBytes), parked: semaphore.NewWeighted(maxParkedPulls),
 		logRate: rate.NewLimiter(1, 10), stop: make(chan struct{}), conns: map[*conn]struct{}{},
 	}

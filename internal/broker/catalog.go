@@ -2,11 +2,11 @@ package broker
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"sync"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
 )
 
@@ -19,26 +19,16 @@ const (
 	permInherit   = 1
 	permReadWrite = codec.PermRead | codec.PermWrite
 
-	retryPrefix      = "%RETRY%"
-	deadLetterPrefix = "%DLQ%"
-
-	templateTopic  = "TBW102"
 	abandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
 )
 
 // builtIn is the topics that a broker starts with.
 var builtIn = map[string]storage.TopicConfig{
-	templateTopic:            {ReadQueues: 8, WriteQueues: 8, Perm: permReadWrite | permInherit},
+	compat.TemplateTopic:     {ReadQueues: 8, WriteQueues: 8, Perm: permReadWrite | permInherit},
 	abandonedTopic:           withQueues(1),
 	"RMQ_SYS_TRACE_TOPIC":    withQueues(1),
 	Cluster + "_REPLY_TOPIC": withQueues(1),
 	Cluster:                  withQueues(1), // mqadmin finds a cluster's brokers by this route
-}
-
-// reserved is the names that Apache's brokers take no sends for.
-var reserved = []string{
-	"SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
-	abandonedTopic, "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
 }
 
 func withQueues(n int32) storage.TopicConfig {
@@ -59,7 +49,7 @@ func classOf(topic string) topicClass {
 	if _, ok := builtIn[topic]; ok {
 		return ofBroker
 	}
-	if strings.HasPrefix(topic, retryPrefix) || strings.HasPrefix(topic, deadLetterPrefix) {
+	if strings.HasPrefix(topic, compat.RetryPrefix) || strings.HasPrefix(topic, compat.DeadLetterPrefix) {
 		return ofGroup
 	}
 	return ordinary
@@ -75,7 +65,7 @@ func (b *Broker) loadCatalog() error {
 	for name, config := range builtIn {
 		var err error
 		switch _, exists := b.store.Topic(name); {
-		case name == templateTopic && !b.opts.AutoCreate:
+		case name == compat.TemplateTopic && !b.opts.AutoCreate:
 			err = b.store.DeleteTopic(name)
 		case !exists:
 			_, err = b.store.PutTopic(name, config)
@@ -134,7 +124,7 @@ func (b *Broker) consumedTopic(name string) (storage.Topic, error) {
 	if t, ok := b.store.Topic(name); ok {
 		return t, nil
 	}
-	groupName, ok := strings.CutPrefix(name, retryPrefix)
+	groupName, ok := strings.CutPrefix(name, compat.RetryPrefix)
 	if !ok {
 		return storage.Topic{}, noSuchTopic(name)
 	}
@@ -146,11 +136,11 @@ func (b *Broker) consumedTopic(name string) (storage.Topic, error) {
 }
 
 func (b *Broker) retryTopic(g storage.GroupConfig) (storage.Topic, error) {
-	return b.ensureTopic(retryPrefix+g.Name, withQueues(g.RetryQueues))
+	return b.ensureTopic(compat.RetryPrefix+g.Name, withQueues(g.RetryQueues))
 }
 
 func (b *Broker) deadLetterTopic(g storage.GroupConfig) (storage.Topic, error) {
-	return b.ensureTopic(deadLetterPrefix+g.Name, withQueues(1))
+	return b.ensureTopic(compat.DeadLetterPrefix+g.Name, withQueues(1))
 }
 
 // group returns a consumer group's settings. Naming a group creates it.
@@ -186,7 +176,7 @@ func checkTopicName(name string) error {
 // checkManaged refuses the names that an operator cannot create or delete.
 func checkManaged(name string) error {
 	var own error
-	if classOf(name) == ofBroker || slices.Contains(reserved, name) {
+	if classOf(name) == ofBroker || compat.IsReserved(name) {
 		own = refuse(codec.SystemError, "topic %q belongs to the broker; use another name", name)
 	}
 	return cmp.Or(checkTopicName(name), own)

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 )
 
@@ -302,7 +303,7 @@ func withBody(cmd *codec.Command, body string) *codec.Command {
 
 func newSend(topic, body string, properties ...string) *codec.Send {
 	return &codec.Send{
-		Group: "producers", Topic: topic, Template: templateTopic, TemplateQueues: 4, BornTime: 1234,
+		Group: "producers", Topic: topic, Template: compat.TemplateTopic, TemplateQueues: 4, BornTime: 1234,
 		Properties: pairs(properties...), Body: []byte(body),
 	}
 }

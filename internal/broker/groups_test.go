@@ -145,12 +145,12 @@ func TestAResetGoesToTheConsumers(t *testing.T) {
 	for _, c := range []struct{ timestamp, force, want string }{{at(500), "false", "1"}, {"-1", "false", "2"}, {"-1", "true", "3"}} {
 		want := `{"offsetTable":{{"brokerName":"tminus","queueId":0,"topic":"orders"}:` + c.want + `}}`
 		same(t, "the reply", string(f.ok(reset(c.timestamp, c.force)).Body), want)
-		same(t, "the order", string(consumer.asked(resetClientOffsets).Body), want)
+		same(t, "the order", string(consumer.asked(codec.ResetClientOffsets).Body), want)
 	}
 	forCPP := reset("0", "true")
 	forCPP.Language = "CPP"
 	f.ok(forCPP)
-	same(t, "for C++", string(consumer.asked(resetClientOffsets).Body), `{"offsetTable":[{"brokerName":"tminus","queueId":0,"topic":"orders","offset":0}]}`)
+	same(t, "for C++", string(consumer.asked(codec.ResetClientOffsets).Body), `{"offsetTable":[{"brokerName":"tminus","queueId":0,"topic":"orders","offset":0}]}`)
 }
 
 func TestProgressAndStatusTables(t *testing.T) {

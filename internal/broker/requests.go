@@ -68,7 +68,6 @@ var handlers = map[codec.Code]handler{
 // Requests that the broker sends to clients, besides [codec.CheckTransaction].
 const (
 	notifyMembersChanged codec.Code = 40
-	resetClientOffsets   codec.Code = 220
 	pushReply            codec.Code = 326
 )
 

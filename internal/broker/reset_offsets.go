@@ -34,7 +34,7 @@ func (b *Broker) resetOffsets(r *request) error {
 	for number, offset := range offsets {
 		table.add(name, int32(number), offset)
 	}
-	reset := codec.NewRequest(resetClientOffsets,
+	reset := codec.NewRequest(codec.ResetClientOffsets,
 		pair("topic", name), pair("group", group), codec.Int("timestamp", at), pair("isForce", "false"))
 	if reset.Body = table.body(""); r.Language == "CPP" {
 		reset.Body = offsetList(name, offsets)

@@ -37,7 +37,7 @@ func (b *Broker) routed(name string, mayCreate bool) (storage.TopicConfig, error
 	}
 	// Consumers ask for this before their first heartbeat, and on 17 would not read
 	// retries until their next refresh. Nothing is created: mqadmin asks too, for any name.
-	if name, ok := strings.CutPrefix(name, retryPrefix); ok && checkGroupName(name) == nil {
+	if name, ok := strings.CutPrefix(name, compat.RetryPrefix); ok && checkGroupName(name) == nil {
 		group, ok := b.store.Group(name)
 		if !ok {
 			group = storage.DefaultGroup(name)

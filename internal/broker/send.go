@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
 )
 
@@ -33,7 +34,7 @@ func (b *Broker) send(r *request) error {
 	}
 
 	half, askedQueue := s.IsHalf(), s.Queue
-	if group, ok := strings.CutPrefix(topic.Name, retryPrefix); ok {
+	if group, ok := strings.CutPrefix(topic.Name, compat.RetryPrefix); ok {
 		// Java before 4.6.1 leaves TRAN_MSG on a committed message that it resends.
 		half = false
 		if dead, err := b.divert(&s, group, &topic); err != nil {
@@ -68,7 +69,7 @@ func (b *Broker) admit(r *request) (s codec.Send, topic storage.Topic, err error
 	if err := checkTopicName(s.Topic); err != nil {
 		return s, topic, err
 	}
-	if slices.Contains(reserved, s.Topic) {
+	if compat.IsReserved(s.Topic) {
 		return s, topic, refuse(codec.NoPermission, "topic %q belongs to the broker, and takes no sends", s.Topic)
 	}
 	if topic, err = b.sentTopic(&s); err != nil {
@@ -93,7 +94,7 @@ func (b *Broker) sentTopic(s *codec.Send) (storage.Topic, error) {
 		return t, nil
 	}
 	template, _ := b.store.Topic(s.Template)
-	if !b.opts.AutoCreate || template.Perm&permInherit == 0 || strings.HasPrefix(s.Topic, retryPrefix) {
+	if !b.opts.AutoCreate || template.Perm&permInherit == 0 || strings.HasPrefix(s.Topic, compat.RetryPrefix) {
 		return b.consumedTopic(s.Topic)
 	}
 	config := withQueues(min(cmp.Or(max(s.TemplateQueues, 0), defaultQueues), template.WriteQueues))

@@ -141,7 +141,7 @@ func TestBelowTheDiskFloorOnlyGrowthIsRefused(t *testing.T) {
 	f := newFixture(t, func(o *Options) { disk.FS, o.fs = o.fs, disk })
 	setFree := func(mib uint64) {
 		disk.free.Store(mib << 20)
-		f.wall.skip(diskInterval)
+		f.wall.skip(time.Second)
 	}
 	offset := f.send("orders", "kept")
 	f.send("orders", "delayed", "DELAY", "1")

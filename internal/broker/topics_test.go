@@ -52,7 +52,7 @@ func TestWithoutAutoCreationOnlyRetryTopicsResolve(t *testing.T) {
 	f.losePower(func(o *Options) { o.AutoCreate = false })
 
 	f.want(routeRequest("orders"), codec.TopicNotExist, "mqadmin updateTopic")
-	f.want(routeRequest(templateTopic), codec.TopicNotExist, "")
+	f.want(routeRequest(compat.TemplateTopic), codec.TopicNotExist, "")
 	f.want(newSend("orders", "").Command(), codec.TopicNotExist, "")
 	f.createTopic("orders", 2)
 	f.send("orders", "")
@@ -113,7 +113,7 @@ func TestADeletedTopicStartsAfresh(t *testing.T) {
 
 func TestOperatorsCannotBreakTheBrokersTopics(t *testing.T) {
 	f := newFixture(t)
-	f.want(topicRequest(templateTopic, 1, 6), codec.SystemError, "belongs to the broker")
+	f.want(topicRequest(compat.TemplateTopic, 1, 6), codec.SystemError, "belongs to the broker")
 	f.want(req(codec.DeleteTopic, "topic", abandonedTopic), codec.SystemError, "belongs to the broker")
 	f.want(topicRequest("orders", 1025, 6), codec.SystemError, "0 to 1024")
 	f.want(topicRequest("orders", -1, 6), codec.SystemError, "0 to 1024")

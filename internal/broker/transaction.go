@@ -16,8 +16,6 @@ const (
 	sysCommitted  = 8
 	sysRolledBack = 12
 
-	propertyProducerGroup = "PGROUP"
-
 	// A local transaction gets this long before its producer is first asked, unless
 	// the message says otherwise or checks are more frequent.
 	defaultImmunity = 6 * time.Second
@@ -25,18 +23,18 @@ const (
 
 // prepare stores the first half of a transaction, where no consumer sees it.
 func (b *Broker) prepare(r *request, s *codec.Send, topic storage.Topic, record *codec.Record) error {
-	group := cmp.Or(record.Properties.Get(propertyProducerGroup), s.Group)
+	group := cmp.Or(record.Properties.Get(codec.PropertyProducerGroup), s.Group)
 	if err := checkGroupName(group); err != nil {
 		return err
 	}
 	record.SysFlag &^= codec.SysTransactionMask
-	record.Properties.Set(propertyProducerGroup, group)
+	record.Properties.Set(codec.PropertyProducerGroup, group)
 	setDestination(record)
 	if err := b.stamp(record, b.now(), arriving); err != nil {
 		return err
 	}
 	immunity := min(defaultImmunity, b.opts.TransactionCheckInterval).Milliseconds()
-	if seconds, err := record.Properties.Int32("CHECK_IMMUNITY_TIME_IN_SECONDS"); err == nil && seconds >= 0 {
+	if seconds, err := record.Properties.Int32(codec.PropertyImmunity); err == nil && seconds >= 0 {
 		immunity = int64(seconds) * 1000
 	}
 	commit, err := b.store.Prepare(storage.Half{Topic: topic.ID, Group: strings.Clone(group), CheckAt: record.StoreTime + immunity}, record)
@@ -121,7 +119,7 @@ func (b *Broker) checkBack(producer *conn, half storage.Half, now int64) error {
 	}
 	id := transactionID(&record)
 	noteChecks(&record, half.Checks+1)
-	setIfRoom(&record, "__transactionId__", id) // where ons-client before 1.8.8 looks for it
+	setIfRoom(&record, codec.PropertyTransactionID, id) // where ons-client before 1.8.8 looks for it
 	check := codec.NewRequest(codec.CheckTransaction,
 		codec.Int("tranStateTableOffset", half.Number), codec.Int("commitLogOffset", half.LogOffset),
 		pair("msgId", id), pair("transactionId", id), pair("offsetMsgId", offsetID(half.LogOffset)), pair("bname", Name))

@@ -26,6 +26,9 @@ type Held struct {
 // Now returns the time that due times are to be compared with. Under Redis it is Redis's.
 func (s *Service) Now() time.Time { return s.cfg.Clock.base.Now() }
 
+// FromNow returns the time that is at least d from now.
+func (s *Service) FromNow(d time.Duration) time.Time { return delay.Latest(s.cfg.Clock.base).Add(d) }
+
 // Get returns one held message, or [delay.ErrNotFound].
 func (s *Service) Get(ctx context.Context, id delay.ID) (Held, error) {
 	m, err := s.cfg.Shards[s.shardOf(id)].Get(ctx, id)

@@ -1,12 +1,13 @@
 package hold
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -34,6 +35,8 @@ type ImportOptions struct {
 	Again bool
 	// Broker, if set, takes the entries for brokers that the upstream does not have.
 	Broker string
+	// Queues, if set, is how many a topic has on a broker here. Higher ones are folded into those.
+	Queues int32
 }
 
 // Imported counts what became of some entries.
@@ -51,73 +54,82 @@ type BadImport struct {
 
 func (b *BadImport) Error() string { return b.Err.Error() }
 
-// Import holds the messages under their own ids. It passes over those that it holds, and
-// those that it has imported before.
-func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptions) (Imported, error) {
-	s.importing.Lock() // two runs of one file could otherwise both find an entry new
-	defer s.importing.Unlock()
-
-	messages, held, objections := make([]delay.Message, len(entries)), make([]bool, len(entries)), make([]error, len(entries))
-	brokers := s.cfg.Cluster.BrokerNames()
-	if err := inParallel(ctx, len(entries), func(ctx context.Context, i int) error {
-		if opts.Broker != "" && !slices.Contains(brokers, entries[i].Broker) {
-			entries[i].Broker = opts.Broker
-		}
-		if messages[i], objections[i] = s.restore(&entries[i], brokers); objections[i] != nil {
-			return nil
-		}
-		h, err := s.Get(ctx, messages[i].ID)
-		if held[i] = err == nil; held[i] && h.Envelope.UniqueKey() != entries[i].Envelope.UniqueKey() {
-			objections[i] = fmt.Errorf("its id is that of another held message, %s; import it when that one has gone", h.Envelope.ID)
-		} else if !errors.Is(err, delay.ErrNotFound) {
-			return err
-		}
-		return nil
-	}); err != nil {
-		return Imported{}, err
-	}
-	var bad error
-	if i := slices.IndexFunc(objections, func(err error) bool { return err != nil }); i >= 0 {
-		entries, bad = entries[:i], &BadImport{Index: i, Err: objections[i]}
-	}
-
-	var done Imported
-	book, fresh := ledger{meta: s.cfg.Meta}, map[delay.ID]delay.Message{}
-	for i, e := range entries {
-		before, err := book.mark(ctx, e.Export, e.Number)
-		_, twice := fresh[messages[i].ID]
-		switch {
-		case err != nil:
-			return Imported{}, err
-		case held[i] || twice:
-			done.Held++
-		case before && !opts.Again:
-			done.Gone++
-		default:
-			fresh[messages[i].ID] = messages[i]
-			done.Added++
-		}
-	}
-	if err := s.addAll(ctx, slices.Collect(maps.Values(fresh))); err != nil {
-		return Imported{}, err
-	}
-	// The messages are in, so not even a caller who has gone may stop this.
-	if err := book.save(context.WithoutCancel(ctx)); err != nil {
-		return done, err
-	}
-	return done, bad
+// candidate is an entry, ready to be stored.
+type candidate struct {
+	*Import
+	message   delay.Message
+	held      bool
+	objection error
 }
 
-// addAll writes each shard's share at once, so that what is overdue leaves in order.
-func (s *Service) addAll(ctx context.Context, messages []delay.Message) error {
-	byShard := make([][]delay.Message, len(s.schedulers))
-	for _, m := range messages {
-		s.ids.Avoid(m.ID.Sequence())
-		byShard[s.shardOf(m.ID)] = append(byShard[s.shardOf(m.ID)], m)
+// Import holds the messages under their own ids. It passes over those that it holds, and
+// those that it has imported before.
+func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptions) (done Imported, err error) {
+	all, brokers := make([]candidate, len(entries)), s.cfg.Cluster.BrokerNames()
+	if err := inParallel(ctx, len(all), func(ctx context.Context, i int) error {
+		all[i].Import = &entries[i]
+		return s.vet(ctx, &all[i], brokers, opts)
+	}); err != nil {
+		return done, err
 	}
-	return inParallel(context.WithoutCancel(ctx), len(byShard), func(ctx context.Context, i int) error {
-		return s.schedulers[i].AddAll(ctx, byShard[i])
+	var bad error
+	if i := slices.IndexFunc(all, func(c candidate) bool { return c.objection != nil }); i >= 0 {
+		all, bad = all[:i], &BadImport{Index: i, Err: all[i].objection}
+	}
+	byShard, seen := make([][]candidate, len(s.schedulers)), map[delay.ID]bool{}
+	for _, c := range all {
+		id := c.message.ID
+		s.ids.Avoid(id.Sequence())
+		c.held, seen[id] = c.held || seen[id], true
+		byShard[s.shardOf(id)] = append(byShard[s.shardOf(id)], c)
+	}
+	counts := make([]Imported, len(byShard))
+	err = inParallel(ctx, len(byShard), func(ctx context.Context, shard int) error {
+		return s.restoreOnce(ctx, shard, byShard[shard], opts.Again, &counts[shard])
 	})
+	for _, n := range counts {
+		done.add(n)
+	}
+	return done, cmp.Or(err, bad)
+}
+
+func (n *Imported) add(more Imported) {
+	n.Added, n.Held, n.Gone = n.Added+more.Added, n.Held+more.Held, n.Gone+more.Gone
+}
+
+// vet fills c in. Its error is the store's.
+func (s *Service) vet(ctx context.Context, c *candidate, brokers []string, opts ImportOptions) error {
+	send := &c.Envelope.Send
+	if opts.Broker != "" && !slices.Contains(brokers, c.Broker) {
+		c.Broker = opts.Broker
+	}
+	if opts.Queues > 0 {
+		send.Queue %= opts.Queues
+	}
+	if c.message, c.objection = s.restore(c.Import, brokers); c.objection != nil {
+		return nil
+	}
+	h, err := s.Get(ctx, c.message.ID)
+	switch c.held = err == nil; {
+	case c.held && h.Envelope.UniqueKey() != c.Envelope.UniqueKey():
+		c.objection = fmt.Errorf("its id is that of another held message, %s; import it when that one has gone", h.Envelope.ID)
+	case !errors.Is(err, delay.ErrNotFound):
+		return err
+	case !c.Parked:
+		c.objection = s.checkQueue(ctx, c.Broker, send)
+	}
+	return nil
+}
+
+// checkQueue objects only to what a route shows. A topic that has none may yet be created.
+func (s *Service) checkQueue(ctx context.Context, broker string, send *codec.Send) error {
+	if route, _ := s.cfg.Cluster.Route(ctx, send.Topic, time.Second); route != nil {
+		if q, ok := route.QueuesOn(broker); ok && send.Queue >= max(q.Read, q.Write) {
+			return fmt.Errorf("it is for queue %d, and topic %s has %d on %s; add queues to the topic, or pass --queues %[3]d",
+				send.Queue, send.Topic, max(q.Read, q.Write), broker)
+		}
+	}
+	return nil
 }
 
 func (s *Service) restore(in *Import, brokers []string) (delay.Message, error) {
@@ -143,7 +155,7 @@ func (s *Service) restore(in *Import, brokers []string) (delay.Message, error) {
 	return m, nil
 }
 
-// checkImport refuses only what could not be stored or sent. What a broker would refuse is
+// checkImport refuses what could not be stored or sent. What else a broker would refuse is
 // parked in sight when it is due, which is better than a backup that cannot be restored.
 func checkImport(in *Import, brokers []string) error {
 	send := &in.Envelope.Send

@@ -42,7 +42,7 @@ func (s *Service) Messages(ctx context.Context, q Query, after delay.Position, e
 			for len(page) > 0 {
 				some := page[:fitting(page)]
 				page = page[len(some):]
-				opened, err := s.open(ctx, some)
+				opened, err := s.open(ctx, q, some)
 				if err != nil {
 					yield(Held{}, err)
 					return
@@ -68,13 +68,14 @@ func fitting(entries []delay.Entry) int {
 	return len(entries)
 }
 
-// open leaves out what has gone or moved since it was listed.
-func (s *Service) open(ctx context.Context, entries []delay.Entry) ([]Held, error) {
+// open leaves out what has gone or moved since it was listed. A look-up by key follows a
+// message that has moved, or a cancel would be told that it is not there.
+func (s *Service) open(ctx context.Context, q Query, entries []delay.Entry) ([]Held, error) {
 	opened := make([]Held, len(entries))
 	err := inParallel(ctx, len(entries), func(ctx context.Context, i int) error {
 		h, err := s.Get(ctx, entries[i].ID)
-		if err == nil && h.Position == entries[i].Position() {
-			opened[i] = h
+		if listed := entries[i].Position(); err == nil && (h.Position == listed || q.Key != "" && q.matches(&h)) {
+			opened[i], opened[i].Position = h, listed
 		} else if !errors.Is(err, delay.ErrNotFound) {
 			return err
 		}
@@ -128,6 +129,9 @@ type shardReader struct {
 func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, size int) (*merger, error) {
 	offset := s.cfg.Clock.offset.Load()
 	m := &merger{filter: delay.Filter{Topic: q.Topic, Key: q.Key, Level: q.Level, State: q.State}, ahead: min(size, 2*size/len(s.cfg.Shards)+8)}
+	if q.Key != "" {
+		m.ahead = size // in one reading, which a move cannot slip through
+	}
 	if q.Until != 0 {
 		m.filter.Until = q.Until + offset
 	}
@@ -151,7 +155,7 @@ func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, 
 
 func (q Query) matches(h *Held) bool {
 	return (q.Topic == "" || q.Topic == h.Lane.Topic) && (q.Level == 0 || q.Level == h.Lane.Level) &&
-		(q.State == 0 || q.State == h.State) && (q.Until == 0 || h.Due <= q.Until)
+		(q.State == 0 || q.State == h.State) && (q.From == 0 || h.Due >= q.From) && (q.Until == 0 || h.Due <= q.Until)
 }
 
 func (m *merger) refill(ctx context.Context, r *shardReader) (err error) {

@@ -49,12 +49,13 @@ func (s *Service) IsPaused(topic string) bool {
 }
 
 // SetPaused stops or resumes the releases of a topic, on every replica and across restarts.
-// Its sends are still accepted. What is in flight is delivered.
-func (s *Service) SetPaused(ctx context.Context, topic string, paused bool) error {
-	err := delay.Update(ctx, s.cfg.Meta, pausedKey, func(old []byte) ([]byte, error) {
+// Its sends are still accepted. What is in flight is delivered. It reports whether that is a change.
+func (s *Service) SetPaused(ctx context.Context, topic string, paused bool) (changed bool, err error) {
+	err = delay.Update(ctx, s.cfg.Meta, pausedKey, func(old []byte) ([]byte, error) {
 		topics, err := parsePaused(old)
-		switch i, found := slices.BinarySearch(topics, topic); {
-		case err != nil, found == paused:
+		i, found := slices.BinarySearch(topics, topic)
+		switch changed = found != paused; {
+		case err != nil, !changed:
 			return old, err
 		case found:
 			return json.Marshal(slices.Delete(topics, i, i+1))
@@ -70,7 +71,7 @@ func (s *Service) SetPaused(ctx context.Context, topic string, paused bool) erro
 	if err == nil && paused && s.isShared() {
 		<-s.cfg.Clock.After(2 * pausePoll) // so that it holds on every replica that is well
 	}
-	return err
+	return changed, err
 }
 
 func (s *Service) isShared() bool {

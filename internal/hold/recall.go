@@ -28,7 +28,7 @@ func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, 
 	if err != nil {
 		return "", fmt.Errorf("recall %.60q on topic %.130q: %w", handle.HeldID, topic, err)
 	}
-	s.cfg.Logger.Debug("recalled a message", "id", h.Envelope.ID, "topic", topic, "access_key", caller.AccessKey)
+	s.cfg.Logger.Info("recalled a message", "id", h.Envelope.ID, "topic", topic, "access_key", caller.AccessKey)
 	return h.Envelope.UniqueKey(), nil
 }
 

@@ -28,8 +28,9 @@ var batchBuffers = sync.Pool{New: func() any { return new(batchBuffer) }}
 
 // releaser is the schedulers' [delay.Sink].
 type releaser struct {
-	cluster *upstream.Cluster
-	clock   *Clock
+	cluster  *upstream.Cluster
+	clock    *Clock
+	counters *counters
 }
 
 // Deliver implements [delay.Sink].
@@ -93,7 +94,14 @@ func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, b 
 		if buf != nil && err == nil {
 			batchBuffers.Put(buf)
 		}
-		switch result := judge(reply, err); {
+		result := judge(reply, err)
+		if n == 1 && (result.Status == delay.Refused || result.Status == delay.Rejected) {
+			r.counters.update(func(*Stats) {
+				r.counters.refused(Refusal{Refusal: compat.Refusal{Code: reply.Code, Reason: reasonRelease, Remark: "broker " + broker + " refused a release: " + result.Remark},
+					At: r.clock.base.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
+			})
+		}
+		switch {
 		case result.Status == delay.Unavailable, result.Status == delay.Refused && n == 1:
 			return append(results, result)
 		case result.Status != delay.Delivered && n > 1:

@@ -46,7 +46,6 @@ type Service struct {
 	schedulers []*delay.Scheduler
 	counters   counters
 	pauses     pauses
-	importing  sync.Mutex
 
 	stopFollowing context.CancelFunc
 	following     sync.WaitGroup
@@ -63,7 +62,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	if err := s.readPaused(ctx); err != nil {
 		return nil, err
 	}
-	owner := rand.Text()
+	owner, outage := rand.Text(), new(delay.Outage)
 	for shard, store := range cfg.Shards {
 		logger := cfg.Logger
 		if len(cfg.Shards) > 1 {
@@ -72,7 +71,8 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		s.schedulers = append(s.schedulers, delay.New(delay.Config{
 			Store:        store,
 			Owner:        owner,
-			Sink:         &releaser{cluster: cfg.Cluster, clock: cfg.Clock},
+			Outage:       outage,
+			Sink:         &releaser{cluster: cfg.Cluster, clock: cfg.Clock, counters: &s.counters},
 			Clock:        cfg.Clock,
 			RerouteAfter: cfg.RerouteAfter,
 			Paused:       s.Paused(),

@@ -39,7 +39,10 @@ type Stats struct {
 // maxRefusals is how many of the latest are kept.
 const maxRefusals = 50
 
-// Refusal is a refused send, or a run of them that were alike.
+// reasonRelease is that of a refusal that came from the broker, when the message was due.
+const reasonRelease compat.Reason = "release"
+
+// Refusal is a refused send or release, or a run of them that were alike.
 type Refusal struct {
 	compat.Refusal
 	At           time.Time // of the last
@@ -117,7 +120,6 @@ func (c *counters) delivered(m *delay.Message, late time.Duration) {
 
 // refused needs c.mu. A producer that keeps failing takes one place, and hides no others.
 func (c *counters) refused(r Refusal) {
-	c.recent.at(c.clock.Uptime()).Refused++
 	if i := slices.IndexFunc(c.refusals, func(o Refusal) bool { return o.Reason == r.Reason && o.Topic == r.Topic && o.Group == r.Group }); i >= 0 {
 		r.Times += c.refusals[i].Times
 		c.refusals = slices.Delete(c.refusals, i, i+1)
@@ -161,6 +163,7 @@ func (s *Service) Refuse(send *codec.Send, err error) error {
 		}
 		st.Refused[refusal.Reason]++
 		total = st.Refused[refusal.Reason]
+		s.counters.recent.at(s.counters.clock.Uptime()).Refused++
 		s.counters.refused(Refusal{Refusal: *refusal, At: s.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
 	})
 	s.counters.sometimes(refusal.Reason).Do(func() {

@@ -1,7 +1,6 @@
 package server_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -92,8 +91,11 @@ func (f *fixture) listed(query string) (names []string) {
 
 func (f *fixture) export() string {
 	f.t.Helper()
-	var lines bytes.Buffer
-	must(f.t, f.client().Export(f.t.Context(), adminapi.Filter{}, &lines))
+	var lines strings.Builder
+	must(f.t, f.client().Export(f.t.Context(), adminapi.Filter{}, func(line []byte) error {
+		_, err := lines.Write(line)
+		return err
+	}))
 	return lines.String()
 }
 

@@ -148,11 +148,30 @@ func TestRescheduleKeepsTheIDAndTellsTheConsumer(t *testing.T) {
 	equal(t, "the id", f.broker.sends()[2].Properties.Get("TMINUS_ID"), postponed)
 }
 
+func TestACancelFindsAMessageThatIsBeingRescheduled(t *testing.T) {
+	f := start(t)
+	c := f.dialBroker()
+	for n := range 100 {
+		key := fmt.Sprint("order-", n)
+		ids, moved := [2]string{key, c.holdOrder(key, key, time.Hour)}, make(chan struct{})
+		go func() {
+			defer close(moved)
+			for err := error(nil); err == nil; {
+				_, err = f.client().Edit(t.Context(), adminapi.Reschedule, ids[1], adminapi.Edit{By: "-1s"})
+			}
+		}()
+		_, err := f.client().Edit(t.Context(), adminapi.Cancel, ids[n%2], adminapi.Edit{})
+		<-moved
+		must(t, err)
+	}
+}
+
 func TestRetryTakesOnlyParkedMessages(t *testing.T) {
 	f := start(t)
 	f.park("refused")
 	f.dialBroker().holdOrder("waiting", "refused", time.Hour)
 	contains(t, api[adminapi.Page](f, 200, "GET /messages?state=parked", "").Messages[0].Remark, "code 13")
+	contains(t, api[adminapi.Overview](f, 200, "GET /overview", "").Refusals[0].Remark, "refused a release", "code 13")
 	api[adminapi.Results](f, 200, "POST /messages/refused/retry", "")
 	f.advance(0)
 	equal(t, "delivered", f.broker.bodies(), []string{"refused"})
@@ -162,7 +181,7 @@ func TestRetryTakesOnlyParkedMessages(t *testing.T) {
 func TestAPauseOutlastsARestart(t *testing.T) {
 	f := start(t)
 	f.dialBroker().holdOrder("a", "a", time.Minute)
-	equal(t, "the answer", api[adminapi.Topic](f, 200, "POST /topics/orders/pause", "").Held, 1)
+	equal(t, "the answer", api[adminapi.Switched](f, 200, "POST /topics/orders/pause", "").Held, 1)
 	f.dialBroker().holdOrder("b", "b", time.Hour)
 	f.advance(2 * time.Minute)
 	contains(t, api[adminapi.Results](f, 200, "POST /messages/b/release", "").Results[0].Note, "paused")
@@ -170,7 +189,7 @@ func TestAPauseOutlastsARestart(t *testing.T) {
 	equal(t, "delivered while paused", len(f.broker.sends()), 0)
 	o := api[adminapi.Overview](f, 200, "GET /overview", "")
 	equal(t, "the overview", fmt.Sprint(o.PausedTopics, o.OverdueMs, api[adminapi.Topics](f, 200, "GET /topics", "").Topics[0].Paused), "[orders] 0 true")
-	api[adminapi.Topic](f, 200, "POST /topics/orders/resume", "")
+	api[adminapi.Switched](f, 200, "POST /topics/orders/resume", "")
 	f.advance(0)
 	equal(t, "delivered", slices.Sorted(slices.Values(f.broker.bodies())), []string{"a", "b"})
 }
@@ -186,7 +205,7 @@ func TestPurgeTakesWhatMatchesAndWasCounted(t *testing.T) {
 	eventually(t, "a millisecond has passed", func() bool { return time.Now().UnixMilli() > int64(counted.Now) })
 	c.holdOrder("newer", "bulk", time.Hour)
 
-	for _, body := range []string{``, `{}`, `{"topic":" "}`, `{"topics":"orders"}`, `{"all":true,"cursor":"x"}`} {
+	for _, body := range []string{``, `{}`, `{"topic":" "}`, `{"topics":"orders"}`, `{"topic":"orders","key":""}`, `{"all":true,"level":0}`, `{"topic":"orders","due_after":null}`, `{"all":true,"cursor":"x"}`} {
 		api[adminapi.Failure](f, 400, "POST /purge", body)
 	}
 	request := fmt.Sprintf(`{"key":"bulk","accepted_by":%q,`, counted.Now)

@@ -67,6 +67,14 @@ func (c *Config) validateRedis() error {
 	return nil
 }
 
+// whereStored is for the log.
+func (c *Config) whereStored() (key, value string) {
+	if c.Redis != "" {
+		return "name", c.Name
+	}
+	return "data_dir", c.DataDir
+}
+
 // openRedis returns the clock that decides what is due.
 func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Clock, error) {
 	quietRedis()

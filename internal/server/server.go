@@ -63,9 +63,10 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		}
 	}
 	s.warnOfRisks()
+	storeKey, store := cfg.whereStored()
 	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", strings.Join(s.nameServers(), ";"),
 		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "", "tls", cfg.TLSCert != "",
-		"data_dir", cfg.DataDir, "held", s.found.Held, "parked", s.found.Parked)
+		storeKey, store, "held", s.found.Held, "parked", s.found.Parked)
 	return s, nil
 }
 

@@ -1,6 +1,8 @@
 package server_test
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -11,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 )
 
@@ -35,7 +38,10 @@ func TestAnExportComesBackWhole(t *testing.T) {
 	c := from.dialBroker()
 	send := order("\x00\xff binary", "KEYS", "订单 <b>", "__SHARDINGKEY", "\x1b[2J", "UNIQ_KEY", "U-full", startAt, in(time.Hour))
 	send.Flag, send.SysFlag, send.Queue, send.ReconsumeTimes, send.MaxReconsumeTimes = 7, codec.SysCompressed, 3, 2, new(int32(5))
-	c.expect(codec.Success, send.Command())
+	send.Properties.Set("TAGS", "\xb6\xa9\xb5\xa5") // GBK
+	req := send.Command()
+	req.Encoding = codec.Binary
+	c.expect(codec.Success, req)
 	c.holdOrder("moved", "moved", time.Minute)
 	api[adminapi.Results](from, 200, "POST /messages/moved/reschedule", `{"delay":"2h"}`)
 	lines := from.export()
@@ -68,14 +74,51 @@ func TestAnExportComesBackWhole(t *testing.T) {
 
 func TestImportOntoAnotherBroker(t *testing.T) {
 	from := start(t)
-	id := from.dialBroker().holdOrder("a", "", time.Hour)
+	send := order("a", "UNIQ_KEY", "U-a", startAt, in(time.Hour))
+	send.Queue = 3
+	id := from.dialBroker().expect(codec.Success, send.Command()).Fields.Get("msgId")
 	to := from.another("b")
 	contains(t, to.importLines(400, "", from.export()), "line 1", `broker "a"`, "upstream has b", "--broker")
-	contains(t, to.importLines(200, "broker=b", from.export()), "1 new")
-	contains(t, to.importLines(200, "broker=b", from.export()), "1 held")
+	contains(t, to.importLines(200, "broker=b&queues=2", from.export()), "1 new")
+	contains(t, to.importLines(200, "broker=b&queues=2", from.export()), "1 held")
 	equal(t, "by its old id", to.listed("key="+id), []string{"a"})
 	to.advance(time.Hour)
 	equal(t, "its id on release", to.broker.sends()[0].Properties.Get("TMINUS_ID"), id)
+	equal(t, "its queue", to.broker.sends()[0].Queue, 1)
+}
+
+// unsure stores what it is given, and then fails as if the reply had been lost.
+type unsure struct{ delay.Store }
+
+func (s unsure) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
+	_, err := s.Store.Restore(ctx, messages, r)
+	return false, cmp.Or(err, context.DeadlineExceeded)
+}
+
+func TestAnImportWhoseWriteWasInDoubtDoublesNothing(t *testing.T) {
+	from := start(t)
+	from.dialBroker().holdOrder("a", "", time.Hour)
+	to := newFixture(t, "a")
+	to.cfg.WrapShard = func(s delay.Store) delay.Store { return unsure{s} }
+	to.start().brokerAddr()
+	contains(t, to.importLines(503, "", from.export()), "0 new", "the store failed")
+	to.cfg.WrapShard = nil
+	to.start().advance(time.Hour)
+	contains(t, to.importLines(200, "", from.export()), "0 new, 0 held, 1 gone")
+	equal(t, "delivered", to.broker.bodies(), []string{"a"})
+}
+
+func TestAnUnreadableMessageCostsAnExportNoOther(t *testing.T) {
+	f, store := prepare(t), delay.Store(nil)
+	f.cfg.WrapShard = func(s delay.Store) delay.Store { store = s; return s }
+	f.start().dialBroker().holdOrder("a", "", 2*time.Hour)
+	lane := delay.Lane{Broker: "a", Topic: "orders", Level: 1}
+	must(t, store.Add(t.Context(), []delay.Message{{Entry: delay.Entry{ID: delay.MakeID(1, lane), Lane: lane, Due: time.Now().Add(time.Hour).UnixMilli()}, Payload: []byte{9}}}))
+	lines, id := 0, api[adminapi.Page](f, 200, "GET /messages", "").Messages[0].ID
+	err := f.client().Export(t.Context(), adminapi.Filter{}, func([]byte) error { lines++; return nil })
+	contains(t, fmt.Sprint(lines, " ", err), "1 the export is incomplete", id, "newer tminus")
+	api[adminapi.Results](f, 200, "POST /messages/"+id+"/cancel", "")
+	equal(t, "lines without it", strings.Count(f.export(), "\n"), 1)
 }
 
 func TestImportNamesTheBadLine(t *testing.T) {
@@ -93,12 +136,13 @@ func TestImportNamesTheBadLine(t *testing.T) {
 		return string(line)
 	}
 	for bad, want := range map[string]string{
-		good[:len(good)/2]:                      "not whole JSON",
-		`[1]`:                                   "no version",
-		with("version", "2"):                    "newer tminus",
-		with("version", ""):                     "no version",
-		with("queue", `"x"`):                    "queue cannot be a JSON string",
-		with("queue", "-1"):                     "queue is -1",
+		good[:len(good)/2]:   "not whole JSON",
+		`[1]`:                "no version",
+		with("version", "2"): "newer tminus",
+		with("version", ""):  "no version",
+		with("queue", `"x"`): "queue cannot be a JSON string",
+		with("queue", "-1"):  "queue is -1",
+		strings.Replace(with("id", `"7F0000010000269440E6E9CB4AA03C06"`), `"queue":0`, `"queue":7`, 1): "--queues 4",
 		with("level", "0"):                      "level is 0",
 		with("due", "1900000000"):               "add 000",
 		with("due", ""):                         "due time",
@@ -116,7 +160,7 @@ func TestImportNamesTheBadLine(t *testing.T) {
 
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(good)
 	must(t, err)
-	for _, saved := range []string{"\uFEFF" + good, strings.ReplaceAll(good, "\n", "\r\n\r\n"), strings.TrimSpace(good), wide} {
+	for _, saved := range []string{"\uFEFF" + good, "\n\uFEFF" + good, strings.ReplaceAll(good, "\n", "\r\n\r\n"), strings.TrimSpace(good), wide} {
 		equal(t, "a file as it was saved", f.importLines(200, "", saved), "0 new, 1 held, 0 gone, line 0")
 	}
 }

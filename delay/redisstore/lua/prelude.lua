@@ -1,6 +1,6 @@
 -- What every script of a shard starts with. layout.go describes the keys.
 -- Scripts take and return strings: Lua's numbers cannot hold an id.
-local lease, entries, payloads, waiting, parked, flying, remarks, lanes, index, replicas, tallies = unpack(KEYS)
+local lease, entries, payloads, waiting, parked, flying, remarks, lanes, index, replicas, tallies, receipts = unpack(KEYS)
 local channel = ARGV[1]
 
 -- Lua's stack limits how many arguments one command can have.

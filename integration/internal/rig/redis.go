@@ -87,6 +87,15 @@ func (r *Redis) StartReplica(t testing.TB) *Redis {
 	return replica
 }
 
+// StartSentinel starts one that knows this server as "main", and needs a second for a quorum.
+func (r *Redis) StartSentinel(t testing.TB) *Redis {
+	t.Helper()
+	return startRedis(t, "+monitor", []string{"--sentinel"}, []string{
+		fmt.Sprintf("sentinel monitor main 127.0.0.1 %d 2", r.port), "sentinel auth-pass main " + RedisPassword,
+		"sentinel down-after-milliseconds main 2000", "sentinel failover-timeout main 4000",
+	})
+}
+
 // follows returns nil if one of the masters has it as a replica that has caught up.
 func (r *Redis) follows(masters ...*Redis) error {
 	for _, m := range masters {
@@ -115,10 +124,7 @@ func StartSentinels(t testing.TB, replicas int) *RedisGroup {
 	var addrs []string
 	var sentinels []*Redis
 	for range 3 {
-		s := startRedis(t, "+monitor", []string{"--sentinel"}, []string{
-			fmt.Sprintf("sentinel monitor main 127.0.0.1 %d 2", master.port), "sentinel auth-pass main " + RedisPassword,
-			"sentinel down-after-milliseconds main 2000", "sentinel failover-timeout main 4000",
-		})
+		s := master.StartSentinel(t)
 		addrs, sentinels = append(addrs, s.Addr), append(sentinels, s)
 	}
 	for _, s := range sentinels {
@@ -171,6 +177,26 @@ func StartRedisCluster(t testing.TB, replicas int) *RedisGroup {
 // Masters returns the nodes that are masters now.
 func (g *RedisGroup) Masters() []*Redis {
 	return slices.DeleteFunc(slices.Clone(g.Nodes), func(r *Redis) bool { return !r.IsMaster() })
+}
+
+// CutReplication keeps a master's writes from its replicas, which stay up and can
+// be promoted, until mend is called.
+func (g *RedisGroup) CutReplication(t testing.TB, master *Redis) (mend func()) {
+	t.Helper()
+	replicas := slices.DeleteFunc(slices.Clone(g.Nodes), func(r *Redis) bool {
+		return r.Info("Replication", "master_port") != strconv.Itoa(master.port)
+	})
+	if len(replicas) == 0 {
+		t.Fatalf("%s has no replica", master.Addr)
+	}
+	setPassword := func(password string) {
+		for _, r := range replicas {
+			r.Set(t, "masterauth", password)
+		}
+	}
+	setPassword("wrong")
+	must(t, master.Client.ClientKillByFilter(t.Context(), "TYPE", "replica").Err())
+	return func() { setPassword(RedisPassword) }
 }
 
 // AwaitReplicas waits until there are that many masters, and all other nodes follow them.

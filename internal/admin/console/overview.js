@@ -43,7 +43,7 @@ function warnings(o) {
   const link = (href, text) => h("a", { href }, text);
   return [
     o.store.trouble && banner("bad", "The store is failing.", `Delayed sends are refused until it is mended: ${o.store.trouble}`),
-    o.overdue_ms > 5000 && banner("bad", `Releases are ${span(o.overdue_ms)} behind.`, "Check the brokers below. Nothing is lost while it waits."),
+    o.overdue_ms > 5000 && banner("bad", `Releases are ${span(o.overdue_ms)} behind.`, "Check the brokers and the recent refusals below. Nothing is lost while it waits."),
     o.parked > 0 && banner("warn", `${plural(o.parked, "message")} parked.`, link("#/parked", "Read the broker's remark"), ", and then retry or cancel."),
     o.paused_topics.length > 0 && banner("warn", `${plural(o.paused_topics.length, "topic")} paused.`, "Nothing is released there until you ", link("#/topics", "resume"), "."),
   ];
@@ -58,7 +58,7 @@ function tiles(o) {
     return tile(field, name, [compact(sum(values.slice(-10)) / 10), h("small", {}, " a second")], `${count(sum(values))} in the last minute`, values);
   };
   const late = o.lateness;
-  const next = o.next_due ? `The first is due ${relative(o.next_due, o.now)}` : "Nothing is waiting";
+  const next = o.next_due ? `The first ${o.next_due < o.now ? "was" : "is"} due ${relative(o.next_due, o.now)}` : "Nothing is waiting";
   return h("div", { class: "tiles" },
     o.store.readable ? tile("held", "Held", count(o.held), next) : tile("held", "Held", "–", "The store cannot be read"),
     rate("accepted", "Accepted"),
