@@ -126,6 +126,15 @@ linters:
             - github.com/tminus-mq/tminus/internal/broker/
             - github.com/tminus-mq/tminus/remoting
           deny: *ours
+        conformance:
+          list-mode: lax
+          files: ["**/integration/conformance/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/remoting
+          deny: *ours
         serving-path:
           list-mode: lax
           files: ["!**/cmd/**", "!**/integration/**", "!$test"]

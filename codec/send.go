@@ -114,16 +114,22 @@ func ParseSend(c *Command) (Send, error) {
 }
 
 // Command returns the send as a request with code 310, or 320 for a batch.
-func (s *Send) Command() *Command {
-	n := &letterNames
-	c := NewRequest(SendMessageV2,
+func (s *Send) Command() *Command { return s.command(SendMessageV2) }
+
+// LongCommand is [Send.Command] with code 10 and its long field names, as
+// rocketmq-client-go sends. A batch has only the one form.
+func (s *Send) LongCommand() *Command { return s.command(SendMessage) }
+
+func (s *Send) command(code Code) *Command {
+	if s.Batch {
+		code = SendBatch
+	}
+	n := namesFor(code)
+	c := NewRequest(code,
 		Pair{n[groupField], s.Group}, Pair{n[topicField], s.Topic}, Pair{n[templateField], s.Template},
 		Int(n[templateQueuesField], s.TemplateQueues), Int(n[queueField], s.Queue), Int(n[sysFlagField], s.SysFlag),
 		Int(n[bornTimeField], s.BornTime), Int(n[flagField], s.Flag), Pair{n[propertiesField], FormatProperties(s.Properties)},
 		Int(n[reconsumeTimesField], s.ReconsumeTimes), Pair{n[batchField], strconv.FormatBool(s.Batch)})
-	if s.Batch {
-		c.Code = SendBatch
-	}
 	if s.MaxReconsumeTimes != nil {
 		c.Fields = append(c.Fields, Int(n[maxReconsumeTimesField], *s.MaxReconsumeTimes))
 	}

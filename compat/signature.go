@@ -34,6 +34,14 @@ type Secret struct{ text *string }
 // NewSecret wraps text.
 func NewSecret(text string) Secret { return Secret{&text} }
 
+// Reveal returns the text, for a library that signs its own requests.
+func (s Secret) Reveal() string {
+	if s.text == nil {
+		return ""
+	}
+	return *s.text
+}
+
 // Sign makes c the request's signer. Call it after the last edit.
 func (c Credentials) Sign(req *codec.Command) {
 	if c.AccessKey == "" {
@@ -74,11 +82,7 @@ func (c Credentials) Verify(req *codec.Command) bool {
 func (c Credentials) signature(req *codec.Command, d dialect) string {
 	fields := slices.Clone(req.Fields)
 	slices.SortStableFunc(fields, func(a, b codec.Pair) int { return strings.Compare(a.Name, b.Name) })
-	var key []byte
-	if c.Secret.text != nil {
-		key = []byte(*c.Secret.text)
-	}
-	mac := hmac.New(sha1.New, key)
+	mac := hmac.New(sha1.New, []byte(c.Secret.Reveal()))
 	for i, f := range fields {
 		if f.Name == FieldSignature || f.Name == d.omit && d.omit != "" || i+1 < len(fields) && fields[i+1].Name == f.Name {
 			continue

@@ -1,0 +1,188 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/tminus-mq/tminus/integration/conformance"
+)
+
+var checkDialects = []conformance.Dialect{conformance.ONS, conformance.AliONS, conformance.Java, conformance.Go}
+
+// runsOf cuts items wherever the key changes.
+func runsOf[T any, K comparable](items []T, key func(T) K) (runs [][]T) {
+	for i, item := range items {
+		if i == 0 || key(item) != key(items[i-1]) {
+			runs = append(runs, nil)
+		}
+		runs[len(runs)-1] = append(runs[len(runs)-1], item)
+	}
+	return runs
+}
+
+var trailingSpace = regexp.MustCompile(`(?m) +$`)
+
+// aligned returns lines of cells as columns.
+func aligned(rows [][]string) string {
+	var b strings.Builder
+	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // a builder takes everything
+	}
+	_ = w.Flush()
+	return trailingSpace.ReplaceAllString(b.String(), "")
+}
+
+func listScenarios(out io.Writer, scenarios []conformance.Scenario, asJSON bool) error {
+	if asJSON {
+		for _, s := range scenarios {
+			if err := json.NewEncoder(out).Encode(newScenarioLine(s)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	var rows [][]string
+	for _, same := range runsOf(scenarios, func(s conformance.Scenario) string { return s.Name }) {
+		var dialects []string
+		for _, s := range same {
+			dialects = append(dialects, string(s.Dialect))
+		}
+		expected := same[0].Expected
+		if same[0].Slow {
+			expected += " (--slow)"
+		}
+		rows = append(rows, []string{same[0].Name, strings.Join(dialects, " "), expected})
+	}
+	_, err := io.WriteString(out, aligned(rows))
+	return err
+}
+
+func (c *checked) byScenario() [][]conformance.Result {
+	return runsOf(c.Results, func(r conformance.Result) string { return r.Name })
+}
+
+// describeChecks returns the table, then what lies behind its cells, and last the totals.
+func describeChecks(endpoints []*checked, verbose bool) string {
+	usable := slices.DeleteFunc(slices.Clone(endpoints), func(e *checked) bool { return e.err != nil })
+	var b strings.Builder
+	if len(usable) > 0 {
+		b.WriteString(checkTable(usable))
+	}
+	for _, e := range usable {
+		for _, results := range e.byScenario() {
+			b.WriteString(explainResults(e.addr, results, verbose))
+		}
+	}
+	for _, e := range endpoints {
+		if e.err == nil {
+			fmt.Fprintf(&b, "\n%s: %d passed, %d failed, %d unsupported, %d skipped, in %s\n", printable(e.addr), e.count(conformance.Pass),
+				e.count(conformance.Fail), e.count(conformance.Unsupported), e.count(conformance.Skipped), e.took.Round(100*time.Millisecond))
+		}
+		for _, c := range e.Clocks {
+			fmt.Fprintf(&b, "  %s\n", describeClock(c))
+		}
+		for _, left := range e.Left {
+			fmt.Fprintf(&b, "  left behind: %s\n", left)
+		}
+	}
+	return b.String()
+}
+
+func describeClock(c conformance.Clock) string {
+	direction := "ahead of"
+	if c.Offset < 0 {
+		direction = "behind"
+	}
+	return fmt.Sprintf("the clock of broker %s is %.1f ms (±%.1f) %s this machine's; delays are judged by it",
+		printable(c.Broker), inMillis(c.Offset.Abs()), inMillis(c.Margin), direction)
+}
+
+func inMillis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+// checkTable has a row for each scenario, and for each endpoint a column for each dialect.
+func checkTable(endpoints []*checked) string {
+	var lines []string
+	addColumns := func(title string, rows [][]string) {
+		block := slices.Concat([]string{title}, strings.Split(strings.TrimSuffix(aligned(rows), "\n"), "\n"))
+		lines = append(lines, make([]string, len(block)-len(lines))...)
+		for i, line := range block {
+			lines[i] += line + "  \t"
+		}
+	}
+	names := [][]string{{"SCENARIO"}}
+	for _, results := range endpoints[0].byScenario() {
+		names = append(names, []string{results[0].Name})
+	}
+	addColumns("", names)
+	for _, e := range endpoints {
+		var heading []string
+		for _, d := range checkDialects {
+			heading = append(heading, strings.ToUpper(string(d)))
+		}
+		rows := [][]string{append(heading, "LATE BY")}
+		for _, results := range e.byScenario() {
+			rows = append(rows, verdictCells(results))
+		}
+		addColumns(printable(e.addr), rows)
+	}
+	return aligned(slices.Collect(slices.Chunk(lines, 1)))
+}
+
+func verdictCells(results []conformance.Result) []string {
+	cells := slices.Repeat([]string{"-"}, len(checkDialects))
+	var lateness []int64
+	for _, r := range results {
+		cells[slices.Index(checkDialects, r.Dialect)] = verdictWord(r.Verdict)
+		if r.Late != nil {
+			lateness = append(lateness, r.Late.Milliseconds())
+		}
+	}
+	switch {
+	case lateness == nil:
+		return append(cells, "")
+	case slices.Min(lateness) < 0:
+		return append(cells, humanize.Comma(-slices.Min(lateness))+" ms early")
+	}
+	return append(cells, humanize.Comma(slices.Max(lateness))+" ms")
+}
+
+func verdictWord(v conformance.Verdict) string {
+	if v == conformance.Fail {
+		return "FAIL"
+	}
+	return string(v)
+}
+
+// explainResults tells of one scenario once for each way in which it ended.
+func explainResults(addr string, results []conformance.Result, verbose bool) string {
+	var b strings.Builder
+	for _, alike := range runsOf(results, func(r conformance.Result) string { return string(r.Verdict) + r.Remedy }) {
+		first := alike[0]
+		if first.Verdict == conformance.Pass && !verbose {
+			continue
+		}
+		fmt.Fprintf(&b, "\n%s %s on %s\n  expected  %s\n", verdictWord(first.Verdict), first.Name, printable(addr), first.Expected)
+		label := "seen"
+		for _, same := range runsOf(alike, func(r conformance.Result) string { return r.Seen }) {
+			var dialects []string
+			for _, r := range same {
+				dialects = append(dialects, string(r.Dialect))
+			}
+			fmt.Fprintf(&b, "  %-8s  %s (%s)\n", label, same[0].Seen, strings.Join(dialects, ", "))
+			label = ""
+		}
+		if first.Remedy != "" {
+			fmt.Fprintf(&b, "  remedy    %s\n", first.Remedy)
+		}
+	}
+	return b.String()
+}

@@ -1,0 +1,135 @@
+package conformance
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+)
+
+// longDelay is within what ONS allows, and more milliseconds than 32 bits hold.
+const longDelay = 30 * 24 * time.Hour
+
+// sendTimed ends the trial if the endpoint says that it cannot honour the delay.
+func (t *trial) sendTimed(d timed) timed {
+	if !t.offer(d.message) {
+		t.unsupported("`%s` refused with %s", d.property, refusal(d.reply))
+	}
+	return d
+}
+
+// honours sends at each quarter of a second, since a timer that ticks errs by where in
+// its tick a message falls.
+func honours(property string) func(*trial) {
+	return func(t *trial) {
+		t.withLead(func(lead time.Duration) {
+			var messages []timed
+			for range 4 {
+				messages = append(messages, t.sendTimed(t.timed(property, lead)))
+				t.sleep(time.Second / 4)
+			}
+			if late := t.awaitTimed(messages...); !slices.ContainsFunc(messages, timed.missed) {
+				t.pass("never early, and at most %s late", millis(late))
+			}
+		})
+	}
+}
+
+func honoursLevels(t *trial) {
+	var messages []timed
+	for _, level := range t.shortLevels() {
+		m := t.message(codec.Int(codec.PropertyDelayLevel, level))
+		messages = append(messages, t.sendTimed(timed{message: m, property: codec.PropertyDelayLevel, lead: t.queue.levels.Duration(level)}))
+	}
+	t.pass("never early, and at most %s late", millis(t.awaitTimed(messages...)))
+}
+
+func deliversPastTimes(t *trial) {
+	d := t.timed(t.dialect.delayProperty, -time.Hour)
+	if !t.offer(d.message) {
+		t.fail("`%s` an hour ago got %s", d.property, refusal(d.reply))
+	}
+	t.expect(d.message)
+	t.pass("it was delivered")
+}
+
+// deliveredSoon watches a message that the endpoint has accepted for a distant time.
+// If it stays held, it is taken back where that can be done.
+func (t *trial) deliveredSoon(m *message) (got sighting, found bool) {
+	t.afterwards(func(ctx context.Context) {
+		if !t.withdraw(ctx, m) {
+			t.leave("a delayed message with key %s on topic %s: it could not be recalled", m.key, m.Topic)
+		}
+	})
+	t.await(t.send(t.message()))
+	t.within(firstLead, func() bool { got, found = t.watcher.find(m); return found })
+	return got, found
+}
+
+func holdsLongDelays(t *trial) {
+	d := t.sendTimed(t.timed(t.dialect.delayProperty, longDelay))
+	if got, found := t.deliveredSoon(d.message); found {
+		at, _ := deliveredAt(d.message, got)
+		t.fail("`%s` ignored: delivered %.0f days early", d.property, float64(d.due()-at)/float64((24*time.Hour).Milliseconds()))
+	}
+	t.pass("accepted, and still held after %s", firstLead)
+}
+
+func refusesOverflow(t *trial) {
+	m := t.message(codec.Int(compat.PropertyDelaySeconds, int64(math.MaxInt64)))
+	if !t.offer(m) {
+		t.pass("refused with %s", refusal(m.reply))
+	}
+	if _, found := t.deliveredSoon(m); found {
+		t.fail("`%s` of 2^63-1 was accepted, and delivered at once", compat.PropertyDelaySeconds)
+	}
+	t.pass("accepted, and still held after %s", firstLead)
+}
+
+func refusesMalformedDelays(t *trial) {
+	// ali-ons sends this when it is given a Date.
+	asks := []codec.Pair{pair(t.dialect.delayProperty, "Mon Mar 01 2027 12:30:00 GMT+0800")}
+	if t.dialect.name != ONS { // which cannot send DELAY
+		asks = append(asks, pair(codec.PropertyDelayLevel, "5s"))
+	}
+	for _, ask := range asks {
+		m := t.message(ask)
+		if t.offer(m) {
+			t.fail("`%s=%s` was accepted, so its producer cannot know that there is no delay", ask.Name, ask.Value)
+		}
+	}
+	t.pass("refused")
+}
+
+func refusesOrDelaysABatch(t *trial) {
+	t.withLead(func(lead time.Duration) {
+		first, second := t.timed(t.dialect.delayProperty, lead), t.timed(t.dialect.delayProperty, lead)
+		batch := t.batch(first.message, second.message)
+		if !t.offer(batch) {
+			t.pass("refused with %s", refusal(batch.reply))
+		}
+		for _, d := range []timed{first, second} {
+			d.began, d.acked, d.reply = batch.began, batch.acked, batch.reply
+		}
+		if late := t.awaitTimed(first, second); !first.missed() {
+			t.pass("never early, and at most %s late", millis(late))
+		}
+	})
+}
+
+func refusesOrDelaysATransaction(t *trial) {
+	t.withLead(func(lead time.Duration) {
+		d := t.timed(t.dialect.delayProperty, lead)
+		h := t.offerHalf(d.message)
+		if h == nil {
+			t.pass("refused with %s", refusal(d.reply))
+		}
+		t.decide(h, commit, false)
+		if late := t.awaitTimed(d); !d.missed() {
+			t.pass("not early, and %s late", millis(late))
+		}
+	})
+}

@@ -1,0 +1,83 @@
+package conformance
+
+import (
+	"context"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+func (m *message) recallHandle() string { return m.reply.Fields.Get("recallHandle") }
+
+// recall asks for a held message not to be delivered.
+func (c *client) recall(ctx context.Context, m *message) (*codec.Command, error) {
+	reply, err := c.call(ctx, m.queue.broker,
+		codec.NewRequest(codec.RecallMessage, pair("producerGroup", m.Group), pair("topic", m.Topic), pair("recallHandle", m.recallHandle())))
+	m.recalled = m.recalled || err == nil && reply.Code == codec.Success
+	return reply, err
+}
+
+// withdraw recalls m if it is still held, and reports whether the endpoint is rid of it.
+func (c *client) withdraw(ctx context.Context, m *message) bool {
+	_, delivered := c.watcher.find(m)
+	if !delivered && !m.recalled && m.recallHandle() != "" {
+		_, _ = c.recall(ctx, m)
+	}
+	return delivered || m.recalled
+}
+
+// sendRecallable ends the trial if the endpoint offers no recall.
+func (t *trial) sendRecallable(lead time.Duration) timed {
+	d := t.sendTimed(t.timed(t.dialect.delayProperty, lead))
+	if d.recallHandle() == "" && !d.missed() {
+		t.unsupported("the reply to a delayed send has no `recallHandle`")
+	}
+	return d
+}
+
+func (t *trial) tryRecall(d timed) *codec.Command {
+	reply, err := t.recall(t.ctx, d.message)
+	if t.must("a recall", err); reply.Code == codec.NoPermission || reply.Code == codec.NotSupported {
+		t.unsupported("a recall got %s", refusal(reply))
+	}
+	return reply
+}
+
+func recalls(t *trial) {
+	t.withLead(func(lead time.Duration) {
+		d := t.sendRecallable(lead)
+		if d.missed() {
+			return
+		}
+		reply := t.tryRecall(d)
+		if t.queue.clock.in(settle) > d.due() { // a timer may have taken it up already
+			return
+		}
+		if reply.Code != codec.Success {
+			t.fail("a recall in good time got %s", refusal(reply))
+		}
+		// One that is due later, and not recalled, shows when it would have come.
+		t.awaitFor(t.sendTimed(t.timed(d.property, lead)).message, lead+t.cfg.Patience)
+		t.sleep(settle)
+		if _, found := t.watcher.find(d.message); found {
+			t.fail("the recall succeeded, and the message was delivered all the same")
+		}
+		t.pass("it was not delivered")
+	})
+}
+
+func refusesLateRecalls(t *trial) {
+	t.withLead(func(lead time.Duration) {
+		d := t.sendRecallable(lead)
+		if d.missed() {
+			return
+		}
+		t.awaitFor(d.message, lead+t.cfg.Patience)
+		t.sleep(time.Until(d.acked.Add(lead)) + settle) // whether it was early is not the question here
+		reply := t.tryRecall(d)
+		if reply.Code == codec.Success {
+			t.fail("the recall of a message that had been delivered succeeded")
+		}
+		t.pass("refused with %s", refusal(reply))
+	})
+}

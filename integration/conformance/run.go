@@ -1,0 +1,137 @@
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// stagger spreads the scenarios' starts, so that a run is no burst of connections.
+const stagger = 15 * time.Millisecond
+
+// run is what the scenarios of one [Run] share.
+type run struct {
+	cfg    Config
+	id     string // in every name and key that it makes
+	serial atomic.Int64
+
+	// Set before the first scenario starts.
+	nameServer   string
+	topic, group string
+	brokers      []*broker
+	queues       []queue
+	watcher      *watcher
+
+	// members is held by a scenario that joins the consumer group, or moves its offsets.
+	members sync.Mutex
+	// producers is held by one that waits for a check-back in a group that was given.
+	producers sync.Mutex
+
+	mu                   sync.Mutex
+	ownTopics, ownGroups []string
+	left                 []string
+}
+
+// Run runs the scenarios that cfg selects, at the same time, and then removes what they
+// created. A scenario that fails is no error. An error means that the endpoint could not
+// be used at all, or that ctx ended; the report then has only [Report.Left].
+func Run(ctx context.Context, cfg Config) (Report, error) {
+	if err := cfg.Validate(); err != nil {
+		return Report{}, err
+	}
+	cfg.Patience = cmp.Or(cfg.Patience, DefaultPatience)
+	r := &run{cfg: cfg, id: "tminus-check-" + strings.ToLower(rand.Text()[:8])}
+	r.watcher = newWatcher(r)
+
+	var report Report
+	var err error
+	if setUp := r.try(ctx, Scenario{Name: "set-up"}, java, r.setUp); setUp.Verdict == Pass {
+		report.Results = r.runAll(ctx)
+	} else {
+		err = fmt.Errorf("%s; %s", setUp.Seen, setUp.Remedy)
+	}
+	r.tearDown(context.WithoutCancel(ctx))
+	if err = cmp.Or(ctx.Err(), err); err != nil {
+		return Report{Left: r.left}, err
+	}
+	for _, b := range r.brokers {
+		report.Clocks = append(report.Clocks, Clock{Broker: b.name, Offset: (b.clock.most + b.clock.least) / 2, Margin: (b.clock.most - b.clock.least) / 2})
+	}
+	report.Left = r.left
+	return report, nil
+}
+
+func (r *run) runAll(ctx context.Context) []Result {
+	selected, _ := selectPlays(r.cfg.Pattern) // it has been validated
+	results := make([]Result, len(selected))
+	var running sync.WaitGroup
+	var counting sync.Mutex
+	done := 0
+	for i, p := range selected {
+		if !sleep(ctx, stagger) {
+			break
+		}
+		running.Go(func() {
+			results[i] = r.try(ctx, p.describe(), p.dialect, func(t *trial) {
+				t.remedy, t.queue = p.remedy, r.queues[i%len(r.queues)]
+				if p.slow && !r.cfg.Slow {
+					t.skip("add --slow", "it waits for a broker's timer, which can take over a minute")
+				}
+				p.run(t)
+			})
+			counting.Lock()
+			defer counting.Unlock()
+			if done++; r.cfg.Progress != nil {
+				r.cfg.Progress(done, len(selected))
+			}
+		})
+	}
+	running.Wait()
+	return results
+}
+
+// unique returns a name that nothing else has.
+func (r *run) unique() string { return r.id + "-" + strconv.FormatInt(r.serial.Add(1), 10) }
+
+// Test runs the scenarios, and reports each as a subtest of t, named by [Scenario.String].
+// Those that are unsupported or skipped skip theirs.
+func Test(t *testing.T, cfg Config) {
+	t.Helper()
+	report, err := Run(t.Context(), cfg)
+	for _, left := range report.Left {
+		t.Log("left behind:", left)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, r := range report.Results {
+		t.Run(r.String(), func(t *testing.T) {
+			account := fmt.Sprintf("%s\nexpected: %s\nseen:     %s\nremedy:   %s", r.Verdict, r.Expected, r.Seen, r.Remedy)
+			switch r.Verdict {
+			case Pass:
+				t.Log(r.Seen)
+			case Fail:
+				t.Error(account)
+			default:
+				t.Skip(account)
+			}
+		})
+	}
+}
+
+// sleep reports whether ctx outlasted d.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

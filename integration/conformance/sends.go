@@ -1,0 +1,163 @@
+package conformance
+
+import (
+	"bytes"
+	"compress/zlib"
+	"crypto/rand"
+	"encoding/binary"
+	"slices"
+	"sync"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+)
+
+// checkReceipt holds the reply to a plain send against where the message turned up.
+func (t *trial) checkReceipt(m *message, got sighting) {
+	_, err := codec.ParseOffsetID(m.reply.Fields.Get("msgId"))
+	t.must("the reply to a send", err)
+	number, offset := t.number("a send", m.reply, "queueId"), t.number("a send", m.reply, "queueOffset")
+	if number != int64(got.Queue) || offset != got.QueueOffset {
+		t.fail("the reply names offset %d of queue %d, but the message is at offset %d of queue %d", offset, number, got.QueueOffset, got.Queue)
+	}
+}
+
+func sendsSynchronously(t *trial) {
+	m := t.send(t.message())
+	t.checkReceipt(m, t.expect(m))
+	t.pass("it arrived unchanged, where the reply said")
+}
+
+func sendsAsynchronously(t *trial) {
+	const inFlight = 8
+	messages, errs := make([]*message, inFlight), make([]error, inFlight)
+	var sending sync.WaitGroup
+	for i := range messages {
+		m := t.message()
+		messages[i] = m
+		sending.Go(func() { m.reply, errs[i] = t.call(t.ctx, m.queue.broker, m.command(t.dialect)) })
+	}
+	sending.Wait()
+	for i, m := range messages {
+		if t.must("a send", errs[i]); !m.reply.Code.IsStored() {
+			t.fail("a send got %s", refusal(m.reply))
+		}
+		t.checkReceipt(m, t.expect(m))
+	}
+	t.pass("%d sends on one connection each got their own reply", inFlight)
+}
+
+func sendsOneWay(t *trial) {
+	// A busy broker may drop any one of these without a word.
+	messages := []*message{t.message(), t.message(), t.message()}
+	for _, m := range messages {
+		t.must("a send", t.post(t.ctx, m.queue.broker, m.command(t.dialect)))
+		t.sleep(3 * pollInterval)
+	}
+	var arrived int
+	if !t.eventually(func() bool {
+		arrived = slices.IndexFunc(messages, func(m *message) bool { _, found := t.watcher.find(m); return found })
+		return arrived >= 0
+	}) {
+		t.fail("none of %d one-way sends was delivered within %s%s", len(messages), t.cfg.Patience, t.watcher.excuse(t.queue))
+	}
+	t.expect(messages[arrived])
+	t.pass("it arrived unchanged")
+}
+
+func (t *trial) expectInOrder(messages []*message) {
+	last := int64(-1)
+	for i, m := range messages {
+		offset := t.expect(m).QueueOffset
+		if offset <= last {
+			t.fail("message %d is at offset %d, ahead of the one before it, at %d", i+1, offset, last)
+		}
+		last = offset
+	}
+}
+
+func sendsABatch(t *trial) {
+	entries := []*message{t.message(), t.message(pair(codec.PropertyTags, "other")), t.message()}
+	if m := t.batch(entries...); !t.offer(m) && m.reply.Code == codec.NotSupported {
+		t.unsupported("a batch got %s", refusal(m.reply))
+	} else if !m.reply.Code.IsStored() {
+		t.fail("a batch got %s", refusal(m.reply))
+	}
+	t.expectInOrder(entries)
+	t.pass("%d messages arrived in order, each with its own properties", len(entries))
+}
+
+func keepsOrder(t *trial) {
+	var messages []*message
+	for range 5 {
+		messages = append(messages, t.send(t.message(pair(t.dialect.shardingProperty, "order-17"))))
+	}
+	t.expectInOrder(messages)
+	t.pass("%d messages kept their queue and their order", len(messages))
+}
+
+func sendsALargeBody(t *trial) {
+	m := t.message()
+	m.Body = make([]byte, 1<<20)
+	_, _ = rand.Read(m.Body) // it never fails
+	if !t.offer(m) && m.reply.Code == codec.MessageIllegal {
+		t.unsupported("1 MiB got %s", refusal(m.reply))
+	} else if !m.reply.Code.IsStored() {
+		t.fail("1 MiB got %s", refusal(m.reply))
+	}
+	t.expect(m)
+	t.pass("it arrived unchanged")
+}
+
+// newTopic returns a name for a topic that the scenario is to cause, if it may.
+func (t *trial) newTopic(name string) string {
+	if t.cfg.Topic != "" {
+		t.skip("leave --topic out", "it needs a topic of its own")
+	}
+	if t.route(compat.TemplateTopic, false) == nil {
+		t.remedy = "create each topic before it is used, or set autoCreateTopicEnable=true"
+		t.unsupported("no broker creates topics")
+	}
+	return t.ownTopic(name)
+}
+
+func createsATopic(t *trial) {
+	m := t.send(t.newMessage(queue{t.queue.broker, t.newTopic(t.cfg.qualified(t.unique())), 0}))
+	t.checkIntact(m, t.fetch(m, m.queue, 0, t.cfg.Patience))
+	t.awaitRoute(m.Topic, m.queue.broker)
+	t.pass("the topic was created, and has a route")
+}
+
+// keepsCompressed sends a body in the format that those bits of the system flag name.
+func keepsCompressed(format int32, compress func([]byte) []byte) func(*trial) {
+	return func(t *trial) {
+		m := t.message()
+		m.Body, m.SysFlag = compress(m.Body), codec.SysCompressed|format
+		t.expect(t.send(m))
+		t.pass("the bytes and the flag arrived unchanged")
+	}
+}
+
+// zlibRepeats makes a body as large as those that libraries compress.
+const zlibRepeats = 200
+
+func zlibStream(body []byte) []byte {
+	var b bytes.Buffer
+	w := zlib.NewWriter(&b)
+	_, _ = w.Write(bytes.Repeat(body, zlibRepeats)) // a buffer takes everything
+	_ = w.Close()
+	return b.Bytes()
+}
+
+// lz4Frame and zstdFrame wrap a short body as one stored block. A broker has no business
+// inside it, and a consumer's decoder accepts it.
+func lz4Frame(body []byte) []byte {
+	const start, stored = "\x04\x22\x4d\x18\x60\x40\x82", 1 << 31
+	return slices.Concat(binary.LittleEndian.AppendUint32([]byte(start), stored|uint32(len(body))), body, make([]byte, 4))
+}
+
+func zstdFrame(body []byte) []byte {
+	const start, last = "\x28\xb5\x2f\xfd\x20", 1
+	block := len(body)<<3 | last
+	return slices.Concat([]byte(start), []byte{byte(len(body)), byte(block), byte(block >> 8), 0}, body)
+}

@@ -1,0 +1,115 @@
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+)
+
+const deleteGroup codec.Code = 207
+
+// ownTopic notes a topic that the run is about to cause, for removal.
+func (r *run) ownTopic(name string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ownTopics = append(r.ownTopics, name)
+	return name
+}
+
+func (r *run) ownGroup(name string) string {
+	r.ownTopic(compat.RetryPrefix + name)
+	r.ownTopic(compat.DeadLetterPrefix + name)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.ownGroups = append(r.ownGroups, name)
+	return name
+}
+
+func (r *run) leave(format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.left = append(r.left, plain(fmt.Sprintf(format, args...)))
+}
+
+// tearDown removes the run's own topics and groups. Every scenario has ended.
+func (r *run) tearDown(ctx context.Context) {
+	watched := r.watcher.stop()
+	ctx, cancel := context.WithTimeout(ctx, 2*r.replyTimeout())
+	defer cancel()
+	c := r.newClient(java)
+	defer c.close()
+
+	if len(watched) > 0 && r.cfg.Group == "" {
+		// Apache serves a waiting pull even after its connection has gone, and that would
+		// create the group again. A message ends the wait now.
+		for _, q := range watched {
+			_, _ = c.call(ctx, q.broker, c.newMessage(q).command(java)) // at worst, an empty group stays
+		}
+		sleep(ctx, 300*time.Millisecond)
+	}
+	brokers := slices.Clone(r.brokers)
+	for _, topic := range r.ownTopics {
+		// A broker may have a topic that the name server has yet to hear of, so all are told.
+		masters, known := c.mastersOf(ctx, topic)
+		for _, b := range masters {
+			if !slices.ContainsFunc(brokers, func(other *broker) bool { return other.addr == b.addr }) {
+				brokers = append(brokers, b)
+			}
+		}
+		if err := c.deleteTopic(ctx, topic, brokers); err != nil && known {
+			r.leave("topic %s: %v", topic, err)
+		}
+	}
+	for _, group := range r.ownGroups {
+		req := codec.NewRequest(deleteGroup, pair("groupName", group), pair("removeOffset", "true"), pair("cleanOffset", "true")) // 4.x and 5.x
+		if err := c.tellAll(ctx, brokers, req); err != nil && len(watched) > 0 {
+			r.leave("group %s: %v", group, err)
+		}
+	}
+}
+
+// mastersOf returns the brokers that have a topic, and whether the topic may exist.
+func (c *client) mastersOf(ctx context.Context, topic string) (masters []*broker, known bool) {
+	reply, err := c.call(ctx, &broker{addr: c.nameServer}, routeRequest(topic, false))
+	if err != nil || reply.Code != codec.Success {
+		return nil, err != nil
+	}
+	if route, err := codec.ParseRoute(reply.Body); err == nil {
+		for _, b := range route.Brokers {
+			if addr := b.Addrs[codec.MasterID]; addr != "" {
+				masters = append(masters, &broker{name: b.Name, addr: addr})
+			}
+		}
+	}
+	return masters, true
+}
+
+func (c *client) deleteTopic(ctx context.Context, topic string, brokers []*broker) error {
+	if err := c.tellAll(ctx, brokers, codec.NewRequest(codec.DeleteTopic, pair("topic", topic))); err != nil {
+		return err
+	}
+	// Those before the one in use did not answer.
+	var nameServers []*broker
+	for _, addr := range c.cfg.NameServers[slices.Index(c.cfg.NameServers, c.nameServer):] {
+		nameServers = append(nameServers, &broker{addr: addr})
+	}
+	return c.tellAll(ctx, nameServers, codec.NewRequest(codec.DeleteTopicRoute, pair("topic", topic)))
+}
+
+// tellAll returns the first failure.
+func (c *client) tellAll(ctx context.Context, brokers []*broker, req *codec.Command) (first error) {
+	for _, b := range brokers {
+		reply, err := c.call(ctx, b, req)
+		if err == nil && reply.Code != codec.Success {
+			err = errors.New("its removal got " + refusal(reply))
+		}
+		first = cmp.Or(first, err)
+	}
+	return first
+}
