@@ -3,7 +3,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tminus
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 FUZZTIME ?= 10s
 
-.PHONY: build run test race integration matrix faults lint fuzz
+.PHONY: build run test race integration matrix conformance faults lint fuzz
 
 build: ## bin/tminus
 	CGO_ENABLED=0 go build -o bin/tminus ./cmd/tminus
@@ -22,6 +22,9 @@ integration: ## real brokers and clients; needs a JDK and Maven
 
 matrix: ## every client and feature of docs/compatibility.md
 	TMINUS_MATRIX=1 integration/run -run Matrix $(ARGS)
+
+conformance: ## tminus check against every broker of docs/compatibility.md
+	TMINUS_CONFORMANCE=1 integration/run -run '^TestCheckTable$$' $(ARGS)
 
 faults: ## every fault scenario, on a fresh seed
 	TMINUS_FAULTS=all integration/run -v -run '^TestFaults$$' $(ARGS)

@@ -53,7 +53,7 @@ func (r *run) newClient(d *dialect) *client {
 	return &client{run: r, dialect: d, clientID: "127.0.0.1@" + r.unique(), pushed: make(chan *codec.Command, 256), conns: map[string]*remoting.Client{}}
 }
 
-// replyTimeout does not shrink with the patience: a slow reply is not what that is about.
+// replyTimeout bounds a reply, and the way of a plain message, on which every scenario builds.
 func (r *run) replyTimeout() time.Duration { return max(r.cfg.Patience, DefaultPatience) }
 
 func (c *client) conn(ctx context.Context, addr string) (*remoting.Client, error) {

@@ -39,6 +39,7 @@ type Config struct {
 	// tells, or else to RocketMQ's own.
 	Levels delay.Levels
 	// Patience is how long to wait for what should have happened, before that is a failure.
+	// A reply and a plain message get at least [DefaultPatience].
 	Patience time.Duration
 
 	// Progress, if set, is called as each scenario ends, one call at a time.

@@ -42,11 +42,12 @@ func (q queue) is(other *primitive.MessageQueue) bool {
 	return other.Topic == q.topic && other.BrokerName == q.name && other.QueueId == int(q.number)
 }
 
-func (t *trial) goProducerOptions(group string) []producer.Option {
+// goProducerOptions takes a checked group for any producer, since they all announce theirs.
+func (t *trial) goProducerOptions() []producer.Option {
 	resolver, credentials := t.goAccess()
 	return []producer.Option{
 		producer.WithNsResolver(resolver), producer.WithCredentials(credentials), producer.WithInstanceName(t.unique()),
-		producer.WithGroupName(group), producer.WithQueueSelector(t.queue), producer.WithSendMsgTimeout(t.replyTimeout()),
+		producer.WithGroupName(t.checkedGroup()), producer.WithQueueSelector(t.queue), producer.WithSendMsgTimeout(t.replyTimeout()),
 	}
 }
 
@@ -62,7 +63,7 @@ func (t *trial) startGo(c goClient, err error) {
 }
 
 func (t *trial) goProducer() rocketmq.Producer {
-	p, err := rocketmq.NewProducer(t.goProducerOptions(t.group)...)
+	p, err := rocketmq.NewProducer(t.goProducerOptions()...)
 	t.startGo(p, err)
 	return p
 }
@@ -141,7 +142,7 @@ func (committer) CheckLocalTransaction(*primitive.MessageExt) primitive.LocalTra
 }
 
 func goClientCommits(t *trial) {
-	p, err := rocketmq.NewTransactionProducer(committer{}, t.goProducerOptions(t.checkedGroup())...)
+	p, err := rocketmq.NewTransactionProducer(committer{}, t.goProducerOptions()...)
 	t.startGo(p, err)
 	m := t.message()
 	_, err = p.SendMessageInTransaction(t.ctx, m.forGo())

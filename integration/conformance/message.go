@@ -91,7 +91,7 @@ func (t *trial) send(m *message) *message {
 }
 
 // await returns m as a consumer got it.
-func (t *trial) await(m *message) sighting { return t.awaitFor(m, t.cfg.Patience) }
+func (t *trial) await(m *message) sighting { return t.awaitFor(m, t.replyTimeout()) }
 
 func (t *trial) awaitFor(m *message, limit time.Duration) (s sighting) {
 	if !t.within(limit, func() (found bool) { s, found = t.watcher.find(m); return found }) {

@@ -127,7 +127,7 @@ func (r *run) prepare(t *trial, b *broker) {
 	}
 	var readings []reading
 	for _, m := range probes {
-		readings = append(readings, reading{m.began, m.acked, t.awaitFor(m, r.replyTimeout()).StoreTime})
+		readings = append(readings, reading{m.began, m.acked, t.await(m).StoreTime})
 	}
 	b.clock = estimateClock(readings)
 
