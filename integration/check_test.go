@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tminus-mq/tminus/integration/conformance"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
@@ -32,12 +33,13 @@ type findings struct {
 // check runs the binary, whose exit status must agree with what it prints.
 func check(t *testing.T, e rig.Endpoint, flags ...string) (found findings) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Getenv("TMINUS_BIN"), append([]string{"check", string(e), "--json", "--patience", "30s"}, flags...)...)
+	cmd := exec.CommandContext(t.Context(), os.Getenv("TMINUS_BIN"), append([]string{"check", string(e), "--json", "--patience", rig.Patience.String()}, flags...)...)
 	cmd.Env = []string{} // a developer's TMINUS_ settings would configure it
 	out, err := cmd.Output()
 	if !errors.As(err, new(*exec.ExitError)) {
 		must(t, err)
 	}
+	checkNoSecret(t, "the findings", out)
 	status := 0
 	for line := range bytes.Lines(out) {
 		var f finding
@@ -93,10 +95,12 @@ func (f findings) cell(scenario string) string {
 
 type checkedColumn struct {
 	heading string
-	// sampled columns are run, without --slow, in an ordinary run.
-	sampled bool
-	start   func(*testing.T) rig.Endpoint
-	expect  func(findings, *testing.T)
+	// sample is the pattern of an ordinary run, or empty if the column is left out of it.
+	sample string
+	// patience is short where a failure is that nothing happens.
+	patience time.Duration
+	start    func(*testing.T) rig.Endpoint
+	expect   func(findings, *testing.T)
 }
 
 func checkedColumns(parent *testing.T) []checkedColumn {
@@ -105,8 +109,12 @@ func checkedColumns(parent *testing.T) []checkedColumn {
 	}
 	var direct, proxied []checkedColumn
 	add := func(heading string, sampled bool, cluster func(*testing.T) *rig.Cluster, expect func(findings, *testing.T)) {
-		direct = append(direct, checkedColumn{heading, sampled, func(t *testing.T) rig.Endpoint { return cluster(t).Endpoint() }, expect})
-		proxied = append(proxied, checkedColumn{"tminus + " + heading, sampled,
+		some, all := "", ""
+		if sampled {
+			some, all = "start-deliver-time,timer-,delay/long,malformed,in-batch,recall", "*"
+		}
+		direct = append(direct, checkedColumn{heading, some, 15 * time.Second, func(t *testing.T) rig.Endpoint { return cluster(t).Endpoint() }, expect})
+		proxied = append(proxied, checkedColumn{"tminus + " + heading, all, rig.Patience,
 			func(t *testing.T) rig.Endpoint { return cluster(t).Proxy(t).Endpoint }, findings.expectNoFailure})
 	}
 	for _, v := range []rig.Version{rig.V451, rig.V497, rig.V550} {
@@ -122,7 +130,7 @@ func checkedColumns(parent *testing.T) []checkedColumn {
 		ignoresONSDelays(f, t)
 		f.expectFailure(t, "delay/timer-deliver-ms", "`TIMER_DELIVER_MS` not kept: delivered")
 	})
-	embedded := checkedColumn{"Embedded", true, func(t *testing.T) rig.Endpoint { return rig.StartEmbedded(t).Endpoint }, findings.expectNoFailure}
+	embedded := checkedColumn{"Embedded", "*", rig.Patience, func(t *testing.T) rig.Endpoint { return rig.StartEmbedded(t).Endpoint }, findings.expectNoFailure}
 	return slices.Concat(direct, []checkedColumn{embedded}, proxied)
 }
 
@@ -141,9 +149,9 @@ func TestCheckTable(t *testing.T) {
 			t.Run(c.heading, func(t *testing.T) {
 				switch {
 				case wholeCheckTable():
-					found[i] = check(t, c.start(t), "--slow")
-				case c.sampled:
-					found[i] = check(t, c.start(t))
+					found[i] = check(t, c.start(t), "--slow", "--patience", c.patience.String())
+				case c.sample != "":
+					found[i] = check(t, c.start(t), "--run", c.sample)
 				default:
 					t.Skip("make conformance runs it")
 				}
@@ -160,6 +168,9 @@ func TestCheckTable(t *testing.T) {
 				}
 			})
 		})
+		if wholeCheckTable() { // a broker that is kept busy is too late to be caught being early
+			checking.Wait()
+		}
 	}
 	checking.Wait()
 
@@ -178,7 +189,7 @@ func TestCheckTable(t *testing.T) {
 		row, _, _ := strings.Cut(rest, " |\n")
 		cells := append(strings.Split(row, " | "), make([]string, len(columns))...)[:len(columns)]
 		for i, c := range columns {
-			if len(found[i].results) == 0 || s.Slow && !wholeCheckTable() {
+			if len(found[i].of(s.Name)) == 0 || s.Slow && !wholeCheckTable() {
 				continue
 			}
 			got := found[i].cell(s.Name)
@@ -206,7 +217,6 @@ func TestCheckWithAccountsAndTLS(t *testing.T) {
 			if !slices.ContainsFunc(found.left, func(left string) bool { return strings.HasPrefix(left, "topic "+instanceID+"%tminus-check-") }) {
 				t.Errorf("it does not say that its topic stays: %q", found.left)
 			}
-			checkNoSecret(t, "the findings", []byte(strings.Join(found.left, "\n")))
 		})
 	}
 	inParallel(t, "TLS", func(t *testing.T) {

@@ -32,7 +32,7 @@ func honours(property string) func(*trial) {
 				t.sleep(time.Second / 4)
 			}
 			if late := t.awaitTimed(messages...); !slices.ContainsFunc(messages, timed.missed) {
-				t.pass("never early, and at most %s late", millis(late))
+				t.pass("%s", onTime(late, messages...))
 			}
 		})
 	}
@@ -44,7 +44,7 @@ func honoursLevels(t *trial) {
 		m := t.message(codec.Int(codec.PropertyDelayLevel, level))
 		messages = append(messages, t.sendTimed(timed{message: m, property: codec.PropertyDelayLevel, lead: t.queue.levels.Duration(level)}))
 	}
-	t.pass("never early, and at most %s late", millis(t.awaitTimed(messages...)))
+	t.pass("%s", onTime(t.awaitTimed(messages...), messages...))
 }
 
 func deliversPastTimes(t *trial) {
@@ -115,7 +115,7 @@ func refusesOrDelaysABatch(t *trial) {
 			d.began, d.acked, d.reply = batch.began, batch.acked, batch.reply
 		}
 		if late := t.awaitTimed(first, second); !first.missed() {
-			t.pass("never early, and at most %s late", millis(late))
+			t.pass("%s", onTime(late, first, second))
 		}
 	})
 }
@@ -128,8 +128,11 @@ func refusesOrDelaysATransaction(t *trial) {
 			t.pass("refused with %s", refusal(d.reply))
 		}
 		t.decide(h, commit, false)
-		if late := t.awaitTimed(d); !d.missed() {
-			t.pass("not early, and %s late", millis(late))
+		// A commit has no reply, so one without a delay shows whether the time was still to come.
+		witness := t.sendHalf(t.message())
+		t.decide(witness, commit, false)
+		if late := t.awaitTimed(d); t.queue.clock.latest(t.await(witness.message).at.Add(settle)) < d.due() {
+			t.pass("%s", onTime(late, d))
 		}
 	})
 }

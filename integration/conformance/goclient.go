@@ -124,7 +124,7 @@ func goClientDelays(t *trial) {
 			t.fail("a send with `%s`: %v", d.property, err)
 		}
 		if late := t.awaitTimed(d); !d.missed() {
-			t.pass("not early, and %s late", millis(late))
+			t.pass("%s", onTime(late, d))
 		}
 	})
 }

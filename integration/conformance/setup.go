@@ -14,7 +14,7 @@ import (
 const (
 	// queuesPerBroker is what a new topic has, and how many of a given one's are used.
 	queuesPerBroker = 4
-	clockReadings   = 8
+	clockReadings   = 16
 	// registration outlasts the interval at which a broker repeats its topics to a name
 	// server, which can miss one of two that are created together.
 	registration = 35 * time.Second

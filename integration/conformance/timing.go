@@ -76,7 +76,7 @@ func deliveredAt(m *message, got sighting) (at int64, unheld bool) {
 // awaitTimed fails unless every message arrives unchanged, and none early. It returns the greatest lateness.
 func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 	var earliest int64
-	var complaint string
+	var ignored bool
 	for _, d := range messages {
 		var got sighting
 		if !t.within(time.Until(d.acked.Add(d.lead))+t.cfg.Patience, func() (found bool) { got, found = t.watcher.find(d.message); return found }) {
@@ -85,15 +85,15 @@ func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 		at, unheld := deliveredAt(d.message, got)
 		late := at - d.due()
 		if latest = max(latest, late); late < earliest {
-			if earliest, complaint = late, "not kept"; unheld || -late > d.lead.Milliseconds()*9/10 {
-				complaint = "ignored"
-			}
+			// A half message waits for its commit anyway, so how early it is says nothing of a timer.
+			earliest, ignored = late, unheld || d.IsHalf() || -late > d.lead.Milliseconds()*9/10
 		}
 	}
 	if earliest < 0 {
 		t.noteLateness(earliest)
-		if complaint != "ignored" {
-			t.remedy = remedyEarly
+		complaint := "ignored"
+		if !ignored {
+			complaint, t.remedy = "not kept", remedyEarly
 		}
 		t.fail("`%s` %s: delivered %s early", messages[0].property, complaint, millis(-earliest))
 	}
@@ -102,6 +102,20 @@ func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 	}
 	t.noteLateness(latest)
 	return latest
+}
+
+// onTime words a pass. A delay that counts from its arrival has no exact due time, as seen from here.
+func onTime(late int64, messages ...timed) string {
+	var doubt int64
+	for _, d := range messages {
+		if d.instant == 0 {
+			doubt = max(doubt, d.queue.clock.latest(d.acked.Add(d.lead))-d.due())
+		}
+	}
+	if doubt > 0 {
+		return "not early, to within " + millis(doubt) + ", and at most " + millis(late) + " late"
+	}
+	return "not early, and at most " + millis(late) + " late"
 }
 
 func (t *trial) noteLateness(ms int64) { t.result.Late = new(time.Duration(ms) * time.Millisecond) }

@@ -30,6 +30,7 @@ type half struct {
 // offerHalf returns nil if the endpoint refuses m. Left undecided, it is rolled back when the trial ends.
 func (t *trial) offerHalf(m *message) *half {
 	m.SysFlag |= codec.SysPrepared
+	m.Flag = 0 // Apache loses it when it checks back
 	m.Properties = append(m.Properties, pair(codec.PropertyTransaction, "true"), pair("PGROUP", m.Group))
 	if !t.offer(m) {
 		return nil
