@@ -86,12 +86,13 @@ func locksQueues(t *trial) {
 		unlock := request(codec.UnlockQueues, c)
 		t.afterwards(func(ctx context.Context) { _, _ = c.call(ctx, t.queue.broker, unlock) }) // else it expires
 	}
-	switch {
-	case !lock(t.client):
+	if !lock(t.client) {
 		t.fail("the lock on a free queue was not granted")
-	case lock(other):
+	}
+	if lock(other) {
 		t.fail("two consumers were granted one queue")
-	case !lock(t.client):
+	}
+	if !lock(t.client) {
 		t.fail("the holder could not renew its lock")
 	}
 	if t.ok("an unlock", t.queue.broker, request(codec.UnlockQueues, t.client)); !lock(other) {
