@@ -20,6 +20,8 @@ type broker struct {
 	name, addr string
 	clock      clock
 	levels     delay.Levels
+	// levelsAssumed is set if nobody has told the table.
+	levelsAssumed bool
 }
 
 type queue struct {

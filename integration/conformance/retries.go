@@ -38,6 +38,9 @@ func retries(t *trial) {
 		at = t.queue.clock.latest(time.Now())
 	}
 	late := at - t.queue.clock.earliest(failed.Add(wait))
+	if late < 0 {
+		t.needKnownLevels(-late)
+	}
 	if t.noteLateness(late); late < 0 {
 		t.fail("a retry at level %d, which is %s, came %s early", level, wait, millis(-late))
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/integration/tminustest"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -193,6 +194,15 @@ func TestAnOpenRefusalIsUnsupportedAndStaysText(t *testing.T) {
 	if seen := report.Results[0].Seen; report.Failed() || !strings.Contains(seen, `"no\x1b[2J\n\u202e"`) {
 		t.Errorf("it saw %q", seen)
 	}
+}
+
+func TestLevelsAreNotFailedOnAnAssumedTable(t *testing.T) {
+	t.Parallel()
+	server := tminustest.Start(t, tminustest.WithLevels("1s 1s")) // RocketMQ's level 2 is 5 s
+	cfg := Config{NameServers: []string{startRelay(t, server.Addr(), answering(codec.NoPermission, is(codec.GetBrokerConfig)))}, Pattern: "delay/level/go", Patience: ample}
+	expectVerdicts(t, mustRun(t, cfg), map[string]Verdict{"delay/level": Skipped})
+	cfg.Levels = []time.Duration{time.Second}
+	expectVerdicts(t, mustRun(t, cfg), nil)
 }
 
 func TestWhatCannotBeRemovedIsReported(t *testing.T) {

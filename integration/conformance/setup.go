@@ -132,11 +132,11 @@ func (r *run) prepare(t *trial, b *broker) {
 	b.clock = estimateClock(readings)
 
 	if b.levels = r.cfg.Levels; b.levels == nil {
-		b.levels = delay.DefaultLevels()
+		b.levels, b.levelsAssumed = delay.DefaultLevels(), true
 		// A hosted service may refuse this, or not answer.
 		if reply, err := t.call(t.ctx, b, codec.NewRequest(codec.GetBrokerConfig)); err == nil {
 			if told := compat.ParseSettings(reply).Levels; len(told) > 0 {
-				b.levels = told
+				b.levels, b.levelsAssumed = told, false
 			}
 		}
 	}

@@ -90,6 +90,9 @@ func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 		}
 	}
 	if earliest < 0 {
+		if !ignored && messages[0].property == codec.PropertyDelayLevel {
+			t.needKnownLevels(-earliest)
+		}
 		t.noteLateness(earliest)
 		complaint := "ignored"
 		if !ignored {
@@ -119,6 +122,13 @@ func onTime(late int64, messages ...timed) string {
 }
 
 func (t *trial) noteLateness(ms int64) { t.result.Late = new(time.Duration(ms) * time.Millisecond) }
+
+// needKnownLevels ends the trial if a level is early only by a table that was assumed.
+func (t *trial) needKnownLevels(early int64) {
+	if t.queue.levelsAssumed {
+		t.skip("give the endpoint's table with --levels", "the broker does not tell its levels; by RocketMQ's usual ones, the message was %s early", millis(early))
+	}
+}
 
 // shortLevels returns the one or two DELAY levels that take the least time.
 func (t *trial) shortLevels() []int {
