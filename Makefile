@@ -5,7 +5,7 @@ FUZZTIME ?= 10s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build dist run test race integration matrix faults bench lint fuzz
+.PHONY: build dist run test race integration matrix conformance faults bench lint fuzz
 
 build: ## bin/tminus
 	CGO_ENABLED=0 go build -o bin/tminus ./cmd/tminus
@@ -36,6 +36,9 @@ integration: ## real brokers and clients; needs a JDK and Maven
 
 matrix: ## every client and feature of docs/compatibility.md
 	TMINUS_MATRIX=1 integration/run -run Matrix $(ARGS)
+
+conformance: ## tminus check against every broker of docs/compatibility.md
+	TMINUS_CONFORMANCE=1 integration/run -run '^TestCheckTable$$' $(ARGS)
 
 faults: ## every fault scenario, on a fresh seed
 	TMINUS_FAULTS=all integration/run -v -run '^TestFaults$$' $(ARGS)
