@@ -57,7 +57,7 @@ func TestTheFlagTablesAreTrue(t *testing.T) {
 		}
 	}
 	flags.VisitAll(func(f *pflag.Flag) {
-		if !listed[f.Name] && f.Name != "redis" { // which has a section
+		if !listed[f.Name] {
 			t.Errorf("no table lists --%s", f.Name)
 		}
 	})

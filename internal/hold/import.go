@@ -65,6 +65,7 @@ type candidate struct {
 // Import holds the messages under their own ids. It passes over those that it holds, and
 // those that it has imported before.
 func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptions) (done Imported, err error) {
+	s.cfg.Cluster.Meet(ctx)
 	all, brokers := make([]candidate, len(entries)), s.cfg.Cluster.BrokerNames()
 	if err := inParallel(ctx, len(all), func(ctx context.Context, i int) error {
 		all[i].Import = &entries[i]

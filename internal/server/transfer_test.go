@@ -19,9 +19,7 @@ import (
 
 // another is a second tminus, with an upstream of its own.
 func (f *fixture) another(broker string) *fixture {
-	other := newFixture(f.t, broker).start()
-	other.brokerAddr()
-	return other
+	return newFixture(f.t, broker).start()
 }
 
 func (f *fixture) importLines(status int, query, lines string) string {
@@ -98,13 +96,13 @@ func (s unsure) Restore(ctx context.Context, messages []delay.Message, r delay.R
 func TestAnImportWhoseWriteWasInDoubtDoublesNothing(t *testing.T) {
 	from := start(t)
 	from.dialBroker().holdOrder("a", "", time.Hour)
-	to := newFixture(t, "a")
+	lines, to := from.export(), newFixture(t, "a")
 	to.cfg.WrapShard = func(s delay.Store) delay.Store { return unsure{s} }
-	to.start().brokerAddr()
-	contains(t, to.importLines(503, "", from.export()), "0 new", "the store failed")
+	to.start()
+	contains(t, to.importLines(503, "", lines), "0 new", "the store failed")
 	to.cfg.WrapShard = nil
 	to.start().advance(time.Hour)
-	contains(t, to.importLines(200, "", from.export()), "0 new, 0 held, 1 gone")
+	contains(t, to.importLines(200, "", lines), "0 new, 0 held, 1 gone")
 	equal(t, "delivered", to.broker.bodies(), []string{"a"})
 }
 

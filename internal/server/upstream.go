@@ -47,6 +47,9 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 		s.cluster.Close()
 		return nil
 	})
+	if s.cfg.embedded() { // its port is open from the start, and a client need not look a route up first
+		s.cluster.Meet(ctx)
+	}
 	return nil
 }
 

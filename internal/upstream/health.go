@@ -23,6 +23,13 @@ func (c *Cluster) BrokerNames() []string {
 	return slices.Sorted(maps.Keys(c.known.Addrs))
 }
 
+// Meet asks for the brokers now, if none is known yet.
+func (c *Cluster) Meet(ctx context.Context) {
+	if len(c.BrokerNames()) == 0 {
+		_, _, _ = c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo)) // a failure leaves none known
+	}
+}
+
 // Health returns the name servers, the brokers that have been registered since the start,
 // and some more brokers. It does not wait: a death shows within a few seconds.
 func (c *Cluster) Health(more []string) []Peer {
