@@ -104,6 +104,16 @@ linters:
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
           deny: *ours
+        bridge:
+          list-mode: lax
+          files: ["**/internal/bridge/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/upstream
+            - github.com/tminus-mq/tminus/remoting
+          deny: *ours
         proxy-and-admin:
           list-mode: lax
           files: ["**/internal/proxy/*.go", "**/internal/admin/*.go", "!$test"]

@@ -64,7 +64,8 @@ func (n Namespace) String() string {
 // it goes through the reverse. The zero value is no change.
 type Renaming struct{ client, broker string }
 
-func splitName(name string) (kind, rest string) {
+// SplitName separates the prefix, if any, that makes a topic of a group's name. A namespace goes after it.
+func SplitName(name string) (kind, rest string) {
 	for _, kind := range []string{RetryPrefix, DeadLetterPrefix} {
 		if rest, ok := strings.CutPrefix(name, kind); ok {
 			return kind, rest
@@ -83,7 +84,7 @@ func isSystem(name string) bool {
 // toBroker returns a name as the broker is to see it. Under add, a name that has an
 // instance already keeps it.
 func (n Namespace) toBroker(name string) (string, Renaming) {
-	kind, rest := splitName(name)
+	kind, rest := SplitName(name)
 	switch prefix := instancePrefix.FindString(rest); {
 	case n.strip && prefix != "":
 		return kind + rest[len(prefix):], Renaming{client: strings.Clone(prefix)}
@@ -94,7 +95,7 @@ func (n Namespace) toBroker(name string) (string, Renaming) {
 }
 
 func (r Renaming) toClient(name string) string {
-	kind, rest := splitName(name)
+	kind, rest := SplitName(name)
 	bare, ok := strings.CutPrefix(rest, r.broker)
 	if !ok || isSystem(rest) || r.client != "" && strings.HasPrefix(rest, r.client) {
 		return name

@@ -51,7 +51,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(serveCommand(), sendCommand(), consumeCommand(), benchCommand(), versionCommand())
+	root.AddCommand(serveCommand(), sendCommand(), consumeCommand(), benchCommand(), bridgeCommand(), versionCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Value.Type() != "int" {
 			return fmt.Errorf("--%s: %w", bad.GetFlag().Name, bad.Unwrap())

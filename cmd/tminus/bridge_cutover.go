@@ -1,0 +1,46 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tminus-mq/tminus/internal/bridge"
+	"github.com/tminus-mq/tminus/internal/flagvalue"
+)
+
+func bridgeCutoverCommand() *cobra.Command {
+	var opts bridge.CutoverOptions
+	cmd := &cobra.Command{
+		Use:   "cutover --group GROUP",
+		Short: "Give a stopped group its offsets on the target",
+		Long: `Give a stopped group its offsets on the target: in each queue, that of the first message that it
+has not consumed. Its offsets at the source stay as they are. --topic leaves the other topics alone.`,
+	}
+	return bridgeStep(cmd, func(f *bridgeFlags) {
+		fs := cmd.Flags()
+		flagvalue.Bool(fs, &opts.DryRun, "dry-run", "show the offsets and set none; the group may be running")
+		flagvalue.Bool(fs, &opts.Rewind, "rewind", "disregard the offsets that the group already has on the target")
+		fs.StringVar(&opts.Opposite, "opposite", "", "when going back, the --data-dir `directory` of the bridge that runs the other way")
+		f.addWait(cmd, "how long to wait for a run that is behind the group and getting no closer")
+	}, func(cmd *cobra.Command, f *bridgeFlags) error {
+		placements, err := bridge.Cutover(cmd.Context(), f.cfg, opts)
+		if err != nil {
+			return err
+		}
+		var waiting, repeats int64
+		err = listRows(cmd.OutOrStdout(), f.asJSON, placements, "TARGET QUEUE\tOFFSET\tWAITING\tREPEATS", func(p bridge.Placement) string {
+			waiting, repeats = waiting+p.Waiting, repeats+p.Repeats
+			return fmt.Sprintf("%s\t%d\t%d\t%d", printable(p.Queue.String()), p.Offset, p.Waiting, p.Repeats)
+		})
+		if err != nil || f.asJSON {
+			return err
+		}
+		next := "Start the group on the target"
+		if opts.DryRun {
+			next = "Nothing was changed"
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s. %d message(s) wait there, of which it has consumed %d.\n", next, waiting, repeats)
+		return err
+	})
+}

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/tminus-mq/tminus/internal/bridge"
+	"github.com/tminus-mq/tminus/internal/flagvalue"
+)
+
+// statusPeriod spaces out the lines of progress where they cannot overwrite each other.
+const statusPeriod = 10 * time.Second
+
+func bridgeRunCommand() *cobra.Command {
+	var opts bridge.RunOptions
+	var metricsAddr string
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Copy messages until stopped",
+		Long: `Copy each queue in order, from where the slowest named group is, with the groups' retries.
+It outlasts an outage of either side, and after a stop or a crash goes on where it was.`,
+	}
+	return bridgeStep(cmd, func(f *bridgeFlags) {
+		fs := cmd.Flags()
+		f.addQueues(cmd)
+		fs.Var(flagvalue.New(&opts.Rate, parseRate, strconv.Itoa), "rate", "the most `messages` a second, over all topics (default: no limit)")
+		fs.Var(flagvalue.New(&metricsAddr, parseMetricsAddr, flagvalue.Text), "metrics", "serve /metrics on this `address`, like 127.0.0.1:9881")
+		flagvalue.Bool(fs, &opts.Once, "once", "stop when it has caught up")
+		f.addWait(cmd, "with --once, how long a queue may be stalled")
+		flagvalue.Bool(fs, &opts.SkipRefused, "skip-refused", "give up a message that the target calls illegal, instead of stalling its queue")
+	}, func(cmd *cobra.Command, f *bridgeFlags) error {
+		screen := &statusScreen{out: cmd.OutOrStdout(), asJSON: f.asJSON, terminal: isTerminal(cmd.OutOrStdout()) && !f.asJSON}
+		defer screen.close()
+		if opts.Progress = screen.show; screen.terminal && isTerminal(cmd.ErrOrStderr()) {
+			f.cfg.Logger = slog.New(slog.NewTextHandler(overwriting{cmd.ErrOrStderr()}, nil))
+		}
+		if metricsAddr != "" {
+			stop, err := serveBridgeMetrics(metricsAddr, &opts, f.cfg.Logger)
+			if err != nil {
+				return err
+			}
+			defer stop()
+		}
+		return bridge.Run(cmd.Context(), f.cfg, opts)
+	})
+}
+
+func parseRate(s string) (int, error) {
+	n, err := strconv.ParseUint(strings.TrimSuffix(s, "/s"), 10, 31)
+	if err != nil {
+		return 0, fmt.Errorf("%.40q is not a number of messages a second, up to %d; write it like 5000, or 0 for no limit", s, math.MaxInt32)
+	}
+	return int(n), nil
+}
+
+// parseMetricsAddr keeps a bare port on loopback.
+func parseMetricsAddr(s string) (string, error) {
+	addr := s
+	if !strings.Contains(s, ":") {
+		addr = "127.0.0.1:" + s
+	}
+	_, port, err := net.SplitHostPort(addr)
+	if _, bad := strconv.ParseUint(port, 10, 16); cmp.Or(err, bad) != nil {
+		return "", fmt.Errorf("%.80q is not an address; write host:port, like 127.0.0.1:9881", s)
+	}
+	return addr, nil
+}
+
+func serveBridgeMetrics(addr string, opts *bridge.RunOptions, log *slog.Logger) (stop func(), err error) {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics: %w", err)
+	}
+	registry, handler := bridge.NewMetrics()
+	opts.Metrics = registry
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", handler)
+	server, done := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}, make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = server.Serve(listener) // copying matters more, and goes on
+	}()
+	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
+	return func() {
+		_ = server.Close()
+		<-done
+	}, nil
+}
+
+const clearLine = "\r\x1b[K"
+
+// overwriting writes each log line over the line of progress, which is drawn again below it.
+type overwriting struct{ io.Writer }
+
+func (w overwriting) Write(line []byte) (int, error) {
+	_, err := w.Writer.Write(append([]byte(clearLine), line...))
+	return len(line), err
+}
+
+// statusScreen shows a run's progress. Output that cannot be written is no reason to stop copying.
+type statusScreen struct {
+	out              io.Writer
+	asJSON, terminal bool
+
+	latest, shown *bridge.Status
+	shownAt       time.Time
+}
+
+func (s *statusScreen) show(status bridge.Status) {
+	s.latest = &status
+	if s.terminal {
+		_, _ = io.WriteString(s.out, clearLine+describeStatus(status))
+	} else if time.Since(s.shownAt) >= statusPeriod {
+		s.print()
+	}
+}
+
+func (s *statusScreen) print() {
+	if s.shown != nil && s.shown.Counts == s.latest.Counts {
+		return
+	}
+	s.shown, s.shownAt = s.latest, time.Now()
+	if s.asJSON {
+		_ = json.NewEncoder(s.out).Encode(s.latest)
+	} else {
+		_, _ = fmt.Fprintln(s.out, describeStatus(*s.latest))
+	}
+}
+
+func (s *statusScreen) close() {
+	if s.latest != nil && s.terminal {
+		_, _ = fmt.Fprintln(s.out)
+	} else if s.latest != nil {
+		s.print()
+	}
+}
+
+func describeStatus(s bridge.Status) string {
+	line := fmt.Sprintf("copied %s at %s/s, lag %s", humanize.Comma(s.Copied), humanize.Comma(int64(s.PerSecond)), humanize.Comma(s.Lag))
+	if s.SecondsLeft != nil && s.Lag > 0 {
+		line += fmt.Sprintf(", %s left", time.Duration(math.Ceil(min(*s.SecondsLeft, math.MaxInt32)))*time.Second)
+	}
+	for _, trouble := range []struct {
+		n    int64
+		what string
+	}{{s.Stalled, "queue(s) STALLED"}, {s.Expired, "EXPIRED"}, {s.Refused, "REFUSED"}} {
+		if trouble.n > 0 {
+			line += fmt.Sprintf(", %s %s", humanize.Comma(trouble.n), trouble.what)
+		}
+	}
+	return line
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tminus-mq/tminus/internal/bridge"
+)
+
+func bridgeVerifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Compare every message with its copy, and fail on loss",
+		Long: `Read both sides, and compare every message that the source holds now with its copy. It fails if one
+is missing or altered, or expired before it was copied. Repeats are counted, and are no failure.`,
+	}
+	return bridgeStep(cmd, func(f *bridgeFlags) {
+		f.addWait(cmd, "how long to wait for a run that is behind and getting no closer")
+	}, func(cmd *cobra.Command, f *bridgeFlags) error {
+		var show func(float64)
+		if isTerminal(cmd.ErrOrStderr()) {
+			bar := progress(cmd.ErrOrStderr())
+			show = func(done float64) { bar("comparing", done) }
+		}
+		findings, err := bridge.Verify(cmd.Context(), f.cfg, show)
+		if err != nil {
+			return err
+		}
+		const heading = "SOURCE QUEUE\tINTACT\tMISSING\tALTERED\tEXPIRED\tREPEATED"
+		if err := listRows(cmd.OutOrStdout(), f.asJSON, findings, heading, func(f bridge.Finding) string {
+			return fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d", printable(f.Source.String()), f.Intact, f.Missing, f.Altered, f.Expired, f.Repeated)
+		}); err != nil {
+			return err
+		}
+		all, notes := sumFindings(findings)
+		if !f.asJSON {
+			if _, err := io.WriteString(cmd.OutOrStdout(), notes); err != nil {
+				return err
+			}
+		}
+		if all.Lost() {
+			return fmt.Errorf("messages are lost: %d missing, %d altered, %d expired before they were copied, %d refused; keep the source",
+				all.Missing, all.Altered, all.Expired, all.Refused)
+		}
+		return nil
+	})
+}
+
+func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
+	var b strings.Builder
+	for _, f := range findings {
+		all.Intact, all.Missing, all.Altered = all.Intact+f.Intact, all.Missing+f.Missing, all.Altered+f.Altered
+		all.Expired, all.Refused, all.Repeated = all.Expired+f.Expired, all.Refused+f.Refused, all.Repeated+f.Repeated
+		all.Reordered, all.Echoes, all.Aged = all.Reordered+f.Reordered, all.Echoes+f.Echoes, all.Aged+f.Aged
+		for _, example := range f.Examples {
+			fmt.Fprintf(&b, "%s: %s\n", printable(f.Source.String()), printable(example))
+		}
+	}
+	for _, note := range []struct {
+		n    int64
+		what string
+	}{
+		{all.Reordered, "arrived out of order"},
+		{all.Echoes, "came from the target, and need no copy"},
+		{all.Aged, "could not be compared, because one side no longer keeps them"},
+	} {
+		if note.n > 0 {
+			fmt.Fprintf(&b, "%d message(s) %s.\n", note.n, note.what)
+		}
+	}
+	if !all.Lost() {
+		fmt.Fprintf(&b, "Nothing is lost: %d message(s) intact, %d repeated.\n", all.Intact, all.Repeated)
+	}
+	return all, b.String()
+}

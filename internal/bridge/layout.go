@@ -1,0 +1,175 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+const readWrite = codec.PermRead | codec.PermWrite
+
+// addition is a source queue that the checkpoint does not have yet, and where it is to go.
+type addition struct {
+	lane   *lane
+	target Queue
+	// targetEnd is where that queue ends now.
+	targetEnd int64
+}
+
+// discover finds a stream's new queues, and creates its topic on the target if need be.
+// It leaves the checkpoint alone, and reads only what no lane changes.
+func (b *bridge) discover(ctx context.Context, st stream) (added []addition, created bool, err error) {
+	sources, err := b.from.queues(ctx, st.from, 0)
+	if err != nil {
+		return nil, false, err
+	}
+	known := 0
+	for _, l := range b.state.lanes() {
+		if l.Source.Topic == st.from {
+			known++
+			sources = slices.DeleteFunc(sources, func(q Queue) bool { return q == l.Source })
+		}
+	}
+	if known+len(sources) == 0 && !isRetry(st.from) { // a retry topic appears with its group's first consumer
+		return nil, false, fmt.Errorf("the source has no topic %s; check its name and --from-namespace, and that its brokers are up", st.from)
+	}
+	targets, err := b.to.queues(ctx, st.to, readWrite)
+	if err != nil || len(sources) == 0 {
+		return nil, false, err
+	}
+	if created = len(targets) == 0 && known == 0; created {
+		if targets, err = b.create(ctx, st.to, len(sources)); err != nil {
+			return nil, false, err
+		}
+	} else if len(targets) == 0 {
+		return nil, false, b.to.failed(fmt.Errorf("topic %s has no queue that can be written and read", st.to))
+	}
+	if err := b.checkEnds(ctx, st, sources, targets); err != nil {
+		return nil, false, err
+	}
+	for i, q := range sources {
+		groups := st.groups
+		if known > 0 || b.resumed { // a group may have moved already, and then its offsets here say nothing
+			groups = nil
+		}
+		a := addition{target: targets[(known+i)%len(targets)]}
+		if a.lane, err = b.newLane(ctx, q, groups); err != nil {
+			return nil, false, err
+		}
+		if a.targetEnd, err = b.to.offset(ctx, codec.GetMaxOffset, a.target); err != nil {
+			return nil, false, err
+		}
+		added = append(added, a)
+	}
+	return added, created, nil
+}
+
+// newLane starts at the slowest group's offset, or else at the start of the queue.
+func (b *bridge) newLane(ctx context.Context, q Queue, groups []Rename) (*lane, error) {
+	start := int64(math.MaxInt64)
+	for _, g := range groups {
+		offset, ok, err := b.from.committed(ctx, b.state.From.wire(g.From), q)
+		if err != nil {
+			return nil, err
+		} else if ok {
+			start = min(start, offset)
+		}
+	}
+	first, end, err := b.from.bounds(ctx, q, 0)
+	if start == math.MaxInt64 {
+		start = first
+	} else if err == nil && start < first {
+		b.cfg.Logger.Warn("messages expired at the source before the slowest group consumed them, and before the bridge began",
+			"queue", q.String(), "first", start, "count", first-start)
+	}
+	start = min(max(start, first), end)
+	return &lane{Source: q, Start: start, Next: start, sourceEnd: end}, err
+}
+
+// sinkFor adds the sink if it is new.
+func (c *checkpoint) sinkFor(a addition) *sink {
+	s := c.sinkOf(a.target)
+	if s == nil {
+		s = &sink{Target: a.target, Start: a.targetEnd, Ours: a.targetEnd, Seen: a.targetEnd}
+		c.Sinks = append(c.Sinks, s)
+	}
+	return s
+}
+
+// prepare adds a stream's new queues to the checkpoint in memory, and tries on each broker
+// what copying will ask of it. Nothing is stored on either side, topics apart.
+func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err error) {
+	added, created, err := b.discover(ctx, st)
+	if err != nil {
+		return false, err
+	}
+	for _, a := range added {
+		s := b.state.sinkFor(a)
+		s.Lanes = append(s.Lanes, a.lane)
+	}
+	tried := map[[2]string]bool{}
+	for s, l := range b.state.lanes() {
+		brokers := [2]string{l.Source.Broker, s.Target.Broker}
+		if l.Source.Topic != st.from || tried[brokers] {
+			continue
+		}
+		tried[brokers] = true
+		if _, err := b.from.pull(ctx, l.Source, l.Next, 0); err != nil {
+			return false, err
+		}
+		if _, err := b.to.pull(ctx, s.Target, s.Seen, 0); err != nil {
+			return false, err
+		}
+		if err := b.probe(ctx, s.Target, 1); err != nil {
+			return false, err
+		}
+	}
+	return created, nil
+}
+
+// identicalEnds is the error of a bridge that would copy a topic onto itself.
+type identicalEnds struct{ error }
+
+func sameEnds(st stream) error {
+	flag := "--topic"
+	if isRetry(st.from) {
+		flag = "--group"
+	}
+	return identicalEnds{fmt.Errorf("the two ends are identical: %s would be copied onto itself; name another cluster with --to, or rename it with %s OLD=NEW. "+
+		"tminus in front of the source needs no bridge", st.from, flag)}
+}
+
+// checkEnds sees through other names for the source, such as a proxy's: by the brokers'
+// addresses, or else by a record that is the same in both, down to its place in the log.
+// An empty topic gives nothing away, so a run also stops when it reads its own copy.
+func (b *bridge) checkEnds(ctx context.Context, st stream, sources, targets []Queue) error {
+	for _, q := range sources {
+		twin := Queue{st.to, q.Broker, q.ID}
+		if !slices.Contains(targets, twin) {
+			continue
+		} else if st.from == st.to && b.from.known(q.Broker).addr == b.to.known(q.Broker).addr {
+			return sameEnds(st)
+		}
+		end, err := b.from.offset(ctx, codec.GetMaxOffset, q)
+		if err != nil {
+			return err
+		} else if end == 0 {
+			continue
+		}
+		here, err := b.from.at(ctx, q, end-1)
+		if err != nil {
+			return err
+		} else if here == nil {
+			continue
+		}
+		there, err := b.to.at(ctx, twin, end-1)
+		if there != nil && there.LogOffset == here.LogOffset && there.StoreTime == here.StoreTime && there.via == here.via {
+			return sameEnds(st)
+		}
+		return err
+	}
+	return nil
+}

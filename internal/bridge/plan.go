@@ -1,0 +1,97 @@
+package bridge
+
+import (
+	"context"
+
+	"github.com/tminus-mq/tminus/compat"
+)
+
+// TopicPlan is how one topic, or one group's retry topic, is copied.
+type TopicPlan struct {
+	From         string `json:"from"`
+	To           string `json:"to"`
+	SourceQueues int    `json:"source_queues"`
+	// TargetQueues counts those that are copied to. If they are fewer, a cutover repeats messages.
+	TargetQueues int  `json:"target_queues"`
+	Created      bool `json:"created"`
+	// Lag is the messages still to copy, and Expired those for which it is too late.
+	Lag     int64       `json:"lag"`
+	Expired int64       `json:"expired"`
+	Groups  []GroupPlan `json:"groups,omitempty"`
+}
+
+// GroupPlan is where a group stands in a topic at the source.
+type GroupPlan struct {
+	Group      string `json:"group"`
+	Unconsumed int64  `json:"unconsumed"`
+	// DeadLetters is given with the group's retry topic. They are not copied.
+	DeadLetters int64 `json:"dead_letters,omitempty"`
+}
+
+// Plan checks access to both sides, creates the target's topics, and reports on each. It
+// writes no checkpoint, so it fixes nothing, and it may be used beside a run.
+func Plan(ctx context.Context, cfg Config) ([]TopicPlan, error) {
+	b, err := open(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer b.close()
+	var plans []TopicPlan
+	for _, st := range b.state.streams() {
+		p, err := b.plan(ctx, st)
+		if err != nil {
+			return nil, err
+		}
+		plans = append(plans, p)
+	}
+	return plans, nil
+}
+
+func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
+	p = TopicPlan{From: st.from, To: st.to, Groups: make([]GroupPlan, len(st.groups))}
+	if p.Created, err = b.prepare(ctx, st); err != nil {
+		return p, err
+	}
+	for i, g := range st.groups {
+		p.Groups[i].Group = g.From
+	}
+	for s, l := range b.state.lanes() {
+		if l.Source.Topic != st.from {
+			continue
+		}
+		if p.SourceQueues++; l == s.Lanes[0] {
+			p.TargetQueues++
+		}
+		first, end, err := b.from.bounds(ctx, l.Source, 0)
+		if err != nil {
+			return p, err
+		}
+		p.Lag += max(end-max(l.Next, first), 0)
+		p.Expired += l.Expired.Count + max(first-l.Next, 0)
+		for i, g := range st.groups {
+			offset, ok, err := b.from.committed(ctx, b.state.From.wire(g.From), l.Source)
+			if err != nil {
+				return p, err
+			} else if ok {
+				p.Groups[i].Unconsumed += max(end-max(offset, first), 0)
+			}
+		}
+	}
+	if isRetry(st.from) {
+		p.Groups[0].DeadLetters, err = b.from.count(ctx, b.state.From.wire(compat.DeadLetterPrefix+st.groups[0].From))
+	}
+	return p, err
+}
+
+// count returns how many messages a topic holds.
+func (s *side) count(ctx context.Context, topic string) (n int64, err error) {
+	queues, err := s.queues(ctx, topic, 0)
+	for _, q := range queues {
+		first, end, err := s.bounds(ctx, q, 0)
+		if err != nil {
+			return 0, err
+		}
+		n += end - first
+	}
+	return n, err
+}

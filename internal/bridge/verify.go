@@ -1,0 +1,152 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	verifyWidth = 4
+	maxExamples = 5
+	// maxMissing bounds the memory of what may yet turn up out of order. Beyond it a message counts as missing for good.
+	maxMissing = 1 << 16
+)
+
+// Finding is the comparison of one source queue with its copies.
+type Finding struct {
+	Source Queue `json:"source"`
+	Target Queue `json:"target,omitzero"`
+	Intact int64 `json:"intact"`
+
+	// These are loss. Expired and Refused are as the run recorded them.
+	Missing int64 `json:"missing"`
+	Altered int64 `json:"altered"`
+	Expired int64 `json:"expired"`
+	Refused int64 `json:"refused"`
+
+	Repeated int64 `json:"repeated"`
+	// Reordered are intact, but lie behind the copy of a later message.
+	Reordered int64 `json:"reordered"`
+	// Echoes came from the target, so they have no copy.
+	Echoes int64 `json:"echoes"`
+	// Aged could not be compared, since one side no longer keeps them.
+	Aged int64 `json:"aged"`
+
+	// Examples describes the first few that are lost.
+	Examples []string `json:"examples,omitempty"`
+}
+
+// Lost reports whether a message is not on the target as it was at the source.
+func (f *Finding) Lost() bool { return f.Missing+f.Altered+f.Expired+f.Refused > 0 }
+
+func (f *Finding) example(format string, args ...any) {
+	if len(f.Examples) < maxExamples {
+		f.Examples = append(f.Examples, fmt.Sprintf(format, args...))
+	}
+}
+
+// Verify compares all that the source holds when it is called with the copies, byte for byte.
+// If a run is behind, it waits for that. progress, if set, is told the share that is done.
+func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Finding, error) {
+	b, err := openStarted(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer b.close()
+	sources, err := b.sources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	firsts, ends := map[Queue]int64{}, map[Queue]int64{}
+	for _, q := range sources {
+		var next int64
+		if _, l := b.state.laneOf(q); l != nil {
+			next = l.Next
+		}
+		if firsts[q], ends[q], err = b.from.bounds(ctx, q, next); err != nil {
+			return nil, err
+		} else if ends[q] < next {
+			return nil, fmt.Errorf("at the source, %s now ends at offset %d, and had been copied up to %d; it has lost messages, or is another cluster's", q, ends[q], next)
+		}
+	}
+	if _, err := b.awaitCopies(ctx, ends); err != nil { // what is still behind shows as missing
+		return nil, err
+	}
+
+	findings := make([]Finding, len(sources))
+	audits := map[*sink]map[*lane]*audit{}
+	var total, done int64
+	var counting sync.Mutex
+	count := func(n int64) {
+		counting.Lock()
+		defer counting.Unlock()
+		if done += n; progress != nil {
+			progress(min(float64(done)/float64(max(total, 1)), 1))
+		}
+	}
+	for i, q := range sources {
+		findings[i].Source = q
+		s, l := b.state.laneOf(q)
+		if l == nil {
+			if findings[i].Missing = ends[q] - firsts[q]; findings[i].Missing > 0 {
+				findings[i].example("the queue is new, and no run has copied it")
+			}
+			continue
+		}
+		if audits[s] == nil {
+			audits[s] = map[*lane]*audit{}
+		}
+		findings[i].Target = s.Target
+		audits[s][l] = b.newAudit(l, &findings[i], firsts[q], ends[q], count)
+		total += ends[q] - audits[s][l].source.next
+	}
+	all, ctx := errgroup.WithContext(ctx)
+	all.SetLimit(verifyWidth)
+	for s, lanes := range audits {
+		all.Go(func() error { return b.verifySink(ctx, s, lanes) })
+	}
+	if err := all.Wait(); err != nil {
+		return nil, err
+	}
+	count(total)
+	return findings, nil
+}
+
+func (b *bridge) verifySink(ctx context.Context, s *sink, audits map[*lane]*audit) error {
+	expected := s.Seen
+	for _, l := range s.Lanes {
+		expected = max(expected, l.Marks.last().Target+1)
+	}
+	first, end, err := b.to.bounds(ctx, s.Target, expected)
+	if err != nil {
+		return err
+	}
+	for l, a := range audits {
+		// The copies before the first mark that the target still has may have expired there.
+		if i := slices.IndexFunc(l.Marks, func(m mark) bool { return m.Target >= first }); i > 0 {
+			a.agedBelow = l.Marks[i].Source
+		} else if i < 0 {
+			a.agedBelow = l.Marks.last().Source + 1
+		}
+	}
+	var failure error
+	err = b.to.scan(ctx, s.Target, max(s.Start, first), end, func(m *message) bool {
+		if a := audits[s.laneOf(b.state.ID, m)]; a != nil {
+			failure = a.compare(ctx, m)
+		}
+		return failure == nil
+	})
+	for _, a := range audits {
+		if err == nil && failure == nil {
+			failure = a.finish(ctx)
+		}
+	}
+	if failure != nil {
+		return failure
+	}
+	return err
+}

@@ -1,0 +1,53 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// Client makes signed requests of an [Endpoint], on one connection to each address,
+// which it dials again when that is lost. It is safe for concurrent use.
+type Client struct {
+	endpoint  Endpoint
+	pool      pool
+	preferred atomic.Int64 // the index of the name server that answered last
+}
+
+// NewClient connects to nothing until it is asked to.
+func NewClient(e Endpoint) *Client {
+	return &Client{endpoint: e, pool: pool{dial: e.Dialer(), peers: map[string]*peer{}}}
+}
+
+// Close must follow the last call.
+func (c *Client) Close() { c.pool.close() }
+
+// Call returns the reply of the server at addr, whatever its code. It leaves req as it is.
+func (c *Client) Call(ctx context.Context, addr string, req *codec.Command) (*codec.Command, error) {
+	signed := *req
+	if c.endpoint.Credentials.AccessKey != "" {
+		// ONS's own clients all name their channel. Apache's brokers take it for one more signed field.
+		signed.Fields = append(slices.Clip(req.Fields), codec.Pair{Name: "OnsChannel", Value: "ALIYUN"})
+		c.endpoint.Credentials.Sign(&signed)
+	}
+	return c.pool.call(ctx, addr, &signed)
+}
+
+// Ask puts a request to one name server after another, until one answers.
+func (c *Client) Ask(ctx context.Context, req *codec.Command) (reply *codec.Command, err error) {
+	servers, first := c.endpoint.NameServers, int(c.preferred.Load())
+	for i := range servers {
+		at := (first + i) % len(servers)
+		attempt, cancel := context.WithTimeout(ctx, sendTimeout)
+		reply, err = c.Call(attempt, servers[at], req)
+		cancel()
+		if err == nil {
+			c.preferred.Store(int64(at))
+			return reply, nil
+		}
+	}
+	return nil, fmt.Errorf("no name server answers: %w", err)
+}
