@@ -1,0 +1,145 @@
+package bridge
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+func cutOver(t *testing.T, cfg Config, opts CutoverOptions) []Placement {
+	t.Helper()
+	placements, err := Cutover(t.Context(), cfg, opts)
+	must(t, err)
+	return placements
+}
+
+func TestCutoverOfMergedQueuesStopsAtTheFirstUnconsumedMessage(t *testing.T) {
+	t.Parallel()
+	const queues = 3
+	source, target, cfg := pairOfClusters(t, queues)
+	cfg.Queues = 1
+	random := rand.New(rand.NewPCG(1, 2))
+	start(t, cfg, RunOptions{})
+	total := 0
+	for range 3 * maxMarks { // so that marks are dropped
+		n := 1 + random.IntN(4)
+		source.fill(orders, n, random.IntN(queues))
+		total += n
+	}
+	target.await(orders, 0, total)
+	copies := target.bodies(orders, 0)
+	var originals [queues][]string
+	for q := range originals {
+		originals[q] = source.bodies(orders, q)
+	}
+
+	for round := range 40 {
+		var unconsumed []string
+		for q, bodies := range originals {
+			offset := random.IntN(len(bodies) + 1)
+			if round%4 == q || round == 0 {
+				offset = len(bodies)
+			}
+			source.commit(billing, orders, q, int64(offset))
+			unconsumed = append(unconsumed, bodies[offset:]...)
+		}
+		want := slices.IndexFunc(copies, func(body string) bool { return slices.Contains(unconsumed, body) })
+		if want < 0 {
+			want = total
+		}
+		got := cutOver(t, cfg, CutoverOptions{DryRun: true})[0]
+		if got.Offset != int64(want) || got.Waiting != int64(total-want) || got.Waiting-got.Repeats != int64(len(unconsumed)) {
+			t.Fatalf("round %d: got %+v, want offset %d of %d with %d unconsumed", round, got, want, total, len(unconsumed))
+		}
+	}
+	if got := target.committed(billing, orders, 0); got != 0 {
+		t.Errorf("dry runs left offset %d", got)
+	}
+}
+
+func TestCutoverSkipsNothingThatProducersSentToTheTarget(t *testing.T) {
+	t.Parallel()
+	source, target, cfg := pairOfClusters(t, 1)
+	source.fill(orders, 10, 0)
+	catchUp(t, cfg)
+	target.send(newOrder(orders, 0))
+	source.fill(orders, 10, 0)
+	catchUp(t, cfg)
+	source.commit(billing, orders, 0, 20)
+	if p := cutOver(t, cfg, CutoverOptions{})[0]; p.Repeats != 10 || target.committed(billing, orders, 0) != 10 {
+		t.Errorf("got %+v, want offset 10 and 10 repeats", p)
+	}
+}
+
+func TestCutoverRefusesWhatWouldSkipOrRepeat(t *testing.T) {
+	t.Parallel()
+	source, target, cfg := pairOfClusters(t, 1)
+	try := func(cfg Config) error {
+		_, err := Cutover(t.Context(), cfg, CutoverOptions{})
+		return err
+	}
+	expectError(t, try(cfg), "has no checkpoint")
+	source.fill(orders, 10, 0)
+	source.commit(billing, orders, 0, 4)
+	catchUp(t, cfg)
+
+	stranger := cfg
+	stranger.Groups = []Rename{{From: "GID_audit"}}
+	expectError(t, try(stranger), "does not carry GID_audit")
+	source.commit("GID_audit", orders, 0, 2)
+	catchUp(t, stranger)
+	expectError(t, try(stranger), "at offset 2", "copying began at 4")
+
+	source.fill(orders, 5, 0)
+	source.commit(billing, orders, 0, 12)
+	expectError(t, try(cfg), "has not been copied that far")
+	catchUp(t, cfg)
+
+	for side, c := range map[string]*cluster{sourceSide: source, targetSide: target} {
+		join := codec.NewRequest(codec.Heartbeat)
+		join.Body = []byte(`{"clientID":"10.0.0.7@billing","consumerDataSet":[{"groupName":"GID_billing","messageModel":"CLUSTERING"}]}`)
+		c.call(join)
+		expectError(t, try(cfg), "1 consumer(s) on the "+side, "10.0.0.7@billing")
+		c.call(codec.NewRequest(codec.UnregisterClient, pair("clientID", "10.0.0.7@billing"), pair("consumerGroup", billing)))
+	}
+
+	for range 2 {
+		if must(t, try(cfg)); target.committed(billing, orders, 0) != 8 {
+			t.Errorf("the offset is %d, want 8", target.committed(billing, orders, 0))
+		}
+	}
+	target.commit(billing, orders, 0, 11)
+	expectError(t, try(cfg), "already at offset 11", "--rewind")
+	if cutOver(t, cfg, CutoverOptions{Rewind: true}); target.committed(billing, orders, 0) != 8 {
+		t.Error("--rewind did not")
+	}
+}
+
+func TestGoingBackResumesAmongTheOriginals(t *testing.T) {
+	t.Parallel()
+	old, fresh, forth := pairOfClusters(t, 1)
+	old.fill(orders, 20, 0)
+	old.commit(billing, orders, 0, 5)
+	catchUp(t, forth)
+	cutOver(t, forth, CutoverOptions{})
+	fresh.fill(orders, 3, 0) // its producers have moved
+	fresh.commit(billing, orders, 0, 7)
+
+	back := between(fresh, old)
+	catchUp(t, back)
+	unconsumed := fresh.bodies(orders, 0)[7:]
+	if p := cutOver(t, back, CutoverOptions{DryRun: true}); p[len(p)-1].Offset != 5 {
+		t.Errorf("without the other bridge's directory: got %+v, want the offset at which the group left", p)
+	}
+	cutOver(t, back, CutoverOptions{Opposite: forth.Dir})
+	same(t, "what waits", old.bodies(orders, 0)[old.committed(billing, orders, 0):], unconsumed)
+
+	fresh.commit(billing, orders, 0, 16) // past the last copy
+	cutOver(t, back, CutoverOptions{Opposite: forth.Dir})
+	same(t, "what waits", old.bodies(orders, 0)[old.committed(billing, orders, 0):], fresh.bodies(orders, 0)[16:])
+
+	_, err := Cutover(t.Context(), back, CutoverOptions{Opposite: back.Dir})
+	expectError(t, err, "not this one reversed")
+}
