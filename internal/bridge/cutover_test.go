@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/server"
 )
 
 func cutOver(t *testing.T, cfg Config, opts CutoverOptions) []Placement {
@@ -142,4 +143,21 @@ func TestGoingBackResumesAmongTheOriginals(t *testing.T) {
 
 	_, err := Cutover(t.Context(), back, CutoverOptions{Opposite: back.Dir})
 	expectError(t, err, "not this one reversed")
+}
+
+func TestGoingBackNeedsTheOriginalsOfWhatIsUnconsumed(t *testing.T) {
+	t.Parallel()
+	old, fresh := startCluster(t, func(c *server.Config) { c.Broker.RetainBytes = 1 << 20 }), startCluster(t)
+	old.create(orders, 1)
+	old.fill(orders, 10, 0)
+	forth, back := between(old, fresh), between(fresh, old)
+	rounds(t, forth, back)
+	overflow(old)
+	fresh.commit(billing, orders, 0, 9)
+	_, err := Cutover(t.Context(), back, CutoverOptions{Opposite: forth.Dir})
+	expectError(t, err, "originals have expired")
+	fresh.commit(billing, orders, 0, 10)
+	if cutOver(t, back, CutoverOptions{Opposite: forth.Dir}); old.committed(billing, orders, 0) != 10 {
+		t.Errorf("the offset is %d, want 10", old.committed(billing, orders, 0))
+	}
 }

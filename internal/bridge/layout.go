@@ -112,8 +112,14 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 	}
 	tried := map[[2]string]bool{}
 	for s, l := range b.state.lanes() {
+		if l.Source.Topic != st.from {
+			continue
+		}
+		if l.sourceEnd, err = b.from.offset(ctx, codec.GetMaxOffset, l.Source); err != nil {
+			return false, err
+		}
 		brokers := [2]string{l.Source.Broker, s.Target.Broker}
-		if l.Source.Topic != st.from || tried[brokers] {
+		if tried[brokers] {
 			continue
 		}
 		tried[brokers] = true

@@ -23,7 +23,7 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 		had = 0
 	}
 	// Below others, the group has consumed what this bridge did not write.
-	others, err := c.consumedAsCopies(ctx, q)
+	others, err := c.consumedAsCopies(ctx, q, first)
 	if err != nil {
 		return Placement{}, err
 	}
@@ -69,8 +69,8 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 }
 
 // consumedAsCopies returns the offset in a target queue below which the group has consumed
-// the opposite bridge's copies of its messages, or 0.
-func (c *cutover) consumedAsCopies(ctx context.Context, q Queue) (int64, error) {
+// the opposite bridge's copies of its messages, or 0. oldest is the first that the queue still has.
+func (c *cutover) consumedAsCopies(ctx context.Context, q Queue, oldest int64) (int64, error) {
 	if c.opposite == nil {
 		return 0, nil
 	}
@@ -80,17 +80,20 @@ func (c *cutover) consumedAsCopies(ctx context.Context, q Queue) (int64, error) 
 	}
 	offset, ok := c.consumed[s.Target]
 	first, _, err := c.from.bounds(ctx, s.Target, 0)
-	if err != nil || !ok || offset < first || len(l.Marks) == 0 || offset <= l.Marks[0].Target {
+	if err != nil || !ok || offset < first || len(l.Marks) == 0 {
 		return 0, err
 	}
 	unconsumed := l.Next
-	err = c.from.scan(ctx, s.Target, offset, l.Marks.last().Target+1, func(m *message) bool {
+	err = c.from.scan(ctx, s.Target, max(offset, l.Marks[0].Target), l.Marks.last().Target+1, func(m *message) bool {
 		isCopy := m.via.isFrom(c.opposite.ID, q)
 		if isCopy {
 			unconsumed = min(unconsumed, m.via.offset)
 		}
 		return !isCopy
 	})
+	if err == nil && unconsumed < min(oldest, l.Next) { // copies are not sent back
+		return 0, fmt.Errorf("group %s has yet to consume copies in %s whose originals have expired from %s; let it catch up first", c.oldGroup, s.Target, q)
+	}
 	if l.Refused.Count > 0 { // these never crossed
 		unconsumed = min(unconsumed, l.Refused.First)
 	}

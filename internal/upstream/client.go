@@ -2,7 +2,9 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync/atomic"
 
@@ -19,7 +21,20 @@ type Client struct {
 
 // NewClient connects to nothing until it is asked to.
 func NewClient(e Endpoint) *Client {
-	return &Client{endpoint: e, pool: pool{dial: e.Dialer(), peers: map[string]*peer{}}}
+	return &Client{endpoint: e, pool: pool{dial: patiently(e.Dialer()), peers: map[string]*peer{}}}
+}
+
+// patiently dials again after a time-out, for as long as the request lasts. A dialer's own
+// limit is short, to suit a proxy whose clients are waiting.
+func patiently(dial Dialer) Dialer {
+	return func(ctx context.Context, addr string) (net.Conn, error) {
+		for {
+			conn, err := dial(ctx, addr)
+			if late, ok := errors.AsType[net.Error](err); !ok || !late.Timeout() || ctx.Err() != nil {
+				return conn, err
+			}
+		}
+	}
 }
 
 // Close must follow the last call.

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/tminus-mq/tminus/integration/tminustest"
+	"github.com/tminus-mq/tminus/internal/bridge"
+)
+
+func TestBridgeMisuseIsExplainedInOneLine(t *testing.T) {
+	t.Parallel()
+	for args, want := range map[string]string{
+		"":                      "name a step",
+		"plan --topic t":        "--from, --to and --topic are needed",
+		"plan --topic a b":      "write --topic a,b",
+		"plan --topic %RETRY%g": "name that with --group",
+		"plan --group a=b.c":    `--group: the new name "b.c"`,
+		"plan --from localhost": "host:port",
+		"run --rate fast":       "like 5000",
+		"run --metrics a:b":     "like 127.0.0.1:9881",
+		"run --to-tls-ca x.pem": "add --to-tls",
+		"cutover":               "name the one group",
+		"verify":                "has no checkpoint",
+		"run --from 127.0.0.1:1 --to http://127.0.0.1:1 --topic t": "identical",
+	} {
+		tminus(t, "", strings.Fields("bridge "+args)...).expect(t, exitMisused, want)
+	}
+}
+
+func TestBridgeStepsSayWhatTheyFound(t *testing.T) {
+	t.Parallel()
+	source, target, dir := tminustest.Start(t), tminustest.Start(t), t.TempDir()
+	step := func(name string, more ...string) outcome {
+		return tminus(t, "", append([]string{"bridge", name, "--data-dir", dir}, more...)...)
+	}
+	send := func() { tminus(t, "", "send", "--namesrv", source.Addr(), "--topic", "orders", "x").expect(t, 0) }
+	ends := []string{"--from", "http://" + source.Addr(), "--to", target.Addr(), "--topic", "orders = purchases,", "--group", "GID_billing"}
+
+	step("plan", ends...).expect(t, exitFailed, "the source has no topic orders")
+	send()
+	step("plan", append(ends, "--queues", "2")...).expect(t, 0, "purchases (created)  4 to 2  1", "share target queues")
+	step("run", append(ends, "--once", "--rate", "100/s", "--metrics", "0")...).expect(t, 0, "copied 1 at", "lag 0", "http://127.0.0.1:")
+	step("cutover", "--group", "GID_billing").expect(t, 0, "Start the group on the target. 1 message(s) wait there")
+	step("verify").expect(t, 0, "Nothing is lost: 1 message(s) intact, 0 repeated.")
+	send()
+	step("verify", "--json").expect(t, exitFailed, `"missing":1`, "messages are lost: 1 missing")
+}
+
+func TestBridgeStatusShowsTrouble(t *testing.T) {
+	status := bridge.Status{Counts: bridge.Counts{Copied: 12000, Lag: 3400, Expired: 7}, PerSecond: 50, SecondsLeft: new(67.2)}
+	if got, want := describeStatus(status), "copied 12,000 at 50/s, lag 3,400, 1m8s left, 7 EXPIRED"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func FuzzBridgeFlags(f *testing.F) {
+	for _, s := range []string{"500/s", "-1", "9881", "[::1]:1", "a=b, c,"} {
+		f.Add(s)
+	}
+	f.Fuzz(func(t *testing.T, s string) {
+		if n, err := parseRate(s); err == nil && n < 0 {
+			t.Errorf("%q is a rate of %d", s, n)
+		}
+		if addr, err := parseMetricsAddr(s); err == nil {
+			if _, _, err := net.SplitHostPort(addr); err != nil {
+				t.Errorf("%q is the address %q: %v", s, addr, err)
+			}
+		}
+		if names, err := parseRenames("--topic", []string{s}); err == nil && len(names) == 0 {
+			t.Errorf("%q names nothing, and is accepted", s)
+		}
+	})
+}
