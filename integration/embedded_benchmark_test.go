@@ -18,6 +18,12 @@ import (
 func BenchmarkEmbeddedSends(b *testing.B) { benchmarkSends(b, string(rig.StartEmbedded(b).Endpoint)) }
 
 func benchmarkSends(b *testing.B, addr string) {
+	b.ResetTimer()
+	pipelineSends(b, addr, "measured", b.N)
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
+}
+
+func pipelineSends(b *testing.B, addr, topic string, n int) {
 	const inFlight = 128
 	conn, err := net.Dial("tcp", addr)
 	if err != nil {
@@ -27,11 +33,10 @@ func benchmarkSends(b *testing.B, addr string) {
 	in, body := bufio.NewReaderSize(conn, 64<<10), make([]byte, 1024)
 	_, _ = rand.Read(body)
 
-	b.ResetTimer()
 	var out []byte
-	for sent, acknowledged := 0, 0; acknowledged < b.N; {
-		for out = out[:0]; sent < b.N && sent-acknowledged < inFlight; sent++ {
-			send := rig.NewSend("measured", sent%rig.QueuesPerBroker, "")
+	for sent, acknowledged := 0, 0; acknowledged < n; {
+		for out = out[:0]; sent < n && sent-acknowledged < inFlight; sent++ {
+			send := rig.NewSend(topic, sent%rig.QueuesPerBroker, "")
 			send.Body, send.Properties = body, pairsOf("UNIQ_KEY", fmt.Sprintf("%032X", sent), "TAGS", "paid", "WAIT", "true")
 			cmd := send.Command()
 			cmd.Opaque = int32(sent)
@@ -47,7 +52,6 @@ func benchmarkSends(b *testing.B, addr string) {
 			acknowledged++
 		}
 	}
-	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
 }
 
 func readReceipt(in *bufio.Reader) error {

@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -78,9 +77,8 @@ func (c *Cluster) Proxy(t testing.TB, flags ...string) *Tminus {
 // Start starts a stopped tminus again. flags override the first ones, for this run.
 func (s *Tminus) Start(t testing.TB, flags ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(context.Background(), os.Getenv("TMINUS_BIN"), s.args...)
+	cmd := tminusCommand(context.Background(), s.args)
 	cmd.Args = append(cmd.Args, flags...)
-	cmd.Env = []string{} // a developer's TMINUS_ settings would configure it
 
 	var err error
 	s.proc, err = startProcess(s.name, cmd)
