@@ -15,7 +15,11 @@ import (
 // with sending as many straight to 5.5.0, one by one with 128 in flight. The bridge's time
 // runs from its start to its exit. Each figure is the median of three rounds, after one to warm up.
 func BenchmarkBridge(b *testing.B) {
-	const messages, rounds = 50_000, 3
+	const rounds = 3
+	messages := 50_000
+	if testing.Short() { // too few to measure, and enough to try it
+		messages = 3_000
+	}
 	source, target := rig.SharedCluster(b, rig.V451), rig.SharedCluster(b, rig.V550)
 	backlog, front := source.Endpoint().NewTopic(b, "backlog"), target.Proxy(b).Endpoint
 	pipelineSends(b, source.Brokers[0].Addr, backlog.Name, messages)
@@ -23,7 +27,7 @@ func BenchmarkBridge(b *testing.B) {
 	bridgeTo := func(e rig.Endpoint) func(string) {
 		return func(topic string) {
 			statuses := bridgeStep[bridge.Status](b, "run", bridgeFlags(b, source.Endpoint(), e, backlog.Name+"="+topic), "--once")
-			if copied := statuses[len(statuses)-1].Copied; copied != messages {
+			if copied := statuses[len(statuses)-1].Copied; copied != int64(messages) {
 				b.Fatalf("%d of %d were copied", copied, messages)
 			}
 		}
@@ -42,7 +46,7 @@ func BenchmarkBridge(b *testing.B) {
 			topic := target.Endpoint().NewTopic(b, "measured")
 			began := time.Now()
 			ways[i].move(topic.Name)
-			ways[i].rates = append(ways[i].rates, messages/time.Since(began).Seconds())
+			ways[i].rates = append(ways[i].rates, float64(messages)/time.Since(began).Seconds())
 		}
 	}
 	for _, way := range ways {
