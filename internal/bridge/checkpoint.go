@@ -89,16 +89,15 @@ type loss struct {
 	End   int64 `json:"end"`
 }
 
-// add returns how many of the offsets are new to it: a lane may be rewound, and pass them again.
-func (l *loss) add(first, end int64) int64 {
+// add counts only the offsets that are new to it: a lane may be rewound, and pass them again.
+func (l *loss) add(first, end int64) {
 	if first = max(first, l.End); first >= end {
-		return 0
+		return
 	}
 	if l.Count == 0 {
 		l.First = first
 	}
 	l.Count, l.End = l.Count+end-first, end
-	return end - first
 }
 
 func (c *checkpoint) lanes() iter.Seq2[*sink, *lane] {

@@ -26,7 +26,7 @@ func TestCutoverOfMergedQueuesStopsAtTheFirstUnconsumedMessage(t *testing.T) {
 	total := 0
 	for range 3 * maxMarks { // so that marks are dropped
 		n := 1 + random.IntN(4)
-		source.fill(orders, n, random.IntN(queues))
+		source.fill(n, random.IntN(queues))
 		total += n
 	}
 	target.await(orders, 0, total)
@@ -43,7 +43,7 @@ func TestCutoverOfMergedQueuesStopsAtTheFirstUnconsumedMessage(t *testing.T) {
 			if round%4 == q || round == 0 {
 				offset = len(bodies)
 			}
-			source.commit(billing, orders, q, int64(offset))
+			source.commit(billing, q, int64(offset))
 			unconsumed = append(unconsumed, bodies[offset:]...)
 		}
 		want := slices.IndexFunc(copies, func(body string) bool { return slices.Contains(unconsumed, body) })
@@ -55,7 +55,7 @@ func TestCutoverOfMergedQueuesStopsAtTheFirstUnconsumedMessage(t *testing.T) {
 			t.Fatalf("round %d: got %+v, want offset %d of %d with %d unconsumed", round, got, want, total, len(unconsumed))
 		}
 	}
-	if got := target.committed(billing, orders, 0); got != 0 {
+	if got := target.committed(); got != 0 {
 		t.Errorf("dry runs left offset %d", got)
 	}
 }
@@ -63,13 +63,13 @@ func TestCutoverOfMergedQueuesStopsAtTheFirstUnconsumedMessage(t *testing.T) {
 func TestCutoverSkipsNothingThatProducersSentToTheTarget(t *testing.T) {
 	t.Parallel()
 	source, target, cfg := pairOfClusters(t, 1)
-	source.fill(orders, 10, 0)
+	source.fill(10, 0)
 	catchUp(t, cfg)
 	target.send(newOrder(orders, 0))
-	source.fill(orders, 10, 0)
+	source.fill(10, 0)
 	catchUp(t, cfg)
-	source.commit(billing, orders, 0, 20)
-	if p := cutOver(t, cfg, CutoverOptions{})[0]; p.Repeats != 10 || target.committed(billing, orders, 0) != 10 {
+	source.commit(billing, 0, 20)
+	if p := cutOver(t, cfg, CutoverOptions{})[0]; p.Repeats != 10 || target.committed() != 10 {
 		t.Errorf("got %+v, want offset 10 and 10 repeats", p)
 	}
 }
@@ -82,19 +82,19 @@ func TestCutoverRefusesWhatWouldSkipOrRepeat(t *testing.T) {
 		return err
 	}
 	expectError(t, try(cfg), "has no checkpoint")
-	source.fill(orders, 10, 0)
-	source.commit(billing, orders, 0, 4)
+	source.fill(10, 0)
+	source.commit(billing, 0, 4)
 	catchUp(t, cfg)
 
 	stranger := cfg
 	stranger.Groups = []Rename{{From: "GID_audit"}}
 	expectError(t, try(stranger), "does not carry GID_audit")
-	source.commit("GID_audit", orders, 0, 2)
+	source.commit("GID_audit", 0, 2)
 	catchUp(t, stranger)
 	expectError(t, try(stranger), "at offset 2", "copying began at 4")
 
-	source.fill(orders, 5, 0)
-	source.commit(billing, orders, 0, 12)
+	source.fill(5, 0)
+	source.commit(billing, 0, 12)
 	expectError(t, try(cfg), "has not been copied that far")
 	catchUp(t, cfg)
 
@@ -107,13 +107,13 @@ func TestCutoverRefusesWhatWouldSkipOrRepeat(t *testing.T) {
 	}
 
 	for range 2 {
-		if must(t, try(cfg)); target.committed(billing, orders, 0) != 8 {
-			t.Errorf("the offset is %d, want 8", target.committed(billing, orders, 0))
+		if must(t, try(cfg)); target.committed() != 8 {
+			t.Errorf("the offset is %d, want 8", target.committed())
 		}
 	}
-	target.commit(billing, orders, 0, 11)
+	target.commit(billing, 0, 11)
 	expectError(t, try(cfg), "already at offset 11", "--rewind")
-	if cutOver(t, cfg, CutoverOptions{Rewind: true}); target.committed(billing, orders, 0) != 8 {
+	if cutOver(t, cfg, CutoverOptions{Rewind: true}); target.committed() != 8 {
 		t.Error("--rewind did not")
 	}
 }
@@ -121,12 +121,12 @@ func TestCutoverRefusesWhatWouldSkipOrRepeat(t *testing.T) {
 func TestGoingBackResumesAmongTheOriginals(t *testing.T) {
 	t.Parallel()
 	old, fresh, forth := pairOfClusters(t, 1)
-	old.fill(orders, 20, 0)
-	old.commit(billing, orders, 0, 5)
+	old.fill(20, 0)
+	old.commit(billing, 0, 5)
 	catchUp(t, forth)
 	cutOver(t, forth, CutoverOptions{})
-	fresh.fill(orders, 3, 0) // its producers have moved
-	fresh.commit(billing, orders, 0, 7)
+	fresh.fill(3, 0) // its producers have moved
+	fresh.commit(billing, 0, 7)
 
 	back := between(fresh, old)
 	catchUp(t, back)
@@ -135,11 +135,11 @@ func TestGoingBackResumesAmongTheOriginals(t *testing.T) {
 		t.Errorf("without the other bridge's directory: got %+v, want the offset at which the group left", p)
 	}
 	cutOver(t, back, CutoverOptions{Opposite: forth.Dir})
-	same(t, "what waits", old.bodies(orders, 0)[old.committed(billing, orders, 0):], unconsumed)
+	same(t, "what waits", old.bodies(orders, 0)[old.committed():], unconsumed)
 
-	fresh.commit(billing, orders, 0, 16) // past the last copy
+	fresh.commit(billing, 0, 16) // past the last copy
 	cutOver(t, back, CutoverOptions{Opposite: forth.Dir})
-	same(t, "what waits", old.bodies(orders, 0)[old.committed(billing, orders, 0):], fresh.bodies(orders, 0)[16:])
+	same(t, "what waits", old.bodies(orders, 0)[old.committed():], fresh.bodies(orders, 0)[16:])
 
 	_, err := Cutover(t.Context(), back, CutoverOptions{Opposite: back.Dir})
 	expectError(t, err, "not this one reversed")
@@ -149,15 +149,15 @@ func TestGoingBackNeedsTheOriginalsOfWhatIsUnconsumed(t *testing.T) {
 	t.Parallel()
 	old, fresh := startCluster(t, func(c *server.Config) { c.Broker.RetainBytes = 1 << 20 }), startCluster(t)
 	old.create(orders, 1)
-	old.fill(orders, 10, 0)
+	old.fill(10, 0)
 	forth, back := between(old, fresh), between(fresh, old)
 	rounds(t, forth, back)
 	overflow(old)
-	fresh.commit(billing, orders, 0, 9)
+	fresh.commit(billing, 0, 9)
 	_, err := Cutover(t.Context(), back, CutoverOptions{Opposite: forth.Dir})
 	expectError(t, err, "originals have expired")
-	fresh.commit(billing, orders, 0, 10)
-	if cutOver(t, back, CutoverOptions{Opposite: forth.Dir}); old.committed(billing, orders, 0) != 10 {
-		t.Errorf("the offset is %d, want 10", old.committed(billing, orders, 0))
+	fresh.commit(billing, 0, 10)
+	if cutOver(t, back, CutoverOptions{Opposite: forth.Dir}); old.committed() != 10 {
+		t.Errorf("the offset is %d, want 10", old.committed())
 	}
 }

@@ -109,27 +109,28 @@ func (c *cluster) send(sends ...codec.Send) {
 }
 
 // fill adds n messages to each of the queues.
-func (c *cluster) fill(topic string, n int, queues ...int) {
+func (c *cluster) fill(n int, queues ...int) {
 	c.t.Helper()
 	for _, queue := range queues {
-		batch := newOrder(topic, queue)
+		batch := newOrder(orders, queue)
 		batch.Batch, batch.Properties, batch.Body = true, nil, nil
 		for range n {
-			s := newOrder(topic, queue)
+			s := newOrder(orders, queue)
 			batch.Body = (&codec.BatchEntry{Body: s.Body, Properties: s.Properties}).Append(batch.Body)
 		}
 		c.send(batch)
 	}
 }
 
-func (c *cluster) commit(group, topic string, queue int, offset int64) {
+func (c *cluster) commit(group string, queue int, offset int64) {
 	c.t.Helper()
-	c.call(queueRequest(codec.UpdateConsumerOffset, Queue{topic, broker.Name, int32(queue)}, pair("consumerGroup", group), codec.Int("commitOffset", offset)))
+	c.call(queueRequest(codec.UpdateConsumerOffset, Queue{orders, broker.Name, int32(queue)}, pair("consumerGroup", group), codec.Int("commitOffset", offset)))
 }
 
-func (c *cluster) committed(group, topic string, queue int) int64 {
+// committed returns the billing group's offset in queue 0.
+func (c *cluster) committed() int64 {
 	c.t.Helper()
-	offset, err := c.call(queueRequest(codec.QueryConsumerOffset, Queue{topic, broker.Name, int32(queue)}, pair("consumerGroup", group))).Fields.Int64("offset")
+	offset, err := c.call(queueRequest(codec.QueryConsumerOffset, Queue{orders, broker.Name, 0}, pair("consumerGroup", billing))).Fields.Int64("offset")
 	must(c.t, err)
 	return offset
 }

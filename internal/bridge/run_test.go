@@ -16,11 +16,11 @@ import (
 func TestCopiesInOrderFromTheSlowestGroup(t *testing.T) {
 	t.Parallel()
 	source, target, cfg := pairOfClusters(t, 6)
-	source.fill(orders, 700, 0)
-	source.fill(orders, 10, 1, 5)
+	source.fill(700, 0)
+	source.fill(10, 1, 5)
 	cfg.Groups = append(cfg.Groups, Rename{From: "GID_audit"})
-	source.commit(billing, orders, 0, 650)
-	source.commit("GID_audit", orders, 0, 100)
+	source.commit(billing, 0, 650)
+	source.commit("GID_audit", 0, 100)
 	dead := newOrder("%DLQ%"+billing, 0)
 	source.send(dead)
 
@@ -69,14 +69,14 @@ func TestARestartFindsWhatItHadSentSinceItsCheckpoint(t *testing.T) {
 	t.Parallel()
 	source, target, cfg := pairOfClusters(t, 2)
 	cfg.Queues = 1
-	source.fill(orders, 50, 0, 1)
+	source.fill(50, 0, 1)
 	catchUp(t, cfg)
 	crash := snapshot(t, cfg)
-	source.fill(orders, 300, 0, 1)
+	source.fill(300, 0, 1)
 	catchUp(t, cfg)
 	target.send(newOrder(orders, 0))
 	crash()
-	source.fill(orders, 5, 0, 1)
+	source.fill(5, 0, 1)
 	catchUp(t, cfg)
 	if got := len(target.records(orders, 0)); got != 711 {
 		t.Errorf("the target has %d messages, want 710 copies and 1 of its own", got)
@@ -87,9 +87,9 @@ func TestARestartFindsWhatItHadSentSinceItsCheckpoint(t *testing.T) {
 func TestCopiesAgainWhatTheTargetHasLost(t *testing.T) {
 	t.Parallel()
 	source, target, cfg := pairOfClusters(t, 1)
-	source.fill(orders, 30, 0)
+	source.fill(30, 0)
 	catchUp(t, cfg)
-	source.fill(orders, 30, 0)
+	source.fill(30, 0)
 	catchUp(t, cfg)
 
 	// A replica that had the first 40, and has since given the other offsets to a producer.
@@ -97,7 +97,7 @@ func TestCopiesAgainWhatTheTargetHasLost(t *testing.T) {
 	for _, r := range target.records(orders, 0)[:40] {
 		replica.send(resend(r))
 	}
-	replica.fill(orders, 25, 0)
+	replica.fill(25, 0)
 	cfg.To, cfg.Adopt = replica.endpoint(), true
 	expectFinding(t, cfg, Finding{Intact: 40, Missing: 20})
 	catchUp(t, cfg)
@@ -107,15 +107,15 @@ func TestCopiesAgainWhatTheTargetHasLost(t *testing.T) {
 func TestASourceThatHasLostItsEndIsNotFollowed(t *testing.T) {
 	t.Parallel()
 	source, target, cfg := pairOfClusters(t, 1)
-	source.fill(orders, 10, 0)
+	source.fill(10, 0)
 	catchUp(t, cfg)
 
 	other := startCluster(t)
 	other.create(orders, 1)
-	other.fill(orders, 5, 0)
+	other.fill(5, 0)
 	cfg.From, cfg.Adopt, cfg.Wait = other.endpoint(), true, 0
 	expectError(t, Run(t.Context(), cfg, RunOptions{Once: true}), "now ends at offset 5", "new --data-dir")
-	other.fill(orders, 15, 0)
+	other.fill(15, 0)
 	expectError(t, Run(t.Context(), cfg, RunOptions{Once: true}), "another message at offset 9")
 	same(t, "the target", target.bodies(orders, 0), source.bodies(orders, 0))
 }
@@ -124,7 +124,7 @@ func TestEitherSideMayFailAndReturn(t *testing.T) {
 	t.Parallel()
 	source, target, cfg := pairOfClusters(t, 1)
 	catchUp(t, cfg)
-	source.fill(orders, 20, 0)
+	source.fill(20, 0)
 	down := func(req *codec.Command) *codec.Command { return req.Reply(codec.ServiceNotAvailable, "down") }
 	source.intercept(down)
 	target.intercept(down)
@@ -155,7 +155,7 @@ func TestExpiredMessagesAreReported(t *testing.T) {
 	source.create(orders, 1)
 	cfg := between(source, target)
 	catchUp(t, cfg)
-	source.fill(orders, 10, 0)
+	source.fill(10, 0)
 	overflow(source)
 	lost := source.records(orders, 0)[0].QueueOffset
 
@@ -175,7 +175,7 @@ func overflow(c *cluster) {
 	big.Body = make([]byte, 700<<10)
 	c.send(big, big, big)
 	eventually(c.t, "messages to expire", func() bool { return len(c.records(orders, 0)) == 0 })
-	c.fill(orders, 2, 0)
+	c.fill(2, 0)
 }
 
 func TestARefusedMessageStallsItsQueueUnlessGivenUp(t *testing.T) {
@@ -201,7 +201,7 @@ func TestARefusedMessageStallsItsQueueUnlessGivenUp(t *testing.T) {
 func TestTheRateIsLimited(t *testing.T) {
 	t.Parallel()
 	source, _, cfg := pairOfClusters(t, 2)
-	source.fill(orders, 110, 0, 1)
+	source.fill(110, 0, 1)
 	began := time.Now()
 	must(t, Run(t.Context(), cfg, RunOptions{Once: true, Rate: 200}))
 	if took := time.Since(began); took < time.Second {
@@ -215,8 +215,8 @@ func TestANewQueueIsCopiedFromItsStart(t *testing.T) {
 	source, target, cfg := pairOfClusters(t, 1)
 	catchUp(t, cfg)
 	source.create(orders, 2)
-	source.fill(orders, 5, 1)
-	source.commit(billing, orders, 1, 3)
+	source.fill(5, 1)
+	source.commit(billing, 1, 3)
 	expectFinding(t, cfg, Finding{Missing: 5}, "the queue is new")
 	catchUp(t, cfg)
 	same(t, "the target", target.bodies(orders, 0), source.bodies(orders, 1))
@@ -242,7 +242,7 @@ func TestADirectoryServesOneRunAndOnePairOfEnds(t *testing.T) {
 		change(&wrong)
 		expectError(t, Run(t.Context(), wrong, RunOptions{Once: true}), want)
 	}
-	source.fill(orders, 1, 0)
+	source.fill(1, 0)
 	catchUp(t, Config{Dir: cfg.Dir, OwnGroup: cfg.OwnGroup})
 	same(t, "the target", target.bodies(orders, 0), source.bodies(orders, 0))
 }
@@ -265,7 +265,7 @@ func TestIdenticalEndsAreRefused(t *testing.T) {
 	// While the topic is empty, nothing shows that a proxy is the same cluster. The first copy does.
 	early := between(source, front)
 	catchUp(t, early)
-	source.fill(orders, 1, 0)
+	source.fill(1, 0)
 	_, err = Plan(t.Context(), between(source, front))
 	expectError(t, err, "identical", "needs no bridge")
 	expectError(t, Run(t.Context(), early, RunOptions{}), "identical")

@@ -61,7 +61,7 @@ func TestVerifyWaitsForARunButNotForNone(t *testing.T) {
 	t.Parallel()
 	source, _, cfg := pairOfClusters(t, 1)
 	catchUp(t, cfg)
-	source.fill(orders, 30, 0)
+	source.fill(30, 0)
 	expectFinding(t, cfg, Finding{Missing: 30}, "from 0 on have not been copied yet")
 	start(t, cfg, RunOptions{Rate: 30})
 	expectFinding(t, cfg, Finding{Intact: 30})
@@ -72,15 +72,15 @@ func TestCopiesThatHaveAgedOutOfTheTargetAreNoLoss(t *testing.T) {
 	source, target := startCluster(t), startCluster(t, func(c *server.Config) { c.Broker.RetainBytes = 1 << 20 })
 	source.create(orders, 1)
 	cfg := between(source, target)
-	source.fill(orders, 10, 0)
+	source.fill(10, 0)
 	catchUp(t, cfg)
 	overflow(target)
-	source.fill(orders, 3, 0)
+	source.fill(3, 0)
 	catchUp(t, cfg)
 	expectFinding(t, cfg, Finding{Intact: 3, Aged: 10})
 
 	// They are to a group that has yet to consume them.
-	source.commit(billing, orders, 0, 5)
+	source.commit(billing, 0, 5)
 	_, err := Cutover(t.Context(), cfg, CutoverOptions{})
 	expectError(t, err, "may have expired")
 }
