@@ -63,6 +63,8 @@ func startCluster(t *testing.T, options ...func(*server.Config)) *cluster {
 		c.client.Close()
 		must(t, c.Close())
 	})
+	// Like any client, ask where the broker is first: a server that has just started may not know yet.
+	c.call(codec.NewRequest(codec.GetClusterInfo))
 	return c
 }
 
