@@ -4,7 +4,6 @@ package rig
 
 import (
 	"context"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -17,9 +16,7 @@ func (s *Tminus) API() adminapi.Client { return adminapi.Client{Base: "http://" 
 
 // PendingCommand returns `tminus pending` for this server, not yet started.
 func (s *Tminus) PendingCommand(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, os.Getenv("TMINUS_BIN"), append([]string{"pending", "--admin", s.Admin}, args...)...)
-	cmd.Env = []string{}
-	return cmd
+	return tminusCommand(ctx, append([]string{"pending", "--admin", s.Admin}, args...))
 }
 
 // Pending runs `tminus pending`, which must succeed, and returns its standard output.
