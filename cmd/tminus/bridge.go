@@ -1,13 +1,11 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -123,17 +121,12 @@ func (f *bridgeFlags) addWait(cmd *cobra.Command, usage string) {
 // listRows prints rows as JSON, or as a table whose cells come from cells.
 func listRows[Row any](w io.Writer, asJSON bool, rows []Row, heading string, cells func(Row) string) error {
 	if asJSON {
-		for _, row := range rows {
-			if err := json.NewEncoder(w).Encode(row); err != nil {
-				return err
-			}
-		}
-		return nil
+		return printJSON(w, rows...)
 	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, heading) // Flush reports a failure
+	t := table{out: w}
+	t.add(strings.Split(heading, "\t")...)
 	for _, row := range rows {
-		_, _ = fmt.Fprintln(table, cells(row))
+		t.add(strings.Split(cells(row), "\t")...)
 	}
-	return table.Flush()
+	return t.flush()
 }

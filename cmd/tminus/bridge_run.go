@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
@@ -133,7 +132,7 @@ func (s *statusScreen) print() {
 	}
 	s.shown, s.shownAt = s.latest, time.Now()
 	if s.asJSON {
-		_ = json.NewEncoder(s.out).Encode(s.latest)
+		_ = printJSON(s.out, s.latest)
 	} else {
 		_, _ = fmt.Fprintln(s.out, describeStatus(*s.latest))
 	}

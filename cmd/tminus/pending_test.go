@@ -38,7 +38,10 @@ func TestPendingShowsAndSteers(t *testing.T) {
 
 	list := pending("", "list", "--topic", "orders").expect(t, 0, "in 2h", `"\x1b[2J twin"`, "订单-1 twin").stdout
 	lines := strings.Split(list, "\n")
-	column := func(line, cell string) int { return uniseg.StringWidth(line[:strings.Index(line, cell)]) }
+	column := func(line, cell string) int {
+		before, _, _ := strings.Cut(line, cell)
+		return uniseg.StringWidth(before)
+	}
 	if keys := column(lines[0], "KEYS"); len(lines) != 4 || column(lines[1], "订单-1") != keys || column(lines[2], `"\x1b[2J`) != keys {
 		t.Errorf("the columns do not line up:\n%s", list)
 	}

@@ -95,7 +95,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.counter("back_offs_total", "Times that a lane had to wait for its broker.", stats.BackOffs)
 	out.counter("clock_steps_total", "Steps of the wall clock.", stats.ClockSteps)
 	for level := range sum.Levels {
-		stats.Lateness[level] = stats.Lateness[level] // a rate needs the 0 before the first release
+		if _, seen := stats.Lateness[level]; !seen { // a rate needs the 0 before the first release
+			out.lateness(level, hold.Lateness{})
+		}
 	}
 	for level, l := range stats.Lateness {
 		out.lateness(level, l)

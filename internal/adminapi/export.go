@@ -16,10 +16,10 @@ import (
 const (
 	// ExportVersion is that of [Entry].
 	ExportVersion = 1
-	// MaxImport bounds a request to import. MaxLine has room for the largest message.
+	// MaxImport bounds a request to import.
 	MaxImport = 32 << 20
-	MaxLine   = 24 << 20
 
+	maxLine        = 24 << 20 // which has room for the largest message
 	maxEntryNumber = 1 << 40
 )
 
@@ -94,9 +94,9 @@ func ParseEntry(line []byte) (Entry, error) {
 // Lines reads an export.
 func Lines(r io.Reader) *bufio.Scanner {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 64<<10), MaxLine)
+	lines.Buffer(make([]byte, 64<<10), maxLine)
 	return lines
 }
 
 // ErrLongLine explains [bufio.ErrTooLong] from [Lines].
-var ErrLongLine = fmt.Errorf("it is longer than %d MiB, which no message is; each entry must be on a line of its own", MaxLine>>20)
+var ErrLongLine = fmt.Errorf("it is longer than %d MiB, which no message is; each entry must be on a line of its own", maxLine>>20)

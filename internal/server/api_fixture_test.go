@@ -99,12 +99,11 @@ func (f *fixture) export() string {
 	return lines.String()
 }
 
-// park has the broker refuse an order for good, and returns its TMINUS_ID.
-func (f *fixture) park(name string) string {
+// park has the broker refuse an order for good.
+func (f *fixture) park(name string) {
 	f.t.Helper()
-	id := f.dialBroker().holdOrder(name, name, time.Minute)
+	f.dialBroker().holdOrder(name, name, time.Minute)
 	f.broker.setRefuse(func(codec.Send) codec.Code { return codec.MessageIllegal })
 	f.advance(time.Minute)
 	f.broker.setRefuse(nil)
-	return id
 }
