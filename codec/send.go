@@ -125,7 +125,8 @@ func (s *Send) command(code Code) *Command {
 		code = SendBatch
 	}
 	n := namesFor(code)
-	c := NewRequest(code,
+	c := NewRequest(code)
+	c.Fields = append(make(Pairs, 0, 14), // with room for what is added here and by callers
 		Pair{n[groupField], s.Group}, Pair{n[topicField], s.Topic}, Pair{n[templateField], s.Template},
 		Int(n[templateQueuesField], s.TemplateQueues), Int(n[queueField], s.Queue), Int(n[sysFlagField], s.SysFlag),
 		Int(n[bornTimeField], s.BornTime), Int(n[flagField], s.Flag), Pair{n[propertiesField], FormatProperties(s.Properties)},

@@ -144,7 +144,7 @@ func parseClamped(text string) (int64, error) {
 
 // tidy returns a copy of the properties in which the five are plain digits, or gone if blank.
 func tidy(properties codec.Pairs) codec.Pairs {
-	out := make(codec.Pairs, 0, len(properties)+8)
+	out := make(codec.Pairs, 0, len(properties)+1)
 next:
 	for _, p := range properties {
 		for _, ask := range askProperties {

@@ -2,8 +2,8 @@ package compat
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
 )
@@ -20,7 +20,6 @@ const (
 )
 
 var (
-	legalTopic     = regexp.MustCompile(`^[%|a-zA-Z0-9_-]+$`)
 	reservedTopics = []string{
 		"SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
 		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT",
@@ -34,7 +33,10 @@ func (s Settings) sizeLimit() int {
 
 // CheckName refuses a topic name that recent brokers do not allow.
 func CheckName(topic string) error {
-	if len(topic) > maxTopicLength || !legalTopic.MatchString(topic) {
+	illegal := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("%|_-", r)
+	}
+	if topic == "" || len(topic) > maxTopicLength || strings.ContainsFunc(topic, illegal) {
 		return Illegal(ReasonTopic, "%.130q is not a topic name; use 1 to %d ASCII letters, digits and %%|_-", topic, maxTopicLength)
 	}
 	return nil

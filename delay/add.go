@@ -2,7 +2,9 @@ package delay
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 )
 
 const (
@@ -10,33 +12,53 @@ const (
 	committers    = 2
 	groupMessages = 256
 	groupBytes    = 1 << 20
+	// maxQueued is for callers that have no bound of their own. It is seconds of work.
+	maxQueued = 1 << 16
 )
 
-type addition struct {
-	message Message
-	done    chan error
+var errBacklog = errors.New("too many messages are waiting to be written; slow down")
+
+// intake is the additions that wait for a committer.
+type intake struct {
+	arrived chan struct{}
+
+	mu       sync.Mutex
+	messages []Message
+	done     []func(error)
+	refusal  error // why they are refused without trying, or nil
 }
 
 // Add stores m, and returns once it is durable. Concurrent calls share one write.
 // After an error m may be held all the same, as with any send that times out.
 func (s *Scheduler) Add(ctx context.Context, m Message) error {
-	if err := m.check(); err != nil {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	s.mu.Lock()
-	stalled := s.stalled
-	s.mu.Unlock()
-	if stalled != nil {
-		return stalled
+	result := make(chan error, 1)
+	s.Submit(m, func(err error) { result <- err })
+	return <-result
+}
+
+// Submit is [Scheduler.Add] without the wait, and so without a goroutine for each message.
+// done is called once, perhaps before Submit returns, and must not block.
+func (s *Scheduler) Submit(m Message, done func(error)) {
+	q, err := &s.intake, m.check()
+	q.mu.Lock()
+	switch {
+	case err != nil:
+	case q.refusal != nil:
+		err = q.refusal
+	case len(q.messages) >= maxQueued:
+		err = errBacklog
+	default:
+		q.messages, q.done = append(q.messages, m), append(q.done, done)
 	}
-	a := &addition{message: m, done: make(chan error, 1)}
-	select {
-	case s.adds <- a:
-		return <-a.done
-	case <-s.stopped:
-		return ErrStopped
-	case <-ctx.Done():
-		return ctx.Err()
+	first := len(q.messages) == 1
+	q.mu.Unlock()
+	if err != nil {
+		done(err)
+	} else if first {
+		signal(q.arrived)
 	}
 }
 
@@ -62,31 +84,32 @@ func (m *Message) check() error {
 }
 
 func (s *Scheduler) noteAdded(messages []Message) {
-	heads := make([]LaneInfo, 0, len(messages))
+	now := s.now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for i := range messages {
 		if m := &messages[i]; m.State != Parked {
-			heads = append(heads, LaneInfo{Lane: m.Lane, Head: m.Due})
+			s.noteLocked([]LaneInfo{{Lane: m.Lane, Head: m.Due}}, now)
 		}
 	}
-	s.note(heads...)
 }
 
 // commit writes whatever is waiting as one group, and never waits for more.
 func (s *Scheduler) commit(ctx context.Context) {
 	var (
-		group    []*addition
 		messages []Message
+		done     []func(error)
 	)
 	for {
 		select {
-		case first := <-s.adds:
-			group = s.gather(append(group[:0], first))
+		case <-s.intake.arrived:
 		case <-s.stopped:
+			s.intake.setRefusal(ErrStopped)
+			s.intake.refuseWaiting(ErrStopped)
 			return
 		}
-		messages = messages[:0]
-		for _, a := range group {
-			messages = append(messages, a.message)
+		if messages, done = s.intake.take(messages[:0], done[:0]); len(messages) == 0 {
+			continue
 		}
 		began := s.cfg.Clock.Uptime()
 		writing, cancel := context.WithTimeout(ctx, storeTimeout)
@@ -95,37 +118,51 @@ func (s *Scheduler) commit(ctx context.Context) {
 		if err == nil {
 			s.noteAdded(messages)
 		} else if s.cfg.Clock.Uptime()-began >= stallTime {
-			s.refuseWaiting(err)
+			s.intake.refuseWaiting(err) // another such wait would outlast their producers' patience
 		}
-		for _, a := range group {
-			a.done <- err
+		for _, tell := range done {
+			tell(err)
 		}
-		clear(group)
 		clear(messages)
+		clear(done)
 	}
 }
 
-// refuseWaiting answers those who queued behind a write that hung. Another such
-// wait would outlast their producers' patience.
-func (s *Scheduler) refuseWaiting(err error) {
-	for {
-		select {
-		case a := <-s.adds:
-			a.done <- err
-		default:
-			return
-		}
+// take returns the next group. It is given empty slices, which it may keep.
+func (q *intake) take(messages []Message, done []func(error)) ([]Message, []func(error)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := 0
+	for size := 0; n < min(len(q.messages), groupMessages) && size < groupBytes; n++ {
+		size += len(q.messages[n].Payload)
+	}
+	if n == len(q.messages) {
+		q.messages, q.done, messages, done = messages, done, q.messages, q.done
+		return messages, done
+	}
+	messages, done = append(messages, q.messages[:n]...), append(done, q.done[:n]...)
+	clear(q.messages[:n])
+	clear(q.done[:n])
+	q.messages, q.done = q.messages[n:], q.done[n:]
+	signal(q.arrived)
+	return messages, done
+}
+
+// setRefusal does nothing once the scheduler has stopped.
+func (q *intake) setRefusal(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !errors.Is(q.refusal, ErrStopped) {
+		q.refusal = err
 	}
 }
 
-func (s *Scheduler) gather(group []*addition) []*addition {
-	for size := len(group[0].message.Payload); len(group) < groupMessages && size < groupBytes; {
-		select {
-		case a := <-s.adds:
-			group, size = append(group, a), size+len(a.message.Payload)
-		default:
-			return group
-		}
+func (q *intake) refuseWaiting(err error) {
+	q.mu.Lock()
+	done := q.done
+	q.messages, q.done = nil, nil
+	q.mu.Unlock()
+	for _, tell := range done {
+		tell(err)
 	}
-	return group
 }

@@ -138,9 +138,7 @@ func (s *Scheduler) noteStall(err error, took time.Duration) {
 	if took < stallTime {
 		err = nil
 	}
-	s.mu.Lock()
-	s.stalled = err
-	s.mu.Unlock()
+	s.intake.setRefusal(err)
 }
 
 // leading needs s.mu.

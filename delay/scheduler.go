@@ -16,7 +16,7 @@ var ErrStopped = errors.New("the scheduler has stopped")
 type Scheduler struct {
 	cfg     Config
 	rota    Rota // nil unless the store is shared
-	adds    chan *addition
+	intake  intake
 	poke    chan struct{} // has the loop look again
 	renew   chan struct{} // has the lease renewed now
 	stop    context.CancelFunc
@@ -31,7 +31,6 @@ type Scheduler struct {
 	term     Term       // 0 while another owner leads
 	leaseEnd time.Duration
 	yielding bool  // the shard falls to another: no turn starts, and the lease goes back after the last
-	stalled  error // why additions are refused without trying, or nil
 	listed   bool  // the board knows every lane of this term
 	wakeAt   int64 // when the loop will next look, in epoch milliseconds
 	board    board
@@ -46,7 +45,7 @@ func New(cfg Config) *Scheduler {
 	turns, abort := context.WithCancel(context.Background())
 	renewing, resign := context.WithCancel(context.Background())
 	s := &Scheduler{
-		cfg: cfg, adds: make(chan *addition), poke: make(chan struct{}, 1), renew: make(chan struct{}, 1),
+		cfg: cfg, intake: intake{arrived: make(chan struct{}, 1)}, poke: make(chan struct{}, 1), renew: make(chan struct{}, 1),
 		stop: stop, stopped: running.Done(), abort: abort, board: newBoard(cfg.RerouteAfter, setOf(cfg.Paused)),
 		resign: resign, logRate: rate.NewLimiter(1, 10),
 	}

@@ -107,6 +107,7 @@ func (s *Store) Settle(ctx context.Context, term delay.Term, outcomes []delay.Ou
 		if !s.lease.is(term) {
 			return delay.ErrNotLeader
 		}
+		tx.sweepTallies()
 		for _, o := range outcomes {
 			e := s.flying[o.ID]
 			if e == nil || tx.landed[o.ID] {

@@ -85,7 +85,7 @@ func (s *Store) loadLanes() (err error) {
 
 func (s *Store) loadLastID() error {
 	value, err := s.get([]byte{lastIDKey})
-	s.lastID = idOf(value)
+	s.added.reset(idOf(value))
 	return err
 }
 

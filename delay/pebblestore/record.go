@@ -11,6 +11,10 @@ const pinnedFlag = 1
 // appendRecord writes what a message's key does not hold: flags (1), the accepted
 // time (8), the remark, the number of keys and each key, and then the payload.
 func appendRecord(b []byte, m *delay.Message) []byte {
+	return append(appendEntry(b, &m.Entry), m.Payload...)
+}
+
+func appendEntry(b []byte, m *delay.Entry) []byte {
 	var flags byte
 	if m.Pinned {
 		flags |= pinnedFlag
@@ -20,7 +24,7 @@ func appendRecord(b []byte, m *delay.Message) []byte {
 	for _, key := range m.Keys {
 		b = appendText(b, key)
 	}
-	return append(b, m.Payload...)
+	return b
 }
 
 // parseRecord completes an entry that was read from a key. The payload aliases value.

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -54,8 +55,9 @@ type Store struct {
 	lanes    map[delay.Lane]summary
 	flying   map[delay.ID]*delay.Entry
 	readings map[*reading]struct{}
-	lastID   delay.ID // no held message has a higher one
+	added    addedIDs
 	lease    lease
+	swept    time.Duration // uptime
 }
 
 var (
@@ -81,7 +83,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	s := &Store{
-		db: db, opts: opts, disk: pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},
+		db: db, opts: opts, swept: opts.Clock.Uptime() - 59*time.Minute, disk: pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},
 		lanes: map[delay.Lane]summary{}, flying: map[delay.ID]*delay.Entry{}, readings: map[*reading]struct{}{},
 	}
 	if err = s.checkFormat(); err == nil {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -173,5 +174,54 @@ func BenchmarkHoldAndRelease(b *testing.B) {
 		must(b, s.Add(b.Context(), group))
 		_, _, err := s.Claim(b.Context(), term, lane, delay.Window{Until: 1 << 60, Messages: len(group), Bytes: 1 << 20})
 		must(b, errors.Join(err, s.Settle(b.Context(), term, outcomes)))
+	}
+}
+
+func TestTalliesSurviveCompactionsAndAreSwept(t *testing.T) {
+	clock := &stoppedClock{}
+	s := mustOpen(t, "db", Options{FS: vfs.NewMem(), Clock: clock})
+	defer func() { must(t, s.Close()) }()
+	term, err := s.Lead(t.Context(), "me", 24*time.Hour)
+	must(t, err)
+	const hour, rounds = 3_600_000, 6
+	for n := uint64(1); n <= rounds; n++ {
+		m := message(n*hour, nil)
+		must(t, errors.Join(s.Add(t.Context(), []delay.Message{m}), s.db.Flush()))
+		if n < rounds {
+			_, err := s.Edit(t.Context(), m.ID, delay.Change{Cancel: true})
+			must(t, errors.Join(err, s.db.Flush()))
+		}
+		must(t, s.db.Compact(t.Context(), []byte{0}, []byte{255}, false))
+	}
+	clock.up.Add(int64(time.Hour))
+	must(t, s.Settle(t.Context(), term, nil))
+	keys, periods := 0, delay.PeriodsOf(rounds*hour)
+	must(t, s.each([]byte{tallyPrefix}, []byte{tallyPrefix + 1}, func(*pebble.Iterator) bool { keys++; return true }))
+	if counts, err := s.Tally(t.Context(), periods[:]); err != nil || counts[0] != 1 || counts[1] != 1 || keys != 2 {
+		t.Errorf("counts %v in %d keys, %v; want 1 and 1 in 2", counts, keys, err)
+	}
+}
+
+func TestNoRepeatEscapesTheLookUp(t *testing.T) {
+	var a addedIDs
+	random, added := rand.New(rand.NewPCG(1, 2)), map[delay.ID]bool{}
+	for n := range uint64(5 * recentIDs) {
+		id := delay.MakeID(n+random.Uint64N(100), lane) + delay.ID(random.IntN(2))
+		if random.IntN(100) == 0 {
+			id = delay.MakeID(random.Uint64N(n+1), lane)
+		}
+		if added[id] && !a.mayHave(id) {
+			t.Fatalf("%X was taken for new", id)
+		}
+		a.note(id)
+		added[id] = true
+	}
+	var fresh addedIDs
+	for n := range uint64(3 * recentIDs) {
+		id := delay.MakeID(8+(n^7), lane) // out of order, in runs of eight
+		if fresh.mayHave(id) {
+			t.Fatalf("%X was not spared the look-up", id)
+		}
+		fresh.note(id)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"math"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -19,9 +21,9 @@ var sumMerger = &pebble.Merger{
 	},
 }
 
+// sum must not be a [pebble.DeletableValueMerger]: Pebble 2.1's compactions can panic when one
+// drops a key. Counts that have fallen to 0 are left to [txn.sweepTallies].
 type sum int64
-
-var _ pebble.DeletableValueMerger = (*sum)(nil)
 
 func (s *sum) MergeNewer(value []byte) error {
 	n, size := binary.Varint(value)
@@ -38,9 +40,23 @@ func (s *sum) Finish(bool) ([]byte, io.Closer, error) {
 	return binary.AppendVarint(nil, int64(*s)), nil, nil
 }
 
-// DeletableFinish drops the keys of periods that have emptied.
-func (s *sum) DeletableFinish(bool) (value []byte, empty bool, _ io.Closer, _ error) {
-	return binary.AppendVarint(nil, int64(*s)), *s == 0, nil, nil
+// sweepTallies deletes the counts before every lane's head, which are all 0. It does so once an
+// hour, in a write that has changed nothing else yet.
+func (tx *txn) sweepTallies() {
+	now := tx.s.opts.Clock.Uptime()
+	if now-tx.s.swept < time.Hour {
+		return
+	}
+	tx.s.swept = now
+	first := int64(math.MaxInt64)
+	for _, sum := range tx.s.lanes {
+		if sum.held > 0 {
+			first = min(first, sum.head.Due)
+		}
+	}
+	for _, p := range delay.PeriodsOf(first) {
+		_ = tx.batch.DeleteRange(tallyKey(delay.Period{Hour: p.Hour}), tallyKey(p), nil)
+	}
 }
 
 // Tally implements [delay.Store].

@@ -12,12 +12,14 @@ import (
 // txn is one atomic write. It keeps the indexes and the lanes' summaries in step
 // with the messages.
 type txn struct {
-	s       *Store
-	batch   *pebble.Batch
-	lanes   map[delay.Lane]*laneChange
-	tallies map[delay.Period]int64 // changes
-	scratch []byte
-	landed  map[delay.ID]bool // no longer in flight once this is written
+	s     *Store
+	batch *pebble.Batch
+	// The indexes' changes go in after the records', as Pebble is quicker with keys that follow one another.
+	ids, keys *pebble.Batch
+	lanes     map[delay.Lane]*laneChange
+	tallies   map[delay.Period]int64 // changes
+	scratch   []byte
+	landed    map[delay.ID]bool // no longer in flight once this is written
 }
 
 type laneChange struct {
@@ -28,7 +30,10 @@ type laneChange struct {
 
 // write runs change under the lock, and returns once its batch is synced.
 func (s *Store) write(sizeHint int, change func(*txn) error) error {
-	tx := &txn{s: s, batch: s.db.NewBatchWithSize(sizeHint), lanes: map[delay.Lane]*laneChange{}, tallies: map[delay.Period]int64{}, landed: map[delay.ID]bool{}}
+	tx := &txn{
+		s: s, batch: s.db.NewBatchWithSize(sizeHint), ids: s.db.NewBatch(), keys: s.db.NewBatch(),
+		lanes: map[delay.Lane]*laneChange{}, tallies: map[delay.Period]int64{}, landed: map[delay.ID]bool{},
+	}
 	s.mu.Lock()
 	err := change(tx)
 	if err == nil {
@@ -38,10 +43,13 @@ func (s *Store) write(sizeHint int, change func(*txn) error) error {
 	if err == nil {
 		err = tx.batch.SyncWait()
 	}
-	return errors.Join(err, tx.batch.Close())
+	return errors.Join(err, tx.batch.Close(), tx.ids.Close(), tx.keys.Close())
 }
 
 func (tx *txn) apply() error {
+	if err := errors.Join(tx.batch.Apply(tx.ids, nil), tx.batch.Apply(tx.keys, nil)); err != nil {
+		return err
+	}
 	for lane, c := range tx.lanes {
 		if err := tx.findHead(lane, c); err != nil {
 			return err
@@ -138,9 +146,9 @@ func (tx *txn) place(m *delay.Message) {
 	key := recordKey(&m.Entry)
 	tx.scratch = appendRecord(tx.scratch[:0], m)
 	tx.set(key, tx.scratch)
-	tx.set(idKey(m.ID), key)
+	_ = tx.ids.Set(idKey(m.ID), key, nil)
 	for _, text := range m.Keys {
-		tx.set(indexKey(text, m.Position()), nil)
+		_ = tx.keys.Set(indexKey(text, m.Position()), nil, nil)
 	}
 }
 
@@ -155,10 +163,11 @@ func (tx *txn) remove(e *delay.Entry) {
 		c.held, c.removed[e.Position()] = c.held-1, true
 		tx.tally(e.Due, -1)
 	}
-	// The size tells compaction how much it would free by dropping the tombstone.
-	_ = tx.batch.DeleteSized(recordKey(e), uint32(e.Size), nil)
-	tx.delete(idKey(e.ID))
+	// The size tells compaction how much it would free by dropping the tombstone. A wrong one slows it down.
+	tx.scratch = appendEntry(tx.scratch[:0], e)
+	_ = tx.batch.DeleteSized(recordKey(e), uint32(len(tx.scratch)+e.Size), nil)
+	_ = tx.ids.Delete(idKey(e.ID), nil)
 	for _, text := range e.Keys {
-		tx.delete(indexKey(text, e.Position()))
+		_ = tx.keys.Delete(indexKey(text, e.Position()), nil)
 	}
 }

@@ -48,21 +48,21 @@ func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Rece
 		}
 		seen := make(map[delay.ID]bool, len(messages))
 		for _, m := range messages {
-			// Ids rise, so all but a repeat are spared the look-up.
-			if m.ID <= s.lastID {
+			if s.added.mayHave(m.ID) {
 				if key, err := s.get(idKey(m.ID)); err != nil {
 					return err
 				} else if key != nil || seen[m.ID] {
 					continue
 				}
 			}
-			s.lastID, seen[m.ID] = max(s.lastID, m.ID), true
+			s.added.note(m.ID)
+			seen[m.ID] = true
 			if m.State != delay.Parked {
 				m.State, m.Remark = delay.Waiting, ""
 			}
 			tx.place(&m)
 		}
-		tx.set([]byte{lastIDKey}, idKey(s.lastID)[1:])
+		tx.set([]byte{lastIDKey}, idKey(s.added.highest)[1:])
 		return nil
 	})
 }

@@ -5,6 +5,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -140,6 +141,9 @@ func Run(ctx context.Context, cfg Config, report func(Result) error) error {
 		return err
 	}
 	defer e.close(ctx)
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	go e.watchForSilence(ctx, giveUp)
 
 	for _, m := range []struct {
 		name    string
@@ -150,7 +154,7 @@ func Run(ctx context.Context, cfg Config, report func(Result) error) error {
 		}
 		r, err := m.measure(ctx)
 		if err != nil {
-			return fmt.Errorf("%s: %w", m.name, err)
+			return fmt.Errorf("%s: %w", m.name, cmp.Or(context.Cause(ctx), err))
 		}
 		r.Name, r.Size, r.Retried = m.name, cfg.Size, e.retried.Swap(0)
 		if err := report(r); err != nil {

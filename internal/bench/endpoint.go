@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	callTimeout    = 30 * time.Second
+	silence        = 30 * time.Second
 	templateQueues = 4
 )
 
@@ -27,6 +27,8 @@ type endpoint struct {
 	brokers  []*broker
 	queues   []queue
 	retried  atomic.Int64
+
+	asked, answered atomic.Int64
 }
 
 // broker has a connection for each direction, as a producer and a consumer would.
@@ -41,6 +43,8 @@ type queue struct {
 }
 
 func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
+	ctx, cancel := context.WithTimeout(ctx, silence)
+	defer cancel()
 	e := &endpoint{cfg: cfg, ownTopic: cfg.Topic == ""}
 	if e.ownTopic {
 		e.cfg.Topic = "tminus-bench-" + strings.ToLower(rand.Text()[:8])
@@ -78,10 +82,23 @@ func (e *endpoint) dial(ctx context.Context, addr string) (*remoting.Client, err
 }
 
 func (e *endpoint) call(ctx context.Context, c *remoting.Client, req *codec.Command) (*codec.Command, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	e.cfg.Endpoint.Credentials.Sign(req)
+	e.asked.Add(1)
+	defer e.answered.Add(1)
 	return c.Call(ctx, req)
+}
+
+// watchForSilence gives up on an endpoint that owes answers and gives none. A time-out for
+// each request would be a good part of the load's own cost.
+func (e *endpoint) watchForSilence(ctx context.Context, giveUp context.CancelCauseFunc) {
+	for {
+		asked, answered := e.asked.Load(), e.answered.Load()
+		if sleep(ctx, silence) != nil {
+			return
+		} else if asked > answered && e.answered.Load() == answered {
+			giveUp(fmt.Errorf("the endpoint has answered nothing for %s", silence))
+		}
+	}
 }
 
 func refused(what string, reply *codec.Command) error {

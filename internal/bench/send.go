@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,15 +41,20 @@ func readStamp(body []byte) (s stamp) {
 type sender struct {
 	*endpoint
 	series uint64
-	noise  *rand.ChaCha8
+	prefix string // of its messages' ids
 	body   []byte
 }
 
 func (e *endpoint) newSender(series uint64) *sender {
-	var seed [32]byte
-	binary.BigEndian.PutUint64(seed[:], rand.Uint64())
-	return &sender{endpoint: e, series: series, noise: rand.NewChaCha8(seed), body: make([]byte, e.cfg.Size)}
+	return &sender{endpoint: e, series: series, prefix: fmt.Sprintf("%016X1", series), body: make([]byte, e.cfg.Size)}
 }
+
+// noise is what bodies are cut from, at random. It is far larger than any compressor's window.
+var noise = sync.OnceValue(func() []byte {
+	b := make([]byte, 4*maxSize)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // it never fails
+	return b
+})
 
 // ask returns the property for a delay until about due, and the earliest time at
 // which a message sent with it may then arrive.
@@ -74,7 +81,7 @@ func (e *endpoint) ask(due, now time.Time) (codec.Pair, time.Time) {
 func (s *sender) send(ctx context.Context, n int, due time.Time) error {
 	q, now := s.queues[n%len(s.queues)], time.Now()
 	// As in real clients, the id is a fixed prefix and a counter.
-	properties := codec.Pairs{{Name: codec.PropertyUniqueKey, Value: fmt.Sprintf("%016X%016X", s.series, n)}}
+	properties := codec.Pairs{{Name: codec.PropertyUniqueKey, Value: s.prefix + strconv.FormatInt(1<<60+int64(n), 16)[1:]}}
 	if !due.IsZero() {
 		var ask codec.Pair
 		ask, due = s.ask(due, now)
@@ -82,7 +89,7 @@ func (s *sender) send(ctx context.Context, n int, due time.Time) error {
 	}
 	be := binary.BigEndian
 	be.AppendUint64(be.AppendUint64(be.AppendUint64(s.body[:0], s.series), uint64(n)), uint64(due.UnixNano()))
-	_, _ = s.noise.Read(s.body[stampSize:]) // it never fails
+	copy(s.body[stampSize:], noise()[rand.IntN(3*maxSize):])
 	req := (&codec.Send{
 		Group: s.cfg.Group, Topic: s.cfg.Topic, Template: compat.TemplateTopic, TemplateQueues: templateQueues,
 		Broker: q.name, Queue: q.id, BornTime: now.UnixMilli(), Properties: properties, Body: s.body,

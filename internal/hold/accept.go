@@ -85,57 +85,80 @@ func (s *Service) Accept(ctx context.Context, r *Request) (Decision, error) {
 	return d, nil
 }
 
+// TryHold is [Service.Accept] for the usual request, which is to be held and needs nothing
+// asked of the upstream. It never waits, and keeps nothing of the body. Unless it reports
+// false, done is called once, perhaps before it returns, and must not block.
+func (s *Service) TryHold(r *Request, done func(Receipt, error)) bool {
+	settings, admitted := s.cfg.Cluster.Admitted(r.Broker, r.Caller.AccessKey, &r.Send)
+	if !admitted {
+		return false
+	}
+	plan, send, err := s.plan(r, settings)
+	if err != nil || plan.Action != compat.Hold {
+		return false
+	}
+	m, receipt := s.seal(r, send, plan, settings)
+	group := r.Send.Group
+	s.schedulers[s.shardOf(m.ID)].Submit(m, func(err error) {
+		if err != nil {
+			done(Receipt{}, s.Refuse(&codec.Send{Topic: m.Lane.Topic, Group: group}, err))
+			return
+		}
+		s.counters.decided(compat.Hold)
+		done(receipt, nil)
+	})
+	return true
+}
+
 func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
 	settings, err := s.cfg.Cluster.Settings(ctx, r.Broker)
 	if err != nil {
 		return Decision{}, compat.Unavailable(compat.ReasonUpstream,
 			"broker %s has never answered, so what it would accept is unknown; try again when it is up", r.Broker)
 	}
-	plan, err := s.cfg.Policy.Plan(&r.Send, r.ask, r.arrived, settings, r.BrokerDown)
-	switch {
-	case err != nil:
-		return Decision{}, err
-	case plan.Action != compat.Pass && settings.ACL && r.Caller.AccessKey == "":
-		return Decision{}, compat.Illegal(compat.ReasonAccount,
-			"broker %s enforces ACL, so tminus needs the sender's account to check and sign a send with %s; put it in --acl", r.Broker, r.ask)
-	case plan.Action != compat.Hold:
-		return Decision{Action: plan.Action, Properties: plan.Properties}, nil
-	}
-
-	send := r.Send
-	// Lanes and caches keep the topic, which would keep the whole header that it is a part of.
-	send.Topic, send.Properties = strings.Clone(send.Topic), plan.Properties
-	if err := errors.Join(compat.CheckTopic(send.Topic, settings), compat.CheckSize(&send, settings)); err != nil {
-		return Decision{}, err
+	plan, send, err := s.plan(r, settings)
+	if err != nil || plan.Action != compat.Hold {
+		return Decision{Action: plan.Action, Properties: plan.Properties}, err
 	}
 	if send.Queue, err = s.cfg.Cluster.Admit(ctx, upstream.Target{Broker: r.Broker, Settings: settings, Signer: r.Caller.Credentials}, &send); err != nil {
 		return Decision{}, err
 	}
-	e := Envelope{Send: send, Due: plan.Due + r.offset}
-	if settings.ACL || !r.Caller.Anonymous {
-		e.AccessKey = r.Caller.AccessKey
-	}
-	receipt, err := s.store(ctx, r, e, plan)
-	receipt.Region, receipt.TraceOn = settings.Region, settings.TraceOn
-	return Decision{Action: compat.Hold, Receipt: receipt}, err
+	m, receipt := s.seal(r, send, plan, settings)
+	return Decision{Action: compat.Hold, Receipt: receipt}, s.schedulers[s.shardOf(m.ID)].Add(ctx, m)
 }
 
-func (s *Service) store(ctx context.Context, r *Request, e Envelope, plan compat.Plan) (Receipt, error) {
-	send := &e.Send
+// plan also returns the send as it would be held.
+func (s *Service) plan(r *Request, settings compat.Settings) (plan compat.Plan, send codec.Send, err error) {
+	plan, err = s.cfg.Policy.Plan(&r.Send, r.ask, r.arrived, settings, r.BrokerDown)
+	switch {
+	case err != nil:
+	case plan.Action != compat.Pass && settings.ACL && r.Caller.AccessKey == "":
+		err = compat.Illegal(compat.ReasonAccount,
+			"broker %s enforces ACL, so tminus needs the sender's account to check and sign a send with %s; put it in --acl", r.Broker, r.ask)
+	case plan.Action == compat.Hold:
+		// Lanes and caches keep the topic, which would keep the whole header that it is a part of.
+		send = r.Send
+		send.Topic, send.Properties = strings.Clone(send.Topic), plan.Properties
+		err = errors.Join(compat.CheckTopic(send.Topic, settings), compat.CheckSize(&send, settings))
+	}
+	return plan, send, err
+}
+
+func (s *Service) seal(r *Request, send codec.Send, plan compat.Plan, settings compat.Settings) (delay.Message, Receipt) {
 	lane := delay.Lane{Broker: r.Broker, Topic: send.Topic, Queue: send.Queue, Level: plan.Level}
 	id := delay.MakeID(r.sequence, lane)
 	host := r.Host
 	if !host.Addr().Is4() { // Go clients decode only the 32-digit form
 		host = netip.AddrPortFrom(netip.IPv4Unspecified(), host.Port())
 	}
-	e.ID = codec.OffsetID{Host: host, Offset: int64(id)}.String()
-	err := s.schedulers[s.shardOf(id)].Add(ctx, delay.Message{
-		Entry: delay.Entry{
-			ID: id, Lane: lane, Due: e.Due, Accepted: r.arrived.UnixMilli() + r.offset,
-			Keys: compat.Keys(send.Properties), Pinned: compat.HasShardingKey(send.Properties),
-		},
-		Payload: e.seal(),
-	})
+	e := Envelope{Send: send, ID: codec.OffsetID{Host: host, Offset: int64(id)}.String(), Due: plan.Due + r.offset}
+	if settings.ACL || !r.Caller.Anonymous {
+		e.AccessKey = r.Caller.AccessKey
+	}
+	m := delay.Message{Payload: e.seal(), Entry: delay.Entry{
+		ID: id, Lane: lane, Due: e.Due, Accepted: r.arrived.UnixMilli() + r.offset,
+		Keys: compat.Keys(send.Properties), Pinned: compat.HasShardingKey(send.Properties),
+	}}
 	handle := codec.RecallHandle{Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.UniqueKey(), HeldID: e.ID}
-	return Receipt{ID: e.ID, Queue: send.Queue, RecallHandle: handle.String()}, err
+	return m, Receipt{ID: e.ID, Queue: send.Queue, RecallHandle: handle.String(), Region: settings.Region, TraceOn: settings.TraceOn}
 }

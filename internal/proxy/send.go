@@ -29,18 +29,44 @@ func (s *session) divertSend(r *request, brokerDown bool) bool {
 		return false
 	}
 
-	kept := r.detach()
-	req := &hold.Request{
+	req := hold.Request{
 		Ticket: ticket, Send: send, Caller: r.caller, Broker: s.role.broker.Name, BrokerDown: brokerDown, Host: s.storeHost(),
 	}
+	if len(r.frame) > maxQuickHold || !s.holdQuickly(r, &req) {
+		s.acceptSlowly(r.detach(), req)
+	}
+	return true
+}
+
+// maxQuickHold keeps the copying of large bodies off the loop.
+const maxQuickHold = 64 << 10
+
+func (s *session) holdQuickly(r *request, req *hold.Request) bool {
+	head, size := r.head, 2*len(r.frame)+waitingCost // the message, and its copy in the store's write
+	s.owe(size, 1)
+	taken := s.p.cfg.Hold.TryHold(req, func(receipt hold.Receipt, err error) {
+		if err != nil {
+			s.answerError(head, err)
+		} else {
+			s.answerHeld(head, receipt)
+		}
+		s.owe(size, -1)
+	})
+	if !taken {
+		s.owe(size, -1)
+	}
+	return taken
+}
+
+func (s *session) acceptSlowly(kept *request, req hold.Request) {
 	req.Send.Body = kept.cmd.Body
 	s.work(kept, 2*len(kept.frame), func(ctx context.Context) codec.Frame { // the frame, and its copy for the store
-		switch d, err := s.p.cfg.Hold.Accept(ctx, req); {
+		switch d, err := s.p.cfg.Hold.Accept(ctx, &req); {
 		case err != nil:
 			s.answerError(kept.head, err)
 		case d.Action == compat.Hold:
 			s.answerHeld(kept.head, d.Receipt)
-		case brokerDown: // only untidy, and not delayed after all
+		case req.BrokerDown: // only untidy, and not delayed after all
 			s.link.answerOutage(kept.note)
 		case d.Action == compat.Edit:
 			codec.SetSendProperties(kept.cmd, d.Properties)
@@ -51,7 +77,6 @@ func (s *session) divertSend(r *request, brokerDown bool) bool {
 		}
 		return nil
 	})
-	return true
 }
 
 // mendHalf makes up for what ONS does for a transaction and Apache does not.

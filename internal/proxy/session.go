@@ -72,17 +72,21 @@ func (s *session) answer(h codec.Head, code codec.Code, remark string, fields ..
 	}
 }
 
+// owe counts an answer that is to come (1) or has been given (-1), and the bytes kept for it.
+func (s *session) owe(size, change int) {
+	s.client.Charge(size * change)
+	s.p.owed.Add(int64(change))
+}
+
 // work runs what a request has to wait for off the loop, on the connection's budget.
 // If job returns a frame, that goes upstream in the request's place.
 func (s *session) work(r *request, size int, job func(context.Context) codec.Frame) {
 	size += workerCost
-	s.client.Charge(size)
+	s.owe(size, 1)
 	s.working.Add(1)
-	s.p.owed.Add(1)
 	done := func() {
-		s.client.Charge(-size)
 		s.working.Add(-1)
-		s.p.owed.Add(-1)
+		s.owe(size, -1)
 	}
 	s.p.workers.Go(func() {
 		f := job(s.p.life)

@@ -60,6 +60,17 @@ func (c *Cluster) Admit(ctx context.Context, to Target, send *codec.Send) (int32
 	return send.Queue, nil
 }
 
+// Admitted returns the broker's settings if [Cluster.Admit] would take the send to the queue
+// that it names, by answers that are still fresh. It does not wait.
+func (c *Cluster) Admitted(broker, accessKey string, send *codec.Send) (compat.Settings, bool) {
+	settings, fresh := c.settings.peek(broker, freshFor)
+	if !settings.ACL {
+		accessKey = ""
+	}
+	v, known := c.verdicts.peek(verdictKey{accessKey, broker, send.Topic}, freshFor)
+	return settings, fresh && known && v.refusal == nil && send.Queue >= 0 && send.Queue < max(v.read, v.write)
+}
+
 func (c *Cluster) verdict(ctx context.Context, to Target, send *codec.Send, maxAge time.Duration) (verdict, error) {
 	if !to.Settings.ACL {
 		to.Signer = compat.Credentials{} // the answer is the same for everybody

@@ -69,6 +69,16 @@ func (c *cache[K, V]) seed(key K, value V) {
 	found.value, found.known = value, true
 }
 
+// peek returns an answer that get would not renew.
+func (c *cache[K, V]) peek(key K, maxAge time.Duration) (value V, fresh bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if found := c.cells[key]; found != nil && found.known && found.err == nil && time.Since(found.checked) < maxAge {
+		return found.value, true
+	}
+	return value, false
+}
+
 // get returns the answer, and first renews it if it is older than maxAge. It fails
 // only if there has never been one.
 func (c *cache[K, V]) get(ctx context.Context, key K, maxAge time.Duration, load func(context.Context) (V, error)) (V, error) {
