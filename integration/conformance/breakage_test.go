@@ -60,6 +60,7 @@ func breakages(t *testing.T) []breakage {
 				r.StoreTime = due - 1
 			}
 		})
+		crashing  = answering(codec.SystemError, isSend)
 		startTime = compat.PropertyStartDeliverTime
 	)
 	return []breakage{
@@ -141,6 +142,12 @@ func breakages(t *testing.T) []breakage {
 		{"delay/in-transaction/(java|go)", ignoring(compat.PropertyDeliverAt), "ms early", 0},
 		{"recall/in-time", answering(codec.Success, is(codec.RecallMessage)), "delivered all the same", 0},
 		{"recall/too-late", answering(codec.Success, is(codec.RecallMessage)), "had been delivered succeeded", 0},
+
+		{"delay/(start-deliver-time|timer-.*|long|overflow|malformed|in-.*)/java", crashing, "a fault and not a refusal", 0},
+		{"recall/.*", crashing, "a fault and not a refusal", 0},
+		{"recall/too-late", answering(codec.SystemError, is(codec.RecallMessage)), "a fault and not a refusal", 0},
+		{"filter/sql/java", answering(codec.SystemError, is(codec.CheckFilter)), "a fault and not a refusal", 0},
+		{"(delay/level|transaction/.*)/java", answering(codec.MessageIllegal, isSend), "got code 13", 0},
 
 		{"ons/instance", onRecords(func(r *codec.Record) { r.Topic = r.Topic[strings.Index(r.Topic, "%")+1:] }), "arrived under", 0},
 		{"ons/newer-header", refusingFramesWith(`"namespaceId":""`), "send got code 1", 0},

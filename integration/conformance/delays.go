@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -16,6 +17,10 @@ const longDelay = 30 * 24 * time.Hour
 // sendTimed ends the trial if the endpoint says that it cannot honour the delay.
 func (t *trial) sendTimed(d timed) timed {
 	if !t.offer(d.message) {
+		if d.property == codec.PropertyDelayLevel { // which every broker has
+			t.fail("`%s` got %s", d.property, refusal(d.reply))
+		}
+		t.needDeliberate("`"+d.property+"`", d.reply)
 		t.unsupported("`%s` refused with %s", d.property, refusal(d.reply))
 	}
 	return d
@@ -78,10 +83,15 @@ func holdsLongDelays(t *trial) {
 	t.pass("accepted, and still held after %s", firstLead)
 }
 
+func (t *trial) passRefused(what string, reply *codec.Command) {
+	t.needDeliberate(what, reply)
+	t.pass("refused with %s", refusal(reply))
+}
+
 func refusesOverflow(t *trial) {
 	m := t.message(codec.Int(compat.PropertyDelaySeconds, int64(math.MaxInt64)))
 	if !t.offer(m) {
-		t.pass("refused with %s", refusal(m.reply))
+		t.passRefused("the send", m.reply)
 	}
 	if _, found := t.deliveredSoon(m); found {
 		t.fail("`%s` of 2^63-1 was accepted, and delivered at once", compat.PropertyDelaySeconds)
@@ -100,6 +110,9 @@ func refusesMalformedDelays(t *trial) {
 		if t.offer(m) {
 			t.fail("`%s=%s` was accepted, so its producer cannot know that there is no delay", ask.Name, ask.Value)
 		}
+		if !strings.Contains(m.reply.Remark, "NumberFormatException") { // Apache's answer to such a level, with code 1
+			t.needDeliberate("`"+ask.Name+"="+ask.Value+"`", m.reply)
+		}
 	}
 	t.pass("refused")
 }
@@ -109,7 +122,7 @@ func refusesOrDelaysABatch(t *trial) {
 		first, second := t.timed(t.dialect.delayProperty, lead), t.timed(t.dialect.delayProperty, lead)
 		batch := t.batch(first.message, second.message)
 		if !t.offer(batch) {
-			t.pass("refused with %s", refusal(batch.reply))
+			t.passRefused("the batch", batch.reply)
 		}
 		for _, d := range []timed{first, second} {
 			d.began, d.acked, d.reply = batch.began, batch.acked, batch.reply
@@ -125,7 +138,7 @@ func refusesOrDelaysATransaction(t *trial) {
 		d := t.timed(t.dialect.delayProperty, lead)
 		h := t.offerHalf(d.message)
 		if h == nil {
-			t.pass("refused with %s", refusal(d.reply))
+			t.passRefused("the half message", d.reply)
 		}
 		t.decide(h, commit, false)
 		// A commit has no reply, so one without a delay shows whether the time was still to come.

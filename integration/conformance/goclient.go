@@ -121,6 +121,7 @@ func goClientDelays(t *trial) {
 	t.withLead(func(lead time.Duration) {
 		d := t.timed(compat.PropertyStartDeliverTime, lead)
 		if err := t.sendByGo(p, d.message); err != nil {
+			t.sendTimed(t.timed(d.property, lead)) // the library hides the reply's code
 			t.fail("a send with `%s`: %v", d.property, err)
 		}
 		if late := t.awaitTimed(d); !d.missed() {

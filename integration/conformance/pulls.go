@@ -139,10 +139,9 @@ func filtersBySQL(t *trial) {
 		Group        string       `json:"group"`
 		Subscription subscription `json:"subscriptionData"`
 	}{t.clientID, t.group, t.subscription(f)})
-	if reply := t.ask("a check of the filter", t.queue.broker, req); reply.Code == codec.SystemError || reply.Code == codec.NotSupported {
+	if reply := t.ask("a check of the filter", t.queue.broker, req); reply.Code != codec.Success {
+		t.needDeliberate("a check of the filter", reply)
 		t.unsupported("a check of the filter got %s", refusal(reply))
-	} else if reply.Code != codec.Success {
-		t.fail("a check of the filter got %s", refusal(reply))
 	}
 	order := func(amount, region string) *message { return t.message(pair("amount", amount), pair("region", region)) }
 	t.checkFilter(f, order("11", "north"), order("9", "north"), order("100", "east"))

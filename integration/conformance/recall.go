@@ -78,6 +78,6 @@ func refusesLateRecalls(t *trial) {
 		if reply.Code == codec.Success {
 			t.fail("the recall of a message that had been delivered succeeded")
 		}
-		t.pass("refused with %s", refusal(reply))
+		t.passRefused("the recall", reply)
 	})
 }

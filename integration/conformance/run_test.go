@@ -185,13 +185,13 @@ func TestAnOpenRefusalIsUnsupportedAndStaysText(t *testing.T) {
 	t.Parallel()
 	f := fault{request: func(req *codec.Command, _ codec.Frame) *codec.Command {
 		if req.Code.IsSend() || req.Code == codec.CheckFilter {
-			return req.Reply(codec.SystemError, "no\x1b[2J\n\u202e")
+			return req.Reply(codec.SystemError, "not enabled\x1b[2J\n\u202e")
 		}
 		return nil
 	}}
 	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Pattern: "sql,delay/long", Patience: ample})
 	expectVerdicts(t, report, map[string]Verdict{"filter/sql": Unsupported, "delay/long": Unsupported})
-	if seen := report.Results[0].Seen; report.Failed() || !strings.Contains(seen, `"no\x1b[2J\n\u202e"`) {
+	if seen := report.Results[0].Seen; report.Failed() || !strings.Contains(seen, `"not enabled\x1b[2J\n\u202e"`) {
 		t.Errorf("it saw %q", seen)
 	}
 }
@@ -275,5 +275,23 @@ func TestOtherProjectsRunItFromTheirTests(t *testing.T) {
 	Test(t, Config{NameServers: []string{startServer(t).Addr()}, Pattern: "header", Patience: ample, Progress: func(done, _ int) { finished = done }})
 	if list, _ := Scenarios("header"); finished != len(list) {
 		t.Errorf("%d of %d ran", finished, len(list))
+	}
+}
+
+func TestARefusedDelayIsUnsupportedInTheLibraryToo(t *testing.T) {
+	t.Parallel()
+	f := answering(codec.MessageIllegal, func(req *codec.Command) bool {
+		return strings.Contains(req.Fields.Get("properties"), compat.PropertyStartDeliverTime)
+	})
+	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Pattern: "go-client/delay", Patience: ample})
+	expectVerdicts(t, report, map[string]Verdict{"go-client/delay": Unsupported})
+}
+
+func TestAnAccountNeedNotReadDeadLetters(t *testing.T) {
+	t.Parallel()
+	f := answering(codec.NoPermission, func(req *codec.Command) bool { return strings.HasPrefix(req.Fields.Get("topic"), compat.DeadLetterPrefix) })
+	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Group: "GID_chk", Pattern: "dead-letter/go", Patience: ample})
+	if r := report.Results[0]; r.Verdict != Skipped || !strings.Contains(r.Remedy, "%DLQ%GID_chk") {
+		t.Errorf("got %+v", r)
 	}
 }

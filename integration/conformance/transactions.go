@@ -49,7 +49,7 @@ func (t *trial) offerHalf(m *message) *half {
 func (t *trial) sendHalf(m *message) *half {
 	h := t.offerHalf(m)
 	if h == nil {
-		t.unsupported("a half message got %s", refusal(m.reply))
+		t.fail("a half message got %s", refusal(m.reply))
 	}
 	return h
 }

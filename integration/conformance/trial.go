@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -108,7 +109,9 @@ func (t *trial) ask(what string, to *broker, req *codec.Command) *codec.Command 
 func (t *trial) askAs(c *client, what string, to *broker, req *codec.Command) *codec.Command {
 	reply, err := c.call(t.ctx, to, req)
 	t.must(what, err)
-	switch {
+	switch topic := req.Fields.Get("topic"); {
+	case compat.IsACLRefusal(reply) && strings.HasPrefix(topic, compat.DeadLetterPrefix): // which applications do not need
+		t.skip("let the account consume topic "+topic, "%s got %s", what, refusal(reply))
 	case compat.IsACLRefusal(reply):
 		t.remedy = "give --access-key and --secret-key of an account that may publish to the topic, and consume it in the group"
 	case compat.IsBusy(reply):
@@ -165,4 +168,17 @@ func refusal(reply *codec.Command) string {
 		return fmt.Sprintf("code %d, %.240q", reply.Code, remark)
 	}
 	return fmt.Sprintf("code %d", reply.Code)
+}
+
+// switchedOff is how Apache words the refusals that it has no code for: of SQL filters, and of timers.
+var switchedOff = regexp.MustCompile(`(?i)not (support|enabled)`)
+
+// needDeliberate fails unless the reply is a refusal that the endpoint means, and not a fault.
+func (t *trial) needDeliberate(what string, reply *codec.Command) {
+	meant := []codec.Code{codec.NotSupported, codec.MessageIllegal, codec.NoPermission, codec.InvalidParameter, codec.IllegalOperation}
+	if slices.Contains(meant, reply.Code) || reply.Code == codec.SystemError && switchedOff.MatchString(reply.Remark) {
+		return
+	}
+	t.remedy = "see the endpoint's log; a refusal has code 3, 13, 16, 29 or 604"
+	t.fail("%s got %s, which is a fault and not a refusal", what, refusal(reply))
 }
