@@ -60,6 +60,10 @@ func breakages(t *testing.T) []breakage {
 				r.StoreTime = due - 1
 			}
 		})
+		twice = onReplies(is(codec.PullMessage), func(reply *codec.Command) {
+			reply.Body = slices.Concat(reply.Body, compat.EditRecords(slices.Clone(reply.Body), func(r *codec.Record) { r.QueueOffset++ }))
+		})
+		losingRollbacks = losing(func(req *codec.Command) bool { return req.Fields.Get("commitOrRollback") == "12" })
 		crashing  = answering(codec.SystemError, isSend)
 		startTime = compat.PropertyStartDeliverTime
 	)
@@ -116,6 +120,9 @@ func breakages(t *testing.T) []breakage {
 		}), "not yet committed", 0},
 		{"transaction/commit/java", losing(is(codec.EndTransaction)), "was not delivered", brief},
 		{"transaction/rollback", deciding("8"), "though it was rolled back", 0},
+		{"transaction/rollback/java", losing(is(codec.EndTransaction)), "was not delivered", brief},
+		{"transaction/rollback/java", losingRollbacks, "that it had rolled back", brief},
+		{"(send/sync|transaction/(commit|check-back)|delay/(level|timer-deliver-ms))/java", twice, "more than once", 0},
 		{"transaction/check-back", deciding("12"), "was not delivered", brief},
 		{"transaction/check-back/java", onCheckBacks(func(r *codec.Record) { r.Properties.Delete("PGROUP") }), "finds no producer", 0},
 

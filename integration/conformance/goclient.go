@@ -148,7 +148,7 @@ func goClientCommits(t *trial) {
 	m := t.message()
 	_, err = p.SendMessageInTransaction(t.ctx, m.forGo())
 	t.must("a transaction", err)
-	t.expect(m)
+	t.expectReleased(m)
 	t.pass("it arrived unchanged")
 }
 

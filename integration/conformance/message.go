@@ -106,8 +106,19 @@ func (t *trial) expect(m *message) sighting {
 	if s.queue != m.queue {
 		t.fail("a message for %s arrived in %s", m.queue, s.queue)
 	}
+	if s.repeated {
+		t.remedy = "make consumers idempotent; if it happens in every run, look for the fault in the endpoint"
+		t.fail("a message that was sent once was delivered more than once")
+	}
 	t.checkIntact(m, s.Record)
 	return s
+}
+
+// expectReleased is expect for a message that was held, and leaves time for a second copy to show.
+func (t *trial) expectReleased(m *message) {
+	t.await(m)
+	t.sleep(settle)
+	t.expect(m)
 }
 
 var lastingProperties = []string{codec.PropertyTags, codec.PropertyUniqueKey, userProperty, compat.PropertyStartDeliverTime}

@@ -100,6 +100,7 @@ func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 		}
 		t.fail("`%s` %s: delivered %s early", messages[0].property, complaint, millis(-earliest))
 	}
+	t.sleep(settle) // for a second copy to show
 	for _, d := range messages {
 		t.expect(d.message)
 	}

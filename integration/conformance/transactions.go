@@ -87,15 +87,33 @@ func commits(t *trial) {
 	h := t.sendHalf(t.message())
 	t.checkHidden(h.message, "not yet committed")
 	t.decide(h, commit, false)
-	t.expect(h.message)
+	t.expectReleased(h.message)
 	t.pass("it was hidden until its commit, and then arrived unchanged")
 }
 
 func rollsBack(t *trial) {
-	h := t.sendHalf(t.message())
+	group := t.group
+	var immunity []codec.Pair
+	if t.cfg.Slow {
+		// Apache 5 takes up to 3 s to note a decision, and may ask until it has.
+		group, immunity = t.checkedGroup(), []codec.Pair{pair("CHECK_IMMUNITY_TIME_IN_SECONDS", "5")}
+	}
+	h := t.sendUndecided(group, immunity...)
 	t.decide(h, rollback, false)
+	// A decision has no reply, so a commit shows that decisions arrive.
+	witness := t.sendUndecided(group)
+	t.decide(witness, commit, false)
+	t.await(witness.message)
 	t.checkHidden(h.message, "rolled back")
-	t.pass("it was not delivered")
+	if !t.cfg.Slow {
+		t.pass("it was not delivered, and one committed after it was")
+	}
+	t.awaitCheck(t.sendUndecided(group, immunity...)) // a later one, which shows when it would have been asked about
+	t.sleep(settle)
+	if t.askedAbout(h, new(codec.Record)) {
+		t.fail("the producer was asked about a transaction that it had rolled back")
+	}
+	t.pass("it was not delivered, and its producer was not asked about it")
 }
 
 // checkedGroup returns a producer group whose check-backs no other scenario can get. A
@@ -163,6 +181,6 @@ func checksBack(t *trial) {
 	}
 	t.checkIntact(h.message, asked)
 	t.decide(h, commit, true)
-	t.expect(h.message)
+	t.expectReleased(h.message)
 	t.pass("the producer was asked after %s, and its commit delivered the message", waited.Round(time.Second))
 }

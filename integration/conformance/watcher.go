@@ -16,6 +16,8 @@ type sighting struct {
 	codec.Record
 	queue queue
 	at    time.Time
+	// repeated is set once it has been seen at another place too.
+	repeated bool
 }
 
 // The watcher reads the run's queues for all the scenarios, so that each message is pulled once.
@@ -77,8 +79,11 @@ func (w *watcher) read(ctx context.Context, q queue, offset int64) (next int64, 
 	defer w.mu.Unlock()
 	for _, record := range records {
 		key := keyOf(record)
-		if _, again := w.seen[key]; !again && strings.HasPrefix(key, w.id) {
-			w.seen[key] = sighting{record, q, at}
+		if first, again := w.seen[key]; again {
+			first.repeated = first.repeated || first.queue != q || first.QueueOffset != record.QueueOffset
+			w.seen[key] = first
+		} else if strings.HasPrefix(key, w.id) {
+			w.seen[key] = sighting{Record: record, queue: q, at: at}
 		}
 	}
 	return next, err
