@@ -85,10 +85,11 @@ func (f *checkFlags) read(args []string) (err error) {
 	if f.scenarios, err = conformance.Scenarios(f.cfg.Pattern); err != nil {
 		return fmt.Errorf("--run: %w", err)
 	}
+	_, notAddress := upstream.ParseAddrs(f.junit)
 	switch {
 	case f.list:
 		return nil
-	case strings.HasPrefix(f.junit, "--") || len(args) == 0 && f.junit != "":
+	case strings.HasPrefix(f.junit, "--") || notAddress == nil || len(args) == 0 && f.junit != "":
 		return fmt.Errorf("--junit took %.80q as its file; write it like: tminus check 127.0.0.1:9876 --junit check.xml", f.junit)
 	case len(args) == 0 || len(args) > 2:
 		return errors.New("name one endpoint, or two to compare, as in: tminus check 127.0.0.1:9876")

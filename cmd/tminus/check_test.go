@@ -26,6 +26,9 @@ func TestCheckExplainsMisuse(t *testing.T) {
 		"check 127.0.0.1:1 --topic a.b":      "not a topic name",
 		"check 127.0.0.1:1 --group a.b":      "not a group name",
 		"check 127.0.0.1:1 --access-key a":   "go together",
+		"check 127.0.0.1:1 --junit 127.0.0.1:2": "as its file",
+		"check 127.0.0.1:1 --run lz4,dealy": `matches "dealy"`,
+		"check 127.0.0.1:1 --run check-back": "add --slow",
 		"check --junit 127.0.0.1:1":          "as its file",
 		"check 127.0.0.1:1 --json --junit -": "would both print",
 	} {

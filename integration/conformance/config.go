@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,7 +68,10 @@ func (c Config) Validate() error {
 	if c.Group != "" && compat.CheckName(compat.RetryPrefix+c.qualified(c.Group)) != nil {
 		return fmt.Errorf("%.130q is not a group name; use 1 to 120 ASCII letters, digits and %%|_-, the namespace included", c.Group)
 	}
-	_, err := Scenarios(c.Pattern)
+	selected, err := Scenarios(c.Pattern)
+	if err == nil && !c.Slow && !slices.ContainsFunc(selected, func(s Scenario) bool { return !s.Slow }) {
+		return fmt.Errorf("%.80q matches only slow scenarios, so none would run; add --slow", c.Pattern)
+	}
 	return err
 }
 

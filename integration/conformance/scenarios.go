@@ -2,6 +2,8 @@ package conformance
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -20,7 +22,7 @@ type Scenario struct {
 // String returns the name and the dialect, like "delay/level/java".
 func (s Scenario) String() string { return s.Name + "/" + string(s.Dialect) }
 
-// Scenarios lists those that a [Config.Pattern] selects. It is an error if there are none.
+// Scenarios lists those that a [Config.Pattern] selects. It is an error if one of its choices selects none.
 func Scenarios(pattern string) ([]Scenario, error) {
 	plays, err := selectPlays(pattern)
 	var list []Scenario
@@ -51,7 +53,24 @@ func selectPlays(pattern string) ([]play, error) {
 	if err != nil {
 		return nil, err
 	}
-	var plays []play
+	for _, choice := range strings.FieldsFunc(pattern, func(r rune) bool { return strings.ContainsRune(", |", r) }) {
+		// A piece of a bracket is no pattern by itself.
+		if one, err := parsePattern(choice); err == nil && matching(one) == nil {
+			return nil, noMatch(choice)
+		}
+	}
+	plays := matching(re)
+	if plays == nil {
+		return nil, noMatch(pattern)
+	}
+	return plays, nil
+}
+
+func noMatch(pattern string) error {
+	return fmt.Errorf("no scenario matches %.80q; tminus check --list names them", pattern)
+}
+
+func matching(re *regexp.Regexp) (plays []play) {
 	for _, s := range scripts() {
 		for _, d := range s.dialects {
 			if p := (play{s, d}); re.MatchString(p.describe().String()) || re.MatchString(p.name) {
@@ -59,10 +78,7 @@ func selectPlays(pattern string) ([]play, error) {
 			}
 		}
 	}
-	if len(plays) == 0 {
-		return nil, fmt.Errorf("no scenario matches %.80q; tminus check --list names them", pattern)
-	}
-	return plays, nil
+	return plays
 }
 
 const (
