@@ -168,6 +168,11 @@ func (f *checkFlags) runAll(ctx context.Context, stderr io.Writer) {
 		running.Go(func() {
 			e.began = time.Now()
 			e.Report, e.err = conformance.Run(ctx, e.cfg)
+			if errors.Is(e.err, context.Canceled) {
+				if e.err = nil; e.Results == nil {
+					e.err = errors.New("interrupted before any scenario had run")
+				}
+			}
 			e.took = time.Since(e.began)
 		})
 		if f.cfg.Group != "" { // both addresses may lead to one broker

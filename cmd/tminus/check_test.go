@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"encoding/xml"
 	"errors"
@@ -106,4 +107,21 @@ a:1: 2 passed, 2 failed, 0 unsupported, 0 skipped, in 1s
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
+}
+
+func TestAnInterruptedCheckKeepsItsResults(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	server := tminustest.Start(t)
+	server.Intercept(func(r tminustest.Request) tminustest.Fault {
+		if r.Code == codec.RecallMessage { // seconds after the other has ended
+			cancel()
+			return tminustest.Drop()
+		}
+		return tminustest.Fault{}
+	})
+	var stdout, stderr bytes.Buffer
+	status := run(ctx, []string{"check", server.Addr(), "--run", "route/addresses,too-late"}, nil, &stdout, &stderr)
+	outcome{status, stdout.String(), stderr.String()}.expect(t, exitFailed, "1 passed, 0 failed, 0 unsupported, 1 skipped", "interrupted (java)")
 }

@@ -67,8 +67,12 @@ func (t *trial) jsonRequest(code codec.Code, body any) *codec.Command {
 
 // takeGroup keeps the other scenarios out of the consumer group, until this one ends.
 func (t *trial) takeGroup() {
-	t.members.Lock()
-	t.afterwards(func(context.Context) { t.members.Unlock() })
+	select {
+	case t.members <- struct{}{}:
+		t.afterwards(func(context.Context) { <-t.members })
+	case <-t.ctx.Done():
+		t.stopIfEnded()
+	}
 }
 
 // renewed returns f as a version that replaces any which the broker has.

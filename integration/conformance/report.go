@@ -16,7 +16,7 @@ const (
 	Fail Verdict = "fail"
 	// Unsupported means that the endpoint lacks an optional feature, and says so.
 	Unsupported Verdict = "unsupported"
-	// Skipped means that the scenario could not be run with these settings.
+	// Skipped means that the scenario could not be run with these settings, or was cut short.
 	Skipped Verdict = "skipped"
 )
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,11 +17,15 @@ import (
 // stagger spreads the scenarios' starts, so that a run is no burst of connections.
 const stagger = 15 * time.Millisecond
 
+// namePrefix starts the names and the keys of every run.
+const namePrefix = "tminus-check-"
+
 // run is what the scenarios of one [Run] share.
 type run struct {
 	cfg    Config
 	id     string // in every name and key that it makes
 	serial atomic.Int64
+	limits limits
 
 	// Set before the first scenario starts.
 	nameServer   string
@@ -30,7 +35,7 @@ type run struct {
 	watcher      *watcher
 
 	// members is held by a scenario that joins the consumer group, or moves its offsets.
-	members sync.Mutex
+	members chan struct{}
 	// producers is held by one that waits for a check-back in a group that was given.
 	producers sync.Mutex
 
@@ -41,46 +46,67 @@ type run struct {
 
 // Run runs the scenarios that cfg selects, at the same time, and then removes what they
 // created. A scenario that fails is no error. An error means that the endpoint could not
-// be used at all, or that ctx ended; the report then has only [Report.Left].
+// be used at all, and the report then has only [Report.Left]; or that ctx ended, and the
+// scenarios that had not are then skipped.
 func Run(ctx context.Context, cfg Config) (Report, error) {
 	if err := cfg.Validate(); err != nil {
 		return Report{}, err
 	}
-	cfg.Patience = cmp.Or(cfg.Patience, DefaultPatience)
-	r := &run{cfg: cfg, id: "tminus-check-" + strings.ToLower(rand.Text()[:8])}
-	r.watcher = newWatcher(r)
+	return newRun(cfg).perform(ctx)
+}
 
-	var report Report
-	var err error
-	if setUp := r.try(ctx, Scenario{Name: "set-up"}, java, r.setUp); setUp.Verdict == Pass {
-		report.Results = r.runAll(ctx)
+func newRun(cfg Config) *run {
+	cfg.Patience = cmp.Or(cfg.Patience, DefaultPatience)
+	r := &run{cfg: cfg, id: namePrefix + strings.ToLower(rand.Text()[:8]), members: make(chan struct{}, 1)}
+	r.watcher = newWatcher(r)
+	// By default these come to 58 s.
+	unit := r.replyTimeout()
+	r.limits = limits{scenarios: 3 * unit, withSetUp: unit * 9 / 2, cleanUp: unit * 3 / 10, tearDown: unit}
+	return r
+}
+
+// limits keep a run short, whatever the endpoint does. The first two do not apply with Slow.
+type limits struct{ scenarios, withSetUp, cleanUp, tearDown time.Duration }
+
+var errOutOfTime = errors.New("the run's time was up")
+
+func (r *run) limited(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	if r.cfg.Slow {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w after %s", errOutOfTime, limit))
+}
+
+func (r *run) perform(ctx context.Context) (report Report, err error) {
+	playing, cancel := r.limited(ctx, r.limits.withSetUp)
+	defer cancel()
+	if setUp := r.try(playing, Scenario{Name: "set-up"}, java, r.setUp); setUp.Verdict == Pass {
+		report.Results = r.runAll(playing)
+		for _, b := range r.brokers {
+			report.Clocks = append(report.Clocks, Clock{Broker: b.name, Offset: (b.clock.most + b.clock.least) / 2, Margin: (b.clock.most - b.clock.least) / 2})
+		}
 	} else {
 		err = fmt.Errorf("%s; %s", setUp.Seen, setUp.Remedy)
 	}
 	r.tearDown(context.WithoutCancel(ctx))
-	if err = cmp.Or(ctx.Err(), err); err != nil {
-		return Report{Left: r.left}, err
-	}
-	for _, b := range r.brokers {
-		report.Clocks = append(report.Clocks, Clock{Broker: b.name, Offset: (b.clock.most + b.clock.least) / 2, Margin: (b.clock.most - b.clock.least) / 2})
-	}
 	report.Left = r.left
-	return report, nil
+	return report, cmp.Or(ctx.Err(), err)
 }
 
 func (r *run) runAll(ctx context.Context) []Result {
+	ctx, cancel := r.limited(ctx, r.limits.scenarios)
+	defer cancel()
 	selected, _ := selectPlays(r.cfg.Pattern) // it has been validated
 	results := make([]Result, len(selected))
 	var running sync.WaitGroup
 	var counting sync.Mutex
 	done := 0
 	for i, p := range selected {
-		if !sleep(ctx, stagger) {
-			break
-		}
+		sleep(ctx, stagger)
 		running.Go(func() {
 			results[i] = r.try(ctx, p.describe(), p.dialect, func(t *trial) {
 				t.remedy, t.queue = p.remedy, r.queues[i%len(r.queues)]
+				t.stopIfEnded()
 				if p.slow && !r.cfg.Slow {
 					t.skip("add --slow", "it waits for a broker's timer, which can take over a minute")
 				}

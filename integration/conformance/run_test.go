@@ -295,3 +295,21 @@ func TestAnAccountNeedNotReadDeadLetters(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 }
+
+func TestARunEndsInTimeThoughScenariosQueue(t *testing.T) {
+	t.Parallel()
+	r := newRun(Config{NameServers: []string{startRelay(t, startServer(t).Addr(), losing(is(codec.Heartbeat)))}, Pattern: "group"})
+	if longest := r.limits.withSetUp + r.limits.cleanUp + r.limits.tearDown; longest >= time.Minute {
+		t.Errorf("a default run can take %s", longest)
+	}
+	r.limits.scenarios = time.Second
+	report, err := r.perform(t.Context())
+	if err != nil || !slices.ContainsFunc(report.Results, func(r Result) bool { return r.Seen == "the run's time was up after 1s" }) {
+		t.Errorf("got %+v, %v", report.Results, err)
+	}
+	for _, r := range report.Results {
+		if r.Verdict == Fail || r.Took >= DefaultPatience {
+			t.Errorf("%s: %s after %s: %s", r.Scenario, r.Verdict, r.Took, r.Seen)
+		}
+	}
+}

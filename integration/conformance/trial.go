@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"runtime"
@@ -49,8 +50,10 @@ func (r *run) try(ctx context.Context, s Scenario, d *dialect, script func(*tria
 	}()
 	<-ended
 	t.result.Took = time.Since(began)
+	cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.limits.cleanUp)
+	defer cancel()
 	for _, cleanUp := range slices.Backward(t.cleanUps) {
-		cleanUp(context.WithoutCancel(ctx))
+		cleanUp(cleaning)
 	}
 	return t.result
 }
@@ -65,7 +68,20 @@ func (t *trial) end(v Verdict, remedy, seen string) {
 }
 
 func (t *trial) pass(format string, args ...any) { t.end(Pass, "", fmt.Sprintf(format, args...)) }
-func (t *trial) fail(format string, args ...any) { t.end(Fail, t.remedy, fmt.Sprintf(format, args...)) }
+
+func (t *trial) fail(format string, args ...any) {
+	t.stopIfEnded() // which is then the cause
+	t.end(Fail, t.remedy, fmt.Sprintf(format, args...))
+}
+
+// stopIfEnded skips the trial if the run has been interrupted, or is out of time.
+func (t *trial) stopIfEnded() {
+	if cause := context.Cause(t.ctx); errors.Is(cause, errOutOfTime) {
+		t.skip("mend what fails, select fewer scenarios with --run, or raise --patience", "%v", cause)
+	} else if cause != nil {
+		t.skip("run again", "interrupted")
+	}
+}
 
 func (t *trial) unsupported(format string, args ...any) {
 	t.end(Unsupported, t.remedy, fmt.Sprintf(format, args...))
@@ -144,9 +160,8 @@ func (t *trial) number(what string, reply *codec.Command, name string) int64 {
 }
 
 func (t *trial) sleep(d time.Duration) {
-	if !sleep(t.ctx, d) {
-		t.skip("run again", "interrupted")
-	}
+	sleep(t.ctx, d)
+	t.stopIfEnded()
 }
 
 // within reports whether done came true before limit had passed.
