@@ -28,7 +28,8 @@ type Config struct {
 	TLS *tls.Config
 
 	// Topic and Group name existing ones, for an endpoint that creates none. Nothing else
-	// should use them: a run writes to the topic, and moves the group's offsets.
+	// should use them: a run writes to the topic, and moves the group's offsets. It
+	// refuses a topic with others' messages or consumers, and a group with a consumer.
 	Topic, Group string
 
 	// Pattern selects by [Scenario.String]; empty selects all. It is a regular expression,

@@ -117,13 +117,15 @@ func (t *trial) consume(f filter, offset int64) (reply *codec.Command) {
 	return reply
 }
 
+type memberList struct {
+	IDs []string `json:"consumerIdList"`
+}
+
 // memberIDs takes a refusal to mean that there are none, as Apache does.
 func (t *trial) memberIDs() []string {
 	const what = "a question about the group's members"
 	reply := t.ask(what, t.queue.broker, codec.NewRequest(codec.GetConsumerList, pair("consumerGroup", t.group)))
-	var body struct {
-		IDs []string `json:"consumerIdList"`
-	}
+	var body memberList
 	if reply.Code == codec.Success {
 		t.must("the reply to "+what, json.Unmarshal(reply.Body, &body))
 	}

@@ -2,9 +2,11 @@ package conformance
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"net"
+	"net/http/httptest"
 	"regexp"
 	"slices"
 	"strings"
@@ -133,6 +135,17 @@ func TestItKeepsToTheNamesThatItIsGiven(t *testing.T) {
 			t.Errorf("%s is gone from %s", name, after)
 		}
 	}
+	left := strings.Join(report.Left, "\n")
+	for _, created := range []string{"topic " + want[0], "topic " + want[1], "group " + want[2]} {
+		if !strings.Contains(left, created) {
+			t.Errorf("%s is not among what it left:\n%s", created, left)
+		}
+	}
+	// Its own messages do not stop the next run, which creates nothing.
+	again := mustRun(t, Config{NameServers: []string{server.Addr()}, Topic: want[3], Group: want[2], Pattern: "lz4", Patience: ample})
+	if len(again.Left) > 0 {
+		t.Errorf("the next run left %q", again.Left)
+	}
 }
 
 func TestDelaysAreJudgedByTheEndpointsClock(t *testing.T) {
@@ -241,8 +254,13 @@ func TestAnEndpointThatCannotBeUsedIsExplained(t *testing.T) {
 	t.Parallel()
 	server, dead := startServer(t), serve(t, hangUp)
 	member := codec.NewRequest(codec.Heartbeat)
-	member.Body = []byte(`{"clientID":"shop@1","consumerDataSet":[{"groupName":"GID_live"}]}`)
+	member.Body = []byte(`{"clientID":"shop@1","consumerDataSet":[{"groupName":"GID_live","subscriptionDataSet":[{"topic":"watched","subString":"*"}]}]}`)
+	call(t, server.Addr(), routeRequest("watched", true))
 	call(t, server.Addr(), member)
+	call(t, server.Addr(), routeRequest("orders", true))
+	call(t, server.Addr(), (&codec.Send{Group: "shop", Topic: "orders", Queue: 2, Body: []byte("order")}).Command())
+	untrusted := httptest.NewTLSServer(nil)
+	defer untrusted.Close()
 	behind := func(f fault) []string {
 		f.fromStart = true
 		return []string{startRelay(t, server.Addr(), f)}
@@ -261,11 +279,18 @@ func TestAnEndpointThatCannotBeUsedIsExplained(t *testing.T) {
 		"set brokerIP1":                {NameServers: behind(unreachable)},
 		"topic ordres does not exist":  {NameServers: []string{dead, server.Addr()}, Topic: "ordres"},
 		`GID_live is in use by "shop@`: {NameServers: []string{server.Addr()}, Group: "GID_live"},
+		"at offset 0 of queue 2": {NameServers: []string{server.Addr()}, Topic: "orders"},
+		"group GID_offline would skip": {NameServers: []string{server.Addr()}, Topic: "orders", Group: "GID_offline"},
+		`of group "GID_live"`: {NameServers: []string{server.Addr()}, Topic: "watched"},
+		"--tls-ca": {NameServers: []string{untrusted.Listener.Addr().String()}, TLS: new(tls.Config)},
 		"no name server is named":      {},
 	} {
 		if report, err := Run(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), want) || len(report.Results) > 0 {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+	if end := call(t, server.Addr(), queue{topic: "orders"}.request(codec.GetMaxOffset)).Fields.Get("offset"); end != "0" {
+		t.Errorf("it wrote %s messages to a topic that it refused", end)
 	}
 }
 
@@ -311,5 +336,21 @@ func TestARunEndsInTimeThoughScenariosQueue(t *testing.T) {
 		if r.Verdict == Fail || r.Took >= DefaultPatience {
 			t.Errorf("%s: %s after %s: %s", r.Scenario, r.Verdict, r.Took, r.Seen)
 		}
+	}
+}
+
+func TestAnOffsetThatOutlivesItsTopicIsReported(t *testing.T) {
+	t.Parallel()
+	keeps := answering(codec.Success, func(req *codec.Command) bool { return req.Code == codec.DeleteTopic || req.Code == codec.DeleteTopicRoute })
+	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), keeps)}, Group: "GID_chk", Pattern: "offset/commit/go", Patience: ample})
+	if !strings.Contains(strings.Join(report.Left, "\n"), "an offset of group GID_chk in topic tminus-check-") {
+		t.Errorf("it left %q", report.Left)
+	}
+}
+
+func TestADeadNameServerLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	if report := mustRun(t, Config{NameServers: []string{startServer(t).Addr(), serve(t, hangUp)}, Pattern: "lz4", Patience: ample}); len(report.Left) > 0 {
+		t.Errorf("it left %q", report.Left)
 	}
 }

@@ -2,6 +2,8 @@ package conformance
 
 import (
 	"cmp"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -48,6 +50,12 @@ func (r *run) setUp(t *trial) {
 		}
 	}
 	r.findQueues(t, route)
+	if r.cfg.Group != "" {
+		r.groupBefore = t.groupParts(t.ctx)
+	}
+	for _, b := range r.brokers {
+		t.refuseIfInUse(b, route)
+	}
 	for _, b := range r.brokers {
 		r.prepare(t, b)
 	}
@@ -70,8 +78,15 @@ func (r *run) findNameServer(t *trial) {
 		}
 		err = fmt.Errorf("%s does not serve routes, so it may be a broker", addr)
 	}
-	t.remedy = "check the address, and whether it needs --tls"
+	t.remedy = remedyUnreachable(err, "check the address, and whether it needs --tls")
 	t.fail("cannot reach a name server: %v", err)
+}
+
+func remedyUnreachable(err error, otherwise string) string {
+	if errors.As(err, new(*tls.CertificateVerificationError)) {
+		return "give the certificate's authority with --tls-ca, and the name in it, if that is not the address, with --tls-server-name"
+	}
+	return otherwise
 }
 
 // findQueues leaves out the brokers that do not answer, for route/addresses to report.
@@ -93,7 +108,7 @@ func (r *run) findQueues(t *trial, route *codec.Route) {
 		}
 	}
 	if len(r.queues) == 0 && unreachable != nil {
-		t.remedy = remedyAddresses
+		t.remedy = remedyUnreachable(unreachable, remedyAddresses)
 		t.fail("%v", unreachable)
 	} else if len(r.queues) == 0 {
 		t.fail("topic %s has no queue that can be both written and read", r.topic)
@@ -108,14 +123,9 @@ func (r *run) prepare(t *trial, b *broker) {
 	t.send(t.message())
 
 	t.remedy = remedyGroup
-	if ids := t.memberIDs(); len(ids) > 0 {
-		t.fail("group %s is in use by %.80q, whose consuming the check would disturb", r.group, ids[0])
-	}
 	for _, q := range queues {
 		end := t.queueEnd(q)
-		if reply := t.ask("a pull", b, t.pullRequest(q, end, everything, 0)); reply.Code == noSuchGroup {
-			t.fail("group %s does not exist, and broker %s does not create it", r.group, b.name)
-		}
+		t.pullInGroup(q, end)
 		r.watcher.watch(t.ctx, q, end)
 	}
 

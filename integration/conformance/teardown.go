@@ -53,7 +53,7 @@ func (r *run) tearDown(ctx context.Context) {
 		}
 		sleep(ctx, 300*time.Millisecond)
 	}
-	brokers := slices.Clone(r.brokers)
+	brokers, nameServers := slices.Clone(r.brokers), c.liveNameServers(ctx)
 	for _, topic := range r.ownTopics {
 		// A broker may have a topic that the name server has yet to hear of, so all are told.
 		masters, known := c.mastersOf(ctx, topic)
@@ -62,7 +62,7 @@ func (r *run) tearDown(ctx context.Context) {
 				brokers = append(brokers, b)
 			}
 		}
-		if err := c.deleteTopic(ctx, topic, brokers); err != nil && known {
+		if err := c.deleteTopic(ctx, topic, brokers, nameServers); err != nil && known {
 			r.leave("topic %s: %v", topic, err)
 		}
 	}
@@ -72,6 +72,24 @@ func (r *run) tearDown(ctx context.Context) {
 			r.leave("group %s: %v", group, err)
 		}
 	}
+	if r.groupBefore != nil {
+		c.reportGivenGroup(ctx)
+	}
+}
+
+// liveNameServers returns the one in use, and those after it that answer. Those before it did not.
+func (c *client) liveNameServers(ctx context.Context) []*broker {
+	if c.nameServer == "" {
+		return nil
+	}
+	live := []*broker{{addr: c.nameServer}}
+	for _, addr := range c.cfg.NameServers[slices.Index(c.cfg.NameServers, c.nameServer)+1:] {
+		other := &broker{addr: addr}
+		if _, err := c.callOnce(ctx, other, routeRequest(compat.TemplateTopic, false), inquiryTimeout); err == nil {
+			live = append(live, other)
+		}
+	}
+	return live
 }
 
 // mastersOf returns the brokers that have a topic, and whether the topic may exist.
@@ -90,14 +108,9 @@ func (c *client) mastersOf(ctx context.Context, topic string) (masters []*broker
 	return masters, true
 }
 
-func (c *client) deleteTopic(ctx context.Context, topic string, brokers []*broker) error {
+func (c *client) deleteTopic(ctx context.Context, topic string, brokers, nameServers []*broker) error {
 	if err := c.tellAll(ctx, brokers, codec.NewRequest(codec.DeleteTopic, pair("topic", topic))); err != nil {
 		return err
-	}
-	// Those before the one in use did not answer.
-	var nameServers []*broker
-	for _, addr := range c.cfg.NameServers[slices.Index(c.cfg.NameServers, c.nameServer):] {
-		nameServers = append(nameServers, &broker{addr: addr})
 	}
 	return c.tellAll(ctx, nameServers, codec.NewRequest(codec.DeleteTopicRoute, pair("topic", topic)))
 }
