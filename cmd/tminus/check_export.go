@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"encoding/xml"
 	"fmt"
 	"io"
@@ -54,14 +53,13 @@ type clockLine struct {
 
 // writeCheckJSON writes each endpoint's results, and then its summary.
 func writeCheckJSON(out io.Writer, endpoints []*checked) error {
-	lines := json.NewEncoder(out)
 	for _, e := range endpoints {
 		for _, r := range e.Results {
 			line := resultLine{"result", e.addr, newScenarioLine(r.Scenario), r.Verdict, r.Seen, r.Remedy, nil, r.Took.Milliseconds()}
 			if r.Late != nil {
 				line.LateMs = new(r.Late.Milliseconds())
 			}
-			if err := lines.Encode(line); err != nil {
+			if err := printJSON(out, line); err != nil {
 				return err
 			}
 		}
@@ -75,7 +73,7 @@ func writeCheckJSON(out io.Writer, endpoints []*checked) error {
 		for _, c := range e.Clocks {
 			summary.Clocks = append(summary.Clocks, clockLine{printable(c.Broker), inMillis(c.Offset), inMillis(c.Margin)})
 		}
-		if err := lines.Encode(summary); err != nil {
+		if err := printJSON(out, summary); err != nil {
 			return err
 		}
 	}

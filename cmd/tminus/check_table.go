@@ -1,13 +1,10 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -28,29 +25,15 @@ func runsOf[T any, K comparable](items []T, key func(T) K) (runs [][]T) {
 	return runs
 }
 
-var trailingSpace = regexp.MustCompile(`(?m) +$`)
-
-// aligned returns lines of cells as columns.
-func aligned(rows [][]string) string {
-	var b strings.Builder
-	w := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		_, _ = fmt.Fprintln(w, strings.Join(row, "\t")) // a builder takes everything
-	}
-	_ = w.Flush()
-	return trailingSpace.ReplaceAllString(b.String(), "")
-}
-
 func listScenarios(out io.Writer, scenarios []conformance.Scenario, asJSON bool) error {
 	if asJSON {
+		var lines []scenarioLine
 		for _, s := range scenarios {
-			if err := json.NewEncoder(out).Encode(newScenarioLine(s)); err != nil {
-				return err
-			}
+			lines = append(lines, newScenarioLine(s))
 		}
-		return nil
+		return printJSON(out, lines...)
 	}
-	var rows [][]string
+	list := table{out: out}
 	for _, same := range runsOf(scenarios, func(s conformance.Scenario) string { return s.Name }) {
 		var dialects []string
 		for _, s := range same {
@@ -60,10 +43,9 @@ func listScenarios(out io.Writer, scenarios []conformance.Scenario, asJSON bool)
 		if same[0].Slow {
 			expected += " (--slow)"
 		}
-		rows = append(rows, []string{same[0].Name, strings.Join(dialects, " "), expected})
+		list.add(same[0].Name, strings.Join(dialects, " "), expected)
 	}
-	_, err := io.WriteString(out, aligned(rows))
-	return err
+	return list.flush()
 }
 
 func (c *checked) byScenario() [][]conformance.Result {
@@ -110,31 +92,35 @@ func inMillis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000
 
 // checkTable has a row for each scenario, and for each endpoint a column for each dialect.
 func checkTable(endpoints []*checked) string {
-	var lines []string
-	addColumns := func(title string, rows [][]string) {
-		block := slices.Concat([]string{title}, strings.Split(strings.TrimSuffix(aligned(rows), "\n"), "\n"))
-		lines = append(lines, make([]string, len(block)-len(lines))...)
-		for i, line := range block {
-			lines[i] += line + "  \t"
-		}
-	}
-	names := [][]string{{"SCENARIO"}}
+	rows := [][]string{{""}, {"SCENARIO  "}}
 	for _, results := range endpoints[0].byScenario() {
-		names = append(names, []string{results[0].Name})
+		rows = append(rows, []string{results[0].Name + "  "})
 	}
-	addColumns("", names)
+	// Each endpoint's columns are one cell of the whole, so that its address widens none of them.
 	for _, e := range endpoints {
 		var heading []string
 		for _, d := range checkDialects {
 			heading = append(heading, strings.ToUpper(string(d)))
 		}
-		rows := [][]string{append(heading, "LATE BY")}
+		block := [][]string{append(heading, "LATE BY")}
 		for _, results := range e.byScenario() {
-			rows = append(rows, verdictCells(results))
+			block = append(block, verdictCells(results))
 		}
-		addColumns(printable(e.addr), rows)
+		for i, line := range slices.Concat([]string{e.addr}, strings.Split(tableText(block), "\n")[:len(block)]) {
+			rows[i] = append(rows[i], line+"  ")
+		}
 	}
-	return aligned(slices.Collect(slices.Chunk(lines, 1)))
+	return tableText(rows)
+}
+
+func tableText(rows [][]string) string {
+	var b strings.Builder
+	t := table{out: &b}
+	for _, row := range rows {
+		t.add(row...)
+	}
+	_ = t.flush() // a builder takes everything
+	return b.String()
 }
 
 func verdictCells(results []conformance.Result) []string {
