@@ -20,18 +20,18 @@ import (
 func TestCheckExplainsMisuse(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"check":                              "name one endpoint",
-		"check 127.0.0.1:1 127.0.0.1:2 a:3":  "or two to compare",
-		"check localhost":                    "host:port",
-		"check 127.0.0.1:1 --run dealy":      "--list names them",
-		"check 127.0.0.1:1 --topic a.b":      "not a topic name",
-		"check 127.0.0.1:1 --group a.b":      "not a group name",
-		"check 127.0.0.1:1 --access-key a":   "go together",
+		"check":                                 "name one endpoint",
+		"check 127.0.0.1:1 127.0.0.1:2 a:3":     "or two to compare",
+		"check localhost":                       "host:port",
+		"check 127.0.0.1:1 --run dealy":         "--list names them",
+		"check 127.0.0.1:1 --topic a.b":         "not a topic name",
+		"check 127.0.0.1:1 --group a.b":         "not a group name",
+		"check 127.0.0.1:1 --access-key a":      "go together",
 		"check 127.0.0.1:1 --junit 127.0.0.1:2": "as its file",
-		"check 127.0.0.1:1 --run lz4,dealy": `matches "dealy"`,
-		"check 127.0.0.1:1 --run check-back": "add --slow",
-		"check --junit 127.0.0.1:1":          "as its file",
-		"check 127.0.0.1:1 --json --junit -": "would both print",
+		"check 127.0.0.1:1 --run lz4,dealy":     `matches "dealy"`,
+		"check 127.0.0.1:1 --run check-back":    "add --slow",
+		"check --junit 127.0.0.1:1":             "as its file",
+		"check 127.0.0.1:1 --json --junit -":    "would both print",
 	} {
 		var stdout, stderr bytes.Buffer
 		outcome{run(t.Context(), strings.Fields(args), nil, &stdout, &stderr), stdout.String(), stderr.String()}.expect(t, exitMisused, want)

@@ -64,8 +64,8 @@ func breakages(t *testing.T) []breakage {
 			reply.Body = slices.Concat(reply.Body, compat.EditRecords(slices.Clone(reply.Body), func(r *codec.Record) { r.QueueOffset++ }))
 		})
 		losingRollbacks = losing(func(req *codec.Command) bool { return req.Fields.Get("commitOrRollback") == "12" })
-		crashing  = answering(codec.SystemError, isSend)
-		startTime = compat.PropertyStartDeliverTime
+		crashing        = answering(codec.SystemError, isSend)
+		startTime       = compat.PropertyStartDeliverTime
 	)
 	return []breakage{
 		{"route/topic", onReplies(is(codec.GetRoute), replacing(`"perm":6`, `"perm":4`)), "no master with a queue", 0},

@@ -19,8 +19,8 @@ func TestPatternsAsPeopleWriteThem(t *testing.T) {
 		"^delay/long$":               "[delay/long/ons delay/long/java]",
 		"transaction/check-back/ons": "[transaction/check-back/ons]",
 		"(":                          `"(" is not a pattern`,
-		"send/sync,dealy": `no scenario matches "dealy"`,
-		"lz4|zdts": `no scenario matches "zdts"`,
+		"send/sync,dealy":            `no scenario matches "dealy"`,
+		"lz4|zdts":                   `no scenario matches "zdts"`,
 		"dealy":                      `no scenario matches "dealy"`,
 	} {
 		list, err := Scenarios(pattern)

@@ -33,7 +33,7 @@ type run struct {
 	brokers      []*broker
 	queues       []queue
 	watcher      *watcher
-	groupBefore map[string]bool // of a given group; see groupParts
+	groupBefore  map[string]bool // of a given group; see groupParts
 
 	// members is held by a scenario that joins the consumer group, or moves its offsets.
 	members chan struct{}

@@ -279,10 +279,10 @@ func TestAnEndpointThatCannotBeUsedIsExplained(t *testing.T) {
 		"set brokerIP1":                {NameServers: behind(unreachable)},
 		"topic ordres does not exist":  {NameServers: []string{dead, server.Addr()}, Topic: "ordres"},
 		`GID_live is in use by "shop@`: {NameServers: []string{server.Addr()}, Group: "GID_live"},
-		"at offset 0 of queue 2": {NameServers: []string{server.Addr()}, Topic: "orders"},
+		"at offset 0 of queue 2":       {NameServers: []string{server.Addr()}, Topic: "orders"},
 		"group GID_offline would skip": {NameServers: []string{server.Addr()}, Topic: "orders", Group: "GID_offline"},
-		`of group "GID_live"`: {NameServers: []string{server.Addr()}, Topic: "watched"},
-		"--tls-ca": {NameServers: []string{untrusted.Listener.Addr().String()}, TLS: new(tls.Config)},
+		`of group "GID_live"`:          {NameServers: []string{server.Addr()}, Topic: "watched"},
+		"--tls-ca":                     {NameServers: []string{untrusted.Listener.Addr().String()}, TLS: new(tls.Config)},
 		"no name server is named":      {},
 	} {
 		if report, err := Run(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), want) || len(report.Results) > 0 {
@@ -314,7 +314,9 @@ func TestARefusedDelayIsUnsupportedInTheLibraryToo(t *testing.T) {
 
 func TestAnAccountNeedNotReadDeadLetters(t *testing.T) {
 	t.Parallel()
-	f := answering(codec.NoPermission, func(req *codec.Command) bool { return strings.HasPrefix(req.Fields.Get("topic"), compat.DeadLetterPrefix) })
+	f := answering(codec.NoPermission, func(req *codec.Command) bool {
+		return strings.HasPrefix(req.Fields.Get("topic"), compat.DeadLetterPrefix)
+	})
 	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Group: "GID_chk", Pattern: "dead-letter/go", Patience: ample})
 	if r := report.Results[0]; r.Verdict != Skipped || !strings.Contains(r.Remedy, "%DLQ%GID_chk") {
 		t.Errorf("got %+v", r)
@@ -341,7 +343,9 @@ func TestARunEndsInTimeThoughScenariosQueue(t *testing.T) {
 
 func TestAnOffsetThatOutlivesItsTopicIsReported(t *testing.T) {
 	t.Parallel()
-	keeps := answering(codec.Success, func(req *codec.Command) bool { return req.Code == codec.DeleteTopic || req.Code == codec.DeleteTopicRoute })
+	keeps := answering(codec.Success, func(req *codec.Command) bool {
+		return req.Code == codec.DeleteTopic || req.Code == codec.DeleteTopicRoute
+	})
 	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), keeps)}, Group: "GID_chk", Pattern: "offset/commit/go", Patience: ample})
 	if !strings.Contains(strings.Join(report.Left, "\n"), "an offset of group GID_chk in topic tminus-check-") {
 		t.Errorf("it left %q", report.Left)

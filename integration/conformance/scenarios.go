@@ -168,6 +168,6 @@ func scripts() []script {
 
 const (
 	remedyTransactions = "do not rely on transactions here; a hosted service needs a topic of that type"
-	remedyRecall       = "if this is tminus, run it without --delay-mode level; if not, " + remedyProxy + "; or use RocketMQ 5.3.2 or later with recallMessageEnable=true"
+	remedyRecall       = "if this is tminus, run it with --delay-mode exact; if not, " + remedyProxy + "; or use RocketMQ 5.3.2 or later with recallMessageEnable=true"
 	remedyGoClient     = "the other scenarios in dialect go narrow down which request is at fault"
 )
