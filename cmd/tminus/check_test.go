@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"encoding/xml"
 	"errors"
@@ -19,15 +20,18 @@ import (
 func TestCheckExplainsMisuse(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"check":                              "name one endpoint",
-		"check 127.0.0.1:1 127.0.0.1:2 a:3":  "or two to compare",
-		"check localhost":                    "host:port",
-		"check 127.0.0.1:1 --run dealy":      "--list names them",
-		"check 127.0.0.1:1 --topic a.b":      "not a topic name",
-		"check 127.0.0.1:1 --group a.b":      "not a group name",
-		"check 127.0.0.1:1 --access-key a":   "go together",
-		"check --junit 127.0.0.1:1":          "as its file",
-		"check 127.0.0.1:1 --json --junit -": "would both print",
+		"check":                                 "name one endpoint",
+		"check 127.0.0.1:1 127.0.0.1:2 a:3":     "or two to compare",
+		"check localhost":                       "host:port",
+		"check 127.0.0.1:1 --run dealy":         "--list names them",
+		"check 127.0.0.1:1 --topic a.b":         "not a topic name",
+		"check 127.0.0.1:1 --group a.b":         "not a group name",
+		"check 127.0.0.1:1 --access-key a":      "go together",
+		"check 127.0.0.1:1 --junit 127.0.0.1:2": "as its file",
+		"check 127.0.0.1:1 --run lz4,dealy":     `matches "dealy"`,
+		"check 127.0.0.1:1 --run check-back":    "add --slow",
+		"check --junit 127.0.0.1:1":             "as its file",
+		"check 127.0.0.1:1 --json --junit -":    "would both print",
 	} {
 		var stdout, stderr bytes.Buffer
 		outcome{run(t.Context(), strings.Fields(args), nil, &stdout, &stderr), stdout.String(), stderr.String()}.expect(t, exitMisused, want)
@@ -103,4 +107,21 @@ a:1: 2 passed, 2 failed, 0 unsupported, 0 skipped, in 1s
 	if got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
+}
+
+func TestAnInterruptedCheckKeepsItsResults(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	server := tminustest.Start(t)
+	server.Intercept(func(r tminustest.Request) tminustest.Fault {
+		if r.Code == codec.RecallMessage { // seconds after the other has ended
+			cancel()
+			return tminustest.Drop()
+		}
+		return tminustest.Fault{}
+	})
+	var stdout, stderr bytes.Buffer
+	status := run(ctx, []string{"check", server.Addr(), "--run", "route/addresses,too-late"}, nil, &stdout, &stderr)
+	outcome{status, stdout.String(), stderr.String()}.expect(t, exitFailed, "1 passed, 0 failed, 0 unsupported, 1 skipped", "interrupted (java)")
 }

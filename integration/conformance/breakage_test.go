@@ -60,7 +60,12 @@ func breakages(t *testing.T) []breakage {
 				r.StoreTime = due - 1
 			}
 		})
-		startTime = compat.PropertyStartDeliverTime
+		twice = onReplies(is(codec.PullMessage), func(reply *codec.Command) {
+			reply.Body = slices.Concat(reply.Body, compat.EditRecords(slices.Clone(reply.Body), func(r *codec.Record) { r.QueueOffset++ }))
+		})
+		losingRollbacks = losing(func(req *codec.Command) bool { return req.Fields.Get("commitOrRollback") == "12" })
+		crashing        = answering(codec.SystemError, isSend)
+		startTime       = compat.PropertyStartDeliverTime
 	)
 	return []breakage{
 		{"route/topic", onReplies(is(codec.GetRoute), replacing(`"perm":6`, `"perm":4`)), "no master with a queue", 0},
@@ -115,6 +120,9 @@ func breakages(t *testing.T) []breakage {
 		}), "not yet committed", 0},
 		{"transaction/commit/java", losing(is(codec.EndTransaction)), "was not delivered", brief},
 		{"transaction/rollback", deciding("8"), "though it was rolled back", 0},
+		{"transaction/rollback/java", losing(is(codec.EndTransaction)), "was not delivered", brief},
+		{"transaction/rollback/java", losingRollbacks, "that it had rolled back", brief},
+		{"(send/sync|transaction/(commit|check-back)|delay/(level|timer-deliver-ms))/java", twice, "more than once", 0},
 		{"transaction/check-back", deciding("12"), "was not delivered", brief},
 		{"transaction/check-back/java", onCheckBacks(func(r *codec.Record) { r.Properties.Delete("PGROUP") }), "finds no producer", 0},
 
@@ -141,6 +149,12 @@ func breakages(t *testing.T) []breakage {
 		{"delay/in-transaction/(java|go)", ignoring(compat.PropertyDeliverAt), "ms early", 0},
 		{"recall/in-time", answering(codec.Success, is(codec.RecallMessage)), "delivered all the same", 0},
 		{"recall/too-late", answering(codec.Success, is(codec.RecallMessage)), "had been delivered succeeded", 0},
+
+		{"delay/(start-deliver-time|timer-.*|long|overflow|malformed|in-.*)/java", crashing, "a fault and not a refusal", 0},
+		{"recall/.*", crashing, "a fault and not a refusal", 0},
+		{"recall/too-late", answering(codec.SystemError, is(codec.RecallMessage)), "a fault and not a refusal", 0},
+		{"filter/sql/java", answering(codec.SystemError, is(codec.CheckFilter)), "a fault and not a refusal", 0},
+		{"(delay/level|transaction/.*)/java", answering(codec.MessageIllegal, isSend), "got code 13", 0},
 
 		{"ons/instance", onRecords(func(r *codec.Record) { r.Topic = r.Topic[strings.Index(r.Topic, "%")+1:] }), "arrived under", 0},
 		{"ons/newer-header", refusingFramesWith(`"namespaceId":""`), "send got code 1", 0},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,7 +28,8 @@ type Config struct {
 	TLS *tls.Config
 
 	// Topic and Group name existing ones, for an endpoint that creates none. Nothing else
-	// should use them: a run writes to the topic, and moves the group's offsets.
+	// should use them: a run writes to the topic, and moves the group's offsets. It
+	// refuses a topic with others' messages or consumers, and a group with a consumer.
 	Topic, Group string
 
 	// Pattern selects by [Scenario.String]; empty selects all. It is a regular expression,
@@ -67,7 +69,10 @@ func (c Config) Validate() error {
 	if c.Group != "" && compat.CheckName(compat.RetryPrefix+c.qualified(c.Group)) != nil {
 		return fmt.Errorf("%.130q is not a group name; use 1 to 120 ASCII letters, digits and %%|_-, the namespace included", c.Group)
 	}
-	_, err := Scenarios(c.Pattern)
+	selected, err := Scenarios(c.Pattern)
+	if err == nil && !c.Slow && !slices.ContainsFunc(selected, func(s Scenario) bool { return !s.Slow }) {
+		return fmt.Errorf("%.80q matches only slow scenarios, so none would run; add --slow", c.Pattern)
+	}
 	return err
 }
 

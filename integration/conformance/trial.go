@@ -2,7 +2,9 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -48,8 +50,10 @@ func (r *run) try(ctx context.Context, s Scenario, d *dialect, script func(*tria
 	}()
 	<-ended
 	t.result.Took = time.Since(began)
+	cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.limits.cleanUp)
+	defer cancel()
 	for _, cleanUp := range slices.Backward(t.cleanUps) {
-		cleanUp(context.WithoutCancel(ctx))
+		cleanUp(cleaning)
 	}
 	return t.result
 }
@@ -64,7 +68,20 @@ func (t *trial) end(v Verdict, remedy, seen string) {
 }
 
 func (t *trial) pass(format string, args ...any) { t.end(Pass, "", fmt.Sprintf(format, args...)) }
-func (t *trial) fail(format string, args ...any) { t.end(Fail, t.remedy, fmt.Sprintf(format, args...)) }
+
+func (t *trial) fail(format string, args ...any) {
+	t.stopIfEnded() // which is then the cause
+	t.end(Fail, t.remedy, fmt.Sprintf(format, args...))
+}
+
+// stopIfEnded skips the trial if the run has been interrupted, or is out of time.
+func (t *trial) stopIfEnded() {
+	if cause := context.Cause(t.ctx); errors.Is(cause, errOutOfTime) {
+		t.skip("mend what fails, select fewer scenarios with --run, or raise --patience", "%v", cause)
+	} else if cause != nil {
+		t.skip("run again", "interrupted")
+	}
+}
 
 func (t *trial) unsupported(format string, args ...any) {
 	t.end(Unsupported, t.remedy, fmt.Sprintf(format, args...))
@@ -108,7 +125,9 @@ func (t *trial) ask(what string, to *broker, req *codec.Command) *codec.Command 
 func (t *trial) askAs(c *client, what string, to *broker, req *codec.Command) *codec.Command {
 	reply, err := c.call(t.ctx, to, req)
 	t.must(what, err)
-	switch {
+	switch topic := req.Fields.Get("topic"); {
+	case compat.IsACLRefusal(reply) && strings.HasPrefix(topic, compat.DeadLetterPrefix): // which applications do not need
+		t.skip("let the account consume topic "+topic, "%s got %s", what, refusal(reply))
 	case compat.IsACLRefusal(reply):
 		t.remedy = "give --access-key and --secret-key of an account that may publish to the topic, and consume it in the group"
 	case compat.IsBusy(reply):
@@ -141,9 +160,8 @@ func (t *trial) number(what string, reply *codec.Command, name string) int64 {
 }
 
 func (t *trial) sleep(d time.Duration) {
-	if !sleep(t.ctx, d) {
-		t.skip("run again", "interrupted")
-	}
+	sleep(t.ctx, d)
+	t.stopIfEnded()
 }
 
 // within reports whether done came true before limit had passed.
@@ -165,4 +183,17 @@ func refusal(reply *codec.Command) string {
 		return fmt.Sprintf("code %d, %.240q", reply.Code, remark)
 	}
 	return fmt.Sprintf("code %d", reply.Code)
+}
+
+// switchedOff is how Apache words the refusals that it has no code for: of SQL filters, and of timers.
+var switchedOff = regexp.MustCompile(`(?i)not (support|enabled)`)
+
+// needDeliberate fails unless the reply is a refusal that the endpoint means, and not a fault.
+func (t *trial) needDeliberate(what string, reply *codec.Command) {
+	meant := []codec.Code{codec.NotSupported, codec.MessageIllegal, codec.NoPermission, codec.InvalidParameter, codec.IllegalOperation}
+	if slices.Contains(meant, reply.Code) || reply.Code == codec.SystemError && switchedOff.MatchString(reply.Remark) {
+		return
+	}
+	t.remedy = "see the endpoint's log; a refusal has code 3, 13, 16, 29 or 604"
+	t.fail("%s got %s, which is a fault and not a refusal", what, refusal(reply))
 }
