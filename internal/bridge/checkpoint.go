@@ -121,6 +121,16 @@ func (c *checkpoint) laneOf(source Queue) (*sink, *lane) {
 	return nil, nil
 }
 
+// copies reports whether any queue of a source topic has a lane.
+func (c *checkpoint) copies(topic string) bool {
+	for _, l := range c.lanes() {
+		if l.Source.Topic == topic {
+			return true
+		}
+	}
+	return false
+}
+
 func (c *checkpoint) sinkOf(target Queue) *sink {
 	for _, s := range c.Sinks {
 		if s.Target == target {

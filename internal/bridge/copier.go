@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+
+	"github.com/tminus-mq/tminus/codec"
 )
 
 const maxBackoff = 5 * time.Second
@@ -27,6 +30,12 @@ type copier struct {
 }
 
 func (c *copier) loop(ctx context.Context) {
+	var following sync.WaitGroup
+	defer following.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	following.Go(func() { c.followEnd(ctx) })
+
 	var failingSince time.Time
 	backoff, complain := pollPeriod, &rate.Sometimes{Interval: time.Minute}
 	for ctx.Err() == nil {
@@ -67,6 +76,20 @@ func (c *copier) loop(ctx context.Context) {
 		})
 		_ = sleep(ctx, backoff)
 		backoff = min(2*backoff, maxBackoff)
+	}
+}
+
+// followEnd keeps the lag true while a page waits for the rate limit or the target. A lane that has caught up is in a pull, which tells.
+func (c *copier) followEnd(ctx context.Context) {
+	for sleep(ctx, checkpointPeriod) == nil {
+		var behind bool
+		c.change(func() { behind = c.lane.Next < c.lane.sourceEnd })
+		if !behind {
+			continue
+		}
+		if end, err := c.from.offset(ctx, codec.GetMaxOffset, c.lane.Source); err == nil { // a failure shows on the next pull
+			c.change(func() { c.lane.sourceEnd = max(c.lane.sourceEnd, end) })
+		}
 	}
 }
 

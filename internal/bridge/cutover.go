@@ -57,6 +57,9 @@ func Cutover(ctx context.Context, cfg Config, opts CutoverOptions) ([]Placement,
 	if err != nil {
 		return nil, err
 	}
+	if !slices.ContainsFunc(sources, func(q Queue) bool { return isRetry(q.Topic) }) {
+		b.warnNeverRan(group)
+	}
 	if !opts.DryRun {
 		if err := checkStopped(ctx, b.from, c.oldGroup, sources); err != nil {
 			return nil, err
@@ -160,22 +163,31 @@ func (c *cutover) readOffsets(ctx context.Context, sources []Queue) error {
 		offset, ok, err := c.from.committed(ctx, c.oldGroup, q)
 		if err != nil {
 			return err
-		} else if !ok {
-			continue // all that is copied from it counts as unconsumed
 		}
 		first, end, err := c.from.bounds(ctx, q, 0)
 		if err != nil {
 			return err
 		}
 		if _, l := c.state.laneOf(q); l != nil && max(offset, first) < l.Start {
-			return fmt.Errorf("group %s is at offset %d in %s, and copying began at %d; let it get that far at the source, "+
-				"or name only the topics that it consumes with --topic", c.oldGroup, offset, q, l.Start)
+			return beforeStart(c.oldGroup, l, offset, ok)
 		}
-		c.consumed[q] = min(offset, end)
+		if ok { // otherwise all that is copied from it counts as unconsumed
+			c.consumed[q] = min(offset, end)
+		}
 	}
 	behind, err := c.awaitCopies(ctx, c.consumed)
 	if behind != nil {
 		return fmt.Errorf("group %s is at offset %d in %s, which has not been copied that far; let tminus bridge run catch up, and try again", c.oldGroup, c.consumed[*behind], behind)
 	}
 	return err
+}
+
+// beforeStart is the error of a group that needs messages from before a lane's start.
+func beforeStart(group string, l *lane, offset int64, hasOffset bool) error {
+	where := "has no offset"
+	if hasOffset {
+		where = fmt.Sprint("is at offset ", offset)
+	}
+	return fmt.Errorf("group %s %s in %s, and copying began at %d; let it get that far at the source, "+
+		"or give cutover only the topics that it consumes with --topic", group, where, l.Source, l.Start)
 }

@@ -3,10 +3,10 @@ package bridge
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/internal/server"
 )
 
 func cutOver(t *testing.T, cfg Config, opts CutoverOptions) []Placement {
@@ -90,8 +90,13 @@ func TestCutoverRefusesWhatWouldSkipOrRepeat(t *testing.T) {
 	stranger.Groups = []Rename{{From: "GID_audit"}}
 	expectError(t, try(stranger), "does not carry GID_audit")
 	source.commit("GID_audit", 0, 2)
-	catchUp(t, stranger)
+	if log := logOf(stranger, func(cfg Config) { catchUp(t, cfg) }); !strings.Contains(log, "GID_audit is at offset 2") {
+		t.Errorf("the run did not warn of a group that is behind: %s", log)
+	}
 	expectError(t, try(stranger), "at offset 2", "copying began at 4")
+	source.withoutOffset("GID_audit")
+	expectError(t, try(stranger), "has no offset", "copying began at 4")
+	source.relent()
 
 	source.fill(5, 0)
 	source.commit(billing, 0, 12)
@@ -147,7 +152,7 @@ func TestGoingBackResumesAmongTheOriginals(t *testing.T) {
 
 func TestGoingBackNeedsTheOriginalsOfWhatIsUnconsumed(t *testing.T) {
 	t.Parallel()
-	old, fresh := startCluster(t, func(c *server.Config) { c.Broker.RetainBytes = 1 << 20 }), startCluster(t)
+	old, fresh := startCluster(t, keepingLittle), startCluster(t)
 	old.create(orders, 1)
 	old.fill(10, 0)
 	forth, back := between(old, fresh), between(fresh, old)
@@ -159,5 +164,20 @@ func TestGoingBackNeedsTheOriginalsOfWhatIsUnconsumed(t *testing.T) {
 	fresh.commit(billing, 0, 10)
 	if cutOver(t, back, CutoverOptions{Opposite: forth.Dir}); old.committed() != 10 {
 		t.Errorf("the offset is %d, want 10", old.committed())
+	}
+}
+
+func TestEachStepWarnsOfAGroupThatNeverRan(t *testing.T) {
+	t.Parallel()
+	source, _, cfg := pairOfClusters(t, 1)
+	for _, ran := range []bool{false, true} {
+		if ran {
+			source.create("%RETRY%"+billing, 1)
+		}
+		for _, step := range []func(Config){func(cfg Config) { catchUp(t, cfg) }, func(cfg Config) { cutOver(t, cfg, CutoverOptions{}) }} {
+			if log := logOf(cfg, step); strings.Contains(log, "never run there") == ran {
+				t.Errorf("has run: %t, and the log is %q", ran, log)
+			}
+		}
 	}
 }

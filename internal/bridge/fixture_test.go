@@ -225,6 +225,7 @@ func verify(t *testing.T, cfg Config) (sum Finding) {
 	for _, f := range findings {
 		sum.Intact, sum.Missing, sum.Altered, sum.Repeated = sum.Intact+f.Intact, sum.Missing+f.Missing, sum.Altered+f.Altered, sum.Repeated+f.Repeated
 		sum.Expired, sum.Refused, sum.Echoes, sum.Aged = sum.Expired+f.Expired, sum.Refused+f.Refused, sum.Echoes+f.Echoes, sum.Aged+f.Aged
+		sum.Unconsumed += f.Unconsumed
 		sum.Reordered, sum.Examples = sum.Reordered+f.Reordered, append(sum.Examples, f.Examples...)
 	}
 	return sum
@@ -281,4 +282,38 @@ func must(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// withoutOffset makes the cluster answer for a group as a broker does once a queue is old.
+func (c *cluster) withoutOffset(group string) {
+	c.intercept(func(req *codec.Command) *codec.Command {
+		if req.Code == codec.QueryConsumerOffset && req.Fields.Get("consumerGroup") == group {
+			return req.Reply(codec.QueryNotFound, "not found")
+		}
+		return nil
+	})
+}
+
+// revert leaves queue 0 its first messages, as a restart from a snapshot does, and lets producers add more.
+func (c *cluster) revert(kept, more int) {
+	c.t.Helper()
+	records := c.records(orders, 0)[:kept]
+	c.call(codec.NewRequest(codec.DeleteTopic, pair("topic", orders)))
+	c.create(orders, 1)
+	for _, r := range records {
+		c.send(resend(r))
+	}
+	for range more {
+		c.send(newOrder(orders, 0))
+	}
+}
+
+func keepingLittle(c *server.Config) { c.Broker.RetainBytes = 1 << 20 }
+
+// logOf returns what a step logs.
+func logOf(cfg Config, step func(Config)) string {
+	var log strings.Builder
+	cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	step(cfg)
+	return log.String()
 }

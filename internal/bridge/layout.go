@@ -67,23 +67,26 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 	return added, created, nil
 }
 
-// newLane starts at the slowest group's offset, or else at the start of the queue.
+// newLane starts at the slowest group's offset. A group that has none may need all of the queue.
 func (b *bridge) newLane(ctx context.Context, q Queue, groups []Rename) (*lane, error) {
-	start := int64(math.MaxInt64)
+	start, whole := int64(math.MaxInt64), len(groups) == 0
 	for _, g := range groups {
 		offset, ok, err := b.from.committed(ctx, b.state.From.wire(g.From), q)
 		if err != nil {
 			return nil, err
 		} else if ok {
 			start = min(start, offset)
+		} else {
+			whole = true
 		}
 	}
 	first, end, err := b.from.bounds(ctx, q, 0)
-	if start == math.MaxInt64 {
-		start = first
-	} else if err == nil && start < first {
+	if err == nil && start < first {
 		b.cfg.Logger.Warn("messages expired at the source before the slowest group consumed them, and before the bridge began",
 			"queue", q.String(), "first", start, "count", first-start)
+	}
+	if whole {
+		start = first
 	}
 	start = min(max(start, first), end)
 	return &lane{Source: q, Start: start, Next: start, sourceEnd: end}, err
@@ -133,7 +136,41 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 			return false, err
 		}
 	}
+	if b.resumed {
+		return created, nil
+	}
+	for _, g := range st.groups {
+		if err := b.warnIfBehind(ctx, st, b.state.From.wire(g.From)); err != nil {
+			return false, err
+		}
+	}
 	return created, nil
+}
+
+// warnIfBehind tells of a group that was added after copying had begun beyond it. That is no reason
+// to stop copying: it may catch up, or not consume this topic at all.
+func (b *bridge) warnIfBehind(ctx context.Context, st stream, group string) error {
+	for _, l := range b.state.lanes() {
+		if l.Source.Topic != st.from {
+			continue
+		}
+		offset, ok, err := b.from.committed(ctx, group, l.Source)
+		if err != nil {
+			return err
+		}
+		first, err := b.from.offset(ctx, getMinOffset, l.Source)
+		if err != nil {
+			return err
+		} else if max(offset, first) < l.Start {
+			b.cfg.Logger.Warn("a group cannot be cut over yet", "error", beforeStart(group, l, offset, ok))
+			break
+		}
+	}
+	return nil
+}
+
+func (b *bridge) warnNeverRan(group Rename) {
+	b.cfg.Logger.Warn("the source has no retry topic for a group, so it has never run there; check its name", "group", group.From)
 }
 
 // identicalEnds is the error of a bridge that would copy a topic onto itself.

@@ -53,6 +53,16 @@ func (m marks) around(source int64) (before, after mark) {
 	return m[i-1], m[i]
 }
 
+// sourceAt returns a source offset below which every copy lies before a target offset.
+func (m marks) sourceAt(target int64) int64 {
+	i := sort.Search(len(m), func(i int) bool { return m[i].Target >= target })
+	before := m[:i].last()
+	if i > 0 && i < len(m) && m[i].Source-before.Source == m[i].Target-before.Target {
+		return before.Source + target - before.Target
+	}
+	return before.Source + 1
+}
+
 func (m marks) ascend(next int64) bool {
 	for i, this := range m {
 		if previous := m[:i].last(); this.Source <= previous.Source || this.Target <= previous.Target {

@@ -77,9 +77,13 @@ func (c *checkpoint) knowsAll(cfg Config) error {
 		known, given []Rename
 	}{{"--topic", c.Topics, cfg.Topics}, {"--group", c.Groups, cfg.Groups}} {
 		for _, r := range list.given {
-			if _, ok := find(list.known, c.From.bare(r.From)); !ok {
-				return fmt.Errorf("the bridge in %s does not carry %s; restart tminus bridge run with %s %s", cfg.Dir, r.From, list.flag, r.From)
+			if _, ok := find(list.known, c.From.bare(r.From)); ok {
+				continue
 			}
+			if i := slices.IndexFunc(list.known, func(known Rename) bool { return known.To == c.To.bare(r.From) }); i >= 0 {
+				return fmt.Errorf("%s is the name on the target; use the source's, %s %s", r.From, list.flag, list.known[i].From)
+			}
+			return fmt.Errorf("the bridge in %s does not carry %s; restart tminus bridge run with %s %s", cfg.Dir, r.From, list.flag, r.From)
 		}
 	}
 	return nil
@@ -135,6 +139,11 @@ func (c *checkpoint) streams() []stream {
 		all = append(all, stream{c.From.wire(compat.RetryPrefix + g.From), c.To.wire(compat.RetryPrefix + g.To), []Rename{g}})
 	}
 	return all
+}
+
+// isChosen reports whether a name is among those given, or none is given.
+func (e end) isChosen(given []Rename, name Rename) bool {
+	return len(given) == 0 || slices.ContainsFunc(given, func(r Rename) bool { return e.bare(r.From) == name.From })
 }
 
 // chosen returns the streams that the configuration names, or all where it names none.

@@ -12,7 +12,7 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 	if s == nil {
 		s = &sink{Target: q}
 	}
-	first, end, err := target.bounds(ctx, q, s.Seen)
+	first, end, err := target.bounds(ctx, q, s.written())
 	if err != nil {
 		return Placement{}, err
 	}
@@ -35,14 +35,21 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 		start = max(others, s.Ours)
 	}
 	for _, l := range s.Lanes {
-		offset, hasOffset := c.consumed[l.Source]
+		if kept, err := c.keptMarks(ctx, s, l, first, end); err != nil {
+			return Placement{}, err
+		} else if len(kept) < len(l.Marks) {
+			return Placement{}, fmt.Errorf("the target has lost copies of %s: %s ends at offset %d, and lacks the one that it stored at %d; "+
+				"let tminus bridge run copy them again, and check with tminus bridge verify", l.Source, q, end, l.Marks.last().Target)
+		}
+		offset := c.consumed[l.Source]
 		if offset > l.Marks.last().Source {
 			start, until = min(start, s.Seen), max(until, l.Marks.last().Target+1)
 			continue
 		}
 		before, after := l.Marks.around(offset)
-		if hasOffset && before.Target < first {
-			return Placement{}, fmt.Errorf("group %s is so far behind in %s that its copies may have expired from %s; let it catch up at the source first", c.oldGroup, l.Source, q)
+		if before.Target < first {
+			return Placement{}, fmt.Errorf("group %s is so far behind in %s that its copies may have expired from %s; let it catch up at the source first, "+
+				"or name only the topics that it consumes with --topic", c.oldGroup, l.Source, q)
 		}
 		if start = min(start, before.Target); offset > l.Start {
 			until = max(until, after.Target)

@@ -69,12 +69,11 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 		p.Lag += max(end-max(l.Next, first), 0)
 		p.Expired += l.Expired.Count + max(first-l.Next, 0)
 		for i, g := range st.groups {
-			offset, ok, err := b.from.committed(ctx, b.state.From.wire(g.From), l.Source)
+			offset, _, err := b.from.committed(ctx, b.state.From.wire(g.From), l.Source)
 			if err != nil {
 				return p, err
-			} else if ok {
-				p.Groups[i].Unconsumed += max(end-max(offset, first), 0)
 			}
+			p.Groups[i].Unconsumed += max(end-max(offset, first), 0)
 		}
 	}
 	if isRetry(st.from) {

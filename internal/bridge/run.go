@@ -108,6 +108,9 @@ func (r *runner) begin(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
+		if isRetry(st.from) && !r.state.copies(st.from) {
+			r.warnNeverRan(st.groups[0])
+		}
 	}
 	r.resumed = true
 	return r.save()

@@ -104,6 +104,57 @@ func TestCopiesAgainWhatTheTargetHasLost(t *testing.T) {
 	expectFinding(t, cfg, Finding{Intact: 60})
 }
 
+func TestALiveRunCopiesAgainWhatProducersHaveOverwritten(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		refill int
+		pause  time.Duration
+	}{"a jump": {refill: 6}, "a pause": {refill: 4, pause: idleGap}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			source, target, cfg := pairOfClusters(t, 1)
+			source.fill(8, 0)
+			start(t, cfg, RunOptions{})
+			target.await(orders, 0, 8)
+			target.revert(4, c.refill)
+			time.Sleep(c.pause)
+			source.fill(1, 0)
+			eventually(t, "the lost copies, and the next", func() bool {
+				copies := target.bodies(orders, 0)
+				return slices.Equal(copies[len(copies)-5:], source.bodies(orders, 0)[4:])
+			})
+		})
+	}
+}
+
+func TestTheLagFollowsTheSourceWithinAPage(t *testing.T) {
+	t.Parallel()
+	source, target, cfg := pairOfClusters(t, 1)
+	source.fill(pullSize, 0)
+	run := start(t, cfg, RunOptions{Rate: 1})
+	target.await(orders, 0, 1)
+	source.fill(100, 0)
+	run.await("the lag to grow", func(s Status) bool { return s.Copied+s.Lag == pullSize+100 })
+	if s := run.status.Load(); s.Copied >= pullSize {
+		t.Errorf("it grew only with the next page: %+v", s)
+	}
+}
+
+func TestAGroupWithoutAnOffsetNeedsAllOfAQueue(t *testing.T) {
+	t.Parallel()
+	source, target, cfg := pairOfClusters(t, 1)
+	source.fill(10, 0)
+	source.commit(billing, 0, 4)
+	source.withoutOffset("GID_audit")
+	cfg.Groups = append(cfg.Groups, Rename{From: "GID_audit"})
+	plans, err := Plan(t.Context(), cfg)
+	if must(t, err); plans[0].Groups[1].Unconsumed != 10 {
+		t.Errorf("the plan is %+v", plans[0])
+	}
+	catchUp(t, cfg)
+	same(t, "the target", target.bodies(orders, 0), source.bodies(orders, 0))
+}
+
 func TestASourceThatHasLostItsEndIsNotFollowed(t *testing.T) {
 	t.Parallel()
 	source, target, cfg := pairOfClusters(t, 1)
@@ -151,7 +202,7 @@ func TestEitherSideMayFailAndReturn(t *testing.T) {
 
 func TestExpiredMessagesAreReported(t *testing.T) {
 	t.Parallel()
-	source, target := startCluster(t, func(c *server.Config) { c.Broker.RetainBytes = 1 << 20 }), startCluster(t)
+	source, target := startCluster(t, keepingLittle), startCluster(t)
 	source.create(orders, 1)
 	cfg := between(source, target)
 	catchUp(t, cfg)

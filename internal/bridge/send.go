@@ -104,6 +104,14 @@ func (c *copier) put(ctx context.Context, send *codec.Send) (int64, error) {
 func (c *copier) stored(ctx context.Context, messages []message, at int64) error {
 	s, m := c.sink, &messages[0]
 	if at >= s.end {
+		if at > s.end || s.lostTouch() {
+			var err error
+			if s.sure, err = c.keepsNewest(context.WithoutCancel(ctx), s); err != nil {
+				return err
+			} else if !s.sure {
+				return c.to.failed(fmt.Errorf("%s no longer has the last copy that it acknowledged before offset %d", s.Target, at))
+			}
+		}
 		s.checked = time.Now()
 		c.record(messages, at)
 		return nil

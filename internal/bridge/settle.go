@@ -7,15 +7,23 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 )
 
-// maxFound bounds a lane's memory of copies that it has yet to record. Beyond it they are sent again.
-const maxFound = 1 << 18
+const (
+	// maxFound bounds a lane's memory of copies that it has yet to record. Beyond it they are sent again.
+	maxFound = 1 << 18
+	// idleGap is less than any restart or fail-over takes. Connections are no guide: the client
+	// replaces a lost one unasked, and one to a proxy outlives the broker.
+	idleGap = 100 * time.Millisecond
+)
 
 // settle makes sure that the lanes know what the sink holds. It needs the sink's turn.
 func (r *runner) settle(ctx context.Context, s *sink) error {
-	if s.sure && time.Since(s.checked) >= pullWait/2 {
+	if s.sure && s.lostTouch() {
 		// Following an idle queue's end keeps short what a restart has to read, and shows if it shrinks.
 		end, err := r.to.offset(ctx, codec.GetMaxOffset, s.Target)
-		if s.sure = err == nil && end >= s.end; err != nil {
+		if s.sure = err == nil && end >= s.end; s.sure {
+			s.sure, err = r.keepsNewest(ctx, s)
+		}
+		if err != nil {
 			return err
 		} else if s.sure {
 			s.end, s.checked = end, time.Now()
@@ -43,22 +51,58 @@ func (r *runner) settle(ctx context.Context, s *sink) error {
 	return nil
 }
 
-// rewind goes back to a lane's last copy that the target still has. A broker that loses
-// power, or fails over, may lose what it had acknowledged.
-func (r *runner) rewind(ctx context.Context, s *sink, l *lane, first, end int64) error {
+// lostTouch reports whether the target may have restarted since the sink was checked.
+func (s *sink) lostTouch() bool { return time.Since(s.checked) >= idleGap }
+
+// keepsNewest reports whether the sink's newest known copy is in place, or has expired. A queue
+// loses only its end, so that vouches for the others. Its length does not: producers refill it.
+func (r *runner) keepsNewest(ctx context.Context, s *sink) (bool, error) {
+	var owner *lane
+	newest := mark{-1, -1}
+	for _, l := range s.Lanes {
+		if last := l.Marks.last(); last.Target > newest.Target {
+			owner, newest = l, last
+		}
+		for source, target := range l.found {
+			if target > newest.Target {
+				owner, newest = l, mark{source, target}
+			}
+		}
+	}
+	if owner == nil {
+		return true, nil
+	}
+	if there, err := r.holds(ctx, s, owner, newest); there || err != nil {
+		return there, err
+	}
+	first, _, err := r.to.bounds(ctx, s.Target, newest.Target+1) // it may have yet to show
+	if err != nil || newest.Target < first {
+		return err == nil, err
+	}
+	return r.holds(ctx, s, owner, newest)
+}
+
+// keptMarks returns a lane's marks up to the newest that holds, or has expired. That vouches for
+// those before it, since no mark is added after a possible loss until [runner.keepsNewest] has ruled it out.
+func (b *bridge) keptMarks(ctx context.Context, s *sink, l *lane, first, end int64) (marks, error) {
 	kept := l.Marks
 	for ; len(kept) > 0 && kept.last().Target >= first; kept = kept[:len(kept)-1] {
 		if kept.last().Target >= end {
 			continue
 		}
-		if there, err := r.holds(ctx, s, l, kept.last()); err != nil {
-			return err
-		} else if there {
-			break
+		if there, err := b.holds(ctx, s, l, kept.last()); there || err != nil {
+			return kept, err
 		}
 	}
-	if len(kept) == len(l.Marks) {
-		return nil
+	return kept, nil
+}
+
+// rewind goes back to a lane's last copy that the target still has. A broker that loses
+// power, or fails over, may lose what it had acknowledged.
+func (r *runner) rewind(ctx context.Context, s *sink, l *lane, first, end int64) error {
+	kept, err := r.keptMarks(ctx, s, l, first, end)
+	if err != nil || len(kept) == len(l.Marks) {
+		return err
 	}
 	next := max(kept.last().Source+1, l.Start)
 	r.cfg.Logger.Warn("the target has lost copies that it had acknowledged; copying them again", "queue", s.Target.String(), "from", l.Source.String(), "offset", next)
@@ -70,9 +114,9 @@ func (r *runner) rewind(ctx context.Context, s *sink, l *lane, first, end int64)
 }
 
 // holds reports whether the copy is where the mark says.
-func (r *runner) holds(ctx context.Context, s *sink, l *lane, at mark) (bool, error) {
-	m, err := r.to.at(ctx, s.Target, at.Target)
-	return m != nil && m.via.isFrom(r.state.ID, l.Source) && m.via.offset == at.Source, err
+func (b *bridge) holds(ctx context.Context, s *sink, l *lane, at mark) (bool, error) {
+	m, err := b.to.at(ctx, s.Target, at.Target)
+	return m != nil && m.via.isFrom(b.state.ID, l.Source) && m.via.offset == at.Source, err
 }
 
 // findCopies reads what was stored after the last checkpoint, or without an answer, so that it is not sent again.
@@ -93,6 +137,15 @@ func (r *runner) findCopies(ctx context.Context, s *sink, first, end int64) erro
 		}
 		return true
 	})
+}
+
+// written returns how far the queue is known to have reached.
+func (s *sink) written() int64 {
+	end := s.Seen
+	for _, l := range s.Lanes {
+		end = max(end, l.Marks.last().Target+1)
+	}
+	return end
 }
 
 // lower takes back all that was known of the queue from an offset on.

@@ -3,7 +3,6 @@ package bridge
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -16,7 +15,8 @@ const (
 	maxMissing = 1 << 16
 )
 
-// Finding is the comparison of one source queue with its copies.
+// Finding is the comparison of one source queue with its copies. Each message from where copying
+// began counts once in Intact, Missing, Altered, Expired, Echoes or Aged.
 type Finding struct {
 	Source Queue `json:"source"`
 	Target Queue `json:"target,omitzero"`
@@ -27,6 +27,8 @@ type Finding struct {
 	Altered int64 `json:"altered"`
 	Expired int64 `json:"expired"`
 	Refused int64 `json:"refused"`
+	// Unconsumed are those of Aged whose copies expired before a group had consumed them on either side.
+	Unconsumed int64 `json:"unconsumed"`
 
 	Repeated int64 `json:"repeated"`
 	// Reordered are intact, but lie behind the copy of a later message.
@@ -41,7 +43,7 @@ type Finding struct {
 }
 
 // Lost reports whether a message is not on the target as it was at the source.
-func (f *Finding) Lost() bool { return f.Missing+f.Altered+f.Expired+f.Refused > 0 }
+func (f *Finding) Lost() bool { return f.Missing+f.Altered+f.Expired+f.Refused+f.Unconsumed > 0 }
 
 func (f *Finding) example(format string, args ...any) {
 	if len(f.Examples) < maxExamples {
@@ -117,29 +119,31 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 }
 
 func (b *bridge) verifySink(ctx context.Context, s *sink, audits map[*lane]*audit) error {
-	expected := s.Seen
-	for _, l := range s.Lanes {
-		expected = max(expected, l.Marks.last().Target+1)
-	}
-	first, end, err := b.to.bounds(ctx, s.Target, expected)
+	first, end, err := b.to.bounds(ctx, s.Target, s.written())
 	if err != nil {
 		return err
 	}
-	for l, a := range audits {
-		// The copies before the first mark that the target still has may have expired there.
-		if i := slices.IndexFunc(l.Marks, func(m mark) bool { return m.Target >= first }); i > 0 {
-			a.agedBelow = l.Marks[i].Source
-		} else if i < 0 {
-			a.agedBelow = l.Marks.last().Source + 1
+	expiredBelow := func(offset int64) {
+		for _, a := range audits {
+			a.targetBeginsAt(offset)
 		}
 	}
+	expiredBelow(first)
 	var failure error
-	err = b.to.scan(ctx, s.Target, max(s.Start, first), end, func(m *message) bool {
+	next := max(s.Start, first)
+	err = b.to.scan(ctx, s.Target, next, end, func(m *message) bool {
+		if m.QueueOffset > next { // since the scan began
+			expiredBelow(m.QueueOffset)
+		}
+		next = m.QueueOffset + 1
 		if a := audits[s.laneOf(b.state.ID, m)]; a != nil {
 			failure = a.compare(ctx, m)
 		}
 		return failure == nil
 	})
+	if next < end {
+		expiredBelow(end)
+	}
 	for _, a := range audits {
 		if err == nil && failure == nil {
 			failure = a.finish(ctx)

@@ -2,10 +2,10 @@ package bridge
 
 import (
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/internal/server"
 )
 
 func TestVerifyFindsWhatIsWrongWithATarget(t *testing.T) {
@@ -69,7 +69,7 @@ func TestVerifyWaitsForARunButNotForNone(t *testing.T) {
 
 func TestCopiesThatHaveAgedOutOfTheTargetAreNoLoss(t *testing.T) {
 	t.Parallel()
-	source, target := startCluster(t), startCluster(t, func(c *server.Config) { c.Broker.RetainBytes = 1 << 20 })
+	source, target := startCluster(t), startCluster(t, keepingLittle)
 	source.create(orders, 1)
 	cfg := between(source, target)
 	source.fill(10, 0)
@@ -77,10 +77,74 @@ func TestCopiesThatHaveAgedOutOfTheTargetAreNoLoss(t *testing.T) {
 	overflow(target)
 	source.fill(3, 0)
 	catchUp(t, cfg)
+	source.commit(billing, 0, 10)
 	expectFinding(t, cfg, Finding{Intact: 3, Aged: 10})
 
 	// They are to a group that has yet to consume them.
 	source.commit(billing, 0, 5)
 	_, err := Cutover(t.Context(), cfg, CutoverOptions{})
 	expectError(t, err, "may have expired")
+	expectFinding(t, cfg, Finding{Intact: 3, Aged: 10, Unconsumed: 5}, "offsets 5 to 9 expired before group GID_billing")
+	source.withoutOffset(billing)
+	_, err = Cutover(t.Context(), cfg, CutoverOptions{})
+	expectError(t, err, "may have expired")
+	for atTarget, unconsumed := range map[int64]int64{0: 10, 8: 2, 10: 0} {
+		target.commit(billing, 0, atTarget)
+		expectFinding(t, cfg, Finding{Intact: 3, Aged: 10, Unconsumed: unconsumed})
+	}
+}
+
+func TestLostCopiesAreFoundAfterTheSourceHasExpired(t *testing.T) {
+	t.Parallel()
+	for name, refill := range map[string]int{"left empty": 0, "refilled": 12} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			source, target := startCluster(t, keepingLittle), startCluster(t)
+			source.create(orders, 1)
+			cfg := between(source, target)
+			source.fill(10, 0)
+			catchUp(t, cfg)
+			target.revert(0, refill)
+			overflow(source)
+			var cutting sync.WaitGroup // each gives the target time to show what it has
+			var err error
+			cutting.Go(func() { _, err = Cutover(t.Context(), cfg, CutoverOptions{}) })
+			expectFinding(t, cfg, Finding{Missing: 12}, "lost the copies of offsets 0 to 9")
+			cutting.Wait()
+			expectError(t, err, "has lost copies", "stored at 9")
+		})
+	}
+}
+
+func TestWhatExpiresDuringVerifyIsCounted(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{sourceSide, targetSide} {
+		source, target, cfg := pairOfClusters(t, 1)
+		source.fill(10, 0)
+		catchUp(t, cfg)
+		source.commit(billing, 0, 10)
+		map[string]*cluster{sourceSide: source, targetSide: target}[name].intercept(func(req *codec.Command) *codec.Command {
+			if req.Code != codec.PullMessage || req.Fields.Get("queueOffset") != "0" {
+				return nil
+			}
+			reply := req.Reply(codec.PullOffsetMoved, "")
+			reply.Fields = codec.Pairs{pair("nextBeginOffset", "4"), pair("maxOffset", "10")}
+			return reply
+		})
+		expectFinding(t, cfg, Finding{Intact: 6, Aged: 4})
+	}
+}
+
+func TestANewDirectoryCopiesWhatVerifyFindsMissing(t *testing.T) {
+	t.Parallel()
+	source, target, cfg := pairOfClusters(t, 1)
+	source.fill(5, 0)
+	catchUp(t, cfg)
+	last := target.records(orders, 0)[4]
+	target.revert(2, 2)
+	target.send(resend(last))
+	expectFinding(t, cfg, Finding{Intact: 3, Missing: 2})
+	cfg.Dir = t.TempDir()
+	catchUp(t, cfg)
+	expectFinding(t, cfg, Finding{Intact: 5})
 }
