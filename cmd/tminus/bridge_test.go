@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"net"
 	"strings"
 	"testing"
@@ -36,16 +37,45 @@ func TestBridgeStepsSayWhatTheyFound(t *testing.T) {
 		return tminus(t, "", append([]string{"bridge", name, "--data-dir", dir}, more...)...)
 	}
 	send := func() { tminus(t, "", "send", "--namesrv", source.Addr(), "--topic", "orders", "x").expect(t, 0) }
-	ends := []string{"--from", "http://" + source.Addr(), "--to", target.Addr(), "--topic", "orders = purchases,", "--group", "GID_billing"}
+	ends := []string{"--from", "http://" + source.Addr(), "--to", target.Addr(), "--topic", "orders = purchases,", "--group", "GID_billing=GID_payments"}
 
 	step("plan", ends...).expect(t, exitFailed, "the source has no topic orders")
 	send()
 	step("plan", append(ends, "--queues", "2")...).expect(t, 0, "purchases (created)  4 to 2  1", "share target queues")
 	step("run", append(ends, "--once", "--rate", "100/s", "--metrics", "0")...).expect(t, 0, "copied 1 at", "lag 0", "http://127.0.0.1:")
 	step("cutover", "--group", "GID_billing").expect(t, 0, "Start the group on the target. 1 message(s) wait there")
+	step("cutover", "--group", "GID_payments").expect(t, exitMisused, "use the source's, --group GID_billing")
 	step("verify").expect(t, 0, "Nothing is lost: 1 message(s) intact, 0 repeated.")
 	send()
 	step("verify", "--json").expect(t, exitFailed, `"missing":1`, "messages are lost: 1 missing")
+}
+
+func TestBridgeDoesNotEchoAPassword(t *testing.T) {
+	t.Parallel()
+	for _, addr := range []string{"user:sekret@127.0.0.1:1", "http://user:sekret,2@127.0.0.1:1"} {
+		got := tminus(t, "", "bridge", "plan", "--to", addr)
+		if got.expect(t, exitMisused, "--to", "***@127.0.0.1:1"); strings.Contains(fmt.Sprint(got), "sekret") {
+			t.Errorf("the password is in %v", got)
+		}
+	}
+}
+
+func TestBridgeVerdictSaysHowMuchWasCompared(t *testing.T) {
+	for _, c := range []struct {
+		found            bridge.Finding
+		verdict, failure string
+	}{
+		{bridge.Finding{}, "Nothing is lost", "<nil>"},
+		{bridge.Finding{Intact: 3, Aged: 9}, "Verified in part: 3 message(s) intact, 0 repeated, 9 not compared.", "<nil>"},
+		{bridge.Finding{Aged: 9}, "9 message(s) could not be compared", "nothing is verified"},
+		{bridge.Finding{Intact: 3, Aged: 9, Unconsumed: 2}, "9 message(s) could not be compared", "2 expired on the target unconsumed"},
+	} {
+		all, notes := sumFindings([]bridge.Finding{c.found})
+		err := failureOf(all)
+		if !strings.Contains(notes, c.verdict) || all.Aged > 0 && strings.Contains(notes, "Nothing is lost") || !strings.Contains(fmt.Sprint(err), c.failure) {
+			t.Errorf("%+v gives %q and %v", c.found, notes, err)
+		}
+	}
 }
 
 func TestBridgeStatusShowsTrouble(t *testing.T) {

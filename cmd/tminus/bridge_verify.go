@@ -15,7 +15,8 @@ func bridgeVerifyCommand() *cobra.Command {
 		Use:   "verify",
 		Short: "Compare every message with its copy, and fail on loss",
 		Long: `Read both sides, and compare every message that the source holds now with its copy. It fails if one
-is missing or altered, or expired before it was copied. Repeats are counted, and are no failure.`,
+is missing or altered, or expired before it was copied, if a copy expired before a group consumed it,
+or if none can be compared any more. Repeats are counted, and are no failure.`,
 	}
 	return bridgeStep(cmd, func(f *bridgeFlags) {
 		f.addWait(cmd, "how long to wait for a run that is behind and getting no closer")
@@ -41,12 +42,19 @@ is missing or altered, or expired before it was copied. Repeats are counted, and
 				return err
 			}
 		}
-		if all.Lost() {
-			return fmt.Errorf("messages are lost: %d missing, %d altered, %d expired before they were copied, %d refused; keep the source",
-				all.Missing, all.Altered, all.Expired, all.Refused)
-		}
-		return nil
+		return failureOf(all)
 	})
+}
+
+func failureOf(all bridge.Finding) error {
+	switch {
+	case all.Lost():
+		return fmt.Errorf("messages are lost: %d missing, %d altered, %d expired before they were copied, %d refused, %d expired on the target unconsumed; "+
+			`keep the source, and see "Copying again" in docs/migration.md`, all.Missing, all.Altered, all.Expired, all.Refused, all.Unconsumed)
+	case all.Aged > 0 && all.Intact == 0:
+		return fmt.Errorf("nothing is verified: none of %d message(s) is still kept by both sides; verify more often than either side's retention", all.Aged)
+	}
+	return nil
 }
 
 func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
@@ -55,6 +63,7 @@ func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
 		all.Intact, all.Missing, all.Altered = all.Intact+f.Intact, all.Missing+f.Missing, all.Altered+f.Altered
 		all.Expired, all.Refused, all.Repeated = all.Expired+f.Expired, all.Refused+f.Refused, all.Repeated+f.Repeated
 		all.Reordered, all.Echoes, all.Aged = all.Reordered+f.Reordered, all.Echoes+f.Echoes, all.Aged+f.Aged
+		all.Unconsumed += f.Unconsumed
 		for _, example := range f.Examples {
 			fmt.Fprintf(&b, "%s: %s\n", printable(f.Source.String()), printable(example))
 		}
@@ -71,7 +80,11 @@ func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
 			fmt.Fprintf(&b, "%d message(s) %s.\n", note.n, note.what)
 		}
 	}
-	if !all.Lost() {
+	switch {
+	case failureOf(all) != nil:
+	case all.Aged > 0:
+		fmt.Fprintf(&b, "Verified in part: %d message(s) intact, %d repeated, %d not compared.\n", all.Intact, all.Repeated, all.Aged)
+	default:
 		fmt.Fprintf(&b, "Nothing is lost: %d message(s) intact, %d repeated.\n", all.Intact, all.Repeated)
 	}
 	return all, b.String()
