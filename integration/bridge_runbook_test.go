@@ -64,6 +64,13 @@ func TestBridgeRunbook(t *testing.T) {
 	})
 	failing.Close(t)
 	keys = append(keys, fill(t, oldBroker, oldTopic, topic.Queues, 200)...)
+	// Those may all fire before a slow cutover ends. This one waits for as long as the delayed messages.
+	retryTopic := "%RETRY%" + oldGroup
+	retry := rig.NewSend(retryTopic, 0, rig.Unique("retry"), rig.Pair("RETRY_TOPIC", oldTopic), rig.Pair(codec.PropertyDelayLevel, lastLevelUnderAMinute))
+	retry.Group, retry.ReconsumeTimes, retry.MaxReconsumeTimes = oldGroup, 3, new(int32(16))
+	if reply := oldBroker.Call(t, retry.Command()); reply.Code != codec.Success {
+		t.Fatalf("a retry got %d: %s", reply.Code, reply.Remark)
+	}
 	delayedAt := rig.Now()
 	delayed := fill(t, oldBroker, oldTopic, topic.Queues, 8, rig.Pair(codec.PropertyDelayLevel, lastLevelUnderAMinute))
 
@@ -75,8 +82,8 @@ func TestBridgeRunbook(t *testing.T) {
 		return nil
 	})
 	for _, p := range bridgeStep[bridge.Placement](t, "cutover", cutover) {
-		if p.Repeats > maxRepeats {
-			t.Errorf("the cutover repeats too much: %+v", p)
+		if p.Repeats > 0 {
+			t.Errorf("the cutover repeats messages, though no queues merge: %+v", p)
 		}
 	}
 	cutoverAt := rig.Now()
@@ -105,7 +112,7 @@ func TestBridgeRunbook(t *testing.T) {
 		must(t, err)
 		return offset
 	}
-	retryTopic, pending := "%RETRY%"+oldGroup, 0
+	pending := 0
 	done := offsetAtSource(retryTopic, 0)
 	for _, s := range old.Endpoint().AwaitStored(t, retryTopic, int(done)+1)[done:] {
 		if rig.Millis(s.StoreTime) > cutoverAt {
@@ -117,6 +124,9 @@ func TestBridgeRunbook(t *testing.T) {
 			}
 			return nil
 		})
+	}
+	if pending == 0 {
+		t.Error("no retry was pending at the source at the cutover")
 	}
 
 	// Verify, and stop.
@@ -152,8 +162,8 @@ func TestBridgeRunbook(t *testing.T) {
 			t.Errorf("%s, after where the group stopped, was skipped", s.Key())
 		}
 	}
-	if again > counted {
-		t.Errorf("%d messages from before where the group stopped came again, and only %d copies are repeats", again, counted)
+	if again > 0 {
+		t.Errorf("%d messages from before where the group stopped came again", again)
 	}
 	t.Logf("%d messages, %d retries pending at the cutover, %d copies repeated, %d consumed again", len(keys)+len(delayed), pending, counted, again)
 }
