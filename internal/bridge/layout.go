@@ -76,9 +76,8 @@ func (b *bridge) newLane(ctx context.Context, q Queue, groups []Rename) (*lane, 
 			return nil, err
 		} else if ok {
 			start = min(start, offset)
-		} else {
-			whole = true
 		}
+		whole = whole || !ok
 	}
 	first, end, err := b.from.bounds(ctx, q, 0)
 	if err == nil && start < first {
