@@ -55,6 +55,37 @@ func TestRedisSettingsAreCheckedAtStart(t *testing.T) {
 	}
 }
 
+func TestRedisWarnsOnceOfASettingThatChanges(t *testing.T) {
+	t.Parallel()
+	server := rig.StartRedis(t)
+	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	must(t, err)
+	t.Cleanup(func() { must(t, file.Close()) })
+	openRedis(t, server.URL(), redisstore.Options{Logger: slog.New(slog.NewTextHandler(file, nil))})
+	await := func(text string, times int) {
+		t.Helper()
+		rig.Eventually(t, func() error {
+			log, err := os.ReadFile(file.Name())
+			if n := bytes.Count(log, []byte(text)); err == nil && n != times {
+				return fmt.Errorf("logged %q %d times, want %d:\n%s", text, n, times, log)
+			}
+			return err
+		})
+	}
+	// A refusal and its end show that the settings have been read again.
+	reread := func(times int) {
+		server.Set(t, "maxmemory-policy", "allkeys-lru")
+		await("refusing delayed sends", times)
+		server.Set(t, "maxmemory-policy", "noeviction")
+		await("safe again", times)
+	}
+	reread(1)
+	server.Set(t, "appendfsync", "everysec")
+	await("appendfsync everysec", 1)
+	reread(2)
+	await("appendfsync everysec", 1)
+}
+
 func TestRedisWarnsOfReplicasThatAreNotWaitedFor(t *testing.T) {
 	master := rig.StartRedis(t)
 	for _, want := range []bool{false, true} {

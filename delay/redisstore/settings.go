@@ -32,10 +32,7 @@ func (db *DB) checkSettings(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		where := db.url.String()
-		if db.url.topology == cluster {
-			where = node.Options().Addr
-		}
+		where := db.url.nameOf(node)
 		warning, err := s.judge(db.url.topology)
 		if err != nil && db.url.topology == cluster {
 			return fmt.Errorf("node %s: %w", where, err)
@@ -52,6 +49,14 @@ func (db *DB) checkSettings(ctx context.Context) error {
 		}
 		return err
 	})
+}
+
+// nameOf returns what a log calls a master.
+func (u URL) nameOf(node *redis.Client) string {
+	if u.topology == cluster {
+		return node.Options().Addr
+	}
+	return u.String()
 }
 
 // readSettings prefers INFO, which hosted services allow when they forbid CONFIG. It takes

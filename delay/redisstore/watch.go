@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -34,25 +35,35 @@ func (db *DB) identify(ctx context.Context) error {
 // watch repeats the checks of the start, since Redis can be restarted empty, replaced
 // by a replica or set up anew at any time. Outages are the schedulers' to report.
 func (db *DB) watch(ctx context.Context) {
+	var warnings sync.Map                                                                     // the latest about each master
+	db.recheckSettings(ctx, func(master, warning string) { warnings.Store(master, warning) }) // the start has logged these
+	warnIfNew := func(master, warning string) {
+		if was, _ := warnings.Swap(master, warning); warning != "" && was != warning {
+			db.opts.Logger.Warn(warning, "redis", master)
+		}
+	}
 	for tick := 1; db.pause(ctx, samplePeriod); tick++ {
 		if stored, err := db.Load(ctx, identityKey); err == nil && string(stored) != db.identity {
 			db.setUnfit(errReplaced)
 			return
 		}
 		if tick%settingsEvery == 0 {
-			db.recheckSettings(ctx)
+			db.recheckSettings(ctx, warnIfNew)
 		}
 	}
 }
 
-func (db *DB) recheckSettings(ctx context.Context) {
+// recheckSettings gives note the warning, which may be empty, of each master that it accepts.
+func (db *DB) recheckSettings(ctx context.Context, note func(master, warning string)) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var objection atomic.Pointer[error]
 	err := db.client.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
 		s, err := readSettings(ctx, node)
-		if _, unfit := s.judge(db.url.topology); unfit != nil {
+		if warning, unfit := s.judge(db.url.topology); unfit != nil {
 			objection.Store(new(fmt.Errorf("redis %s: %w", node.Options().Addr, unfit)))
+		} else if err == nil {
+			note(db.url.nameOf(node), warning)
 		}
 		return err
 	})
