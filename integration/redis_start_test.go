@@ -136,7 +136,9 @@ func TestAMistakenRedisURLIsExplained(t *testing.T) {
 	port := rig.FreePorts(t, 1)
 	server := rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert)
 	secure, sentinel := fmt.Sprint("127.0.0.1:", port), server.StartSentinel(t).Addr
-	const sentinelHint = "?sentinel_password=PASSWORD"
+	otherCert, otherKey := selfSigned(t)
+	trusting := "?ca=" + cert
+	const sentinelHint, certHint = "?sentinel_password=PASSWORD", "cert=FILE&key=FILE"
 	for _, c := range []struct{ url, want string }{
 		{rig.RedisURL("rediss", server.Addr), server.Addr + " answers without TLS; start the URL with redis://"},
 		{rig.RedisURL("redis", secure), secure + " speaks only TLS; start the URL with rediss://"},
@@ -144,6 +146,13 @@ func TestAMistakenRedisURLIsExplained(t *testing.T) {
 		{rig.RedisURL("redis+sentinel", sentinel) + "/main", sentinelHint},
 		{rig.RedisURL("redis+sentinel", sentinel) + "/main?sentinel_password=wrong", sentinelHint},
 		{"redis+sentinel://" + sentinel + "/main?sentinel_password=" + rig.RedisPassword, ":PASSWORD@ before the host"},
+		{rig.RedisURL("redis+sentinel", sentinel) + "/mian?sentinel_password=" + rig.RedisPassword, "no master named mian"},
+		{rig.RedisURL("redis+sentinel", server.Addr) + "/main", server.Addr + " is not a sentinel"},
+		{rig.RedisURL("redis+sentinel", server.Addr) + "/main?sentinel_password=" + rig.RedisPassword, server.Addr + " is not a sentinel"},
+		{rig.RedisURL("rediss+sentinel", secure) + "/main" + trusting + "&cert=" + cert + "&key=" + key, secure + " is not a sentinel"},
+		{rig.RedisURL("rediss", secure), "ca=FILE"},
+		{rig.RedisURL("rediss", secure) + trusting, certHint},
+		{rig.RedisURL("rediss", secure) + trusting + "&cert=" + otherCert + "&key=" + otherKey, certHint},
 		{"redis://" + server.Addr, ":PASSWORD@ before the host"},
 	} {
 		if _, err := tryRedis(t, c.url, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), rig.RedisPassword) {
