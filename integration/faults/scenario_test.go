@@ -9,8 +9,10 @@ import (
 	"hash/crc64"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,12 +90,27 @@ func takeTurn(t *testing.T) {
 	t.Cleanup(func() { <-turns })
 }
 
+// repeatCommand doubles the dollar for make, and quotes it for both shells.
+func repeatCommand(seed uint64, test string) string {
+	return fmt.Sprintf(`TMINUS_FAULT_SEED=%d make faults ARGS='-run "%s$$"'`, seed, test)
+}
+
+func TestTheRepeatCommandRunsOneScenario(t *testing.T) {
+	// make prints its recipe, and a second shell prints that recipe's arguments.
+	script := repeatCommand(7, "TestFaults/Some") + ` -n --no-print-directory | sed 's|integration/run|printf "<%s>"|' | sh`
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", script)
+	cmd.Dir = "../.."
+	if out, err := cmd.CombinedOutput(); err != nil || !strings.HasSuffix(string(out), "<-run><TestFaults/Some$>") {
+		t.Errorf("%s: got %q and error %v", script, out, err)
+	}
+}
+
 func (sc scenario) run(t *testing.T, rounds int) {
 	takeTurn(t)
 	seed, stream := seed(t), crc64.Checksum([]byte(sc.name), crc64.MakeTable(crc64.ISO))
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("seed %d; to repeat: TMINUS_FAULT_SEED=%d make faults ARGS=\"-run '%s$'\"", seed, seed, t.Name())
+			t.Logf("seed %d; to repeat: %s", seed, repeatCommand(seed, t.Name()))
 		}
 	})
 	w := &world{T: t, scenario: sc, random: rand.New(rand.NewPCG(seed, stream))}
