@@ -92,3 +92,13 @@ func (e excuses) spendOn(repeat record) bool {
 	}
 	return false
 }
+
+// followsSettlement reports whether a record was stored after the store had confirmed
+// its delivery. Only a flight that was still open, as a frozen leader's is, may do that.
+func (h *history) followsSettlement(r record) bool {
+	flights := h.flightsOf(r)
+	i := slices.IndexFunc(flights, flight.isSettled)
+	return i >= 0 && !slices.ContainsFunc(flights[:i+1], func(f flight) bool { return r.stored <= f.ended })
+}
+
+func (f flight) isSettled() bool { return f.end == settled }

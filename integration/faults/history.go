@@ -1,6 +1,9 @@
 package faults
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // clockDoubt is the most by which a replica can be unsure of Redis's clock, in
 // milliseconds: more than the time-out of the call that reads it.
@@ -77,7 +80,7 @@ func (h *history) check() verdict {
 			v.add(altered, "%+v was sent as %+v", r, s)
 			continue
 		}
-		if seen && !repeats.spendOn(r) {
+		if h.followsSettlement(r) || seen && !repeats.spendOn(r) {
 			v.add(repeated, "%s on queue %d, stored at %d and %d, with flights %+v", r.key, r.queue, first.stored, r.stored, h.flightsOf(r))
 		} else if !seen && r.id != "" {
 			lanes[lane{r.queue, r.level}] = append(lanes[lane{r.queue, r.level}], r)
@@ -93,6 +96,11 @@ func (h *history) check() verdict {
 		}
 		if s.wrong != "" {
 			v.add(refused, "%s: %s", key, s.wrong)
+		}
+	}
+	for id, flights := range h.flights {
+		if i := slices.IndexFunc(flights, flight.isSettled); i >= 0 && i < len(flights)-1 {
+			v.add(repeated, "%s was claimed once it was settled, with flights %+v", id, flights)
 		}
 	}
 	for _, records := range lanes {

@@ -46,6 +46,13 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 			}
 		}
 	}
+	// storedLate has the first of two flights end at some time, and a record follow the second.
+	storedLate := func(ended int64) edit {
+		return func(h *history) {
+			again(unsettled, 1, crash)(h)
+			h.flights["b"][0].ended, h.records[1].stored, h.records[2].stored = ended, 300, 400
+		}
+	}
 	// behind delivers "c" after "b", which was sent at 50.
 	behind := func(due int64, change func(b, c *send)) edit {
 		return func(h *history) {
@@ -107,8 +114,18 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 			again(unsettled, 1, outage{350, 360, 0, unsettled})(h)
 			h.flights["b"][0].ended = 0
 		}, repeated},
-		"a whole flight twice":     {wholeFlight(delay.QueueFlight), ""},
-		"more than a flight twice": {wholeFlight(delay.QueueFlight + 1), repeated},
+		"again once settled, after a crash that sent nothing": {func(h *history) {
+			again(unsettled, 2, crash)(h)
+			h.records = slices.Delete(h.records, 1, 2)
+		}, repeated},
+		"claimed once settled, and not sent": {func(h *history) {
+			again(settled, 1)(h)
+			h.records = h.records[:2]
+		}, repeated},
+		"stored once settled, with no flight open":   {storedLate(0), repeated},
+		"stored once settled, by a leader that woke": {storedLate(405), ""},
+		"a whole flight twice":                       {wholeFlight(delay.QueueFlight), ""},
+		"more than a flight twice":                   {wholeFlight(delay.QueueFlight + 1), repeated},
 	} {
 		h := &history{sends: map[string]*send{}, flights: map[string][]flight{}}
 		h.deliver("a", 100, 100)
