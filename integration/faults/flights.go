@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -25,6 +26,8 @@ const (
 	// returned is a flight that the broker did not confirm.
 	returned ending = "returned"
 )
+
+type span struct{ from, to int64 }
 
 const everyReplica = -1
 
@@ -102,3 +105,39 @@ func (h *history) followsSettlement(r record) bool {
 }
 
 func (f flight) isSettled() bool { return f.end == settled }
+
+// noteOutage joins it to one that it overlaps, so that one event gives one allowance of repeats.
+func (h *history) noteOutage(o outage) {
+	for i := range h.outages {
+		known := &h.outages[i]
+		if known.leaves == o.leaves && (known.replica == o.replica || known.replica == everyReplica) && known.start <= o.end && o.start <= known.end {
+			known.start, known.end = min(known.start, o.start), max(known.end, o.end)
+			return
+		}
+	}
+	h.outages = append(h.outages, o)
+}
+
+// These are in milliseconds, and restate the product's.
+const (
+	// stallTime is the least delay that counts as a stall, and the pause between two renewals of a lease.
+	stallTime   = 1000
+	callTimeout = 2000
+	// usableLease is a lease, less the margin in which its leader sends nothing.
+	usableLease = 4000
+)
+
+// noteStalls makes outages of those of a replica's stalls that can time a call out,
+// or that follow one another for long enough to lose a lease.
+func (h *history) noteStalls(replica int, stalls []span) {
+	slices.SortFunc(stalls, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+	var run span
+	for i, s := range stalls {
+		if i == 0 || s.from > run.to+stallTime {
+			run = s
+		}
+		if run.to = max(run.to, s.to); s.to-s.from >= callTimeout || run.to-run.from >= usableLease {
+			h.noteOutage(outage{run.from, run.to, replica, unsettled})
+		}
+	}
+}

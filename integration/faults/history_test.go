@@ -53,6 +53,9 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 			h.flights["b"][0].ended, h.records[1].stored, h.records[2].stored = ended, 300, 400
 		}
 	}
+	stalled := func(stalls ...span) edit {
+		return func(h *history) { again(unsettled, 1)(h); h.noteStalls(0, stalls) }
+	}
 	// behind delivers "c" after "b", which was sent at 50.
 	behind := func(due int64, change func(b, c *send)) edit {
 		return func(h *history) {
@@ -124,6 +127,10 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 		}, repeated},
 		"stored once settled, with no flight open":   {storedLate(0), repeated},
 		"stored once settled, by a leader that woke": {storedLate(405), ""},
+		"twice around a short stall":                 {stalled(span{205, 2204}), repeated},
+		"twice around a call's time-out":             {stalled(span{205, 2205}), ""},
+		"twice around a lease of short stalls":       {stalled(span{2700, 4205}, span{205, 1800}), ""},
+		"twice around short stalls far apart":        {stalled(span{205, 1800}, span{3000, 4500}), repeated},
 		"a whole flight twice":                       {wholeFlight(delay.QueueFlight), ""},
 		"more than a flight twice":                   {wholeFlight(delay.QueueFlight + 1), repeated},
 	} {

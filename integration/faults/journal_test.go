@@ -19,8 +19,6 @@ import (
 
 const (
 	journalFile = "journal"
-	// A lease cannot run out unless some step of renewing it fails, or takes this long.
-	stallTime = time.Second
 	// brokerPatience is how long a replica waits for the broker before it hangs up.
 	brokerPatience = 10 * time.Second
 )
@@ -54,7 +52,7 @@ func (j journal) write(from time.Time, n note) {
 }
 
 func (j journal) noteStall(from time.Time) {
-	if time.Since(from) >= stallTime {
+	if time.Since(from).Milliseconds() >= stallTime {
 		j.write(from, note{Stalled: true})
 	}
 }
@@ -62,7 +60,7 @@ func (j journal) noteStall(from time.Time) {
 // watchProcess notes when the machine does not run this process.
 func (j journal) watchProcess() {
 	for last := time.Now(); ; {
-		time.Sleep(stallTime / 10)
+		time.Sleep(stallTime * time.Millisecond / 10)
 		now := time.Now()
 		j.noteStall(last)
 		last = now
@@ -146,13 +144,14 @@ func (w *world) readJournals() {
 	for i, r := range w.replicas {
 		text, err := os.ReadFile(filepath.Join(r.Dir, journalFile))
 		must(w, err)
+		var stalls []span
 		for line := range bytes.Lines(text) {
 			var n note
 			if json.Unmarshal(line, &n) != nil {
 				continue
 			}
 			if n.Stalled && w.store != pebble {
-				h.noteOutage(outage{n.From, n.To, i, unsettled})
+				stalls = append(stalls, span{n.From, n.To})
 			}
 			for _, id := range n.Claimed {
 				h.flights[digits(id)] = append(h.flights[digits(id)], flight{replica: i, claimed: n.From, end: unsettled})
@@ -165,20 +164,9 @@ func (w *world) readJournals() {
 				}
 			}
 		}
+		h.noteStalls(i, stalls)
 	}
 	for _, flights := range h.flights {
 		slices.SortStableFunc(flights, func(a, b flight) int { return cmp.Compare(a.claimed, b.claimed) })
 	}
-}
-
-// noteOutage joins it to one that it overlaps, so that one event gives one allowance of repeats.
-func (h *history) noteOutage(o outage) {
-	for i := range h.outages {
-		known := &h.outages[i]
-		if known.leaves == o.leaves && (known.replica == o.replica || known.replica == everyReplica) && known.start <= o.end && o.start <= known.end {
-			known.start, known.end = min(known.start, o.start), max(known.end, o.end)
-			return
-		}
-	}
-	h.outages = append(h.outages, o)
 }
