@@ -15,6 +15,8 @@ type history struct {
 	records []record            // each queue's in the broker's order
 	flights map[string][]flight // by the last digits of the id, in the order of claiming
 	outages []outage
+	// troubles each last from a fault until all has recovered.
+	troubles []span
 	// forgetful says that the store does not remember flights over a crash.
 	forgetful bool
 }
@@ -29,7 +31,7 @@ type send struct {
 	acked     int64  // when, or 0
 	id        string // if it was acknowledged as held
 	cancelled int64  // when a cancel was confirmed, or 0
-	doubtful  bool   // a cancel may have taken effect unconfirmed
+	failed    span   // a cancel that was neither confirmed nor too late
 	wrong     string // an answer that it should never have got
 }
 
@@ -91,7 +93,7 @@ func (h *history) check() verdict {
 		}
 	}
 	for key, s := range h.sends {
-		if _, seen := firsts[key]; !seen && s.owed() {
+		if _, seen := firsts[key]; !seen && h.owes(s) {
 			v.add(lost, "%s: %+v", key, *s)
 		}
 		if s.wrong != "" {
@@ -109,8 +111,13 @@ func (h *history) check() verdict {
 	return v
 }
 
-// owed reports whether the message must arrive.
-func (s *send) owed() bool { return s.acked != 0 && s.cancelled == 0 && !s.doubtful }
+// owes reports whether the message must arrive. A cancel that failed may have taken
+// effect all the same, but only if it met a fault or stalled.
+func (h *history) owes(s *send) bool {
+	doubtful := s.failed.to-s.failed.from >= stallTime ||
+		slices.ContainsFunc(h.troubles, func(t span) bool { return t.from <= s.failed.to && s.failed.from <= t.to })
+	return s.acked != 0 && s.cancelled == 0 && !doubtful
+}
 
 // checkTimes also holds the stated due time to what the producer asked for. That
 // shows a wrong clock even where a slow release hides it.
@@ -130,7 +137,7 @@ func (s *send) checkTimes(r record, v verdict) {
 func (h *history) checkOrder(lane []record, v verdict) {
 	for i, r := range lane {
 		s := h.sends[r.key]
-		if !s.owed() { // an unconfirmed cancel can hide one, until a crash undoes it
+		if !h.owes(s) { // an unconfirmed cancel can hide one, until a crash undoes it
 			continue
 		}
 		for j := i - 1; j >= 0 && lane[j].stored >= s.due; j-- {

@@ -56,6 +56,10 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 	stalled := func(stalls ...span) edit {
 		return func(h *history) { again(unsettled, 1)(h); h.noteStalls(0, stalls) }
 	}
+	// missing loses "a", whose cancel failed, and has a fault from 40 to 60.
+	missing := func(failed span) edit {
+		return func(h *history) { h.records, h.sends["a"].failed, h.troubles = h.records[1:], failed, []span{{40, 60}} }
+	}
 	// behind delivers "c" after "b", which was sent at 50.
 	behind := func(due int64, change func(b, c *send)) edit {
 		return func(h *history) {
@@ -71,13 +75,16 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 		edit edit
 		want rule
 	}{
-		"sound":                   {func(*history) {}, ""},
-		"missing":                 {func(h *history) { h.records = h.records[1:] }, lost},
-		"missing, unacknowledged": {func(h *history) { h.records, h.sends["a"].acked = h.records[1:], 0 }, ""},
-		"missing, cancelled":      {func(h *history) { h.records, h.sends["a"].cancelled = h.records[1:], 50 }, ""},
-		"under another id":        {func(h *history) { h.records[0].id = "other" }, altered},
-		"with another body":       {func(h *history) { h.records[0].intact = false }, altered},
-		"refused for good":        {func(h *history) { h.sends["a"].wrong = "code 13" }, refused},
+		"sound":                               {func(*history) {}, ""},
+		"missing":                             {func(h *history) { h.records = h.records[1:] }, lost},
+		"missing, unacknowledged":             {func(h *history) { h.records, h.sends["a"].acked = h.records[1:], 0 }, ""},
+		"missing, cancelled":                  {func(h *history) { h.records, h.sends["a"].cancelled = h.records[1:], 50 }, ""},
+		"missing, a cancel failed in a fault": {missing(span{55, 65}), ""},
+		"missing, a cancel stalled":           {missing(span{70, 1070}), ""},
+		"missing, a cancel failed in calm":    {missing(span{70, 80}), lost},
+		"under another id":                    {func(h *history) { h.records[0].id = "other" }, altered},
+		"with another body":                   {func(h *history) { h.records[0].intact = false }, altered},
+		"refused for good":                    {func(h *history) { h.sends["a"].wrong = "code 13" }, refused},
 
 		"a millisecond early":            {func(h *history) { h.records[0].stored = 99 }, early},
 		"a time that was moved":          {func(h *history) { h.records[1].due++ }, postponed},

@@ -119,13 +119,14 @@ func (sc scenario) run(t *testing.T, rounds int) {
 	defer w.traffic.stop()
 	defer w.reader.line.close()
 
+	w.awaitFlow()
 	for round := range rounds {
 		for _, group := range w.deal(round) {
+			began := w.strike(group)
 			w.awaitFlow()
-			w.strike(group)
+			w.history.troubles = append(w.history.troubles, span{int64(began), int64(rig.Now())})
 		}
 	}
-	w.awaitFlow()
 	if w.breaks == repeated {
 		w.awaitRepeats()
 	}
@@ -258,8 +259,8 @@ func (w *world) aim() {
 	}
 }
 
-// strike has faults overlap, each with a victim of its own.
-func (w *world) strike(faults []fault) {
+// strike has faults overlap, each with a victim of its own, and returns when the first began.
+func (w *world) strike(faults []fault) (began rig.Millis) {
 	// Redis is the last to be struck and the first to be healed: a replica needs it to start.
 	slices.SortStableFunc(faults, byTarget)
 	victims := w.random.Perm(len(w.replicas))
@@ -268,6 +269,7 @@ func (w *world) strike(faults []fault) {
 		w.aim()
 		w.struck++
 		start, victim := rig.Now(), victims[i]
+		began = cmp.Or(began, start)
 		heal := f.strike(w, w.replicas[victim])
 		heals = append(heals, func() {
 			start.Add(f.lasts).Wait()
@@ -286,6 +288,7 @@ func (w *world) strike(faults []fault) {
 	for _, heal := range slices.Backward(heals) {
 		heal()
 	}
+	return began
 }
 
 // drain waits for what is owed, until the broker has long had nothing new. Then it
@@ -294,7 +297,7 @@ func (w *world) drain() {
 	w.history.sends = w.traffic.sends
 	owed, patience := map[string]bool{}, 30*time.Second
 	for key, s := range w.history.sends {
-		if s.owed() {
+		if w.history.owes(s) {
 			owed[key] = true
 		}
 	}

@@ -159,12 +159,13 @@ func (tr *traffic) plan(random *rand.Rand) func() {
 }
 
 func (s *send) cancel(via *line, handle string) {
+	asked := rig.Now()
 	reply, err := via.call(codec.NewRequest(codec.RecallMessage, rig.Pair("topic", topic), rig.Pair("recallHandle", handle)))
 	switch {
 	case err == nil && reply.Code == codec.Success:
 		s.cancelled = int64(rig.Now())
 	case err != nil || reply.Code != codec.IllegalOperation: // which says too late, so it must arrive
-		s.doubtful = true
+		s.failed = span{int64(asked), int64(rig.Now())}
 	}
 }
 
