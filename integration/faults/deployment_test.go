@@ -18,7 +18,7 @@ import (
 const (
 	topic  = "payments"
 	queues = 12
-	// brokerLatency keeps something in flight whenever a fault strikes.
+	// brokerLatency lets a fault find releases at every stage.
 	brokerLatency = 15 * time.Millisecond
 )
 

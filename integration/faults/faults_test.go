@@ -4,12 +4,14 @@ package faults
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
@@ -59,6 +61,8 @@ type fault struct {
 	lasts  time.Duration
 	leaves ending // how it may end flights, and so excuse repeats; empty if it excuses none
 	strike func(w *world, victim *replica) (heal func())
+	// ambushes says that strike has several steps, and calls [world.ambush] itself.
+	ambushes bool
 }
 
 type target int
@@ -79,9 +83,10 @@ var (
 		return func() { r.start(w) }
 	}}
 
-	rollingRestart = fault{name: "a rolling restart", strike: func(w *world, _ *replica) func() {
+	rollingRestart = fault{name: "a rolling restart", ambushes: true, strike: func(w *world, _ *replica) func() {
 		for _, r := range w.replicas {
-			restart.strike(w, r)()
+			awaitSpread(w, defaultShards, w.replicas...)
+			w.inflict(restart, r)()
 			w.pause(time.Second)
 		}
 		return func() {}
@@ -179,10 +184,13 @@ var (
 // replaceMaster keeps a master down until a replica has its place. It is over
 // before strike returns: two at once are more than Redis's own majority survives.
 func replaceMaster(name string, down, up func(*world, *rig.Redis)) fault {
-	return fault{name: name, target: theRedis, leaves: unsettled, strike: func(w *world, _ *replica) func() {
+	return fault{name: name, target: theRedis, leaves: unsettled, ambushes: true, strike: func(w *world, victim *replica) func() {
 		masters := w.redis.Masters()
-		old := masters[w.random.IntN(len(masters))]
-		down(w, old)
+		var old *rig.Redis
+		w.ambush(name, victim, beforeSettling, func(id delay.ID) {
+			old = w.masterOf(id, masters)
+			down(w, old)
+		})
 		rest := rig.RedisGroup{Nodes: slices.DeleteFunc(slices.Clone(w.redis.Nodes), func(r *rig.Redis) bool { return r == old })}
 		rig.Eventually(w, func() error {
 			if len(rest.Masters()) < len(masters) {
@@ -195,4 +203,18 @@ func replaceMaster(name string, down, up func(*world, *rig.Redis)) fault {
 		w.redis.AwaitReplicas(w, len(masters))
 		return func() {}
 	}}
+}
+
+// masterOf returns the master that holds a message. The others of a Cluster answer MOVED.
+func (w *world) masterOf(id delay.ID, masters []*rig.Redis) (master *rig.Redis) {
+	key := fmt.Sprintf("tminus:{default:%d}:waiting", int(id.Slot())%defaultShards)
+	rig.Eventually(w, func() (err error) {
+		for _, master = range masters {
+			if err = master.Client.Exists(w.Context(), key).Err(); err == nil {
+				break
+			}
+		}
+		return err
+	})
+	return master
 }

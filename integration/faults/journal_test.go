@@ -67,17 +67,18 @@ func (j journal) watchProcess() {
 	}
 }
 
-// witness returns a store that notes its flights in the journal.
-func (j journal) witness(s delay.Store) delay.Store {
+// witness returns a store that notes its flights in the journal, and takes them past the snares.
+func (j journal) witness(s delay.Store, stopping <-chan struct{}) delay.Store {
 	if rota, ok := s.(delay.Rota); ok {
-		return sharedWitness{witness{s, j}, rota}
+		return sharedWitness{witness{s, j, stopping}, rota}
 	}
-	return witness{s, j}
+	return witness{s, j, stopping}
 }
 
 type witness struct {
 	delay.Store
-	journal journal
+	journal  journal
+	stopping <-chan struct{}
 }
 
 func (w witness) Claim(ctx context.Context, term delay.Term, lane delay.Lane, window delay.Window) ([]delay.Message, int64, error) {
@@ -89,12 +90,14 @@ func (w witness) Claim(ctx context.Context, term delay.Term, lane delay.Lane, wi
 			n.Claimed = append(n.Claimed, messages[i].ID)
 		}
 		w.journal.write(from, n)
+		beforeSending.pass(messages[0].ID, w.stopping)
 	}
 	return messages, next, err
 }
 
 func (w witness) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
 	from := time.Now()
+	beforeSettling.pass(outcomes[0].ID, w.stopping)
 	err := w.Store.Settle(ctx, term, outcomes)
 	if err != nil && !errors.Is(err, delay.ErrNotLeader) {
 		return err // it will be tried again
@@ -135,12 +138,13 @@ func (w sharedWitness) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
 	return w.Store.Lanes(ctx)
 }
 
+func digits(id delay.ID) string { return fmt.Sprintf("%016X", uint64(id)) }
+
 // readJournals gives the history its flights, and the outages that nobody planned: an
 // overloaded machine stalls a replica, Redis or the broker just as a fault does.
 func (w *world) readJournals() {
 	h := &w.history
 	h.flights = map[string][]flight{}
-	digits := func(id delay.ID) string { return fmt.Sprintf("%016X", uint64(id)) }
 	for i, r := range w.replicas {
 		text, err := os.ReadFile(filepath.Join(r.Dir, journalFile))
 		must(w, err)

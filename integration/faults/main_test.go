@@ -59,7 +59,7 @@ func serve(args []string) error {
 		if shared, ok := s.(sharedStore); ok && *ignoreTerm {
 			s = &staleLease{sharedStore: shared}
 		}
-		return journal.witness(s)
+		return journal.witness(s, ctx.Done())
 	}
 	if *volatile {
 		disk, err := loadDisk(cfg.DataDir, *skipSync)

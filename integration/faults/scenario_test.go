@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
@@ -64,6 +65,7 @@ type world struct {
 	reader   reader
 	history  history
 	struck   int // faults so far
+	hits     []hit
 }
 
 func fullSuite() bool { return os.Getenv("TMINUS_FAULTS") == "all" }
@@ -259,6 +261,19 @@ func (w *world) aim() {
 	}
 }
 
+// inflict strikes while the victim has something in flight.
+func (w *world) inflict(f fault, victim *replica) (heal func()) {
+	if f.ambushes {
+		return f.strike(w, victim)
+	}
+	where := beforeSettling
+	if f.target == theBroker {
+		where = beforeSending
+	}
+	w.ambush(f.name, victim, where, func(delay.ID) { heal = f.strike(w, victim) })
+	return heal
+}
+
 // strike has faults overlap, each with a victim of its own, and returns when the first began.
 func (w *world) strike(faults []fault) (began rig.Millis) {
 	// Redis is the last to be struck and the first to be healed: a replica needs it to start.
@@ -266,11 +281,11 @@ func (w *world) strike(faults []fault) (began rig.Millis) {
 	victims := w.random.Perm(len(w.replicas))
 	var heals []func()
 	for i, f := range faults {
-		w.aim()
 		w.struck++
-		start, victim := rig.Now(), victims[i]
+		victim, first := victims[i], len(w.hits)
+		heal := w.inflict(f, w.replicas[victim])
+		start := rig.Millis(w.hits[first].at)
 		began = cmp.Or(began, start)
-		heal := f.strike(w, w.replicas[victim])
 		heals = append(heals, func() {
 			start.Add(f.lasts).Wait()
 			if heal(); f.leaves != "" {
@@ -343,6 +358,7 @@ func (w *world) awaitEmpty() {
 func (w *world) judge() {
 	planned := len(w.history.outages)
 	w.readJournals()
+	w.checkHits()
 	var acked, cancels int
 	for _, s := range w.history.sends {
 		acked, cancels = acked+int(min(s.acked, 1)), cancels+int(min(s.cancelled, 1))
