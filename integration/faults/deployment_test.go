@@ -61,7 +61,7 @@ type replica struct {
 	*rig.Daemon
 	rig.Ready
 	brokerAddr string
-	link       *relay // to a standalone Redis
+	link       *relay // to Redis, or nil
 }
 
 // startReplicas gives each a loopback address of its own, and all the same ports.

@@ -17,9 +17,12 @@ import (
 
 func TestFaults(t *testing.T) {
 	onReplicas := []fault{kill, freeze, cutOff, dropReplies}
+	withFailOvers := []fault{cutOff, dropReplies, killBroker, failOver, failOver, hangOver}
 	for _, sc := range []scenario{
 		{name: "PebbleKills", store: pebble, faults: []fault{crash}, rounds: 200, short: 15},
 		{name: "EverythingMixed", apache: true, skewed: true, mixed: true, faults: append(onReplicas, killRedis, killBroker), rounds: 2},
+		{name: "SentinelLinksAndBroker", store: sentinel, apache: true, relayed: true, mixed: true, faults: withFailOvers, rounds: 1},
+		{name: "ClusterLinksAndBroker", store: cluster, apache: true, relayed: true, mixed: true, faults: withFailOvers, rounds: 1},
 		{name: "SentinelMixed", store: sentinel, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
 		{name: "ClusterMixed", store: cluster, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
 		{name: "StandaloneMixed", skewed: true, mixed: true, faults: append(onReplicas, killRedis, restart), rounds: 2, short: 1},

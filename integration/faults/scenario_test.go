@@ -33,10 +33,11 @@ const (
 
 // scenario is a deployment, and what happens to it.
 type scenario struct {
-	name   string
-	store  store
-	apache bool
-	skewed bool // the replicas' clocks are 30 s apart
+	name    string
+	store   store
+	apache  bool
+	relayed bool // each replica has a link to Sentinel or Cluster that can fail, as it always has to a standalone Redis
+	skewed  bool // the replicas' clocks are 30 s apart
 	// distant is how long Redis's replies take to reach the last replica, which can
 	// read Redis's clock no better than that.
 	distant time.Duration
@@ -190,7 +191,11 @@ func (w *world) deploy() {
 			r.link = startRelay(w, w.redis.Nodes[0].Addr, latency)
 			flags = append(flags, "--redis", rig.RedisURL("redis", r.link.addr))
 		case sentinel, cluster:
-			flags = append(flags, "--redis", w.redis.URL, "--redis-wait", "1")
+			url := w.redis.URL
+			if w.relayed {
+				r.link, url = startGroupRelay(w, w.redis, fmt.Sprint("127.0.1.", i+1))
+			}
+			flags = append(flags, "--redis", url, "--redis-wait", "1")
 		}
 		if w.skewed {
 			flags = append(flags, fmt.Sprintf("--skew=%ds", 30*(i-1)))
