@@ -21,9 +21,9 @@ func sameFlags(flags ...string) func(int, *replica) []string {
 	return func(int, *replica) []string { return flags }
 }
 
-func (r *replica) readyz(t *testing.T) (int, string) {
+func (r *replica) get(t *testing.T, path string) (int, string) {
 	t.Helper()
-	reply, err := (&http.Client{Timeout: rig.Patience}).Get("http://" + r.Admin + "/readyz")
+	reply, err := (&http.Client{Timeout: rig.Patience}).Get("http://" + r.Admin + path)
 	must(t, err)
 	defer func() { _ = reply.Body.Close() }()
 	text, err := io.ReadAll(reply.Body)
@@ -81,7 +81,7 @@ func TestWithoutRedisOnlyDelayedSendsStop(t *testing.T) {
 		if refusal.Code != codec.ServiceNotAvailable || !strings.Contains(refusal.Remark, outage.says) {
 			t.Errorf("%s: a delayed send got code %d: %s", outage.name, refusal.Code, refusal.Remark)
 		}
-		if status, text := r.readyz(t); status != http.StatusServiceUnavailable || !strings.Contains(text, outage.says) {
+		if status, text := r.get(t, "/readyz"); status != http.StatusServiceUnavailable || !strings.Contains(text, outage.says) {
 			t.Errorf("%s: /readyz said %d %s", outage.name, status, text)
 		}
 		route, err := r.Endpoint.Route(topic)
@@ -99,7 +99,7 @@ func TestWithoutRedisOnlyDelayedSendsStop(t *testing.T) {
 		up.awaitKey(t, before)
 		up.awaitKey(t, "after-"+outage.name)
 		rig.Eventually(t, func() error {
-			if status, text := r.readyz(t); status != http.StatusOK {
+			if status, text := r.get(t, "/readyz"); status != http.StatusOK {
 				return fmt.Errorf("after %s: /readyz says %d %s", outage.name, status, text)
 			}
 			return nil

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -337,6 +338,8 @@ func (w *world) drain() {
 			w.Errorf("%d messages did not arrive unaided", len(owed))
 		}
 		w.awaitEmpty()
+	} else if w.breaks == lost {
+		w.awaitNoneHeld()
 	}
 	rig.Eventually(w, w.reader.catchUp)
 	w.history.records = w.reader.records
@@ -358,6 +361,20 @@ func (w *world) awaitEmpty() {
 		return nil
 	})
 	time.Sleep(100 * time.Millisecond) // Apache's broker indexes a message a moment after it answers
+}
+
+// awaitNoneHeld shows that what is missing is not merely late. It asks a running
+// replica, since restarting a broken one could itself lose what is left.
+func (w *world) awaitNoneHeld() {
+	gauges := regexp.MustCompile(`(?m)^tminus_(?:held|parked)_messages\S* (\S+)$`)
+	rig.Eventually(w, func() error {
+		_, text := w.replicas[0].get(w.T, "/metrics")
+		counts := gauges.FindAllStringSubmatch(text, -1)
+		if len(counts) == 0 || slices.ContainsFunc(counts, func(m []string) bool { return m[1] != "0" }) {
+			return fmt.Errorf("the store is not known to be empty: %q", counts)
+		}
+		return nil
+	})
 }
 
 func (w *world) judge() {
