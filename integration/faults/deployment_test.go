@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	topic  = "payments"
+	topic  = "orders"
 	queues = 12
 	// brokerLatency lets a fault find releases at every stage.
 	brokerLatency = 15 * time.Millisecond

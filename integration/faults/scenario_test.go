@@ -167,7 +167,13 @@ func (w *world) deploy() {
 	w.reader.line.addr = w.upstream.addr
 	w.history.forgetful = w.store == pebble
 
-	count := 3
+	count, busy := 3, map[uint8]bool{}
+	for q := range int32(queues) {
+		busy[delay.Lane{Broker: w.upstream.broker, Topic: topic, Queue: q}.Slot()%defaultShards] = true
+	}
+	if defaultShards-len(busy) >= defaultShards/count {
+		w.Fatalf("the queues fall on %d shards, so a replica could have nothing in flight; rename the topic", len(busy))
+	}
 	switch w.store {
 	case pebble:
 		count = 1
