@@ -344,7 +344,8 @@ func (w *world) drain() {
 			w.Errorf("%d messages did not arrive unaided", len(owed))
 		}
 		w.awaitEmpty()
-	} else if w.breaks == lost {
+	}
+	if w.breaks == lost {
 		w.awaitNoneHeld()
 	}
 	rig.Eventually(w, w.reader.catchUp)
