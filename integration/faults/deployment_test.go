@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	topic  = "payments"
+	topic  = "orders"
 	queues = 12
-	// brokerLatency keeps something in flight whenever a fault strikes.
+	// brokerLatency lets a fault find releases at every stage.
 	brokerLatency = 15 * time.Millisecond
 )
 
@@ -61,7 +61,7 @@ type replica struct {
 	*rig.Daemon
 	rig.Ready
 	brokerAddr string
-	link       *relay // to a standalone Redis
+	link       *relay // to Redis, or nil
 }
 
 // startReplicas gives each a loopback address of its own, and all the same ports.

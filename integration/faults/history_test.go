@@ -46,6 +46,20 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 			}
 		}
 	}
+	// storedLate has the first of two flights end at some time, and a record follow the second.
+	storedLate := func(ended int64) edit {
+		return func(h *history) {
+			again(unsettled, 1, crash)(h)
+			h.flights["b"][0].ended, h.records[1].stored, h.records[2].stored = ended, 300, 400
+		}
+	}
+	stalled := func(stalls ...span) edit {
+		return func(h *history) { again(unsettled, 1)(h); h.noteStalls(0, stalls) }
+	}
+	// missing loses "a", whose cancel failed, and has a fault from 40 to 60.
+	missing := func(failed span) edit {
+		return func(h *history) { h.records, h.sends["a"].failed, h.troubles = h.records[1:], failed, []span{{40, 60}} }
+	}
 	// behind delivers "c" after "b", which was sent at 50.
 	behind := func(due int64, change func(b, c *send)) edit {
 		return func(h *history) {
@@ -61,13 +75,16 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 		edit edit
 		want rule
 	}{
-		"sound":                   {func(*history) {}, ""},
-		"missing":                 {func(h *history) { h.records = h.records[1:] }, lost},
-		"missing, unacknowledged": {func(h *history) { h.records, h.sends["a"].acked = h.records[1:], 0 }, ""},
-		"missing, cancelled":      {func(h *history) { h.records, h.sends["a"].cancelled = h.records[1:], 50 }, ""},
-		"under another id":        {func(h *history) { h.records[0].id = "other" }, altered},
-		"with another body":       {func(h *history) { h.records[0].intact = false }, altered},
-		"refused for good":        {func(h *history) { h.sends["a"].wrong = "code 13" }, refused},
+		"sound":                               {func(*history) {}, ""},
+		"missing":                             {func(h *history) { h.records = h.records[1:] }, lost},
+		"missing, unacknowledged":             {func(h *history) { h.records, h.sends["a"].acked = h.records[1:], 0 }, ""},
+		"missing, cancelled":                  {func(h *history) { h.records, h.sends["a"].cancelled = h.records[1:], 50 }, ""},
+		"missing, a cancel failed in a fault": {missing(span{55, 65}), ""},
+		"missing, a cancel stalled":           {missing(span{70, 1070}), ""},
+		"missing, a cancel failed in calm":    {missing(span{70, 80}), lost},
+		"under another id":                    {func(h *history) { h.records[0].id = "other" }, altered},
+		"with another body":                   {func(h *history) { h.records[0].intact = false }, altered},
+		"refused for good":                    {func(h *history) { h.sends["a"].wrong = "code 13" }, refused},
 
 		"a millisecond early":            {func(h *history) { h.records[0].stored = 99 }, early},
 		"a time that was moved":          {func(h *history) { h.records[1].due++ }, postponed},
@@ -107,8 +124,22 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 			again(unsettled, 1, outage{350, 360, 0, unsettled})(h)
 			h.flights["b"][0].ended = 0
 		}, repeated},
-		"a whole flight twice":     {wholeFlight(delay.QueueFlight), ""},
-		"more than a flight twice": {wholeFlight(delay.QueueFlight + 1), repeated},
+		"again once settled, after a crash that sent nothing": {func(h *history) {
+			again(unsettled, 2, crash)(h)
+			h.records = slices.Delete(h.records, 1, 2)
+		}, repeated},
+		"claimed once settled, and not sent": {func(h *history) {
+			again(settled, 1)(h)
+			h.records = h.records[:2]
+		}, repeated},
+		"stored once settled, with no flight open":   {storedLate(0), repeated},
+		"stored once settled, by a leader that woke": {storedLate(405), ""},
+		"twice around a short stall":                 {stalled(span{205, 2204}), repeated},
+		"twice around a call's time-out":             {stalled(span{205, 2205}), ""},
+		"twice around a lease of short stalls":       {stalled(span{2700, 4205}, span{205, 1800}), ""},
+		"twice around short stalls far apart":        {stalled(span{205, 1800}, span{3000, 4500}), repeated},
+		"a whole flight twice":                       {wholeFlight(delay.QueueFlight), ""},
+		"more than a flight twice":                   {wholeFlight(delay.QueueFlight + 1), repeated},
 	} {
 		h := &history{sends: map[string]*send{}, flights: map[string][]flight{}}
 		h.deliver("a", 100, 100)

@@ -19,8 +19,6 @@ import (
 
 const (
 	journalFile = "journal"
-	// A lease cannot run out unless some step of renewing it fails, or takes this long.
-	stallTime = time.Second
 	// brokerPatience is how long a replica waits for the broker before it hangs up.
 	brokerPatience = 10 * time.Second
 )
@@ -54,7 +52,7 @@ func (j journal) write(from time.Time, n note) {
 }
 
 func (j journal) noteStall(from time.Time) {
-	if time.Since(from) >= stallTime {
+	if time.Since(from).Milliseconds() >= stallTime {
 		j.write(from, note{Stalled: true})
 	}
 }
@@ -62,24 +60,25 @@ func (j journal) noteStall(from time.Time) {
 // watchProcess notes when the machine does not run this process.
 func (j journal) watchProcess() {
 	for last := time.Now(); ; {
-		time.Sleep(stallTime / 10)
+		time.Sleep(stallTime * time.Millisecond / 10)
 		now := time.Now()
 		j.noteStall(last)
 		last = now
 	}
 }
 
-// witness returns a store that notes its flights in the journal.
-func (j journal) witness(s delay.Store) delay.Store {
+// witness returns a store that notes its flights in the journal, and takes them past the snares.
+func (j journal) witness(s delay.Store, stopping <-chan struct{}) delay.Store {
 	if rota, ok := s.(delay.Rota); ok {
-		return sharedWitness{witness{s, j}, rota}
+		return sharedWitness{witness{s, j, stopping}, rota}
 	}
-	return witness{s, j}
+	return witness{s, j, stopping}
 }
 
 type witness struct {
 	delay.Store
-	journal journal
+	journal  journal
+	stopping <-chan struct{}
 }
 
 func (w witness) Claim(ctx context.Context, term delay.Term, lane delay.Lane, window delay.Window) ([]delay.Message, int64, error) {
@@ -91,12 +90,14 @@ func (w witness) Claim(ctx context.Context, term delay.Term, lane delay.Lane, wi
 			n.Claimed = append(n.Claimed, messages[i].ID)
 		}
 		w.journal.write(from, n)
+		beforeSending.pass(messages[0].ID, w.stopping)
 	}
 	return messages, next, err
 }
 
 func (w witness) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
 	from := time.Now()
+	beforeSettling.pass(outcomes[0].ID, w.stopping)
 	err := w.Store.Settle(ctx, term, outcomes)
 	if err != nil && !errors.Is(err, delay.ErrNotLeader) {
 		return err // it will be tried again
@@ -137,22 +138,24 @@ func (w sharedWitness) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
 	return w.Store.Lanes(ctx)
 }
 
+func digits(id delay.ID) string { return fmt.Sprintf("%016X", uint64(id)) }
+
 // readJournals gives the history its flights, and the outages that nobody planned: an
 // overloaded machine stalls a replica, Redis or the broker just as a fault does.
 func (w *world) readJournals() {
 	h := &w.history
 	h.flights = map[string][]flight{}
-	digits := func(id delay.ID) string { return fmt.Sprintf("%016X", uint64(id)) }
 	for i, r := range w.replicas {
 		text, err := os.ReadFile(filepath.Join(r.Dir, journalFile))
 		must(w, err)
+		var stalls []span
 		for line := range bytes.Lines(text) {
 			var n note
 			if json.Unmarshal(line, &n) != nil {
 				continue
 			}
 			if n.Stalled && w.store != pebble {
-				h.noteOutage(outage{n.From, n.To, i, unsettled})
+				stalls = append(stalls, span{n.From, n.To})
 			}
 			for _, id := range n.Claimed {
 				h.flights[digits(id)] = append(h.flights[digits(id)], flight{replica: i, claimed: n.From, end: unsettled})
@@ -165,20 +168,9 @@ func (w *world) readJournals() {
 				}
 			}
 		}
+		h.noteStalls(i, stalls)
 	}
 	for _, flights := range h.flights {
 		slices.SortStableFunc(flights, func(a, b flight) int { return cmp.Compare(a.claimed, b.claimed) })
 	}
-}
-
-// noteOutage joins it to one that it overlaps, so that one event gives one allowance of repeats.
-func (h *history) noteOutage(o outage) {
-	for i := range h.outages {
-		known := &h.outages[i]
-		if known.leaves == o.leaves && (known.replica == o.replica || known.replica == everyReplica) && known.start <= o.end && o.start <= known.end {
-			known.start, known.end = min(known.start, o.start), max(known.end, o.end)
-			return
-		}
-	}
-	h.outages = append(h.outages, o)
 }

@@ -9,11 +9,15 @@ import (
 	"hash/crc64"
 	"math/rand/v2"
 	"os"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
@@ -30,10 +34,11 @@ const (
 
 // scenario is a deployment, and what happens to it.
 type scenario struct {
-	name   string
-	store  store
-	apache bool
-	skewed bool // the replicas' clocks are 30 s apart
+	name    string
+	store   store
+	apache  bool
+	relayed bool // each replica has a link to Sentinel or Cluster that can fail, as it always has to a standalone Redis
+	skewed  bool // the replicas' clocks are 30 s apart
 	// distant is how long Redis's replies take to reach the last replica, which can
 	// read Redis's clock no better than that.
 	distant time.Duration
@@ -62,6 +67,7 @@ type world struct {
 	reader   reader
 	history  history
 	struck   int // faults so far
+	hits     []hit
 }
 
 func fullSuite() bool { return os.Getenv("TMINUS_FAULTS") == "all" }
@@ -88,12 +94,27 @@ func takeTurn(t *testing.T) {
 	t.Cleanup(func() { <-turns })
 }
 
+// repeatCommand doubles the dollar for make, and quotes it for both shells.
+func repeatCommand(seed uint64, test string) string {
+	return fmt.Sprintf(`TMINUS_FAULT_SEED=%d make faults ARGS='-run "%s$$"'`, seed, test)
+}
+
+func TestTheRepeatCommandRunsOneScenario(t *testing.T) {
+	// make prints its recipe, and a second shell prints that recipe's arguments.
+	script := repeatCommand(7, "TestFaults/Some") + ` -n --no-print-directory | sed 's|integration/run|printf "<%s>"|' | sh`
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", script)
+	cmd.Dir = "../.."
+	if out, err := cmd.CombinedOutput(); err != nil || !strings.HasSuffix(string(out), "<-run><TestFaults/Some$>") {
+		t.Errorf("%s: got %q and error %v", script, out, err)
+	}
+}
+
 func (sc scenario) run(t *testing.T, rounds int) {
 	takeTurn(t)
 	seed, stream := seed(t), crc64.Checksum([]byte(sc.name), crc64.MakeTable(crc64.ISO))
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("seed %d; to repeat: TMINUS_FAULT_SEED=%d make faults ARGS=\"-run '%s$'\"", seed, seed, t.Name())
+			t.Logf("seed %d; to repeat: %s", seed, repeatCommand(seed, t.Name()))
 		}
 	})
 	w := &world{T: t, scenario: sc, random: rand.New(rand.NewPCG(seed, stream))}
@@ -102,13 +123,14 @@ func (sc scenario) run(t *testing.T, rounds int) {
 	defer w.traffic.stop()
 	defer w.reader.line.close()
 
+	w.awaitFlow()
 	for round := range rounds {
 		for _, group := range w.deal(round) {
+			began := w.strike(group)
 			w.awaitFlow()
-			w.strike(group)
+			w.history.troubles = append(w.history.troubles, span{int64(began), int64(rig.Now())})
 		}
 	}
-	w.awaitFlow()
 	if w.breaks == repeated {
 		w.awaitRepeats()
 	}
@@ -145,7 +167,13 @@ func (w *world) deploy() {
 	w.reader.line.addr = w.upstream.addr
 	w.history.forgetful = w.store == pebble
 
-	count := 3
+	count, busy := 3, map[uint8]bool{}
+	for q := range int32(queues) {
+		busy[delay.Lane{Broker: w.upstream.broker, Topic: topic, Queue: q}.Slot()%defaultShards] = true
+	}
+	if defaultShards-len(busy) >= defaultShards/count {
+		w.Fatalf("the queues fall on %d shards, so a replica could have nothing in flight; rename the topic", len(busy))
+	}
 	switch w.store {
 	case pebble:
 		count = 1
@@ -170,7 +198,11 @@ func (w *world) deploy() {
 			r.link = startRelay(w, w.redis.Nodes[0].Addr, latency)
 			flags = append(flags, "--redis", rig.RedisURL("redis", r.link.addr))
 		case sentinel, cluster:
-			flags = append(flags, "--redis", w.redis.URL, "--redis-wait", "1")
+			url := w.redis.URL
+			if w.relayed {
+				r.link, url = startGroupRelay(w, w.redis, fmt.Sprint("127.0.1.", i+1))
+			}
+			flags = append(flags, "--redis", url, "--redis-wait", "1")
 		}
 		if w.skewed {
 			flags = append(flags, fmt.Sprintf("--skew=%ds", 30*(i-1)))
@@ -241,17 +273,31 @@ func (w *world) aim() {
 	}
 }
 
-// strike has faults overlap, each with a victim of its own.
-func (w *world) strike(faults []fault) {
+// inflict strikes while the victim has something in flight.
+func (w *world) inflict(f fault, victim *replica) (heal func()) {
+	if f.ambushes {
+		return f.strike(w, victim)
+	}
+	where := beforeSettling
+	if f.target == theBroker {
+		where = beforeSending
+	}
+	w.ambush(f.name, victim, where, func(delay.ID) { heal = f.strike(w, victim) })
+	return heal
+}
+
+// strike has faults overlap, each with a victim of its own, and returns when the first began.
+func (w *world) strike(faults []fault) (began rig.Millis) {
 	// Redis is the last to be struck and the first to be healed: a replica needs it to start.
 	slices.SortStableFunc(faults, byTarget)
 	victims := w.random.Perm(len(w.replicas))
 	var heals []func()
 	for i, f := range faults {
-		w.aim()
 		w.struck++
-		start, victim := rig.Now(), victims[i]
-		heal := f.strike(w, w.replicas[victim])
+		victim, first := victims[i], len(w.hits)
+		heal := w.inflict(f, w.replicas[victim])
+		start := rig.Millis(w.hits[first].at)
+		began = cmp.Or(began, start)
 		heals = append(heals, func() {
 			start.Add(f.lasts).Wait()
 			if heal(); f.leaves != "" {
@@ -269,6 +315,7 @@ func (w *world) strike(faults []fault) {
 	for _, heal := range slices.Backward(heals) {
 		heal()
 	}
+	return began
 }
 
 // drain waits for what is owed, until the broker has long had nothing new. Then it
@@ -277,7 +324,7 @@ func (w *world) drain() {
 	w.history.sends = w.traffic.sends
 	owed, patience := map[string]bool{}, 30*time.Second
 	for key, s := range w.history.sends {
-		if s.owed() {
+		if w.history.owes(s) {
 			owed[key] = true
 		}
 	}
@@ -297,6 +344,9 @@ func (w *world) drain() {
 			w.Errorf("%d messages did not arrive unaided", len(owed))
 		}
 		w.awaitEmpty()
+	}
+	if w.breaks == lost {
+		w.awaitNoneHeld()
 	}
 	rig.Eventually(w, w.reader.catchUp)
 	w.history.records = w.reader.records
@@ -320,9 +370,24 @@ func (w *world) awaitEmpty() {
 	time.Sleep(100 * time.Millisecond) // Apache's broker indexes a message a moment after it answers
 }
 
+// awaitNoneHeld shows that what is missing is not merely late. It asks a running
+// replica, since restarting a broken one could itself lose what is left.
+func (w *world) awaitNoneHeld() {
+	gauges := regexp.MustCompile(`(?m)^tminus_(?:held|parked)_messages\S* (\S+)$`)
+	rig.Eventually(w, func() error {
+		_, text := w.replicas[0].get(w.T, "/metrics")
+		counts := gauges.FindAllStringSubmatch(text, -1)
+		if len(counts) == 0 || slices.ContainsFunc(counts, func(m []string) bool { return m[1] != "0" }) {
+			return fmt.Errorf("the store is not known to be empty: %q", counts)
+		}
+		return nil
+	})
+}
+
 func (w *world) judge() {
 	planned := len(w.history.outages)
 	w.readJournals()
+	w.checkHits()
 	var acked, cancels int
 	for _, s := range w.history.sends {
 		acked, cancels = acked+int(min(s.acked, 1)), cancels+int(min(s.cancelled, 1))
