@@ -38,8 +38,10 @@ type turn struct {
 	term      Term
 	window    Window
 	elsewhere bool
+	ahead     bool // its window reaches into the future
 	refused   spell
 	head      int64 // the lane's, before the turn
+	first     int64 // the due time of the first that it claimed
 
 	messages, bytes int // what it is charged
 }
@@ -152,6 +154,14 @@ func (b *board) nextTurn(now instant) *turn {
 		return b.begin(l, now)
 	}
 	return nil
+}
+
+// readAhead widens the window of a turn that has just begun, if all is calm.
+func (t *turn) readAhead(pick func(Lane) bool) {
+	l := t.lane
+	if t.ahead = pick != nil && !t.elsewhere && l.retry.wait == 0 && l.broker.bytes <= aheadBytes+turnBytes && pick(l.Lane); t.ahead {
+		t.window.Until += readAhead.Milliseconds()
+	}
 }
 
 func (b *board) begin(l *lane, now instant) *turn {

@@ -20,6 +20,12 @@ const (
 	brokerBytes  = 4 << 20
 	totalBytes   = 32 << 20
 
+	// A turn that reads ahead claims what is due within readAhead, and starts headStart before
+	// that. Such turns mostly wait, so they may hold only a part of a broker's bytes.
+	readAhead  = 20 * time.Millisecond
+	headStart  = 5 * time.Millisecond
+	aheadBytes = brokerBytes / 4
+
 	minBackOff = 50 * time.Millisecond
 	maxBackOff = 5 * time.Second
 
@@ -54,6 +60,10 @@ type Config struct {
 	RerouteAfter time.Duration
 	// ParkAfter is how long a refused message is retried: by default ten minutes.
 	ParkAfter time.Duration
+	// ReadAhead, if set, picks the lanes whose messages may be claimed 20 ms before they are
+	// due, and so be too late to edit. That keeps the store out of their lateness, and shares
+	// its writes. What is added to such a lane with less notice may be overtaken. It must not block.
+	ReadAhead func(Lane) bool
 	// Paused is the first list for [Scheduler.SetPaused].
 	Paused []string
 	// OnDelivered, if set, sees each delivered message and how late it was.
@@ -70,8 +80,8 @@ func (c Config) withDefaults() Config {
 	}
 	c.Owner = cmp.Or(c.Owner, rand.Text())
 	c.ParkAfter = cmp.Or(c.ParkAfter, 10*time.Minute)
-	c.Outage = cmp.Or(c.Outage, new(Outage))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Outage = cmp.Or(c.Outage, new(Outage))
 	return c
 }
 

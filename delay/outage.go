@@ -1,10 +1,17 @@
 package delay
 
-import "sync"
+import (
+	"cmp"
+	"log/slog"
+	"sync"
+)
 
 // Outage lets the schedulers of a store's shards report its failure once between
-// them. The zero value is ready for use.
+// them.
 type Outage struct {
+	// Logger defaults to that of the scheduler that finds out.
+	Logger *slog.Logger
+
 	mu      sync.Mutex
 	failing map[*Scheduler]bool
 }
@@ -16,12 +23,12 @@ func (o *Outage) note(s *Scheduler, err error) {
 	switch {
 	case err != nil && len(o.failing) == 0:
 		o.failing = map[*Scheduler]bool{s: true}
-		s.cfg.Logger.Error("the store is failing; releases wait for it", "error", err)
+		cmp.Or(o.Logger, s.cfg.Logger).Error("the store is failing; releases wait for it", "error", err)
 	case err != nil:
 		o.failing[s] = true
 	case o.failing[s]:
 		if delete(o.failing, s); len(o.failing) == 0 {
-			s.cfg.Logger.Info("the store is working again")
+			cmp.Or(o.Logger, s.cfg.Logger).Info("the store is working again")
 		}
 	}
 }

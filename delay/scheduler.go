@@ -209,6 +209,7 @@ func (s *Scheduler) dispatch(ctx context.Context, now instant) time.Duration {
 		s.board.promote(now)
 		for t := s.board.nextTurn(now); t != nil; t = s.board.nextTurn(now) {
 			t.term = s.term
+			t.readAhead(s.cfg.ReadAhead)
 			s.workers.Go(func() { s.take(ctx, t) })
 		}
 		if at, ok := s.board.nextWake(); ok {

@@ -173,3 +173,43 @@ func TestAPausedTopicWaitsAndOthersGoOn(t *testing.T) {
 		f.expect(time.Hour, "order-2")
 	})
 }
+
+func TestReadingAheadSharesClaimsAndIsNeverEarly(t *testing.T) {
+	run(t, delay.Config{ReadAhead: func(l delay.Lane) bool { return l == coupons }}, func(f *fixture) {
+		for n := range 100 {
+			f.add(coupons, "coupon", time.Minute+time.Duration(n)*4*ms)
+		}
+		for n, d := range f.advance(time.Hour) {
+			if want := time.Minute + time.Duration(n)*4*ms; d.at != want {
+				f.Fatalf("message %d went at %s, want %s", n, d.at, want)
+			}
+		}
+		if len(f.delivered) != 100 || f.store.claims > 25 {
+			f.Errorf("%d went in %d claims, want 100 in 25 at most", len(f.delivered), f.store.claims)
+		}
+	})
+}
+
+func TestReadingAheadGivesWay(t *testing.T) {
+	for name, c := range map[string]struct {
+		meddle func(*fixture)
+		want   []string
+	}{
+		"to an earlier message": {func(f *fixture) { f.add(orders, "between", time.Minute+10*ms) }, []string{"between", "second"}},
+		"to a pause":            {func(f *fixture) { f.SetPaused([]string{"orders"}) }, nil},
+		"to a clock set back":   {func(f *fixture) { f.clock.step.Store(int64(-time.Hour)) }, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, delay.Config{ReadAhead: func(delay.Lane) bool { return true }}, func(f *fixture) {
+				f.add(orders, "first", time.Minute)
+				second := f.add(orders, "second", time.Minute+15*ms)
+				f.expect(time.Minute+ms, "first")
+				f.expectState(second, delay.InFlight)
+				c.meddle(f)
+				if f.expect(f.elapsed()+time.Second, c.want...); c.want == nil {
+					f.expectState(second, delay.Waiting)
+				}
+			})
+		})
+	}
+}

@@ -3,6 +3,7 @@ package delay
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -11,7 +12,13 @@ func (s *Scheduler) take(ctx context.Context, t *turn) {
 	r := report{head: t.head, failed: true}
 	if claimed, next, err := s.claim(ctx, t); err == nil {
 		var outcomes []Outcome
-		outcomes, r = s.deliver(ctx, t, claimed)
+		if len(claimed) > 0 {
+			t.first = claimed[0].Due
+		}
+		outcomes, r = s.deliverAsDue(ctx, t, claimed)
+		if next != 0 && t.ahead {
+			next -= headStart.Milliseconds()
+		}
 		if next != 0 {
 			r.head = min(r.head, next)
 		}
@@ -72,6 +79,37 @@ func (s *Scheduler) claim(ctx context.Context, t *turn) ([]Message, int64, error
 		signal(s.poke)
 	}
 	return claimed, next, nil
+}
+
+// deliverAsDue is deliver, again and again while a turn that has read ahead has more to wait for.
+func (s *Scheduler) deliverAsDue(ctx context.Context, t *turn, claimed []Message) (all []Outcome, total report) {
+	for deadline := s.cfg.Clock.Uptime() + readAhead; ; {
+		outcomes, r := s.deliver(ctx, t, claimed)
+		r.answered, r.took = r.answered || total.answered, r.took || total.took
+		done := slices.IndexFunc(outcomes, func(o Outcome) bool { return o.Fate == Return })
+		if !t.ahead || done < 0 || r.stopped != nil || r.failed || !s.await(t, claimed[done].Due, deadline) {
+			return append(all, outcomes...), r
+		}
+		all, total, claimed = append(all, outcomes[:done]...), r, claimed[done:]
+	}
+}
+
+// await reports whether a turn is to go on with a message, once that is due.
+func (s *Scheduler) await(t *turn, due int64, deadline time.Duration) bool {
+	now := s.now()
+	wait := max(time.UnixMilli(due).Sub(now.wall), 0)
+	if now.up+wait > deadline { // the clock went back, or the broker is slow
+		return false
+	}
+	select {
+	case <-s.cfg.Clock.After(wait):
+	case <-s.stopped:
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A head no later than the turn's first message is old news from the store, and no addition.
+	return !s.board.paused[t.lane.Topic] && (t.lane.head >= due || t.lane.head <= t.first)
 }
 
 // deliver sends what may go, and decides the fate of every claimed message.

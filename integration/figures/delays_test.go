@@ -46,6 +46,9 @@ func contest(b *testing.B, entrants ...entrant) {
 				if cfg.Property = m.property; run == beside {
 					cfg.Run, cfg.Bystander = []string{bench.Burst}, true
 				}
+				if m.property == codec.PropertyDelayLevel {
+					cfg.Delay = time.Second // the first level
+				}
 				if round > 0 && rates[i] > 0 {
 					cfg.Lead = time.Duration(1.5*float64(cfg.Burst)/rates[i]*float64(time.Second)) + 2*time.Second
 				} else if run == beside {

@@ -36,7 +36,7 @@ func startRedis(b *testing.B) []string {
 func settings(e rig.Endpoint, topic rig.Topic, run ...string) bench.Config {
 	cfg := bench.DefaultConfig()
 	cfg.Endpoint, cfg.Topic, cfg.Run = upstream.Endpoint{NameServers: []string{string(e)}}, topic.Name, run
-	cfg.WarmUp, cfg.Duration, cfg.Delay = 0, 5*time.Second, time.Second
+	cfg.WarmUp, cfg.Duration, cfg.Delay = 0, 5*time.Second, 1100*time.Millisecond
 	return cfg
 }
 

@@ -62,7 +62,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	if err := s.readPaused(ctx); err != nil {
 		return nil, err
 	}
-	owner, outage := rand.Text(), new(delay.Outage)
+	owner, outage := rand.Text(), &delay.Outage{Logger: cfg.Logger}
 	for shard, store := range cfg.Shards {
 		logger := cfg.Logger
 		if len(cfg.Shards) > 1 {
@@ -75,6 +75,7 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 			Sink:         &releaser{cluster: cfg.Cluster, clock: cfg.Clock, counters: &s.counters},
 			Clock:        cfg.Clock,
 			RerouteAfter: cfg.RerouteAfter,
+			ReadAhead:    s.hasNotice,
 			Paused:       s.Paused(),
 			OnDelivered:  s.counters.delivered,
 			Logger:       logger,
@@ -85,6 +86,13 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 		s.following.Go(func() { s.followPauses(running) })
 	}
 	return s, nil
+}
+
+// hasNotice reports whether a lane's messages are all accepted well before they are due. Those
+// of the shortest level may be due at once, and must not be overtaken.
+func (s *Service) hasNotice(l delay.Lane) bool {
+	shortest, _ := s.cfg.Policy.Table(s.cfg.Cluster.KnownSettings(l.Broker)).Covering(time.Millisecond)
+	return l.Level != shortest
 }
 
 func (s *Service) shardOf(id delay.ID) int { return int(id.Slot()) % len(s.schedulers) }

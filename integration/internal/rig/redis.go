@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -74,6 +75,16 @@ func (r *Redis) Set(t testing.TB, name, value string) {
 // Info returns one field of INFO, or "" if the server does not answer.
 func (r *Redis) Info(section, field string) string {
 	return r.Client.InfoMap(context.Background(), section).Item(section, field)
+}
+
+// Replay runs the commands of an append-only file.
+func (r *Redis) Replay(t testing.TB, commands []byte) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "redis-cli", "-u", "redis://"+r.Addr, "--pipe")
+	cmd.Stdin, cmd.Env = bytes.NewReader(commands), []string{"REDISCLI_AUTH=" + RedisPassword}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("redis-cli: %v: %s", err, out)
+	}
 }
 
 // IsMaster reports whether it is up, and takes itself for a master.
