@@ -158,14 +158,12 @@ func TestAnIdleLaneIsLeftAlone(t *testing.T) {
 
 func TestAPausedTopicWaitsAndOthersGoOn(t *testing.T) {
 	run(t, delay.Config{Paused: []string{"coupons"}}, func(f *fixture) {
-		f.add(coupons, "coupon-1", time.Second)
+		waiting := f.add(coupons, "coupon-1", time.Second)
 		f.add(coupons, "coupon-2", 2*time.Second)
 		f.add(orders, "order-1", 3*time.Second)
 		f.add(orders, "order-2", 2*time.Minute)
 		f.expect(time.Minute, "order-1")
-		if f.store.claims != 1 {
-			f.Errorf("%d claims, want only the order's", f.store.claims)
-		}
+		f.expectState(waiting, delay.Waiting)
 		f.SetPaused([]string{"orders"})
 		f.expect(time.Minute, "coupon-1", "coupon-2")
 		f.expect(time.Hour)
@@ -191,19 +189,20 @@ func TestReadingAheadSharesClaimsAndIsNeverEarly(t *testing.T) {
 }
 
 func TestReadingAheadGivesWay(t *testing.T) {
+	const first = 1500 * ms // between two readings of the list of lanes
 	for name, c := range map[string]struct {
 		meddle func(*fixture)
 		want   []string
 	}{
-		"to an earlier message": {func(f *fixture) { f.add(orders, "between", time.Minute+10*ms) }, []string{"between", "second"}},
+		"to an earlier message": {func(f *fixture) { f.add(orders, "between", first+10*ms) }, []string{"between", "second"}},
 		"to a pause":            {func(f *fixture) { f.SetPaused([]string{"orders"}) }, nil},
 		"to a clock set back":   {func(f *fixture) { f.clock.step.Store(int64(-time.Hour)) }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, delay.Config{ReadAhead: func(delay.Lane) bool { return true }}, func(f *fixture) {
-				f.add(orders, "first", time.Minute)
-				second := f.add(orders, "second", time.Minute+15*ms)
-				f.expect(time.Minute+ms, "first")
+				f.add(orders, "first", first)
+				second := f.add(orders, "second", first+15*ms)
+				f.expect(first+ms, "first")
 				f.expectState(second, delay.InFlight)
 				c.meddle(f)
 				if f.expect(f.elapsed()+time.Second, c.want...); c.want == nil {
