@@ -49,12 +49,13 @@ func contest(b *testing.B, entrants ...entrant) {
 				if m.property == codec.PropertyDelayLevel {
 					cfg.Delay = time.Second // the first level
 				}
-				if round > 0 && rates[i] > 0 {
-					cfg.Lead = time.Duration(1.5*float64(cfg.Burst)/rates[i]*float64(time.Second)) + 2*time.Second
-				} else if run == beside {
+				switch {
+				case round > 0:
+					cfg.Lead = time.Duration(1.5*float64(cfg.Burst)/max(rates[i], 1)*float64(time.Second)) + 2*time.Second
+				case run == beside:
 					continue
-				} else if cfg.Duration = 3 * time.Second; round > 0 {
-					cfg.Duration = 5 * time.Second
+				default: // a cold broker's first second says little of how long a burst will take to send
+					cfg.Duration, cfg.Lead = 3*time.Second, 40*time.Second
 				}
 				r := measure(b, cfg)
 				fmt.Printf("round %d, %s, %s: %.0f/s, p99 %.1f ms, last %.0f ms\n", round, e.name, run, r.PerSecond, r.P99, r.Max)
