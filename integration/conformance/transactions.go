@@ -108,12 +108,18 @@ func rollsBack(t *trial) {
 	if !t.cfg.Slow {
 		t.pass("it was not delivered, and one committed after it was")
 	}
-	t.awaitCheck(t.sendUndecided(group, immunity...)) // a later one, which shows when it would have been asked about
-	t.sleep(settle)
-	if t.askedAbout(h, new(codec.Record)) {
-		t.fail("the producer was asked about a transaction that it had rolled back")
+	for range 2 { // a check can cross the decision, and a producer then answers it
+		t.awaitCheck(t.sendUndecided(group, immunity...)) // a later one, which shows when it would have been asked about
+		t.sleep(settle)
+		if !t.askedAbout(h, new(codec.Record)) {
+			t.pass("it was not delivered, and its producer was not asked about it")
+		}
+		t.decide(h, rollback, true)
+		t.sleep(settle)
+		t.askedAbout(h, new(codec.Record)) // which takes in what has come so far
+		t.checks = nil
 	}
-	t.pass("it was not delivered, and its producer was not asked about it")
+	t.fail("the producer was asked about a transaction that it had rolled back, and again after it had answered")
 }
 
 // checkedGroup returns a producer group whose check-backs no other scenario can get. A

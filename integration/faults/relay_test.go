@@ -48,8 +48,8 @@ func startGroupRelay(t testing.TB, g *rig.RedisGroup, host string) (r *relay, ur
 	for _, addr := range regexp.MustCompile(regexp.QuoteMeta(home)+`:\d+`).FindAllString(g.URL, -1) {
 		routes[addr] = route{addr, home, host}
 	}
-	for _, node := range g.Nodes { // only in CLUSTER SLOTS, since messages have addresses too
-		routes[node.Addr] = route{node.Addr, "\n" + home + "\r\n:", "\n" + host + "\r\n:"}
+	for _, node := range g.Nodes { // only as a whole value, since messages have addresses too
+		routes[node.Addr] = route{node.Addr, "$9\r\n" + home + "\r\n", "$9\r\n" + host + "\r\n"}
 	}
 	r = &relay{}
 	for addr, to := range routes {
