@@ -25,11 +25,11 @@ dist: build ## static archives and their checksums, in dist/
 run: build ## the embedded broker on 127.0.0.1:9876; ARGS='--upstream host:port' adds flags
 	bin/tminus serve $(ARGS)
 
-test: ## needs only Go
-	go test ./...
+test: ## needs only Go. Several packages mostly wait, so four run at a time
+	go test -p 4 ./...
 
 race: ## the same under the race detector, which needs a C compiler
-	go test -race ./...
+	go test -p 4 -race ./...
 
 integration: ## real brokers and clients; needs a JDK and Maven
 	integration/run $(ARGS)

@@ -36,10 +36,13 @@ func race(b *testing.B, c *rig.Cluster, paths ...*path) {
 			if p.usage != nil {
 				cpu = append(cpu, float64((p.usage(b).CPU-before).Microseconds())/float64(sent.Messages))
 			}
-			cfg.Run, cfg.Duration = []string{bench.Pull}, 2*time.Second
-			pulled := measure(b, cfg)
-			if fmt.Printf("round %d, %s: %.0f sends/s, %.0f pulled/s\n", round, p.name, sent.PerSecond, pulled.PerSecond); round >= 2 {
-				p.sends, p.cpu, p.pulls = append(p.sends, sent.PerSecond), cpu, append(p.pulls, pulled.PerSecond)
+			pulls := p.pulls
+			if c.Version != rig.V550 { // through Apache's proxy, pulls at this rate went unanswered
+				cfg.Run, cfg.Duration = []string{bench.Pull}, 2*time.Second
+				pulls = append(pulls, measure(b, cfg).PerSecond)
+			}
+			if fmt.Printf("round %d, %s: %.0f sends/s\n", round, p.name, sent.PerSecond); round >= 2 {
+				p.sends, p.cpu, p.pulls = append(p.sends, sent.PerSecond), cpu, pulls
 			}
 		}
 	}
