@@ -49,7 +49,7 @@ func namesTransactions(t *trial) {
 
 func namesCheckedTransactions(t *trial) {
 	h := t.sendUndecided(t.checkedGroup())
-	t.checkID(h, "`__transactionId__` in the check-back", t.awaitCheck(h).Properties.Get("__transactionId__"))
+	t.checkID(h, "`__transactionId__` in the check-back", t.awaitCheck(h).Properties.Get(codec.PropertyTransactionID))
 }
 
 func honoursCheckImmunity(t *trial) {

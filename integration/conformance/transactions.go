@@ -31,7 +31,7 @@ type half struct {
 func (t *trial) offerHalf(m *message) *half {
 	m.SysFlag |= codec.SysPrepared
 	m.Flag = 0 // Apache loses it when it checks back
-	m.Properties = append(m.Properties, pair(codec.PropertyTransaction, "true"), pair("PGROUP", m.Group))
+	m.Properties = append(m.Properties, pair(codec.PropertyTransaction, "true"), pair(codec.PropertyProducerGroup, m.Group))
 	if !t.offer(m) {
 		return nil
 	}
@@ -96,7 +96,7 @@ func rollsBack(t *trial) {
 	var immunity []codec.Pair
 	if t.cfg.Slow {
 		// Apache 5 takes up to 3 s to note a decision, and may ask until it has.
-		group, immunity = t.checkedGroup(), []codec.Pair{pair("CHECK_IMMUNITY_TIME_IN_SECONDS", "5")}
+		group, immunity = t.checkedGroup(), []codec.Pair{pair(codec.PropertyImmunity, "5")}
 	}
 	h := t.sendUndecided(group, immunity...)
 	t.decide(h, rollback, false)
@@ -182,7 +182,7 @@ func checksBack(t *trial) {
 	h := t.sendUndecided(t.checkedGroup())
 	asked := t.awaitCheck(h)
 	waited := time.Since(h.acked)
-	if group := asked.Properties.Get("PGROUP"); group != h.Group {
+	if group := asked.Properties.Get(codec.PropertyProducerGroup); group != h.Group {
 		t.fail("the check-back names producer group %.130q, so the client finds no producer for it", group)
 	}
 	t.checkIntact(h.message, asked)
