@@ -34,7 +34,7 @@ linters:
     rules:
       # Delays are judged by the injected clock alone.
       - linters: [forbidigo]
-        path-except: ^(delay|compat|codec|internal/hold)/
+        path-except: ^(delay|compat|codec|internal/hold|internal/policy)/
       - linters: [forbidigo]
         path: (_test\.go|^delay/clock\.go|^delay/storetest/.*)$
   settings:
@@ -76,6 +76,11 @@ linters:
           files: ["**/compat/*.go", "!$test"]
           allow: [github.com/tminus-mq/tminus/codec, github.com/tminus-mq/tminus/delay$]
           deny: *ours
+        policy:
+          list-mode: lax
+          files: ["**/internal/policy/*.go", "!$test"]
+          allow: [github.com/tminus-mq/tminus/codec, github.com/tminus-mq/tminus/compat, github.com/tminus-mq/tminus/delay$]
+          deny: *ours
         auth:
           list-mode: lax
           files: ["**/internal/auth/*.go", "!$test"]
@@ -91,6 +96,7 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/remoting
           deny: *ours
         hold-and-bench:
@@ -101,6 +107,7 @@ linters:
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/auth
+            - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
           deny: *ours
@@ -111,6 +118,7 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
           deny: *ours
@@ -125,6 +133,7 @@ linters:
             - github.com/tminus-mq/tminus/internal/hold
             - github.com/tminus-mq/tminus/internal/inflate
             - github.com/tminus-mq/tminus/internal/auth
+            - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
           deny: *ours

@@ -10,16 +10,16 @@ type BatchEntry struct {
 	Properties Pairs
 }
 
-// Size returns the entry's length in a batch body.
-func (e *BatchEntry) Size() int { return 22 + len(e.Body) + PropertiesSize(e.Properties) }
+// size returns the entry's length in a batch body.
+func (e *BatchEntry) size() int { return 22 + len(e.Body) + PropertiesSize(e.Properties) }
 
 // Append adds the entry to a batch body. Its properties must fit in [MaxPropertiesSize].
 func (e *BatchEntry) Append(b []byte) []byte {
-	b = appendInt32(b, int32(e.Size()))
+	b = appendInt32(b, int32(e.size()))
 	b = appendInt64(b, 0) // magic and checksum, which nobody fills in
 	b = appendInt32(b, e.Flag)
 	b = append(appendInt32(b, int32(len(e.Body))), e.Body...)
-	return AppendProperties(appendInt16(b, PropertiesSize(e.Properties)), e.Properties)
+	return appendProperties(appendInt16(b, PropertiesSize(e.Properties)), e.Properties)
 }
 
 // NextBatchEntry cuts the first entry off a batch body.

@@ -57,9 +57,7 @@ func PropertiesSize(p Pairs) int {
 	return n
 }
 
-// AppendProperties adds the property string for p to b. The format has no
-// escapes, so names and values must not hold the bytes 1 and 2.
-func AppendProperties(b []byte, p Pairs) []byte {
+func appendProperties(b []byte, p Pairs) []byte {
 	for _, f := range p {
 		b = append(append(b, f.Name...), endOfName...)
 		b = append(append(b, f.Value...), endOfValue...)
@@ -67,7 +65,8 @@ func AppendProperties(b []byte, p Pairs) []byte {
 	return b
 }
 
-// FormatProperties is [AppendProperties] as a string.
+// FormatProperties returns the property string for p. The format has no escapes, so
+// names and values must not hold the bytes 1 and 2.
 func FormatProperties(p Pairs) string {
-	return string(AppendProperties(make([]byte, 0, PropertiesSize(p)), p))
+	return string(appendProperties(make([]byte, 0, PropertiesSize(p)), p))
 }

@@ -62,7 +62,7 @@ func (r *Record) Append(b []byte) []byte {
 		b = append(b, byte(len(r.Topic)>>8))
 	}
 	b = append(append(b, byte(len(r.Topic))), r.Topic...)
-	b = AppendProperties(appendInt16(b, PropertiesSize(r.Properties)), r.Properties)
+	b = appendProperties(appendInt16(b, PropertiesSize(r.Properties)), r.Properties)
 	putLength(b[start:], len(b)-start)
 	return b
 }
@@ -163,4 +163,23 @@ func (r *RawRecord) CutProperty(name string) (value string, found bool) {
 		start = end
 	}
 	return "", false
+}
+
+// EditRecords returns a run of records in which each has gone through edit. One that
+// would outgrow the format, and all from the first that cannot be read, stay as they are.
+func EditRecords(run []byte, edit func(*Record)) []byte {
+	out := make([]byte, 0, len(run)+len(run)/8)
+	for {
+		raw, rest, err := NextRecord(run)
+		if err != nil {
+			return append(out, run...)
+		}
+		r := raw.Decode()
+		if edit(&r); PropertiesSize(r.Properties) <= MaxPropertiesSize && len(r.Topic) <= MaxPropertiesSize {
+			out = r.Append(out)
+		} else {
+			out = append(out, raw.Bytes()...)
+		}
+		run = rest
+	}
 }

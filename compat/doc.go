@@ -1,6 +1,4 @@
-// Package compat knows what differs between ONS, RocketMQ 4 and RocketMQ 5: how a
-// send asks for a delay, what a broker can be trusted to hold, and what it would
-// refuse. Everything here is a pure function.
-//
-// [Policy.Read] finds the delay in a send, and [Policy.Plan] decides who holds it.
+// Package compat knows what differs between ONS, RocketMQ 4 and RocketMQ 5: the properties
+// that ask for a delay, names and namespaces, signatures, what a broker's settings mean, and
+// the quirks of clients. Everything here is a pure function.
 package compat

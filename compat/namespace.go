@@ -9,12 +9,6 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 )
 
-// The prefixes that make a topic of a group's name.
-const (
-	RetryPrefix      = "%RETRY%"
-	DeadLetterPrefix = "%DLQ%"
-)
-
 var (
 	instancePrefix = regexp.MustCompile(`^(MQ_INST_|mqi-)[\w-]{1,120}%`)
 	legalInstance  = regexp.MustCompile(`^[\w-]{1,100}$`)
@@ -61,16 +55,6 @@ func (n Namespace) String() string {
 // Renaming is the change of prefix that a request went through. What comes back for
 // it goes through the reverse. The zero value is no change.
 type Renaming struct{ client, broker string }
-
-// SplitName separates the prefix, if any, that makes a topic of a group's name. A namespace goes after it.
-func SplitName(name string) (kind, rest string) {
-	for _, kind := range []string{RetryPrefix, DeadLetterPrefix} {
-		if rest, ok := strings.CutPrefix(name, kind); ok {
-			return kind, rest
-		}
-	}
-	return "", name
-}
 
 // isSystem reports the names that clients never prefix.
 func isSystem(name string) bool {
@@ -190,7 +174,7 @@ func rename(c *codec.Command, kind body, change func(string) string) {
 			return value
 		})
 	case kind == recordNames:
-		c.Body = EditRecords(c.Body, func(r *codec.Record) {
+		c.Body = codec.EditRecords(c.Body, func(r *codec.Record) {
 			r.Topic = change(r.Topic)
 			renameProperties(r.Properties, change)
 		})
@@ -205,23 +189,4 @@ func renameProperties(p codec.Pairs, change func(string) string) (changed bool) 
 		}
 	}
 	return changed
-}
-
-// EditRecords returns a run of records in which each has gone through edit. One that
-// would outgrow the format, and all from the first that cannot be read, stay as they are.
-func EditRecords(run []byte, edit func(*codec.Record)) []byte {
-	out := make([]byte, 0, len(run)+len(run)/8)
-	for {
-		raw, rest, err := codec.NextRecord(run)
-		if err != nil {
-			return append(out, run...)
-		}
-		r := raw.Decode()
-		if edit(&r); codec.PropertiesSize(r.Properties) <= codec.MaxPropertiesSize && len(r.Topic) <= codec.MaxPropertiesSize {
-			out = r.Append(out)
-		} else {
-			out = append(out, raw.Bytes()...)
-		}
-		run = rest
-	}
 }

@@ -10,6 +10,15 @@ import (
 
 const instance = "MQ_INST_1_abc"
 
+// properties reads "a=1;b=2".
+func properties(s string) codec.Pairs {
+	return codec.ParseProperties(strings.NewReplacer("=", "\x01", ";", "\x02").Replace(s))
+}
+
+func show(p codec.Pairs) string {
+	return strings.TrimSuffix(strings.NewReplacer("\x01", "=", "\x02", ";").Replace(codec.FormatProperties(p)), ";")
+}
+
 func namespace(t testing.TB, rule string) compat.Namespace {
 	t.Helper()
 	n, err := compat.ParseNamespace(rule)
@@ -97,7 +106,7 @@ func TestACheckBackForAnOldClientWithAnInstance(t *testing.T) {
 	if group := compat.GroupOf(check); group != "GID_tx" {
 		t.Fatalf("it is for %q", group)
 	}
-	check.Body = compat.EditRecords(check.Body, compat.MarkTransaction)
+	check.Body = codec.EditRecords(check.Body, compat.MarkTransaction)
 	by.ToClient(check, check.Code)
 	records, err := codec.ParseRecords(check.Body)
 	if err != nil {

@@ -67,7 +67,7 @@ func MayNeedMending(h codec.Head) bool {
 func Mend(req *codec.Command, broker Settings) bool {
 	_, hasTopic := req.Fields.Lookup("originTopic")
 	switch {
-	case req.Code == codec.LitePullMessage && broker.Version < version5:
+	case req.Code == codec.LitePullMessage && broker.Version < Version5:
 		// ons-client 1.8.8's PullConsumer sends a code that 4.x does not know.
 		req.Code = codec.PullMessage
 	case req.Code == codec.SendMessageBack && !hasTopic && req.Encoding == codec.JSON:

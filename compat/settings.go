@@ -11,10 +11,10 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 )
 
-// Ordinals of releases, as a header's version carries them.
+// The ordinals of releases 4.9.4 and 5.0.0, as a header's version carries them.
 const (
-	version494 = 401
-	version5   = 413
+	Version494 = 401
+	Version5   = 413
 )
 
 // Settings is what tminus needs of a broker's configuration. Zero values stand for

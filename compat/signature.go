@@ -50,7 +50,7 @@ func (c Credentials) Sign(req *codec.Command) {
 	// ACL 1.0 leaves this field out of what it checks, and 2.0 does so for old clients only.
 	// Claiming to be one makes a single signature good for both.
 	if _, ok := req.Fields.Lookup(fieldUniqueKey); ok {
-		req.Version = min(req.Version, version494-2)
+		req.Version = min(req.Version, Version494-2)
 	}
 	req.Fields.Set(FieldAccessKey, c.AccessKey)
 	req.Fields.Set(FieldSignature, c.signature(req, dialect{omit: fieldUniqueKey}))

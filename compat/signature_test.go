@@ -65,10 +65,10 @@ func TestMendingKeepsTheSignature(t *testing.T) {
 		fields, want string
 		broker       compat.Settings
 	}{
-		{codec.LitePullMessage, "topic=t", "true 11", broker4},
-		{codec.LitePullMessage, "topic=t", "false 361", broker5},
-		{codec.SendMessageBack, "group=g", "true 36", broker5},
-		{codec.SendMessageBack, "group=g;originTopic=t", "false 36", broker5},
+		{codec.LitePullMessage, "topic=t", "true 11", compat.Settings{Version: 407}},
+		{codec.LitePullMessage, "topic=t", "false 361", compat.Settings{Version: 513}},
+		{codec.SendMessageBack, "group=g", "true 36", compat.Settings{Version: 513}},
+		{codec.SendMessageBack, "group=g;originTopic=t", "false 36", compat.Settings{Version: 513}},
 	} {
 		req := codec.NewRequest(c.code, properties(c.fields)...)
 		example.Sign(req)

@@ -20,6 +20,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 const maxBody = 4 << 20
@@ -74,7 +75,7 @@ func (f *sendFlags) message(cmd *cobra.Command, args []string) (*primitive.Messa
 	if err != nil {
 		return nil, err
 	}
-	if ask, _ := compat.ReadAsk(properties); ask.Property != "" && len(ways) > 0 {
+	if ask, _ := policy.ReadAsk(properties); ask.Property != "" && len(ways) > 0 {
 		return nil, fmt.Errorf("%s and --property %s each say when to deliver; give one", ways[0], ask.Property)
 	}
 	body, err := readBody(cmd.InOrStdin(), args)

@@ -61,7 +61,7 @@ func breakages(t *testing.T) []breakage {
 			}
 		})
 		twice = onReplies(is(codec.PullMessage), func(reply *codec.Command) {
-			reply.Body = slices.Concat(reply.Body, compat.EditRecords(slices.Clone(reply.Body), func(r *codec.Record) { r.QueueOffset++ }))
+			reply.Body = slices.Concat(reply.Body, codec.EditRecords(slices.Clone(reply.Body), func(r *codec.Record) { r.QueueOffset++ }))
 		})
 		losingRollbacks = losing(func(req *codec.Command) bool { return req.Fields.Get("commitOrRollback") == "12" })
 		crashing        = answering(codec.SystemError, isSend)

@@ -13,7 +13,6 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/rlog"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/integration/tminustest"
 	"github.com/tminus-mq/tminus/remoting"
 )
@@ -201,12 +200,12 @@ func onSends(edit func(*codec.Send)) fault {
 }
 
 func onRecords(edit func(*codec.Record)) fault {
-	return onReplies(is(codec.PullMessage), func(reply *codec.Command) { reply.Body = compat.EditRecords(reply.Body, edit) })
+	return onReplies(is(codec.PullMessage), func(reply *codec.Command) { reply.Body = codec.EditRecords(reply.Body, edit) })
 }
 
 func onCheckBacks(edit func(*codec.Record)) fault {
 	return fault{push: func(req *codec.Command) bool {
-		req.Body = compat.EditRecords(req.Body, edit)
+		req.Body = codec.EditRecords(req.Body, edit)
 		return true
 	}}
 }

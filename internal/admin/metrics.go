@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // No label has anything that a client chose: levels, reasons and brokers are all few.
@@ -83,7 +83,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.counter("accepted_total", accepted, stats.Accepted, "action", "held")
 	out.counter("accepted_total", accepted, stats.Translated, "action", "translated")
 	out.counter("accepted_total", accepted, stats.Passed, "action", "passed")
-	for _, reason := range compat.Reasons() {
+	for _, reason := range policy.Reasons() {
 		out.counter("refused_total", "Delayed sends refused.", stats.Refused[reason], "reason", string(reason))
 	}
 	out.counter("suspicious_times_total", "Sends whose time looked like seconds or a duration, and that went at once.", stats.Suspicious)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // Accounts is one reading of the file. It does not change.
@@ -64,7 +65,7 @@ type Caller struct {
 }
 
 // Identify checks a request's signature. As on Apache, a whitelisted address needs
-// none and may do anything. The error is a [*compat.Refusal].
+// none and may do anything. The error is a [*policy.Refusal].
 func (a *Accounts) Identify(req *codec.Command, from netip.Addr) (Caller, error) {
 	key := req.Fields.Get(compat.FieldAccessKey)
 	switch found := a.byKey[key]; {
@@ -88,5 +89,5 @@ func (a *Accounts) Identify(req *codec.Command, from netip.Addr) (Caller, error)
 }
 
 func refuse(format string, args ...any) error {
-	return &compat.Refusal{Code: codec.NoPermission, Reason: compat.ReasonAccount, Remark: fmt.Sprintf(format, args...)}
+	return &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(format, args...)}
 }

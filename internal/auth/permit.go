@@ -48,7 +48,7 @@ var needs = map[codec.Code]need{
 	21: anyAccount, 28: anyAccount, 101: anyAccount, 201: anyAccount, 206: anyAccount, codec.GetSystemTopics: anyAccount, 305: anyAccount, // listings
 }
 
-// Permit checks a request whose names are as the broker will see them. The error is a [*compat.Refusal].
+// Permit checks a request whose names are as the broker will see them. The error is a [*policy.Refusal].
 func (c Caller) Permit(req *codec.Command) error {
 	if c.limits == nil {
 		return nil

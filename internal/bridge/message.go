@@ -11,6 +11,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 const (
@@ -63,7 +64,7 @@ func (c *checkpoint) properties(m *message, now time.Time) codec.Pairs {
 		case propertyRetryTopic, codec.PropertyRealTopic:
 			p.Value = c.targetTopic(p.Value)
 		case compat.PropertyStartDeliverTime:
-			if ask, err := compat.ReadAsk(codec.Pairs{p}); err != nil || ask.Matters(now) {
+			if ask, err := policy.ReadAsk(codec.Pairs{p}); err != nil || ask.Matters(now) {
 				p.Name = propertyWasDue
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 const (
@@ -43,7 +44,7 @@ func (c *copier) send(ctx context.Context, messages []message) error {
 		}
 		request := sends[i]
 		if asBatch {
-			request = compat.Batch(make([]byte, 0, batchBytes(sends[i:i+n])), sends[i:i+n], settings)
+			request = policy.Batch(make([]byte, 0, batchBytes(sends[i:i+n])), sends[i:i+n], settings)
 		}
 		at, err := c.put(ctx, &request)
 		switch code, refused := refusalOf(err); {
@@ -73,7 +74,7 @@ func batchOf(sends []codec.Send, broker compat.Settings) (n int, asBatch bool) {
 	} else if n > 0 {
 		sends = sends[:n]
 	}
-	n = compat.BatchSize(sends, broker)
+	n = policy.BatchSize(sends, broker)
 	// If a delivery time is still ahead by its clock, tminus holds a single send, but refuses a batch.
 	return n, n > 1 || sends[0].Properties.Get(compat.PropertyStartDeliverTime) != ""
 }

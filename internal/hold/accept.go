@@ -11,19 +11,20 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // Ticket is a delayed send's place in the order of arrival.
 type Ticket struct {
-	ask      compat.Ask
+	ask      policy.Ask
 	arrived  time.Time // by the real clock
 	offset   int64     // of the schedule's clock at that moment, in milliseconds
 	sequence uint64
 }
 
 // Inspect reads a send as it arrives. It returns nil for one that is to pass
-// untouched, and a [*compat.Refusal] for a delay that cannot be honoured. It never
+// untouched, and a [*policy.Refusal] for a delay that cannot be honoured. It never
 // waits, and keeps nothing of send.
 func (s *Service) Inspect(send *codec.Send) (*Ticket, error) {
 	now := s.cfg.Clock.base.Now()
@@ -60,7 +61,7 @@ type Request struct {
 // Decision is what became of a request. Unless it is held, the front end sends it
 // on to the broker.
 type Decision struct {
-	Action     compat.Action
+	Action     policy.Action
 	Properties codec.Pairs // of an edited send
 	Receipt    Receipt     // of a held one
 }
@@ -75,7 +76,7 @@ type Receipt struct {
 }
 
 // Accept decides on a request. A message that it holds is durable when it returns.
-// The error is a [*compat.Refusal].
+// The error is a [*policy.Refusal].
 func (s *Service) Accept(ctx context.Context, r *Request) (Decision, error) {
 	d, err := s.accept(ctx, r)
 	if err != nil {
@@ -94,7 +95,7 @@ func (s *Service) TryHold(r *Request, done func(Receipt, error)) bool {
 		return false
 	}
 	plan, send, err := s.plan(r, settings)
-	if err != nil || plan.Action != compat.Hold {
+	if err != nil || plan.Action != policy.Hold {
 		return false
 	}
 	m, receipt := s.seal(r, send, plan, settings)
@@ -104,7 +105,7 @@ func (s *Service) TryHold(r *Request, done func(Receipt, error)) bool {
 			done(Receipt{}, s.Refuse(&codec.Send{Topic: m.Lane.Topic, Group: group}, err))
 			return
 		}
-		s.counters.decided(compat.Hold)
+		s.counters.decided(policy.Hold)
 		done(receipt, nil)
 	})
 	return true
@@ -113,38 +114,38 @@ func (s *Service) TryHold(r *Request, done func(Receipt, error)) bool {
 func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
 	settings, err := s.cfg.Cluster.Settings(ctx, r.Broker)
 	if err != nil {
-		return Decision{}, compat.Unavailable(compat.ReasonUpstream,
+		return Decision{}, policy.Unavailable(policy.ReasonUpstream,
 			"broker %s has never answered, so what it would accept is unknown; try again when it is up", r.Broker)
 	}
 	plan, send, err := s.plan(r, settings)
-	if err != nil || plan.Action != compat.Hold {
+	if err != nil || plan.Action != policy.Hold {
 		return Decision{Action: plan.Action, Properties: plan.Properties}, err
 	}
 	if send.Queue, err = s.cfg.Cluster.Admit(ctx, upstream.Target{Broker: r.Broker, Settings: settings, Signer: r.Caller.Credentials}, &send); err != nil {
 		return Decision{}, err
 	}
 	m, receipt := s.seal(r, send, plan, settings)
-	return Decision{Action: compat.Hold, Receipt: receipt}, s.schedulers[s.shardOf(m.ID)].Add(ctx, m)
+	return Decision{Action: policy.Hold, Receipt: receipt}, s.schedulers[s.shardOf(m.ID)].Add(ctx, m)
 }
 
 // plan also returns the send as it would be held.
-func (s *Service) plan(r *Request, settings compat.Settings) (plan compat.Plan, send codec.Send, err error) {
+func (s *Service) plan(r *Request, settings compat.Settings) (plan policy.Plan, send codec.Send, err error) {
 	plan, err = s.cfg.Policy.Plan(&r.Send, r.ask, r.arrived, settings, r.BrokerDown)
 	switch {
 	case err != nil:
-	case plan.Action != compat.Pass && settings.ACL && r.Caller.AccessKey == "":
-		err = compat.Illegal(compat.ReasonAccount,
+	case plan.Action != policy.Pass && settings.ACL && r.Caller.AccessKey == "":
+		err = policy.Illegal(policy.ReasonAccount,
 			"broker %s enforces ACL, so tminus needs the sender's account to check and sign a send with %s; put it in --acl", r.Broker, r.ask)
-	case plan.Action == compat.Hold:
+	case plan.Action == policy.Hold:
 		// Lanes and caches keep the topic, which would keep the whole header that it is a part of.
 		send = r.Send
 		send.Topic, send.Properties = strings.Clone(send.Topic), plan.Properties
-		err = errors.Join(compat.CheckTopic(send.Topic, settings), compat.CheckSize(&send, settings))
+		err = errors.Join(policy.CheckTopic(send.Topic, settings), policy.CheckSize(&send, settings))
 	}
 	return plan, send, err
 }
 
-func (s *Service) seal(r *Request, send codec.Send, plan compat.Plan, settings compat.Settings) (delay.Message, Receipt) {
+func (s *Service) seal(r *Request, send codec.Send, plan policy.Plan, settings compat.Settings) (delay.Message, Receipt) {
 	lane := delay.Lane{Broker: r.Broker, Topic: send.Topic, Queue: send.Queue, Level: plan.Level}
 	id := delay.MakeID(r.sequence, lane)
 	host := r.Host
@@ -157,7 +158,7 @@ func (s *Service) seal(r *Request, send codec.Send, plan compat.Plan, settings c
 	}
 	m := delay.Message{Payload: e.seal(), Entry: delay.Entry{
 		ID: id, Lane: lane, Due: e.Due, Accepted: r.arrived.UnixMilli() + r.offset,
-		Keys: compat.Keys(send.Properties), Pinned: compat.HasShardingKey(send.Properties),
+		Keys: policy.Keys(send.Properties), Pinned: policy.HasShardingKey(send.Properties),
 	}}
 	handle := codec.RecallHandle{Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.UniqueKey(), HeldID: e.ID}
 	return m, Receipt{ID: e.ID, Queue: send.Queue, RecallHandle: handle.String(), Region: settings.Region, TraceOn: settings.TraceOn}

@@ -12,6 +12,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // Import is a message from an export. Its times are on the real clock.
@@ -145,7 +146,7 @@ func (s *Service) restore(in *Import, brokers []string) (delay.Message, error) {
 	lane := delay.Lane{Broker: in.Broker, Topic: e.Send.Topic, Queue: e.Send.Queue, Level: in.Level}
 	m := delay.Message{Payload: e.seal(), Entry: delay.Entry{
 		ID: delay.MakeID(original.Sequence(), lane), Lane: lane, Due: e.Due, Accepted: in.Accepted + offset,
-		Keys: compat.Keys(e.Send.Properties), Pinned: compat.HasShardingKey(e.Send.Properties),
+		Keys: policy.Keys(e.Send.Properties), Pinned: policy.HasShardingKey(e.Send.Properties),
 	}}
 	if m.ID != original && !slices.Contains(m.Keys, e.ID) { // it has changed queues, so its TMINUS_ID no longer tells its shard
 		m.Keys = append(m.Keys, e.ID)
@@ -180,14 +181,14 @@ func checkImport(in *Import, brokers []string) error {
 			return fmt.Errorf("its property %.60q has no name, or has the bytes 1 or 2, which separate properties", p.Name)
 		}
 	}
-	if ask, err := compat.ReadAsk(send.Properties); err == nil && ask.Property != "" && ask.Property != compat.PropertyStartDeliverTime {
+	if ask, err := policy.ReadAsk(send.Properties); err == nil && ask.Property != "" && ask.Property != compat.PropertyStartDeliverTime {
 		return fmt.Errorf("its property %s would make the broker delay it again; remove that, and set the due time", ask.Property)
 	}
-	return errors.Join(CheckTopic(send.Topic), compat.CheckSize(send, mostGenerous))
+	return errors.Join(CheckTopic(send.Topic), policy.CheckSize(send, mostGenerous))
 }
 
 // mostGenerous takes whatever any broker does.
 var mostGenerous = compat.Settings{MaxMessageSize: codec.MaxFrameSize}
 
 // CheckTopic refuses a name that no broker would let a message be held for.
-func CheckTopic(topic string) error { return compat.CheckTopic(topic, mostGenerous) }
+func CheckTopic(topic string) error { return policy.CheckTopic(topic, mostGenerous) }

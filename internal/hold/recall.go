@@ -6,14 +6,14 @@ import (
 	"net/netip"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // Recall cancels the held message that a handle names, and returns the id that its
 // producer knows it by. Success means that it will not be sent. Otherwise the error is a
-// [*compat.Refusal], wraps [delay.ErrTooLate] or [delay.ErrNotFound], or is the store's.
+// [*policy.Refusal], wraps [delay.ErrTooLate] or [delay.ErrNotFound], or is the store's.
 func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle) (string, error) {
 	h, err := s.byHeldID(ctx, handle.HeldID)
 	if err == nil && h.Lane.Topic != topic {
@@ -33,7 +33,7 @@ func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, 
 }
 
 // View returns a held message as its broker would show it, had it stored it at host. The
-// error is a [*compat.Refusal], wraps [delay.ErrNotFound], or is the store's.
+// error is a [*policy.Refusal], wraps [delay.ErrNotFound], or is the store's.
 func (s *Service) View(ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort) (codec.Record, error) {
 	h, err := s.Get(ctx, id)
 	for _, err := range []error{err, h.Unreadable} {
@@ -45,7 +45,7 @@ func (s *Service) View(ctx context.Context, caller auth.Caller, id delay.ID, hos
 		return codec.Record{}, err
 	}
 	send := h.Envelope.Send
-	compat.MarkReleased(&send, h.Envelope.ID, h.Lane.Level, h.Due)
+	policy.MarkReleased(&send, h.Envelope.ID, h.Lane.Level, h.Due)
 	return codec.Record{
 		Topic: send.Topic, Queue: send.Queue, QueueOffset: -1, LogOffset: int64(id), Flag: send.Flag, SysFlag: send.SysFlag,
 		BornTime: send.BornTime, BornHost: host, StoreTime: h.Accepted, StoreHost: host, ReconsumeTimes: send.ReconsumeTimes,
@@ -58,6 +58,6 @@ func (s *Service) checkAccount(caller auth.Caller, broker string) error {
 	if caller.AccessKey != "" || !s.cfg.Cluster.KnownSettings(broker).ACL {
 		return nil
 	}
-	return &compat.Refusal{Code: codec.NoPermission, Reason: compat.ReasonAccount, Remark: fmt.Sprintf(
+	return &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(
 		"broker %s enforces ACL, so tminus needs the caller's account to answer for its held messages; put it in --acl", broker)}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
@@ -82,11 +83,11 @@ func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, b 
 		for i >= singlyUntil && end < len(sends) && unsendable[end] == nil && signers[end].AccessKey == signers[i].AccessKey {
 			end++
 		}
-		n, send := compat.BatchSize(sends[i:end], settings), sends[i]
+		n, send := policy.BatchSize(sends[i:end], settings), sends[i]
 		var buf *batchBuffer
 		if n > 1 {
 			buf, _ = batchBuffers.Get().(*batchBuffer)
-			send = compat.Batch(buf[:0], sends[i:i+n], settings)
+			send = policy.Batch(buf[:0], sends[i:i+n], settings)
 		}
 		req := send.Command()
 		signers[i].Sign(req)
@@ -97,7 +98,7 @@ func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, b 
 		result := judge(reply, err)
 		if n == 1 && (result.Status == delay.Refused || result.Status == delay.Rejected) {
 			r.counters.update(func(*Stats) {
-				r.counters.refused(Refusal{Refusal: compat.Refusal{Code: reply.Code, Reason: reasonRelease, Remark: "broker " + broker + " refused a release: " + result.Remark},
+				r.counters.refused(Refusal{Refusal: policy.Refusal{Code: reply.Code, Reason: reasonRelease, Remark: "broker " + broker + " refused a release: " + result.Remark},
 					At: r.clock.base.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
 			})
 		}
@@ -127,7 +128,7 @@ func (r *releaser) prepare(m *delay.Message, broker string, queue int32) (send c
 	e.follow(m.Due, offset)
 	send = e.Send
 	send.Broker, send.Queue = broker, queue
-	compat.MarkReleased(&send, e.ID, m.Lane.Level, m.Due-offset)
+	policy.MarkReleased(&send, e.ID, m.Lane.Level, m.Due-offset)
 	return send, signer, nil
 }
 

@@ -19,8 +19,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
@@ -33,7 +33,7 @@ type Config struct {
 	Shards       []delay.Store
 	Meta         delay.Meta
 	Cluster      *upstream.Cluster
-	Policy       compat.Policy
+	Policy       policy.Policy
 	RerouteAfter time.Duration
 	Clock        *Clock
 	Logger       *slog.Logger

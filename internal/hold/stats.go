@@ -11,8 +11,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // Stats counts what the service has done since it started.
@@ -23,7 +23,7 @@ type Stats struct {
 	Cancelled   int64
 	Rescheduled int64 // or released at once
 	Suspicious  int64
-	Refused     map[compat.Reason]int64
+	Refused     map[policy.Reason]int64
 	Lateness    map[int]Lateness // by level
 
 	// The sums over the schedulers.
@@ -40,11 +40,11 @@ type Stats struct {
 const maxRefusals = 50
 
 // reasonRelease is that of a refusal that came from the broker, when the message was due.
-const reasonRelease compat.Reason = "release"
+const reasonRelease policy.Reason = "release"
 
 // Refusal is a refused send or release, or a run of them that were alike.
 type Refusal struct {
-	compat.Refusal
+	policy.Refusal
 	At           time.Time // of the last
 	Topic, Group string
 	Times        int64
@@ -58,7 +58,7 @@ type counters struct {
 	levels   map[int]*Lateness
 	recent   recent
 	refusals []Refusal // oldest first
-	logs     map[compat.Reason]*rate.Sometimes
+	logs     map[policy.Reason]*rate.Sometimes
 }
 
 // Stats returns the counters.
@@ -91,15 +91,15 @@ func (c *counters) update(f func(*Stats)) {
 	f(&c.stats)
 }
 
-func (c *counters) decided(action compat.Action) {
+func (c *counters) decided(action policy.Action) {
 	c.update(func(st *Stats) {
 		switch action {
-		case compat.Hold:
+		case policy.Hold:
 			st.Accepted++
 			c.recent.at(c.clock.Uptime()).Accepted++
-		case compat.Edit:
+		case policy.Edit:
 			st.Translated++
-		case compat.Pass:
+		case policy.Pass:
 			st.Passed++
 		}
 	})
@@ -137,12 +137,12 @@ func (s *Service) Refusals() (refusals []Refusal) {
 }
 
 // sometimes limits the log lines of one kind: the first ten, then one a second.
-func (c *counters) sometimes(kind compat.Reason) *rate.Sometimes {
+func (c *counters) sometimes(kind policy.Reason) *rate.Sometimes {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.logs[kind] == nil {
 		if c.logs == nil {
-			c.logs = map[compat.Reason]*rate.Sometimes{}
+			c.logs = map[policy.Reason]*rate.Sometimes{}
 		}
 		c.logs[kind] = &rate.Sometimes{First: 10, Interval: time.Second}
 	}
@@ -150,16 +150,16 @@ func (c *counters) sometimes(kind compat.Reason) *rate.Sometimes {
 }
 
 // Refuse counts and logs the refusal of a send, since some clients hide the remark,
-// and returns it as a [*compat.Refusal]. Any other error is taken for the store's.
+// and returns it as a [*policy.Refusal]. Any other error is taken for the store's.
 func (s *Service) Refuse(send *codec.Send, err error) error {
-	refusal, ok := errors.AsType[*compat.Refusal](err)
+	refusal, ok := errors.AsType[*policy.Refusal](err)
 	if !ok {
-		refusal = compat.Unavailable(compat.ReasonStore, "cannot store the delayed message: %v", err)
+		refusal = policy.Unavailable(policy.ReasonStore, "cannot store the delayed message: %v", err)
 	}
 	var total int64
 	s.counters.update(func(st *Stats) {
 		if st.Refused == nil {
-			st.Refused = map[compat.Reason]int64{}
+			st.Refused = map[policy.Reason]int64{}
 		}
 		st.Refused[refusal.Reason]++
 		total = st.Refused[refusal.Reason]
@@ -173,7 +173,7 @@ func (s *Service) Refuse(send *codec.Send, err error) error {
 	return refusal
 }
 
-func (s *Service) noteSuspicious(send *codec.Send, ask compat.Ask) {
+func (s *Service) noteSuspicious(send *codec.Send, ask policy.Ask) {
 	var total int64
 	s.counters.update(func(st *Stats) { st.Suspicious++; total = st.Suspicious })
 	s.counters.sometimes("suspicious").Do(func() {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // Far more topics and groups than one client has, and the longest name that a broker takes.
@@ -34,7 +35,7 @@ func (s *session) admit(r *request) error {
 		}
 	})
 	if r.edited = r.renaming != (compat.Renaming{}); r.edited && !r.kind.forNameServers() && !s.mayEdit(r) {
-		return compat.Illegal(compat.ReasonAccount,
+		return policy.Illegal(policy.ReasonAccount,
 			"broker %s enforces ACL, so tminus needs the sender's account to sign what --namespace renames; put it in --acl", s.role.broker.Name)
 	}
 	if r.kind == route || r.kind == cluster {

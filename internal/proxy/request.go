@@ -5,6 +5,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // maxHeader bounds what an event loop decodes. The largest properties that a broker takes
@@ -43,7 +44,7 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 		return nil
 	}
 	if size := len(f) - len(f.Body()); size > maxHeader {
-		s.deny(h, compat.Illegal(compat.ReasonSize, "the request's header takes %d bytes, and the limit is %d; move data from the properties into the body", size, maxHeader))
+		s.deny(h, policy.Illegal(policy.ReasonSize, "the request's header takes %d bytes, and the limit is %d; move data from the properties into the body", size, maxHeader))
 		return nil
 	}
 	if s.p.looksInside(r) && !r.decode() {
@@ -89,7 +90,7 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 }
 
 func (p *Proxy) looksInside(r *request) bool {
-	return r.kind == send && !compat.IsPlain(r.frame) || r.kind == recall || r.head.Code == codec.ViewMessage ||
+	return r.kind == send && !policy.IsPlain(r.frame) || r.kind == recall || r.head.Code == codec.ViewMessage ||
 		r.kind.forNameServers() || compat.MayNeedMending(r.head) || p.cfg.Accounts != nil || p.cfg.Namespace != compat.Namespace{}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // rewrite prepares a frame from the broker for the client. Mostly that is replacing the
@@ -54,7 +55,7 @@ func (s *session) rewriteRequest(f codec.Frame, h codec.Head) codec.Frame {
 	}
 	return edit(f, func(c *codec.Command) {
 		if needsID {
-			c.Body = compat.EditRecords(c.Body, compat.MarkTransaction)
+			c.Body = codec.EditRecords(c.Body, compat.MarkTransaction)
 		}
 		if by, ok := s.renamed[compat.GroupOf(c)]; ok {
 			by.ToClient(c, c.Code)
@@ -94,7 +95,7 @@ func rewriteRecords(f codec.Frame, host netip.AddrPort) codec.Frame {
 			break
 		}
 		record.SetStoreHost(host)
-		compat.RestoreBorn(&record)
+		policy.RestoreBorn(&record)
 		if size+len(rest) < len(body) {
 			copy(body[size:], record.Bytes())
 		}

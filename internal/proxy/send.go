@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // divertSend takes over a send that asks for a delay, and reports whether it did.
@@ -17,7 +18,7 @@ func (s *session) divertSend(r *request, brokerDown bool) bool {
 	send, malformed := codec.ParseSend(r.cmd)
 	ticket, err := s.p.cfg.Hold.Inspect(&send)
 	if ticket != nil && malformed != nil {
-		err = s.p.cfg.Hold.Refuse(&send, compat.Illegal(compat.ReasonMalformed, "the send cannot be delayed: %v", malformed))
+		err = s.p.cfg.Hold.Refuse(&send, policy.Illegal(policy.ReasonMalformed, "the send cannot be delayed: %v", malformed))
 	}
 	if err != nil {
 		s.answerError(r.head, err)
@@ -64,11 +65,11 @@ func (s *session) acceptSlowly(kept *request, req hold.Request) {
 		switch d, err := s.p.cfg.Hold.Accept(ctx, &req); {
 		case err != nil:
 			s.answerError(kept.head, err)
-		case d.Action == compat.Hold:
+		case d.Action == policy.Hold:
 			s.answerHeld(kept.head, d.Receipt)
 		case req.BrokerDown: // only untidy, and not delayed after all
 			s.link.answerOutage(kept.note)
-		case d.Action == compat.Edit:
+		case d.Action == policy.Edit:
 			codec.SetSendProperties(kept.cmd, d.Properties)
 			kept.edited = true
 			fallthrough
@@ -104,7 +105,7 @@ func (s *session) answerHeld(h codec.Head, r hold.Receipt) {
 // answerError is the one place where errors become codes.
 func (s *session) answerError(h codec.Head, err error) {
 	code := codec.ServiceNotAvailable
-	if refusal, ok := errors.AsType[*compat.Refusal](err); ok {
+	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
 		code = refusal.Code
 	} else if errors.Is(err, delay.ErrTooLate) || errors.Is(err, delay.ErrNotFound) {
 		code = codec.IllegalOperation

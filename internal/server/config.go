@@ -12,6 +12,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/proxy"
 )
 
@@ -27,7 +28,7 @@ type Config struct {
 	Adopt       bool
 	Namespace   compat.Namespace
 
-	DelayMode    compat.Mode
+	DelayMode    policy.Mode
 	Levels       delay.Levels
 	MaxDelay     time.Duration
 	RerouteAfter time.Duration
@@ -53,8 +54,8 @@ func DefaultConfig() Config {
 		BrokerPorts:    proxy.PortRange{First: 19911, Last: 20310},
 		SecurityConfig: defaultSecurityConfig(),
 		StoreConfig:    defaultStoreConfig(),
-		DelayMode:      compat.ModeExact,
-		MaxDelay:       compat.DefaultMaxDelay,
+		DelayMode:      policy.ModeExact,
+		MaxDelay:       policy.DefaultMaxDelay,
 		RerouteAfter:   30 * time.Second,
 		Admin:          "127.0.0.1:9880",
 		LogFormat:      "text",
@@ -70,7 +71,7 @@ func (c *Config) Validate() error {
 	switch {
 	case c.Advertise.Port != 0 && !c.embedded():
 		return fmt.Errorf("--advertise %s has a port, but each broker has its own from --broker-ports; give the host alone", c.Advertise)
-	case c.TestClock && c.DelayMode != compat.ModeExact:
+	case c.TestClock && c.DelayMode != policy.ModeExact:
 		return fmt.Errorf("--test-clock cannot move the broker's clock, which --delay-mode %s goes by; use exact", c.DelayMode)
 	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
 		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1", c.Admin)

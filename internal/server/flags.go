@@ -11,6 +11,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
@@ -33,7 +34,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	c.storeFlags(fs)
 	flagvalue.Bool(fs, &c.Adopt, "adopt", "release held messages into an upstream other than the one they were accepted for")
 
-	fs.Var(flagvalue.New(&c.DelayMode, compat.ParseMode, flagvalue.Text), "delay-mode",
+	fs.Var(flagvalue.New(&c.DelayMode, policy.ParseMode, flagvalue.Text), "delay-mode",
 		"the `mode`, or who holds delayed messages: exact (tminus), level (the broker's levels) or timer (a 5.x broker's timer)")
 	fs.Var(flagvalue.New(&c.Levels, delay.ParseLevels, delay.Levels.String), "levels",
 		"the level `table`, like \"1s 5s 1m\" (default: the broker's own)")

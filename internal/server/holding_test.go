@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 func TestAHeldSendIsAcknowledgedAndReleased(t *testing.T) {
@@ -113,7 +113,7 @@ func TestRefusalsAreCountedAndLoggedSparingly(t *testing.T) {
 	c.expect(codec.MessageIllegal, noQueue)
 
 	stats, _ := f.Stats()
-	equal(t, "counts", []int64{stats.Refused[compat.ReasonMalformed], stats.Suspicious, stats.Accepted}, []int64{51, 50, 0})
+	equal(t, "counts", []int64{stats.Refused[policy.ReasonMalformed], stats.Suspicious, stats.Accepted}, []int64{51, 50, 0})
 	log := f.log.String()
 	if lines := strings.Count(log, "refused a delayed send"); lines < 1 || lines > 40 || strings.Contains(log, "\x1b") {
 		t.Errorf("%d lines about refusals in:\n%s", lines, log)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -140,7 +140,7 @@ func TestADetourThatIsRefusedPartWayRepeatsNothing(t *testing.T) {
 
 func TestWhatWasLeftToADeadBrokerIsHeld(t *testing.T) {
 	f := prepare(t)
-	f.cfg.DelayMode, f.cfg.TestClock = compat.ModeLevel, false
+	f.cfg.DelayMode, f.cfg.TestClock = policy.ModeLevel, false
 	c := f.start().dialBroker()
 	c.expect(codec.Success, order("passed", "DELAY", "3").Command())
 	f.killBroker()

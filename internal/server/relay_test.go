@@ -11,6 +11,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/remoting"
 )
@@ -98,7 +99,7 @@ func TestRunningOutOfPortsLeaksNoAddress(t *testing.T) {
 
 func TestAOneWaySendOutlivesItsConnection(t *testing.T) {
 	f := prepare(t)
-	f.cfg.DelayMode, f.cfg.TestClock = compat.ModeLevel, false
+	f.cfg.DelayMode, f.cfg.TestClock = policy.ModeLevel, false
 	f.start()
 	for n, send := range []*codec.Send{order("plain"), order("edited", startAt, in(time.Minute/2))} {
 		conn, req := f.dialRaw(f.brokerAddr()), send.Command()

@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
@@ -116,7 +116,7 @@ func within(limit time.Duration, stop func(context.Context) error) func() error 
 func (s *Server) startHold(ctx context.Context) (err error) {
 	s.hold, err = hold.New(ctx, hold.Config{
 		Shards: s.shards, Meta: s.meta, Cluster: s.cluster, Clock: s.clock, Logger: s.cfg.Logger,
-		Policy:       compat.Policy{Mode: s.cfg.DelayMode, Levels: s.cfg.Levels, MaxDelay: s.cfg.MaxDelay},
+		Policy:       policy.Policy{Mode: s.cfg.DelayMode, Levels: s.cfg.Levels, MaxDelay: s.cfg.MaxDelay},
 		RerouteAfter: s.cfg.RerouteAfter,
 	})
 	if err == nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // unknownQueues bounds the queue ids taken on trust while a broker cannot be asked.
@@ -36,7 +37,7 @@ type Target struct {
 
 // Admit finds out whether the broker would take a send to this topic and queue,
 // and creates the topic if the send would have. It returns the queue, which it
-// picks if the producer left that to the broker. The error is a [*compat.Refusal].
+// picks if the producer left that to the broker. The error is a [*policy.Refusal].
 func (c *Cluster) Admit(ctx context.Context, to Target, send *codec.Send) (int32, error) {
 	v, err := c.verdict(ctx, to, send, freshFor)
 	if err == nil && (v.refusal != nil || send.Queue >= max(v.read, v.write)) {
@@ -52,7 +53,7 @@ func (c *Cluster) Admit(ctx context.Context, to Target, send *codec.Send) (int32
 		return 0, v.refusal
 	case send.Queue >= queues:
 		// Code 1, as on Apache 4: a client with a stale route then tries another queue.
-		return 0, &compat.Refusal{Code: codec.SystemError, Reason: compat.ReasonQueue, Remark: fmt.Sprintf(
+		return 0, &policy.Refusal{Code: codec.SystemError, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
 			"request queueId[%d] is illegal: topic %s has %d queues on %s; refresh the route", send.Queue, send.Topic, queues, to.Broker)}
 	case send.Queue < 0:
 		return rand.Int32N(max(v.write, 1)), nil
@@ -127,10 +128,10 @@ func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdic
 	case compat.IsBusy(reply):
 		return verdict{}, fmt.Errorf("it answered %d: %s", reply.Code, reply.Remark)
 	case to.Signer.AccessKey != "" && compat.IsACLRefusal(reply):
-		return verdict{refusal: &compat.Refusal{Code: codec.NoPermission, Reason: compat.ReasonAccount, Remark: fmt.Sprintf(
+		return verdict{refusal: &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(
 			"broker %s refuses access key %q on topic %s: %.500s", to.Broker, to.Signer.AccessKey, send.Topic, reply.Remark)}}, nil
 	case reply.Code != codec.Success && !strings.Contains(reply.Remark, "request queueId["):
-		return verdict{refusal: &compat.Refusal{Code: reply.Code, Reason: compat.ReasonTopic, Remark: reply.Remark}}, nil
+		return verdict{refusal: &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: reply.Remark}}, nil
 	}
 	v := verdict{read: send.TemplateQueues, write: send.TemplateQueues}
 	if counts := queueCounts.FindStringSubmatch(reply.Remark); counts != nil {
@@ -151,6 +152,6 @@ func (c *Cluster) benefitOfTheDoubt(ctx context.Context, to Target, send *codec.
 			return verdict{read: unknownQueues, write: 1}, nil
 		}
 	}
-	return verdict{}, compat.Unavailable(compat.ReasonUpstream,
+	return verdict{}, policy.Unavailable(policy.ReasonUpstream,
 		"cannot ask broker %s whether it takes this send to topic %s; try again when it is back", to.Broker, send.Topic)
 }

@@ -1,4 +1,4 @@
-package compat_test
+package policy_test
 
 import (
 	"cmp"
@@ -12,13 +12,14 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 const nowMs = 1_800_000_000_000
 
 var (
 	now     = time.UnixMilli(nowMs)
-	exact   = compat.Policy{Mode: compat.ModeExact, MaxDelay: compat.DefaultMaxDelay}
+	exact   = policy.Policy{Mode: policy.ModeExact, MaxDelay: policy.DefaultMaxDelay}
 	broker4 = compat.Settings{Version: 407, Levels: delay.DefaultLevels()}
 	broker5 = compat.Settings{Version: 513, Levels: delay.DefaultLevels(), TimerLimit: 72 * time.Hour, Cluster: "c", Region: "r", TraceOn: true}
 )
@@ -32,23 +33,23 @@ func show(p codec.Pairs) string {
 	return strings.TrimSuffix(strings.NewReplacer("\x01", "=", "\x02", ";", compat.PropertyStartDeliverTime, "AT").Replace(codec.FormatProperties(p)), ";")
 }
 
-func plan(p compat.Policy, send codec.Send, broker compat.Settings, down bool) (compat.Plan, error) {
+func plan(p policy.Policy, send codec.Send, broker compat.Settings, down bool) (policy.Plan, error) {
 	send.Topic = cmp.Or(send.Topic, "orders")
 	ask, err := p.Read(&send, now)
 	if err != nil || !ask.Matters(now) {
-		return compat.Plan{}, err
+		return policy.Plan{}, err
 	}
 	return p.Plan(&send, ask, now, broker, down)
 }
 
-func describe(p compat.Plan, err error) string {
-	if refusal, ok := errors.AsType[*compat.Refusal](err); ok {
+func describe(p policy.Plan, err error) string {
+	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
 		return fmt.Sprintf("refuse %d: %s", refusal.Code, refusal.Remark)
 	}
 	switch p.Action {
-	case compat.Edit:
+	case policy.Edit:
 		return "edit " + show(p.Properties)
-	case compat.Hold:
+	case policy.Hold:
 		return strings.TrimSpace(fmt.Sprintf("hold %d ms, level %d %s", p.Due-nowMs, p.Level, show(p.Properties)))
 	}
 	return "pass"
@@ -129,7 +130,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("got %s\nwant a refusal with %s", got, c.want)
 		}
 	}
-	short := compat.Policy{Mode: compat.ModeExact, MaxDelay: time.Hour}
+	short := policy.Policy{Mode: policy.ModeExact, MaxDelay: time.Hour}
 	if got := describe(plan(short, single("DELAY=18"), broker4, false)); !strings.Contains(got, "DELAY=18 is 2h away, and the limit is 1h") {
 		t.Errorf("a level beyond the limit: %s", got)
 	}
@@ -151,9 +152,9 @@ func TestWhatIsNeverHeld(t *testing.T) {
 func TestWhoHoldsInEachMode(t *testing.T) {
 	short := broker4
 	short.Levels = delay.Levels{2 * time.Second, 8 * time.Second}
-	const level, timer = compat.ModeLevel, compat.ModeTimer
+	const level, timer = policy.ModeLevel, policy.ModeTimer
 	for _, c := range []struct {
-		mode     compat.Mode
+		mode     policy.Mode
 		broker   compat.Settings
 		in, want string
 	}{
@@ -176,12 +177,12 @@ func TestWhoHoldsInEachMode(t *testing.T) {
 		{timer, broker5, "DELAY=1;REAL_TOPIC=t;TIMER_DELIVER_MS=1800000060000", "edit REAL_TOPIC=t;TIMER_DELIVER_MS=1800000060000"},
 	} {
 		// The table of --levels names the lanes, and never says what a broker's level means.
-		p := compat.Policy{Mode: c.mode, Levels: delay.Levels{time.Minute}, MaxDelay: compat.DefaultMaxDelay}
+		p := policy.Policy{Mode: c.mode, Levels: delay.Levels{time.Minute}, MaxDelay: policy.DefaultMaxDelay}
 		if got := describe(plan(p, codec.Send{Properties: properties(c.in)}, c.broker, false)); got != c.want {
 			t.Errorf("%s in %s mode:\n got %s\nwant %s", c.in, c.mode, got, c.want)
 		}
 	}
-	p := compat.Policy{Mode: level, Levels: delay.Levels{time.Minute}, MaxDelay: compat.DefaultMaxDelay}
+	p := policy.Policy{Mode: level, Levels: delay.Levels{time.Minute}, MaxDelay: policy.DefaultMaxDelay}
 	if got := describe(plan(p, codec.Send{Properties: properties("DELAY=3")}, broker4, true)); got != "hold 10000 ms, level 3" {
 		t.Errorf("with the broker down: %s", got)
 	}
@@ -189,7 +190,7 @@ func TestWhoHoldsInEachMode(t *testing.T) {
 
 func TestSuspiciousTimes(t *testing.T) {
 	for in, want := range map[string]bool{"AT=1800000007": true, "AT=5000": true, "TIMER_DELIVER_MS=-1": true, "AT=0": false, "AT=1700000000000": false, "TIMER_DELAY_MS=5000": false} {
-		if ask, err := compat.ReadAsk(properties(in)); err != nil || ask.Suspicious() != want {
+		if ask, err := policy.ReadAsk(properties(in)); err != nil || ask.Suspicious() != want {
 			t.Errorf("%s: suspicious %t, %v", in, ask.Suspicious(), err)
 		}
 	}
@@ -204,11 +205,11 @@ func TestAGlanceMissesNoDelay(t *testing.T) {
 		frames = append(frames, frame(codec.Send{Properties: properties(name + "=1")}))
 	}
 	for _, f := range frames {
-		if compat.IsPlain(f) {
+		if policy.IsPlain(f) {
 			t.Errorf("%q passes for plain", f)
 		}
 	}
-	if !compat.IsPlain(frame(codec.Send{Properties: properties("TAGS=a;KEYS=订单"), Body: []byte(`{"a":"\n"}`)})) {
+	if !policy.IsPlain(frame(codec.Send{Properties: properties("TAGS=a;KEYS=订单"), Body: []byte(`{"a":"\n"}`)})) {
 		t.Error("an ordinary send is not plain")
 	}
 }
@@ -233,9 +234,9 @@ func FuzzDelayArithmetic(f *testing.F) {
 			case !isInteger || wait.Cmp(big.NewInt(exact.MaxDelay.Milliseconds())) > 0:
 				ok = err != nil
 			case wait.Sign() <= 0:
-				ok = err == nil && got.Action != compat.Hold
+				ok = err == nil && got.Action != policy.Hold
 			default:
-				ok = err == nil && got.Action == compat.Hold && got.Due == nowMs+wait.Int64()
+				ok = err == nil && got.Action == policy.Hold && got.Due == nowMs+wait.Int64()
 			}
 			if !ok {
 				t.Fatalf("%s=%q: %s", name, text, describe(got, err))

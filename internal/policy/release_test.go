@@ -1,59 +1,13 @@
-package compat_test
+package policy_test
 
 import (
-	"reflect"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
-
-func configReply(text string) *codec.Command {
-	return &codec.Command{Head: codec.Head{Version: 513}, Body: []byte(text)}
-}
-
-const config5 = "messageDelayLevel=1s 1m\nmaxMessageSize=1024\nbrokerClusterName=c\ntraceOn=true\ntimerWheelEnable=true\ntimerMaxDelaySec=60\n"
-
-func TestParseSettings(t *testing.T) {
-	want := compat.Settings{
-		Version: 513, Levels: delay.Levels{time.Second, time.Minute}, TimerLimit: time.Minute, MaxMessageSize: 1024,
-		Cluster: "c", Region: "DefaultRegion", TraceOn: true,
-	}
-	if got := compat.ParseSettings(configReply(config5)); !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, want %+v", got, want)
-	}
-	for _, line := range []string{"timerRocksDBEnable=true", "timerWheelEnable=false", "timerStopEnqueue=true", "timerMaxDelaySec=x"} {
-		if got := compat.ParseSettings(configReply(config5 + line)); got.TimerLimit != 0 {
-			t.Errorf("with %s the timer is trusted", line)
-		}
-	}
-	for want, replies := range map[bool][]*codec.Command{
-		true: {
-			configReply("aclEnable=true"), configReply("authenticationEnabled=true"), codec.Head{}.Reply(16, ""),
-			codec.Head{}.Reply(1, "org.apache.rocketmq.acl.common.AclException: No accessKey is configured"),
-		},
-		false: {configReply("aclEnable=false"), codec.Head{}.Reply(3, ""), codec.Head{}.Reply(1, "NullPointerException")},
-	} {
-		for _, reply := range replies {
-			if got := compat.ParseSettings(reply).ACL; got != want {
-				t.Errorf("%+v: ACL is %t", reply, got)
-			}
-		}
-	}
-}
-
-func FuzzParseSettings(f *testing.F) {
-	f.Add(config5)
-	f.Fuzz(func(t *testing.T, text string) {
-		s := compat.ParseSettings(configReply(text))
-		if s.TimerLimit < 0 || s.MaxMessageSize < 0 || len(exact.Table(s)) == 0 {
-			t.Fatalf("%+v", s)
-		}
-	})
-}
 
 func TestChecksFollowTheBrokersRelease(t *testing.T) {
 	broker451 := compat.Settings{Version: 315}
@@ -78,9 +32,9 @@ func TestChecksFollowTheBrokersRelease(t *testing.T) {
 		{broker5, "SCHEDULE_TOPIC_XXXX", 1, 0, "belongs to the broker"},
 	} {
 		send := codec.Send{Topic: c.topic, Body: make([]byte, c.body), Properties: codec.Pairs{{Name: "p", Value: strings.Repeat("x", c.properties)}}}
-		err := compat.CheckTopic(c.topic, c.broker)
+		err := policy.CheckTopic(c.topic, c.broker)
 		if err == nil {
-			err = compat.CheckSize(&send, c.broker)
+			err = policy.CheckSize(&send, c.broker)
 		}
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.10q with %d and %d bytes on version %d: got %v, want %q", c.topic, c.body, c.properties, c.broker.Version, err, c.want)
@@ -90,7 +44,7 @@ func TestChecksFollowTheBrokersRelease(t *testing.T) {
 
 func TestReleasedProperties(t *testing.T) {
 	send := codec.Send{Topic: "orders", Queue: 2, Properties: properties("WAIT=false;REAL_TOPIC=old;REAL_QID=9;TAGS=a")}
-	compat.MarkReleased(&send, "ID", 3, 77)
+	policy.MarkReleased(&send, "ID", 3, 77)
 	if got, want := show(send.Properties), "TAGS=a;REAL_TOPIC=orders;REAL_QID=2;TMINUS_LEVEL=3;TMINUS_DUE=77;TMINUS_ID=ID;UNIQ_KEY=ID"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -110,14 +64,14 @@ func TestOnlyLikeMessagesShareABatch(t *testing.T) {
 		{[]codec.Send{priority, plain}, 1},
 		{[]codec.Send{plain, priority}, 1},
 	} {
-		if got := compat.BatchSize(c.sends, broker5); got != c.want {
+		if got := policy.BatchSize(c.sends, broker5); got != c.want {
 			t.Errorf("case %d: %d, want %d", i, got, c.want)
 		}
 	}
 }
 
 func TestABatchCarriesWhatItsHeaderCannot(t *testing.T) {
-	batch := compat.Batch(nil, []codec.Send{{BornTime: 5, Properties: properties("TAGS=a")}, {BornTime: 6, Flag: 7}}, broker5)
+	batch := policy.Batch(nil, []codec.Send{{BornTime: 5, Properties: properties("TAGS=a")}, {BornTime: 6, Flag: 7}}, broker5)
 	first, rest, _ := codec.NextBatchEntry(batch.Body)
 	second, _, _ := codec.NextBatchEntry(rest)
 	const added = "CLUSTER=c;MSG_REGION=r;TRACE_ON=true"
@@ -127,7 +81,7 @@ func TestABatchCarriesWhatItsHeaderCannot(t *testing.T) {
 	}
 
 	stored, _, _ := codec.NextRecord((&codec.Record{BornTime: 5, Properties: second.Properties}).Append(nil))
-	compat.RestoreBorn(&stored)
+	policy.RestoreBorn(&stored)
 	if r := stored.Decode(); r.BornTime != 6 || show(r.Properties) != added {
 		t.Errorf("the consumer gets %+v", r)
 	}

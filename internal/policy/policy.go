@@ -1,4 +1,8 @@
-package compat
+// Package policy is tminus's rules for a delayed send: what it asks for, what is refused,
+// who holds it, and what it carries when it is released. Everything here is a pure function.
+//
+// [Policy.Read] finds the delay in a send, and [Policy.Plan] decides who holds it.
+package policy
 
 import (
 	"fmt"
@@ -8,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 )
 
@@ -44,7 +49,7 @@ type Policy struct {
 // honoured. It needs to know nothing of the broker.
 func (p Policy) Read(send *codec.Send, now time.Time) (Ask, error) {
 	// A resend carries the stale times of its first life, and the broker owns retries.
-	if strings.HasPrefix(send.Topic, RetryPrefix) || strings.HasPrefix(send.Topic, DeadLetterPrefix) {
+	if strings.HasPrefix(send.Topic, compat.RetryPrefix) || strings.HasPrefix(send.Topic, compat.DeadLetterPrefix) {
 		return Ask{}, nil
 	}
 	ask, err := ReadAsk(send.Properties)
@@ -126,7 +131,7 @@ type Plan struct {
 
 // Plan decides who holds a send for which [Policy.Read] returned ask. A broker that
 // is down can hold nothing. The error is a [*Refusal].
-func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker Settings, down bool) (Plan, error) {
+func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker compat.Settings, down bool) (Plan, error) {
 	asItIs := Plan{Action: Pass}
 	if ask.untidy && !broker.ACL { // an edit would break the signature
 		asItIs = Plan{Action: Edit, Properties: tidy(send.Properties)}
@@ -149,7 +154,7 @@ func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker Settin
 	}
 
 	if p.Mode != ModeExact && !down {
-		if broker.holdsNatively(send, ask, wait) {
+		if holdsNatively(broker, send, ask, wait) {
 			return asItIs, nil
 		}
 		if property, ok := p.translate(due, wait, broker); ok && send.Properties.Get(propertyTombstone) == "" {
@@ -169,7 +174,7 @@ func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker Settin
 }
 
 // Table returns the levels of the lanes in front of a broker.
-func (p Policy) Table(broker Settings) delay.Levels {
+func (p Policy) Table(broker compat.Settings) delay.Levels {
 	switch {
 	case p.Levels != nil:
 		return p.Levels
@@ -180,18 +185,18 @@ func (p Policy) Table(broker Settings) delay.Levels {
 }
 
 // translate returns the property that makes the broker hold a message for long enough.
-func (p Policy) translate(due int64, wait time.Duration, broker Settings) (codec.Pair, bool) {
+func (p Policy) translate(due int64, wait time.Duration, broker compat.Settings) (codec.Pair, bool) {
 	if p.Mode == ModeTimer {
-		return codec.Int(PropertyDeliverAt, due), wait <= broker.TimerLimit
+		return codec.Int(compat.PropertyDeliverAt, due), wait <= broker.TimerLimit
 	}
 	level, ok := broker.Levels.Covering(wait)
 	return codec.Pair{Name: codec.PropertyDelayLevel, Value: strconv.Itoa(level)}, ok
 }
 
-func (s Settings) holdsNatively(send *codec.Send, ask Ask, wait time.Duration) bool {
+func holdsNatively(s compat.Settings, send *codec.Send, ask Ask, wait time.Duration) bool {
 	if ask.IsLevel() {
 		return true
 	}
 	// A message that was consumed and sent again still has TIMER_OUT_MS, which turns the timer off.
-	return !ask.renewed && ask.Property != PropertyStartDeliverTime && wait <= s.TimerLimit && send.Properties.Get(propertyTimerOut) == ""
+	return !ask.renewed && ask.Property != compat.PropertyStartDeliverTime && wait <= s.TimerLimit && send.Properties.Get(propertyTimerOut) == ""
 }

@@ -1,4 +1,4 @@
-package compat
+package policy
 
 import (
 	"slices"
@@ -6,18 +6,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
-)
-
-// The properties that tminus adds to what it releases.
-const (
-	// PropertyID is the msgId that the producer was given.
-	PropertyID = "TMINUS_ID"
-	// PropertyLevel is the level of the lane that the message waited in.
-	PropertyLevel = "TMINUS_LEVEL"
-	// PropertyDue is when the message was due, in epoch milliseconds, however the delay was asked for.
-	PropertyDue = "TMINUS_DUE"
-	// PropertyBorn is the born time of a message that went in a batch, which has only one.
-	PropertyBorn = "TMINUS_BORN"
+	"github.com/tminus-mq/tminus/compat"
 )
 
 const (
@@ -30,8 +19,8 @@ const (
 // __STARTDELIVERTIME stays: brokers ignore it, and ONS consumers read it.
 func withoutDelay(properties codec.Pairs) codec.Pairs {
 	p := tidy(properties)
-	p.Delete(codec.PropertyDelayLevel, PropertyDelaySeconds, PropertyDelayMillis, PropertyDeliverAt, propertyTimerOut,
-		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", PropertyID, PropertyLevel, PropertyDue, PropertyBorn)
+	p.Delete(codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis, compat.PropertyDeliverAt, propertyTimerOut,
+		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", compat.PropertyID, compat.PropertyLevel, compat.PropertyDue, compat.PropertyBorn)
 	return p
 }
 
@@ -41,7 +30,7 @@ func MarkReleased(send *codec.Send, id string, level int, due int64) {
 	send.Properties.Delete(codec.PropertyWait, codec.PropertyRealTopic, codec.PropertyRealQueue)
 	send.Properties = append(slices.Grow(send.Properties, 6),
 		codec.Pair{Name: codec.PropertyRealTopic, Value: send.Topic}, codec.Int(codec.PropertyRealQueue, send.Queue),
-		codec.Int(PropertyLevel, level), codec.Int(PropertyDue, due), codec.Pair{Name: PropertyID, Value: id})
+		codec.Int(compat.PropertyLevel, level), codec.Int(compat.PropertyDue, due), codec.Pair{Name: compat.PropertyID, Value: id})
 	// Otherwise a 5.x broker would invent one, and another for a repeat.
 	if send.Properties.Get(codec.PropertyUniqueKey) == "" {
 		send.Properties.Set(codec.PropertyUniqueKey, id)
@@ -66,13 +55,13 @@ func HasShardingKey(properties codec.Pairs) bool {
 
 // BatchSize returns how many of the first sends, all for one queue, can go to the
 // broker as one batch and be stored just as they would be singly. It is at least 1.
-func BatchSize(sends []codec.Send, broker Settings) int {
+func BatchSize(sends []codec.Send, broker compat.Settings) int {
 	first, size := &sends[0], 0
 	for i := range sends {
 		s := &sends[i]
 		size += recordOverhead + len(s.Topic) + len(s.Body) + codec.PropertiesSize(s.Properties) + propertiesReserve
 		// A plain entry in a batch flagged as compressed makes Java consumers skip the rest of their pull.
-		if s.SysFlag != first.SysFlag || s.ReconsumeTimes != first.ReconsumeTimes || size > broker.sizeLimit() ||
+		if s.SysFlag != first.SysFlag || s.ReconsumeTimes != first.ReconsumeTimes || size > sizeLimit(broker) ||
 			s.Properties.Get("__LITE_TOPIC") != "" || s.Properties.Get("_SYS_MSG_PRIORITY_") != "" {
 			return max(i, 1)
 		}
@@ -82,11 +71,11 @@ func BatchSize(sends []codec.Send, broker Settings) int {
 
 // Batch joins sends that [BatchSize] has counted, in buf if they fit. The header has no
 // properties, since on 4.9 they would override the entries' own.
-func Batch(buf []byte, sends []codec.Send, broker Settings) codec.Send {
+func Batch(buf []byte, sends []codec.Send, broker compat.Settings) codec.Send {
 	batch := sends[0]
 	batch.Batch, batch.Flag, batch.Properties = true, 0, nil
 	var added codec.Pairs
-	if broker.Version >= version5 && broker.Cluster != "" { // 5.5 adds these to single sends only
+	if broker.Version >= compat.Version5 && broker.Cluster != "" { // 5.5 adds these to single sends only
 		added = codec.Pairs{
 			{Name: codec.PropertyCluster, Value: broker.Cluster},
 			{Name: codec.PropertyRegion, Value: broker.Region},
@@ -102,7 +91,7 @@ func Batch(buf []byte, sends []codec.Send, broker Settings) codec.Send {
 			properties.Set(p.Name, p.Value)
 		}
 		if s.BornTime != batch.BornTime {
-			properties = append(properties, codec.Int(PropertyBorn, s.BornTime))
+			properties = append(properties, codec.Int(compat.PropertyBorn, s.BornTime))
 		}
 		entry := codec.BatchEntry{Flag: s.Flag, Body: s.Body, Properties: properties}
 		batch.Body = entry.Append(batch.Body)
@@ -113,7 +102,7 @@ func Batch(buf []byte, sends []codec.Send, broker Settings) codec.Send {
 // RestoreBorn gives a record the born time that it had before it went in a batch.
 // The property comes off, so that a consumer cannot pass it on to another message.
 func RestoreBorn(record *codec.RawRecord) {
-	if text, ok := record.CutProperty(PropertyBorn); ok {
+	if text, ok := record.CutProperty(compat.PropertyBorn); ok {
 		if born, err := strconv.ParseInt(text, 10, 64); err == nil {
 			record.SetBornTime(born)
 		}

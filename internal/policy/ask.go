@@ -1,4 +1,4 @@
-package compat
+package policy
 
 import (
 	"bytes"
@@ -9,24 +9,17 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
-)
-
-// The properties that ask for a delay, besides [codec.PropertyDelayLevel].
-const (
-	PropertyDelaySeconds     = "TIMER_DELAY_SEC"
-	PropertyDelayMillis      = "TIMER_DELAY_MS"
-	PropertyDeliverAt        = "TIMER_DELIVER_MS"
-	PropertyStartDeliverTime = "__STARTDELIVERTIME"
 )
 
 // askProperties is in order of precedence, which is RocketMQ 5's.
 var askProperties = []struct{ name, meaning string }{
 	{codec.PropertyDelayLevel, "a level from 1 up"},
-	{PropertyDelaySeconds, "a number of seconds"},
-	{PropertyDelayMillis, "a number of milliseconds"},
-	{PropertyDeliverAt, "a time in epoch milliseconds"},
-	{PropertyStartDeliverTime, "a time in epoch milliseconds"},
+	{compat.PropertyDelaySeconds, "a number of seconds"},
+	{compat.PropertyDelayMillis, "a number of milliseconds"},
+	{compat.PropertyDeliverAt, "a time in epoch milliseconds"},
+	{compat.PropertyStartDeliverTime, "a time in epoch milliseconds"},
 }
 
 // plausibleMillis is March 1973. Epoch seconds stay below it for three thousand years.
@@ -51,7 +44,7 @@ func (a Ask) IsLevel() bool { return a.Property == codec.PropertyDelayLevel }
 func (a Ask) IsRelative() bool { return a.Property != "" && !a.isInstant() }
 
 func (a Ask) isInstant() bool {
-	return a.Property == PropertyDeliverAt || a.Property == PropertyStartDeliverTime
+	return a.Property == compat.PropertyDeliverAt || a.Property == compat.PropertyStartDeliverTime
 }
 
 // Suspicious reports a time so far back that it is probably a duration, or seconds.
@@ -73,9 +66,9 @@ func (a Ask) due(arrived time.Time, levels delay.Levels) int64 {
 	switch a.Property {
 	case codec.PropertyDelayLevel:
 		wait = levels.Duration(a.level(levels)).Milliseconds()
-	case PropertyDelaySeconds:
+	case compat.PropertyDelaySeconds:
 		wait = min(a.Value, math.MaxInt64/1000) * 1000
-	case PropertyDelayMillis:
+	case compat.PropertyDelayMillis:
 	default:
 		return a.Value
 	}
@@ -124,7 +117,7 @@ func renewal(properties codec.Pairs, now time.Time) (Ask, bool) {
 	if properties.Get(codec.PropertyRealTopic) == "" && properties.Get(propertyTimerOut) == "" {
 		return Ask{}, false
 	}
-	for _, name := range []string{PropertyDeliverAt, PropertyStartDeliverTime} {
+	for _, name := range []string{compat.PropertyDeliverAt, compat.PropertyStartDeliverTime} {
 		if ask, err := ReadAsk(codec.Pairs{{Name: name, Value: properties.Get(name)}}); err == nil && ask.isFuture(now) {
 			ask.renewed = true
 			return ask, true
