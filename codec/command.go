@@ -51,7 +51,7 @@ func Decode(f Frame) (*Command, error) {
 	copied := string(header) // one allocation serves every value that has no escapes
 	text := func(v span) string {
 		if v.escaped {
-			return string(unescape(v.in(header)))
+			return string(appendUnescaped(make([]byte, 0, 512), v.in(header)))
 		}
 		return copied[v.start:v.end]
 	}

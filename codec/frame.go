@@ -69,7 +69,7 @@ func (f Frame) TrimBody(n int) Frame {
 
 // Head reads the fixed part of the header, without allocating.
 func (f Frame) Head() (Head, error) {
-	h, err := f.scanHeader(func(_, _ span) {})
+	h, err := f.scanHeader(nil)
 	return h.Head, err
 }
 

@@ -45,36 +45,34 @@ type scannedHeader struct {
 	language       span // JSON
 	languageNumber int  // binary
 	remark         span
+	fields         int
 }
 
+// scanHeader calls field, unless it is nil, for each of the named fields.
 func (f Frame) scanHeader(field func(key, value span)) (h scannedHeader, err error) {
-	count := 0
-	counted := func(key, value span) {
-		if count++; count <= maxFields {
-			field(key, value)
-		}
-	}
 	if Encoding(f[4]) == Binary {
-		h, err = scanBinaryHeader(f.header(), counted)
+		err = h.scanBinary(f.header(), field)
 	} else {
-		h, err = scanJSONHeader(f.header(), counted)
+		err = h.scanJSON(f.header(), field)
 	}
-	if count > maxFields {
-		return scannedHeader{}, fmt.Errorf("%w header: it has %d fields, and the limit is %d", ErrMalformed, count, maxFields)
+	if h.fields > maxFields {
+		err = fmt.Errorf("%w header: it has %d fields, and the limit is %d", ErrMalformed, h.fields, maxFields)
 	}
-	return h, err
+	if err != nil {
+		return scannedHeader{}, err
+	}
+	return h, nil
 }
 
-// scanJSONHeader passes over unknown keys (ons-client 1.8.8 adds one), and takes
+// scanJSON passes over unknown keys (ons-client 1.8.8 adds one), and takes
 // numbers and booleans in extFields as their text (ali-ons and C++ send them).
-func scanJSONHeader(b []byte, field func(key, value span)) (scannedHeader, error) {
-	var h scannedHeader
+func (h *scannedHeader) scanJSON(b []byte, field func(key, value span)) error {
 	s := scanner{b: b}
 	if s.peek() != '{' {
 		s.fail("'{'")
 	}
-	s.object(func(key span) {
-		switch string(s.text(key)) {
+	for ok := s.open('{', '}'); ok; ok = s.more('}') {
+		switch string(s.text(s.key())) {
 		case "code":
 			h.Code = Code(s.int32())
 		case "version":
@@ -92,24 +90,24 @@ func scanJSONHeader(b []byte, field func(key, value span)) (scannedHeader, error
 				h.remark = v
 			}
 		case "extFields":
-			s.object(func(key span) {
-				if v := s.value(); !s.isNull(v) {
+			for ok := s.open('{', '}'); ok; ok = s.more('}') {
+				if key, v := s.key(), s.value(); !s.isNull(v) && h.count() && field != nil {
 					field(key, v)
 				}
-			})
+			}
 		default:
 			s.value()
 		}
-	})
-	if err := s.finish(); err != nil {
-		return scannedHeader{}, fmt.Errorf("header: %w", err)
 	}
-	return h, nil
+	if err := s.finish(); err != nil {
+		return fmt.Errorf("header: %w", err)
+	}
+	return nil
 }
 
-func scanBinaryHeader(b []byte, field func(key, value span)) (scannedHeader, error) {
+func (h *scannedHeader) scanBinary(b []byte, field func(key, value span)) error {
 	r := reader{b: b}
-	h := scannedHeader{Head: Head{Encoding: Binary}}
+	h.Encoding = Binary
 	h.Code = Code(int16(r.uint16()))
 	h.languageNumber = r.uint8()
 	h.Version = int32(int16(r.uint16()))
@@ -119,13 +117,20 @@ func scanBinaryHeader(b []byte, field func(key, value span)) (scannedHeader, err
 	all := r.span(int(r.int32()))
 	fields := reader{b: b[:all.end], pos: all.start}
 	for fields.left() > 0 && !fields.short {
-		key := fields.span(fields.uint16())
-		field(key, fields.span(int(fields.int32())))
+		if key, v := fields.span(fields.uint16()), fields.span(int(fields.int32())); h.count() && field != nil {
+			field(key, v)
+		}
 	}
 	if r.short || fields.short {
-		return scannedHeader{}, fmt.Errorf("%w binary header: a length runs past its %d bytes", ErrMalformed, len(b))
+		return fmt.Errorf("%w binary header: a length runs past its %d bytes", ErrMalformed, len(b))
 	}
-	return h, nil
+	return nil
+}
+
+// count reports whether one more field is within the limit.
+func (h *scannedHeader) count() bool {
+	h.fields++
+	return h.fields <= maxFields
 }
 
 func (c *Command) appendJSONHeader(b []byte) []byte {

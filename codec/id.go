@@ -93,11 +93,15 @@ type RecallHandle struct {
 
 // String returns the handle as a send's reply carries it.
 func (h RecallHandle) String() string {
-	items := []string{"v1", h.Topic, h.Broker, strconv.FormatInt(h.Due, 10), strings.ReplaceAll(h.UniqueKey, " ", "_")}
-	if h.HeldID != "" {
-		items = append(items, h.HeldID)
+	b := append(make([]byte, 0, 192), "v1"...)
+	for _, item := range []string{h.Topic, h.Broker} {
+		b = append(append(b, ' '), item...)
 	}
-	return base64.URLEncoding.EncodeToString([]byte(strings.Join(items, " ")))
+	b = strconv.AppendInt(append(b, ' '), h.Due, 10)
+	if b = append(append(b, ' '), strings.ReplaceAll(h.UniqueKey, " ", "_")...); h.HeldID != "" {
+		b = append(append(b, ' '), h.HeldID...)
+	}
+	return string(base64.URLEncoding.AppendEncode(make([]byte, 0, 256), b))
 }
 
 // ParseRecallHandle is the reverse of [RecallHandle.String].

@@ -2,8 +2,11 @@ package codec
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math/bits"
+	"slices"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -32,10 +35,11 @@ func (s *scanner) fail(want string) {
 
 // peek skips white space and returns the next byte, or 0 at the end.
 func (s *scanner) peek() byte {
-	for ; s.pos < len(s.b); s.pos++ {
-		if c := s.b[s.pos]; c != ' ' && c != '\n' && c != '\t' && c != '\r' {
+	for _, c := range s.b[s.pos:] {
+		if c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
 			return c
 		}
+		s.pos++
 	}
 	return 0
 }
@@ -82,13 +86,17 @@ func (s *scanner) more(closer byte) bool {
 // object calls member for each key. It must consume the value.
 func (s *scanner) object(member func(key span)) {
 	for ok := s.open('{', '}'); ok; ok = s.more('}') {
-		key := s.value()
-		if !s.take(':') {
-			s.fail("':'")
-			return
-		}
-		member(key)
+		member(s.key())
 	}
+}
+
+// key consumes a member's key and the colon after it.
+func (s *scanner) key() span {
+	key := s.value()
+	if !s.take(':') {
+		s.fail("':'")
+	}
+	return key
 }
 
 // array calls item for each element. It must consume the element.
@@ -101,49 +109,66 @@ func (s *scanner) array(item func()) {
 // value consumes one value of any kind.
 func (s *scanner) value() span {
 	c := s.peek()
-	start := s.pos
+	b, start := s.b, s.pos
 	switch c {
 	case '"':
-		return s.quoted()
-	case '{':
-		s.object(func(span) { s.value() })
-	case '[':
-		s.array(func() { s.value() })
-	default:
-		for s.pos < len(s.b) && isLiteral(s.b[s.pos]) {
-			s.pos++
+		escaped := false
+		for i := quoteOrEscape(b, start+1); i < len(b); i = quoteOrEscape(b, i+2) {
+			if b[i] == '"' {
+				s.pos = i + 1
+				return span{start: start + 1, end: i, quoted: true, escaped: escaped}
+			}
+			escaped = true
 		}
-		if s.pos == start {
+		s.fail("a closing quote")
+		return span{}
+	case '{', '[':
+		s.skipNested(c)
+	default:
+		end := start
+		for end < len(b) && isLiteral(b[end]) {
+			end++
+		}
+		if s.pos = end; end == start {
 			s.fail("a value")
 		}
 	}
 	return span{start: start, end: s.pos}
 }
 
+func (s *scanner) skipNested(opener byte) {
+	if opener == '{' {
+		s.object(func(span) { s.value() })
+	} else {
+		s.array(func() { s.value() })
+	}
+}
+
 func isLiteral(c byte) bool {
 	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || c == '-' || c == '+' || c == '.' || c == 'E'
 }
 
-func (s *scanner) quoted() span {
-	v := span{start: s.pos + 1, quoted: true}
-	for i := v.start; i < len(s.b); i++ {
-		switch s.b[i] {
-		case '\\':
-			v.escaped = true
-			i++
-		case '"':
-			v.end, s.pos = i, i+1
-			return v
+// quoteOrEscape returns the first place from i on that holds either, or one past the end.
+// It looks at eight bytes at a time, as this is most of what reading a header costs.
+func quoteOrEscape(b []byte, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(b); i += 8 {
+		word := binary.LittleEndian.Uint64(b[i:])
+		quotes, escapes := word^'"'*ones, word^'\\'*ones // now a match is a zero byte
+		if found := ((quotes-ones)&^quotes | (escapes-ones)&^escapes) & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
 		}
 	}
-	s.fail("a closing quote")
-	return span{}
+	for i < len(b) && b[i] != '"' && b[i] != '\\' {
+		i++
+	}
+	return i
 }
 
 // text returns a value's text. Unless it was escaped, that aliases the input.
 func (s *scanner) text(v span) []byte {
 	if v.escaped {
-		return unescape(v.in(s.b))
+		return appendUnescaped(nil, v.in(s.b))
 	}
 	return v.in(s.b)
 }
@@ -152,8 +177,8 @@ func (s *scanner) isNull(v span) bool { return !v.quoted && string(v.in(s.b)) ==
 
 // int32 consumes an integer, quoted or not.
 func (s *scanner) int32() int32 {
-	n, err := strconv.ParseInt(string(s.value().in(s.b)), 10, 32)
-	if err != nil {
+	n, err := strconv.Atoi(string(s.value().in(s.b)))
+	if err != nil || n != int(int32(n)) {
 		s.fail("a 32-bit integer")
 	}
 	return int32(n)
@@ -167,10 +192,10 @@ func (s *scanner) finish() error {
 	return s.err
 }
 
-// unescape decodes the inside of a JSON string. Bytes that are not UTF-8 are
+// appendUnescaped decodes the inside of a JSON string. Bytes that are not UTF-8 are
 // kept, and an unknown escape stands for its own character.
-func unescape(b []byte) []byte {
-	out := make([]byte, 0, len(b))
+func appendUnescaped(out, b []byte) []byte {
+	out = slices.Grow(out, len(b))
 	for {
 		i := bytes.IndexByte(b, '\\')
 		if i < 0 || i == len(b)-1 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -159,6 +160,9 @@ func (c *Client) write() error {
 		case f := <-c.out:
 			_, _ = w.Write(f.start) // a failure sticks, and the next write returns it
 			_, err := w.Write(f.body)
+			if err == nil && len(c.out) == 0 && c.crowded() {
+				runtime.Gosched() // lets the callers that a read has just woken add theirs
+			}
 			if err == nil && len(c.out) == 0 {
 				err = w.Flush()
 			}
@@ -169,6 +173,13 @@ func (c *Client) write() error {
 			return net.ErrClosed
 		}
 	}
+}
+
+// crowded reports so many calls in flight that a moment's delay is nothing to the next.
+func (c *Client) crowded() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.waiting) >= 16
 }
 
 // ReadFrame reads one frame of at most [codec.MaxFrameSize] into a new buffer.

@@ -43,9 +43,10 @@ type Options struct {
 
 // Store is a [delay.Store] and a [delay.Meta].
 type Store struct {
-	db   *pebble.DB
-	opts Options
-	disk pebbledb.Disk
+	db    *pebble.DB
+	opts  Options
+	disk  pebbledb.Disk
+	pacer *pebbledb.Pacer
 
 	reclaimer reclaimer
 
@@ -76,14 +77,15 @@ func Open(dir string, opts Options) (*Store, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	db, err := pebble.Open(dir, pebbleOptions(opts))
+	pacer := new(pebbledb.Pacer)
+	db, err := pebble.Open(dir, pebbleOptions(opts, pacer))
 	if errors.Is(err, syscall.EAGAIN) {
 		return nil, fmt.Errorf("%s is locked by another process; stop that one, or use another directory", dir)
 	} else if err != nil {
 		return nil, fmt.Errorf("open %s: %w", dir, err)
 	}
 	s := &Store{
-		db: db, opts: opts, swept: opts.Clock.Uptime() - 59*time.Minute, disk: pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},
+		db: db, pacer: pacer, opts: opts, swept: opts.Clock.Uptime() - 59*time.Minute, disk: pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},
 		lanes: map[delay.Lane]summary{}, flying: map[delay.ID]*delay.Entry{}, readings: map[*reading]struct{}{},
 	}
 	if err = s.checkFormat(); err == nil {

@@ -69,6 +69,7 @@ func (tx *txn) apply() error {
 		// A repeat finds the first attempt visible, which does not yet mean synced.
 		_ = tx.batch.LogData(nil, nil)
 	}
+	tx.s.pacer.Wrote(tx.batch.Len())
 	if err := tx.s.db.ApplyNoSyncWait(tx.batch, pebble.Sync); err != nil {
 		return err
 	}

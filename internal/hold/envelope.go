@@ -2,6 +2,8 @@ package hold
 
 import (
 	"cmp"
+	"encoding/binary"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -10,30 +12,50 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 )
 
-const (
-	envelopeVersion = 1
-	idField         = "id"
-	dueField        = "due"
-)
+const envelopeVersion = 1
 
-// Envelope is the payload of a held message. It is stored as a version byte, and
-// then a send (310) with a binary header and up to three more fields.
+var errDamaged = errors.New("the message is damaged: its header runs past its end")
+
+// Envelope is the payload of a held message. It is stored as a version byte; the
+// [Envelope.numbers] and the length of each of the [Envelope.texts], as varints; those
+// texts; and the body.
 type Envelope struct {
-	Send codec.Send
-	ID   string // the msgId that the producer was given
-	Due  int64  // as first accepted
+	Send codec.Send // never a batch; its broker is the lane's, and is not stored
+	ID   string     // the msgId that the producer was given
+	Due  int64      // as first accepted
 	// AccessKey is the account that it was accepted from, if there was ACL. The secret is never stored.
 	AccessKey string
 }
 
-func (e *Envelope) seal() []byte {
-	c := e.Send.Command()
-	c.Encoding = codec.Binary
-	c.Fields = append(c.Fields, codec.Pair{Name: idField, Value: e.ID}, codec.Int(dueField, e.Due))
-	if e.AccessKey != "" {
-		c.Fields = append(c.Fields, codec.Pair{Name: compat.FieldAccessKey, Value: e.AccessKey})
+const numberCount, textCount = 9, 6
+
+func (e *Envelope) numbers() [numberCount]int64 {
+	s, limited, limit := &e.Send, int64(0), int32(0)
+	if s.MaxReconsumeTimes != nil {
+		limited, limit = 1, *s.MaxReconsumeTimes
 	}
-	return c.Append([]byte{envelopeVersion})
+	return [...]int64{
+		e.Due, s.BornTime, int64(s.TemplateQueues), int64(s.Queue), int64(s.SysFlag), int64(s.Flag), int64(s.ReconsumeTimes), limited, int64(limit),
+	}
+}
+
+func (e *Envelope) texts() [textCount]string {
+	return [...]string{e.ID, e.AccessKey, e.Send.Group, e.Send.Topic, e.Send.Template, codec.FormatProperties(e.Send.Properties)}
+}
+
+func (e *Envelope) seal() []byte {
+	head, texts, size := append(make([]byte, 0, 64), envelopeVersion), e.texts(), len(e.Send.Body)
+	for _, n := range e.numbers() {
+		head = binary.AppendVarint(head, n)
+	}
+	for _, text := range texts {
+		head, size = binary.AppendVarint(head, int64(len(text))), size+len(text)
+	}
+	b := append(make([]byte, 0, len(head)+size), head...)
+	for _, text := range texts {
+		b = append(b, text...)
+	}
+	return append(b, e.Send.Body...)
 }
 
 // openEnvelope reads a payload. The send's body aliases it.
@@ -42,15 +64,36 @@ func openEnvelope(payload []byte) (Envelope, error) {
 		return Envelope{}, fmt.Errorf("the message was %w, or is damaged: it starts [% x], and this version reads %d",
 			delay.ErrNewerFormat, payload[:min(len(payload), 1)], envelopeVersion)
 	}
-	c, err := codec.Decode(payload[1:])
-	if err != nil {
-		return Envelope{}, err
+	var n [numberCount + textCount]int64
+	rest, total := payload[1:], int64(0)
+	for i := range n {
+		var size int
+		if n[i], size = binary.Varint(rest); size <= 0 {
+			return Envelope{}, errDamaged
+		}
+		if rest = rest[size:]; i >= numberCount {
+			if n[i] < 0 || n[i] > int64(len(rest)) {
+				return Envelope{}, errDamaged
+			}
+			total += n[i]
+		}
 	}
-	e := Envelope{ID: c.Fields.Get(idField), AccessKey: c.Fields.Get(compat.FieldAccessKey)}
-	if e.Send, err = codec.ParseSend(c); err == nil {
-		e.Due, err = c.Fields.Int64(dueField)
+	if total > int64(len(rest)) {
+		return Envelope{}, errDamaged
 	}
-	return e, err
+	var texts [textCount]string
+	joined := string(rest[:total]) // one allocation serves them all
+	for i, length := range n[numberCount:] {
+		texts[i], joined = joined[:length], joined[length:]
+	}
+	e := Envelope{ID: texts[0], AccessKey: texts[1], Due: n[0], Send: codec.Send{
+		Group: texts[2], Topic: texts[3], Template: texts[4], Properties: codec.ParseProperties(texts[5]), Body: rest[total:],
+		BornTime: n[1], TemplateQueues: int32(n[2]), Queue: int32(n[3]), SysFlag: int32(n[4]), Flag: int32(n[5]), ReconsumeTimes: int32(n[6]),
+	}}
+	if n[7] != 0 {
+		e.Send.MaxReconsumeTimes = new(int32(n[8]))
+	}
+	return e, nil
 }
 
 // follow tells consumers of a reschedule, if the message is no longer due when it first was.

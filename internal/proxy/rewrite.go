@@ -17,7 +17,7 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 	}
 	n := s.waiting.remove(h.Opaque)
 	switch {
-	case n.sent.IsZero() && s.p.cfg.Accounts != nil: // it answers nothing that is known to have been checked
+	case n.sent == 0 && s.p.cfg.Accounts != nil: // it answers nothing that is known to have been checked
 		return nil
 	case n.kind == send || n.kind == reply:
 		if codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost()); n.transactionID != "" {

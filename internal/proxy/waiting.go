@@ -16,15 +16,15 @@ const (
 )
 
 // note is what must be remembered of a request to treat its reply, which does not
-// say what it answers.
+// say what it answers. Beyond 128 bytes, a map would allocate for each.
 type note struct {
 	head          codec.Head
 	kind          kind
 	caller        auth.Caller
 	renaming      compat.Renaming
 	transactionID string // to be added
-	sent          time.Time
-	repeats       int // earlier requests in flight under the same opaque, which no real client has
+	sent          int64  // epoch seconds
+	repeats       int    // earlier requests in flight under the same opaque, which no real client has
 }
 
 // waiting is the requests that are upstream and whose replies matter. With ACL, all do.
@@ -53,7 +53,7 @@ func (w *waiting) add(n note) {
 		w.forget(n.head.Opaque)
 		n.repeats = earlier.repeats + 1
 	}
-	n.sent = w.now
+	n.sent = w.now.Unix()
 	w.requests[n.head.Opaque] = n
 	w.count(n.kind, 1)
 }
@@ -97,7 +97,7 @@ func (w *waiting) expire() {
 	}
 	w.swept = w.now
 	for id, r := range w.requests {
-		if w.now.Sub(r.sent) > forgetAfter {
+		if w.now.Sub(time.Unix(r.sent, 0)) > forgetAfter {
 			w.forget(id)
 		}
 	}

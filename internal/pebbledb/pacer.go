@@ -1,0 +1,122 @@
+package pebbledb
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	pacerTick = 100 * time.Millisecond
+	// rushBytes within one tick make a rush.
+	rushBytes = 400 << 10
+	// maxDebt is how much may be written while compactions wait. In memtables of 16 MiB
+	// it stays far below the 50 at which Pebble stops writes.
+	maxDebt = 160 << 20
+)
+
+// Pacer is a [pebble.CompactionScheduler] that runs one compaction at a time, and starts none during
+// a short rush of writes. A burst then has the processors to itself, and what it wrote is
+// compacted once instead of several times. A rush that outlasts its debt gets no more favours
+// until compactions have caught up.
+type Pacer struct {
+	written atomic.Int64 // since the last tick
+
+	db     pebble.DBForCompaction
+	freed  chan struct{}
+	stop   chan struct{}
+	worker sync.WaitGroup
+
+	mu      sync.Mutex // never held across a call to db
+	running bool
+	rushed  bool  // in the last tick
+	debt    int64 // written in rushes since no compaction was last waiting
+}
+
+// Wrote counts a write to the database.
+func (p *Pacer) Wrote(bytes int) { p.written.Add(int64(bytes)) }
+
+// Register implements [pebble.CompactionScheduler].
+func (p *Pacer) Register(_ int, db pebble.DBForCompaction) {
+	p.db, p.freed, p.stop = db, make(chan struct{}, 1), make(chan struct{})
+	p.worker.Go(func() {
+		ticker := time.NewTicker(pacerTick)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				p.tick()
+			case <-p.freed:
+			case <-p.stop:
+				return
+			}
+			p.grant()
+		}
+	})
+}
+
+// Unregister implements [pebble.CompactionScheduler].
+func (p *Pacer) Unregister() {
+	close(p.stop)
+	p.worker.Wait()
+}
+
+// TrySchedule implements [pebble.CompactionScheduler].
+func (p *Pacer) TrySchedule() (bool, pebble.CompactionGrantHandle) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	written := p.written.Load()
+	if p.running || (p.rushed || written >= rushBytes) && p.debt+written < maxDebt {
+		return false, nil
+	}
+	p.running = true
+	return true, permit{p}
+}
+
+// UpdateGetAllowedWithoutPermission implements [pebble.CompactionScheduler].
+func (*Pacer) UpdateGetAllowedWithoutPermission() {}
+
+func (p *Pacer) tick() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	written := p.written.Swap(0)
+	if p.rushed = written >= rushBytes; p.rushed {
+		p.debt += written
+	}
+}
+
+// grant starts a compaction that was put off, if one may start now.
+func (p *Pacer) grant() {
+	ok, handle := p.TrySchedule()
+	if !ok {
+		return
+	}
+	waiting, _ := p.db.GetWaitingCompaction()
+	if waiting && p.db.Schedule(handle) {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.running = false; !waiting {
+		p.debt = 0
+	}
+}
+
+// permit is the right to run one compaction.
+type permit struct{ *Pacer }
+
+func (permit) Started()                                          {}
+func (permit) MeasureCPU(pebble.CompactionGoroutineKind)         {}
+func (permit) CumulativeStats(pebble.CompactionGrantHandleStats) {}
+
+func (p permit) Done() {
+	p.mu.Lock()
+	p.running = false
+	p.mu.Unlock()
+	select {
+	case p.freed <- struct{}{}:
+	default:
+	}
+}
