@@ -96,29 +96,3 @@ func (p *pending) rescheduleCommand() *cobra.Command {
 	}
 	return cmd
 }
-
-func (p *pending) pauseCommand(paused bool) *cobra.Command {
-	use, short := "resume TOPIC", "Release a paused topic's messages again, starting with the overdue ones"
-	if paused {
-		use, short = "pause TOPIC", "Stop releasing a topic's messages; its sends are still accepted"
-	}
-	return &cobra.Command{
-		Use: use, Short: short, Args: oneArgument("topic"),
-		RunE: work(func(cmd *cobra.Command, args []string) error {
-			topic, err := p.api.SetPaused(cmd.Context(), args[0], paused)
-			if err != nil {
-				return err
-			} else if p.asJSON {
-				return printJSON(cmd.OutOrStdout(), topic)
-			}
-			line := cmd.Name() + "d %s, which has %s\n"
-			if !topic.Changed && paused {
-				line = "%s was paused already, and has %s\n"
-			} else if !topic.Changed {
-				line = "%s was not paused, and has %s\n"
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), line, printable(topic.Topic.Topic), plural(topic.Held, "held message"))
-			return err
-		}),
-	}
-}

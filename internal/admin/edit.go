@@ -161,28 +161,3 @@ func conclude(answer *adminapi.Results) int {
 	}
 	return status
 }
-
-func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
-	request, err := decode[adminapi.Purge](w, r)
-	if err != nil {
-		return err
-	}
-	p := hold.Purge{AcceptedBy: int64(cfg.now()), Limit: request.Limit}
-	if p.Query, err = newQuery(request.Filter); err != nil {
-		return err
-	} else if p.Query == (hold.Query{}) && !request.All {
-		return refuse(http.StatusBadRequest, `there is no filter; give one, or "all":true to cancel every held message`)
-	} else if p.Limit < 0 {
-		return refuse(http.StatusBadRequest, "limit is %d; give 1 or more, or leave it out", p.Limit)
-	} else if p.After, err = parseCursor(request.Cursor); err != nil {
-		return err
-	}
-	if request.AcceptedBy != 0 {
-		p.AcceptedBy = min(p.AcceptedBy, int64(request.AcceptedBy))
-	}
-	err = cfg.Hold.Purge(r.Context(), &p)
-	cfg.changed(r, "purge", slog.String("filter", request.Values().Encode()), slog.Int64("cancelled", p.Cancelled), slog.Int64("too_late", p.TooLate),
-		slog.Bool("finished", err == nil && p.After == delay.Position{}))
-	status, failure := judge(err)
-	return respond(w, status, adminapi.Purged{Failure: failure, Cancelled: p.Cancelled, TooLate: p.TooLate, Next: formatCursor(p.After)})
-}

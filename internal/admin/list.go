@@ -1,18 +1,15 @@
 package admin
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
-	"github.com/tminus-mq/tminus/internal/inflate"
 )
 
 const (
@@ -120,94 +117,4 @@ func (cfg Config) count(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	return respond(w, http.StatusOK, answer)
-}
-
-// match is a message that an id names. It keeps no body.
-type match struct {
-	adminapi.Message
-	held hold.Held
-}
-
-// find returns up to one more than most.
-func (cfg Config) find(ctx context.Context, q hold.Query, most int) (found []match, err error) {
-	if q.Key == "" {
-		return nil, refuse(http.StatusBadRequest, "the id is empty; give a message id, a TMINUS_ID or a key")
-	}
-	seen := map[delay.ID]bool{}
-	for h, err := range cfg.Hold.Messages(ctx, q, delay.Position{}, most+1) {
-		if err != nil {
-			return nil, err
-		}
-		if seen[h.ID] { // it was postponed meanwhile
-			continue
-		}
-		seen[h.ID] = true
-		if found = append(found, match{cfg.summarize(&h), hold.Held{Entry: h.Entry}}); len(found) > most {
-			break
-		}
-	}
-	return found, nil
-}
-
-// notOne answers for an id that names no message, or several.
-func (cfg Config) notOne(w http.ResponseWriter, q hold.Query, found []match, remedy string) error {
-	answer := adminapi.Results{Outcome: adminapi.NotFound, Results: []adminapi.Result{}, Now: cfg.now()}
-	if len(found) == 0 {
-		kind, where := "held", ""
-		if q.State == delay.Parked {
-			kind = "parked"
-		}
-		if q.Topic != "" {
-			where = fmt.Sprintf(" in topic %.130q", q.Topic)
-		}
-		answer.Error = fmt.Sprintf("not found: no %s message%s has the id or key %.200q; it has been delivered or cancelled, or was never %[1]s", kind, where, q.Key)
-		return respond(w, http.StatusNotFound, answer)
-	}
-	count := strconv.Itoa(len(found))
-	if len(found) > defaultPage {
-		count, found = fmt.Sprint("more than ", defaultPage), found[:defaultPage]
-	}
-	for _, m := range found {
-		answer.Results = append(answer.Results, adminapi.Result{Outcome: adminapi.Ambiguous, Message: m.Message})
-	}
-	answer.Outcome, answer.Error = adminapi.Ambiguous, fmt.Sprintf("%s messages have the key %.200q%s", count, q.Key, remedy)
-	return respond(w, http.StatusConflict, answer)
-}
-
-func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
-	q := hold.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(r.URL.Query().Get("topic"))}
-	found, err := cfg.find(r.Context(), q, defaultPage)
-	if err != nil {
-		return err
-	} else if len(found) != 1 {
-		return cfg.notOne(w, q, found, "; name one by its TMINUS_ID")
-	}
-	h, err := cfg.Hold.Get(r.Context(), found[0].held.ID)
-	if outcome, _ := outcomeOf(err); outcome == adminapi.NotFound {
-		return cfg.notOne(w, q, nil, "")
-	} else if err != nil {
-		return err
-	}
-	send := &h.Envelope.Send
-	d := adminapi.Detail{
-		Message: cfg.summarize(&h), Group: send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Properties: propertyMap(send.Properties),
-	}
-	body, err := inflate.Body(send.SysFlag, send.Body)
-	if err != nil {
-		body, d.BodyNote = send.Body, "shown as it was sent: it is marked as compressed, but "+err.Error()
-	}
-	if utf8.Valid(body) {
-		d.Body = string(body)
-	} else {
-		d.Binary = body
-	}
-	return respond(w, http.StatusOK, d)
-}
-
-func propertyMap(properties codec.Pairs) map[string]string {
-	m := make(map[string]string, len(properties))
-	for _, p := range properties {
-		m[p.Name] = p.Value
-	}
-	return m
 }

@@ -186,13 +186,3 @@ func TestRenamedRequestsAreSignedAgain(t *testing.T) {
 	f.broker.push(codec.NewRequest(40, codec.Pair{Name: "consumerGroup", Value: "g"}))
 	equal(t, "the notice's group", (<-c.requests).Fields.Get("consumerGroup"), "MQ_INST_1_a%g")
 }
-
-func TestNameServerDiscovery(t *testing.T) {
-	f := start(t)
-	for _, path := range []string{"/nsaddr", "/nsaddr-unit?nofix=1", "/rocketmq/nsaddr"} {
-		_, body := f.get(path)
-		equal(t, path, body, f.Addr()+"\n")
-	}
-	status, _ := f.get("/other")
-	equal(t, "another path", status, 404)
-}

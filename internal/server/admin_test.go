@@ -157,3 +157,13 @@ func TestEverySeriesThatIsUsedExistsFromTheStart(t *testing.T) {
 		}
 	}
 }
+
+func TestNameServerDiscovery(t *testing.T) {
+	f := start(t)
+	for _, path := range []string{"/nsaddr", "/nsaddr-unit?nofix=1", "/rocketmq/nsaddr"} {
+		_, body := f.get(path)
+		equal(t, path, body, f.Addr()+"\n")
+	}
+	status, _ := f.get("/other")
+	equal(t, "another path", status, 404)
+}

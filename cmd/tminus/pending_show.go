@@ -1,0 +1,80 @@
+package main
+
+import (
+	"cmp"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/tminus-mq/tminus/internal/adminapi"
+)
+
+func (p *pending) showCommand() *cobra.Command {
+	var filter adminapi.Filter
+	cmd := &cobra.Command{
+		Use:   "show ID",
+		Short: "Show a message, with its properties and its body",
+		Args:  oneArgument("message id or key"),
+		RunE: work(func(cmd *cobra.Command, args []string) error {
+			filter.Key = args[0]
+			page, err := p.api.List(cmd.Context(), filter, "", listPage)
+			switch {
+			case err != nil:
+				return err
+			case len(page.Messages) == 0:
+				return fmt.Errorf("not found: no held message has the id or key %.200q; it has been delivered or cancelled, or was never held", args[0])
+			case len(page.Messages) > 1:
+				return cmp.Or(p.printMatches(cmd.OutOrStdout(), page.Messages, page.Now),
+					fmt.Errorf("several messages have the key %.200q; name one by its TMINUS_ID", args[0]))
+			}
+			d, err := p.api.Show(cmd.Context(), page.Messages[0].ID)
+			if err != nil {
+				return err
+			} else if p.asJSON {
+				return printJSON(cmd.OutOrStdout(), d)
+			}
+			return printDetail(cmd.OutOrStdout(), d, page.Now)
+		}),
+	}
+	nameFlag(cmd.Flags(), &filter.Topic, "topic", "look only in this `topic`")
+	return cmd
+}
+
+func printDetail(w io.Writer, d adminapi.Detail, now adminapi.Time) error {
+	t := table{out: w}
+	for _, row := range [][2]string{
+		{"Message id", d.UniqueKey}, {"TMINUS_ID", d.ID}, {"Topic", d.Topic}, {"Queue", fmt.Sprintf("%d on %s", d.Queue, d.Broker)},
+		{"State", stateOf(d.Message)}, {"Remark", d.Remark}, {"Due", fullTime(d.Due, now)}, {"Level", strconv.Itoa(d.Level)},
+		{"Accepted", fullTime(d.Accepted, now)}, {"Group", d.Group}, {"Account", d.AccessKey}, {"Keys", strings.Join(d.Keys, " ")}, {"Tag", d.Tag},
+	} {
+		if row[1] != "" {
+			t.add(row[:]...)
+		}
+	}
+	heading := "Properties"
+	for _, name := range slices.Sorted(maps.Keys(d.Properties)) {
+		t.add(heading, printable(name)+" = "+printable(d.Properties[name]))
+		heading = ""
+	}
+	t.add("Body", strings.TrimSuffix(humanize.IBytes(uint64(len(d.Body)+len(d.Binary)))+", "+d.BodyNote, ", "))
+	if err := t.flush(); err != nil {
+		return err
+	}
+	body := strings.TrimSuffix(hex.Dump(d.Binary), "\n")
+	if d.Binary == nil {
+		lines := strings.Split(strings.TrimSuffix(d.Body, "\n"), "\n")
+		for i := range lines {
+			lines[i] = printable(lines[i])
+		}
+		body = strings.Join(lines, "\n")
+	}
+	_, err := fmt.Fprintf(w, "\n%s\n", body)
+	return err
+}
