@@ -6,7 +6,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -103,21 +102,14 @@ func describeResult(r bench.Result) string {
 
 // progress draws a bar on a terminal, and otherwise names each step as it starts.
 func progress(w io.Writer) func(step string, done float64) {
-	const steps = 1000
-	terminal := isTerminal(w)
-	var (
-		current string
-		bar     *progressbar.ProgressBar
-	)
+	current, drawn := "", &bar{}
 	return func(step string, done float64) {
-		if step != current && terminal {
-			bar = progressbar.NewOptions(steps, progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(step),
-				progressbar.OptionSetPredictTime(false), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish())
-		} else if step != current {
-			_, _ = fmt.Fprintln(w, step+"...")
+		if step != current {
+			current, drawn = step, newShareBar(w, step)
+			if !isTerminal(w) {
+				_, _ = fmt.Fprintln(w, step+"...")
+			}
 		}
-		if current = step; terminal {
-			_ = bar.Set(int(done * steps)) // a terminal that cannot be drawn on is no reason to stop
-		}
+		drawn.setShare(done)
 	}
 }

@@ -21,12 +21,9 @@ or if none can be compared any more. Repeats are counted, and are no failure.`,
 	return bridgeStep(cmd, func(f *bridgeFlags) {
 		f.addWait(cmd, "how long to wait for a run that is behind and getting no closer")
 	}, func(cmd *cobra.Command, f *bridgeFlags) error {
-		var show func(float64)
-		if isTerminal(cmd.ErrOrStderr()) {
-			bar := progress(cmd.ErrOrStderr())
-			show = func(done float64) { bar("comparing", done) }
-		}
-		findings, err := bridge.Verify(cmd.Context(), f.cfg, show)
+		bar := newShareBar(cmd.ErrOrStderr(), "comparing")
+		findings, err := bridge.Verify(cmd.Context(), f.cfg, bar.setShare)
+		bar.close()
 		if err != nil {
 			return err
 		}

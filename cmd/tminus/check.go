@@ -150,12 +150,8 @@ func (f *checkFlags) check(cmd *cobra.Command) error {
 
 func (f *checkFlags) runAll(ctx context.Context, stderr io.Writer) {
 	var mu sync.Mutex
-	done, show := 0, func(string, float64) {}
-	if isTerminal(stderr) {
-		show = progress(stderr)
-	}
-	show("checking", 0)
-	defer show("checking", 1)
+	done, bar := 0, newShareBar(stderr, "checking")
+	defer bar.close()
 
 	var running sync.WaitGroup
 	for _, e := range f.endpoints {
@@ -163,7 +159,7 @@ func (f *checkFlags) runAll(ctx context.Context, stderr io.Writer) {
 			mu.Lock()
 			defer mu.Unlock()
 			done++
-			show("checking", float64(done)/float64(total*len(f.endpoints)+1)) // the rest is the cleaning up
+			bar.setShare(float64(done) / float64(total*len(f.endpoints)+1)) // the rest is the cleaning up
 		}
 		running.Go(func() {
 			e.began = time.Now()

@@ -63,7 +63,7 @@ first. What is accepted after the count is spared.`,
 }
 
 func (p *pending) purge(cmd *cobra.Command, request adminapi.Purge, total int64) (done adminapi.Purged, err error) {
-	bar := newBar(cmd.ErrOrStderr(), "purging", total, false)
+	bar := newBar(cmd.ErrOrStderr(), "purging", total, inMessages)
 	defer bar.close()
 	for more := total > 0; more; more = request.Cursor != "" {
 		if cmd.Context().Err() != nil {

@@ -33,7 +33,7 @@ removed. Releases go on meanwhile; pause the topics to move them to another tmin
 				if err != nil {
 					return err
 				}
-				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count, false)
+				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count, inMessages)
 			}
 			err := p.api.Export(cmd.Context(), filter, func(line []byte) error {
 				if lines++; terminal {
@@ -77,7 +77,7 @@ over what is held, and what it has imported before, even if that has since been 
 				}
 				name, in = args[0], file
 			}
-			bar := newBar(cmd.ErrOrStderr(), "importing", size, true)
+			bar := newBar(cmd.ErrOrStderr(), "importing", size, inBytes)
 			done, err := p.importLines(cmd, adminapi.Lines(io.TeeReader(in, bar)), f)
 			if bar.close(); done.Line > 0 {
 				err = fmt.Errorf("%s, line %d: %w. The lines before it are imported, and running this again doubles nothing", name, done.Line, err)
