@@ -48,16 +48,15 @@ type bridgeFlags struct {
 // bridgeStep gives cmd the common flags, with those that own adds among them, and makes it do step.
 func bridgeStep(cmd *cobra.Command, own func(*bridgeFlags), step func(*cobra.Command, *bridgeFlags) error) *cobra.Command {
 	f := &bridgeFlags{cfg: bridge.DefaultConfig()}
-	join := func(addrs []string) string { return strings.Join(addrs, ";") }
 	fs := cmd.Flags()
 	fs.SortFlags = false
-	fs.Var(flagvalue.New(&f.from, upstream.ParseAddrs, join), "from", "the source's name `servers`, as in 'a:9876;b:9876'")
-	fs.Var(flagvalue.New(&f.to, upstream.ParseAddrs, join), "to", "the target's name `servers`: tminus, or RocketMQ itself")
+	fs.Var(flagvalue.New(&f.from, upstream.ParseAddrs, upstream.FormatAddrs), "from", "the source's name `servers`, as in 'a:9876;b:9876'")
+	fs.Var(flagvalue.New(&f.to, upstream.ParseAddrs, upstream.FormatAddrs), "to", "the target's name `servers`: tminus, or RocketMQ itself")
 	fs.StringArrayVar(&f.topics, "topic", nil, "a `topic`, or OLD=NEW to rename it; repeat it, or use commas")
 	fs.StringArrayVar(&f.groups, "group", nil, "a consumer `group`, or OLD=NEW to rename it; repeat it, or use commas")
 	fs.StringVar(&f.cfg.Dir, "data-dir", f.cfg.Dir, "the `directory` of this bridge's checkpoint")
 	own(f)
-	fs.BoolVar(&f.asJSON, "json", false, "print an object a line")
+	jsonFlag(fs, &f.asJSON)
 	fs.StringVar(&f.cfg.OwnGroup, "bridge-group", f.cfg.OwnGroup, "the `group` in whose name the bridge itself pulls and sends, on both sides")
 	flagvalue.Bool(fs, &f.cfg.Adopt, "adopt", "accept new addresses for the clusters that the checkpoint is about")
 	f.fromAccess.add(fs, "from-")

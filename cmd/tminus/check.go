@@ -69,7 +69,7 @@ It uses topics and groups of its own, and removes them afterwards.`,
 	flagvalue.Bool(fs, &f.list, "list", "name the scenarios, and run none")
 	flagvalue.Bool(fs, &f.cfg.Slow, "slow", "also run those that wait for a broker's slow timer")
 	flagvalue.Bool(fs, &f.verbose, "verbose", "say what was seen in those that pass, too")
-	flagvalue.Bool(fs, &f.asJSON, "json", "print an object a line")
+	jsonFlag(fs, &f.asJSON)
 	fs.StringVar(&f.junit, "junit", "", "also write JUnit XML to this `file`; - prints it in place of the table")
 	fs.StringVar(&f.cfg.Topic, "topic", "", "an existing `topic` that nothing else uses (default: new ones)")
 	fs.StringVar(&f.cfg.Group, "group", "", "an existing consumer `group` that nothing else uses (default: new ones)")
@@ -110,7 +110,7 @@ func (f *checkFlags) read(args []string) (err error) {
 		if err := cfg.Validate(); err != nil {
 			return err
 		}
-		f.endpoints = append(f.endpoints, &checked{addr: strings.Join(addrs, ";"), cfg: cfg})
+		f.endpoints = append(f.endpoints, &checked{addr: upstream.FormatAddrs(addrs), cfg: cfg})
 	}
 	return nil
 }

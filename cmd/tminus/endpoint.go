@@ -39,7 +39,7 @@ func (a *accessFlags) add(fs *pflag.FlagSet, prefix string) {
 }
 
 func (a *accessFlags) variable(flag string) string {
-	return "TMINUS_" + strings.ToUpper(strings.ReplaceAll(a.prefix+flag, "-", "_"))
+	return flagvalue.Variable(a.prefix + flag)
 }
 
 // endpoint checks the flags, and reads the files that they name.

@@ -30,9 +30,9 @@ func (c *clientFlags) add(fs *pflag.FlagSet) {
 	c.nameServers = []string{"127.0.0.1:9876"}
 	fs.SortFlags = false
 	fs.StringVar(&c.topic, "topic", "", "the `topic` (required)")
-	fs.Var(flagvalue.New(&c.nameServers, upstream.ParseAddrs, func(a []string) string { return strings.Join(a, ";") }), "namesrv",
+	fs.Var(flagvalue.New(&c.nameServers, upstream.ParseAddrs, upstream.FormatAddrs), "namesrv",
 		"the name server, as `host:port`")
-	fs.BoolVar(&c.asJSON, "json", false, "print an object a line")
+	jsonFlag(fs, &c.asJSON)
 }
 
 func (c *clientFlags) validate() error {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -47,7 +46,7 @@ the TMINUS_ID, or a key such as an order number.`,
 	fs := cmd.PersistentFlags()
 	fs.StringVar(&addr, "admin", "", "the server's admin `address`, or a URL (or TMINUS_ADMIN; default 127.0.0.1:9880)")
 	fs.StringVar(&p.api.Token, "admin-token", "", "the server's `token` (or TMINUS_ADMIN_TOKEN, which other users cannot see)")
-	fs.BoolVar(&p.asJSON, "json", false, "print an object a line")
+	jsonFlag(fs, &p.asJSON)
 	cmd.AddCommand(p.listCommand(), p.showCommand(), p.topicsCommand(), p.rescheduleCommand(),
 		p.editCommand(adminapi.Cancel, "Cancel a message, so that it is never delivered", new(adminapi.Edit)),
 		p.editCommand(adminapi.Release, "Deliver a message now", new(adminapi.Edit)),
@@ -66,20 +65,10 @@ func oneArgument(what string) cobra.PositionalArgs {
 	}
 }
 
-// nameFlag refuses an empty value: from an unset shell variable, it would select everything.
-func nameFlag(fs *pflag.FlagSet, target *string, name, usage string) {
-	fs.Var(flagvalue.New(target, func(s string) (string, error) {
-		if s == "" {
-			return "", errors.New("the value is empty; give one, or leave the flag out")
-		}
-		return s, nil
-	}, flagvalue.Text), name, usage)
-}
-
 func filterFlags(fs *pflag.FlagSet, f *adminapi.Filter) {
 	fs.SortFlags = false
-	nameFlag(fs, &f.Topic, "topic", "only this `topic`")
-	nameFlag(fs, &f.Key, "key", "only with this `key`, message id or TMINUS_ID")
+	fs.Var(flagvalue.NonEmpty(&f.Topic), "topic", "only this `topic`")
+	fs.Var(flagvalue.NonEmpty(&f.Key), "key", "only with this `key`, message id or TMINUS_ID")
 	fs.Var(flagvalue.Count(&f.Level), "level", "only this DELAY level")
 	fs.Var(flagvalue.New(&f.State, adminapi.ParseState, flagvalue.Text), "state", "only in this `state`: waiting, in-flight or parked")
 	const forms = ": \"2027-03-01 12:30:00\" in local time, RFC 3339, \"now\", or from now, like 2h or -10m"

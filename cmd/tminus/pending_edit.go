@@ -31,7 +31,7 @@ is 1 if it is too late for a message, or none is found.`,
 		}),
 	}
 	cmd.Flags().SortFlags = false
-	nameFlag(cmd.Flags(), &edit.Topic, "topic", "look only in this `topic`")
+	cmd.Flags().Var(flagvalue.NonEmpty(&edit.Topic), "topic", "look only in this `topic`")
 	cmd.Flags().BoolVar(&edit.All, "all", false, "change every message that has the key")
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/flagvalue"
 )
 
 func (p *pending) showCommand() *cobra.Command {
@@ -43,7 +44,7 @@ func (p *pending) showCommand() *cobra.Command {
 			return printDetail(cmd.OutOrStdout(), d, page.Now)
 		}),
 	}
-	nameFlag(cmd.Flags(), &filter.Topic, "topic", "look only in this `topic`")
+	cmd.Flags().Var(flagvalue.NonEmpty(&filter.Topic), "topic", "look only in this `topic`")
 	return cmd
 }
 

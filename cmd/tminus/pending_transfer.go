@@ -89,7 +89,7 @@ over what is held, and what it has imported before, even if that has since been 
 			return cmp.Or(err, printErr)
 		}),
 	}
-	nameFlag(cmd.Flags(), &f.Broker, "broker", "the `broker` that takes the messages of brokers that this upstream does not have")
+	cmd.Flags().Var(flagvalue.NonEmpty(&f.Broker), "broker", "the `broker` that takes the messages of brokers that this upstream does not have")
 	cmd.Flags().Var(flagvalue.Count(&f.Queues), "queues", "how many queues the topics have here; higher ones are folded into those")
 	cmd.Flags().BoolVar(&f.Again, "again", false, "also hold what was imported before and has since been delivered or cancelled")
 	return cmd

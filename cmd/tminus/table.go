@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	"github.com/rivo/uniseg"
+	"github.com/spf13/pflag"
+
+	"github.com/tminus-mq/tminus/internal/flagvalue"
 )
 
 // table aligns columns by their width on a terminal, where a Chinese character takes two
@@ -38,6 +41,10 @@ func (t *table) flush() error {
 	t.rows = nil
 	_, err := io.WriteString(t.out, b.String())
 	return err
+}
+
+func jsonFlag(fs *pflag.FlagSet, target *bool) {
+	flagvalue.Bool(fs, target, "json", "print an object a line")
 }
 
 // printJSON writes an object a line.

@@ -3,6 +3,7 @@
 package flagvalue
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -15,6 +16,14 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 )
+
+// VariablePrefix starts the name of every environment variable that stands for a flag.
+const VariablePrefix = "TMINUS_"
+
+// Variable returns the environment variable that stands for a flag.
+func Variable(flag string) string {
+	return VariablePrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
 
 type value[T any] struct {
 	target *T
@@ -41,6 +50,17 @@ func New[T any](target *T, parse func(string) (T, error), format func(T) string)
 
 // Text formats a value that is a string already.
 func Text[T ~string](v T) string { return string(v) }
+
+// NonEmpty returns a flag for a name or a path. It refuses an empty one, which is what a
+// shell makes of a variable that is not set.
+func NonEmpty(target *string) pflag.Value {
+	return New(target, func(s string) (string, error) {
+		if s == "" {
+			return "", errors.New("the value is empty; give one, or leave the flag out")
+		}
+		return s, nil
+	}, Text)
+}
 
 // Duration returns a flag for a duration that may have days.
 func Duration(target *time.Duration) pflag.Value {

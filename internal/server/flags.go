@@ -25,7 +25,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 
 	fs.Var(flagvalue.New(&c.Listen, parseListenAddr, flagvalue.Text), "listen",
 		"the name-server `address` that clients are given; port 0 picks a free one")
-	fs.Var(flagvalue.New(&c.Upstream, upstream.ParseAddrs, func(a []string) string { return strings.Join(a, ";") }), "upstream",
+	fs.Var(flagvalue.New(&c.Upstream, upstream.ParseAddrs, upstream.FormatAddrs), "upstream",
 		"the cluster's name servers, as `host:port;host:port` (default: an embedded broker)")
 	fs.Var(flagvalue.New(&c.BrokerPorts, proxy.ParsePortRange, proxy.PortRange.String), "broker-ports",
 		"the `range` of ports that stand for the upstream's brokers, four apart; 0 picks free ones")
@@ -60,13 +60,6 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.New(&c.LogLevel, parseLogLevel, func(l slog.Level) string { return strings.ToLower(l.String()) }), "log-level",
 		"the lowest `level` that is logged: debug, info, warn or error")
 	fs.Var(flagvalue.OneOf(&c.LogFormat, "text", "json"), "log-format", "the `format` of the log on standard error: text or json")
-}
-
-func parsePath(s string) (string, error) {
-	if s == "" {
-		return "", errors.New("the path is empty; give one, or leave the flag out")
-	}
-	return s, nil
 }
 
 // parseToken quotes nothing of a secret.

@@ -11,21 +11,19 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tminus-mq/tminus/internal/flagvalue"
 	"github.com/tminus-mq/tminus/internal/reload"
 	"github.com/tminus-mq/tminus/internal/yamlfile"
 )
 
-const (
-	maxConfigSize  = 1 << 20
-	variablePrefix = "TMINUS_"
-)
+const maxConfigSize = 1 << 20
 
 // Load fills in the flags that the command line left alone: from TMINUS_<FLAG> in
 // the environment, or else from the file that --config names.
 func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 	var err error
 	fs.VisitAll(func(f *pflag.Flag) {
-		name := variableOf(f)
+		name := flagvalue.Variable(f.Name)
 		if value, ok := lookupEnv(name); ok && err == nil && f.Name != "help" {
 			if err = fill(f, value); err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
@@ -46,10 +44,6 @@ func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 	return nil
 }
 
-func variableOf(f *pflag.Flag) string {
-	return variablePrefix + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-}
-
 // othersVariable matches the NAME=VALUE of what is not meant for the server.
 var othersVariable = regexp.MustCompile(`^TMINUS_(` +
 	`([A-Z]+_)?(ACCESS|SECRET)_KEY=` + // the other commands'
@@ -61,13 +55,13 @@ var othersVariable = regexp.MustCompile(`^TMINUS_(` +
 func WarnOfUnknownVariables(fs *pflag.FlagSet, environ []string, log *slog.Logger) {
 	for _, entry := range environ {
 		name, _, _ := strings.Cut(entry, "=")
-		if !strings.HasPrefix(name, variablePrefix) || othersVariable.MatchString(entry) {
+		if !strings.HasPrefix(name, flagvalue.VariablePrefix) || othersVariable.MatchString(entry) {
 			continue
 		}
 		known, advice := false, `the variables are TMINUS_<FLAG> for the flags of "tminus serve --help"`
 		fs.VisitAll(func(f *pflag.Flag) {
-			if known = known || variableOf(f) == name; sameWords(variableOf(f), name) {
-				advice = "write it as " + variableOf(f)
+			if variable := flagvalue.Variable(f.Name); sameWords(variable, name) {
+				known, advice = known || variable == name, "write it as "+variable
 			}
 		})
 		if !known {

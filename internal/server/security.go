@@ -46,7 +46,7 @@ func defaultSecurityConfig() SecurityConfig {
 
 func (c *Config) securityFlags(fs *pflag.FlagSet) {
 	file := func(target *string, name, usage string) {
-		fs.Var(flagvalue.New(target, parsePath, flagvalue.Text), name, usage)
+		fs.Var(flagvalue.NonEmpty(target), name, usage)
 	}
 	file(&c.ACL, "acl", "a `file` of accounts, in the format of Apache's plain_acl.yml, that guards every request")
 

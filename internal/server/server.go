@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -64,7 +63,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	s.warnOfRisks()
 	storeKey, store := cfg.whereStored()
-	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", strings.Join(s.nameServers(), ";"),
+	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", upstream.FormatAddrs(s.nameServers()),
 		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "", "tls", cfg.TLSCert != "",
 		storeKey, store, "held", s.found.Held, "parked", s.found.Parked)
 	return s, nil

@@ -35,7 +35,7 @@ func defaultStoreConfig() StoreConfig {
 }
 
 func (c *Config) storeFlags(fs *pflag.FlagSet) {
-	fs.Var(flagvalue.New(&c.DataDir, parsePath, flagvalue.Text), "data-dir", "the `directory` that holds the messages")
+	fs.Var(flagvalue.NonEmpty(&c.DataDir), "data-dir", "the `directory` that holds the messages")
 	fs.Var(flagvalue.Size(&c.MinFree), "min-free-disk", "the free space below which sends that need the disk get code 14")
 	c.redisFlags(fs)
 }

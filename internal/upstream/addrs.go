@@ -32,3 +32,6 @@ func ParseAddrs(s string) ([]string, error) {
 	}
 	return addrs, nil
 }
+
+// FormatAddrs is the reverse of [ParseAddrs].
+func FormatAddrs(addrs []string) string { return strings.Join(addrs, ";") }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -40,10 +39,10 @@ func (c *Cluster) load(ctx context.Context) error {
 			maps.Copy(c.known.Settings, was.Settings)
 		case old != nil && c.cfg.Held > 0 && !c.cfg.Adopt:
 			return nil, fmt.Errorf("%d message(s) are held for upstream %s, and this is %s; start with the old one, or pass --adopt to release them into this one",
-				c.cfg.Held, strings.Join(was.NameServers, ";"), strings.Join(c.cfg.NameServers, ";"))
+				c.cfg.Held, FormatAddrs(was.NameServers), FormatAddrs(c.cfg.NameServers))
 		case old != nil && c.cfg.Shared && !c.cfg.Adopt:
 			return nil, fmt.Errorf("this schedule belongs to upstream %s, and this is %s; give another deployment its own --name, or stop every replica and pass --adopt",
-				strings.Join(was.NameServers, ";"), strings.Join(c.cfg.NameServers, ";"))
+				FormatAddrs(was.NameServers), FormatAddrs(c.cfg.NameServers))
 		default:
 			c.known.Epoch++
 		}
