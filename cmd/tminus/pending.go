@@ -111,7 +111,7 @@ func relative(t, now adminapi.Time) string {
 }
 
 func fullTime(t, now adminapi.Time) string {
-	return fmt.Sprintf("%s (%s)", t.Time().Format(localLayout+".000 MST"), relative(t, now))
+	return fmt.Sprintf("%s (%s)", t.Time().Format(exactLayout), relative(t, now))
 }
 
 func plural(n int64, noun string) string {

@@ -190,7 +190,7 @@ func (s sent) describe() string {
 	if s.Level > 0 {
 		return line + ", at level " + strconv.Itoa(s.Level)
 	} else if s.Due != nil {
-		return fmt.Sprintf("%s, due %s (in %s)", line, s.Due.Format("2006-01-02 15:04:05.000 MST"),
+		return fmt.Sprintf("%s, due %s (in %s)", line, s.Due.Format(exactLayout),
 			delay.FormatDuration(max(time.Until(*s.Due), 0).Round(100*time.Millisecond)))
 	}
 	return line

@@ -10,7 +10,10 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 )
 
-const localLayout = "2006-01-02 15:04:05"
+const (
+	localLayout = "2006-01-02 15:04:05"
+	exactLayout = localLayout + ".000 MST"
+)
 
 var (
 	// Go's layouts take fractions of a second without being told.

@@ -130,8 +130,6 @@ func (cfg Config) apply(r *http.Request, verb adminapi.Verb, m match, due time.T
 
 func outcomeOf(err error) (adminapi.Outcome, string) {
 	switch {
-	case err == nil:
-		return "", ""
 	case errors.Is(err, delay.ErrTooLate):
 		return adminapi.TooLate, "too late: it is being delivered"
 	case errors.Is(err, delay.ErrNotFound):

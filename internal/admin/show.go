@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -76,7 +77,7 @@ func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
 		return cfg.notOne(w, q, found, "; name one by its TMINUS_ID")
 	}
 	h, err := cfg.Hold.Get(r.Context(), found[0].held.ID)
-	if outcome, _ := outcomeOf(err); outcome == adminapi.NotFound {
+	if errors.Is(err, delay.ErrNotFound) {
 		return cfg.notOne(w, q, nil, "")
 	} else if err != nil {
 		return err

@@ -39,7 +39,7 @@ func ParseTime(text string) (Time, error) {
 	if err != nil {
 		return 0, fmt.Errorf("%.60q is not a time; write it like 2027-03-01T12:30:00+08:00 (in a URL, + is %%2B), or in epoch milliseconds", text)
 	}
-	return Time(t.Add(time.Millisecond - 1).UnixMilli()), nil
+	return Time(delay.DueAt(t)), nil
 }
 
 // ParseShift reads a duration that may be negative.

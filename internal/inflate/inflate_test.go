@@ -23,7 +23,8 @@ func TestEachCompressionIsUndoneWithinTheLimit(t *testing.T) {
 		for _, body := range [][]byte{[]byte("订单"), make([]byte, codec.MaxFrameSize+1)} {
 			var packed bytes.Buffer
 			w := compress(&packed)
-			if _, err := w.Write(body); errors.Join(err, w.Close()) != nil {
+			_, err := w.Write(body)
+			if err := errors.Join(err, w.Close()); err != nil {
 				t.Fatal(err)
 			}
 			got, err := inflate.Body(sysFlag, packed.Bytes())

@@ -76,7 +76,7 @@ func (c *Config) Validate() error {
 	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
 		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1", c.Admin)
 	}
-	return cmp.Or(c.validateStore(), c.validateSecurity())
+	return cmp.Or(c.validateRedis(), c.validateSecurity())
 }
 
 func (c *Config) embedded() bool { return len(c.Upstream) == 0 }

@@ -40,8 +40,6 @@ func (c *Config) storeFlags(fs *pflag.FlagSet) {
 	c.redisFlags(fs)
 }
 
-func (c *Config) validateStore() error { return c.validateRedis() }
-
 func (s *Server) openStore(ctx context.Context) (err error) {
 	open, clock := s.openPebble, s.cfg.MachineClock
 	if s.cfg.Redis != "" {
