@@ -3,10 +3,8 @@ package upstream
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"slices"
-	"sync/atomic"
 
 	"github.com/tminus-mq/tminus/codec"
 )
@@ -14,14 +12,16 @@ import (
 // Client makes signed requests of an [Endpoint], on one connection to each address,
 // which it dials again when that is lost. It is safe for concurrent use.
 type Client struct {
-	endpoint  Endpoint
-	pool      pool
-	preferred atomic.Int64 // the index of the name server that answered last
+	endpoint Endpoint
+	pool     pool
+	names    *failover
 }
 
 // NewClient connects to nothing until it is asked to.
 func NewClient(e Endpoint) *Client {
-	return &Client{endpoint: e, pool: pool{dial: patiently(e.Dialer()), peers: map[string]*peer{}}}
+	c := &Client{endpoint: e, pool: pool{dial: patiently(e.Dialer()), peers: map[string]*peer{}}}
+	c.names = &failover{addrs: e.NameServers, call: c.Call, timeout: sendTimeout}
+	return c
 }
 
 // patiently dials again after a time-out, for as long as the request lasts. A dialer's own
@@ -52,17 +52,6 @@ func (c *Client) Call(ctx context.Context, addr string, req *codec.Command) (*co
 }
 
 // Ask puts a request to one name server after another, until one answers.
-func (c *Client) Ask(ctx context.Context, req *codec.Command) (reply *codec.Command, err error) {
-	servers, first := c.endpoint.NameServers, int(c.preferred.Load())
-	for i := range servers {
-		at := (first + i) % len(servers)
-		attempt, cancel := context.WithTimeout(ctx, sendTimeout)
-		reply, err = c.Call(attempt, servers[at], req)
-		cancel()
-		if err == nil {
-			c.preferred.Store(int64(at))
-			return reply, nil
-		}
-	}
-	return nil, fmt.Errorf("no name server answers: %w", err)
+func (c *Client) Ask(ctx context.Context, req *codec.Command) (*codec.Command, error) {
+	return c.names.ask(ctx, req)
 }

@@ -54,10 +54,10 @@ type Keyring interface {
 
 // Cluster is safe for concurrent use.
 type Cluster struct {
-	cfg       Config
-	pool      pool
-	preferred atomic.Int64 // the index of the name server that answered last
-	silent    atomic.Bool  // none did
+	cfg    Config
+	pool   pool
+	names  *failover
+	silent atomic.Bool // no name server answers
 
 	settings cache[string, compat.Settings]
 	verdicts cache[verdictKey, verdict]
@@ -87,6 +87,7 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 		cfg: cfg, pool: pool{dial: cfg.Dial, peers: map[string]*peer{}},
 		routes: map[string]memory{}, registered: map[string]bool{}, changed: make(chan struct{}, 1),
 	}
+	c.names = c.newFailover()
 	c.settings.spawn, c.verdicts.spawn, c.fresh.spawn = c.spawn, c.spawn, c.spawn
 	if err := c.load(ctx); err != nil {
 		return nil, err
@@ -144,7 +145,7 @@ func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (
 func (c *Cluster) survey(ctx context.Context) {
 	complain := rate.Sometimes{Interval: time.Minute}
 	for {
-		reply, cluster, err := c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
+		reply, cluster, err := c.listBrokers(ctx)
 		if cluster != nil {
 			for _, b := range cluster.Brokers {
 				c.mu.Lock()

@@ -26,7 +26,7 @@ func (c *Cluster) BrokerNames() []string {
 // Meet asks for the brokers now, if none is known yet.
 func (c *Cluster) Meet(ctx context.Context) {
 	if len(c.BrokerNames()) == 0 {
-		_, _, _ = c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo)) // a failure leaves none known
+		_, _, _ = c.listBrokers(ctx) // a failure leaves none known
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -13,37 +14,57 @@ import (
 // nameServerTimeout lets a client, which waits 3 s, outlast two frozen name servers.
 const nameServerTimeout = 900 * time.Millisecond
 
-// NameServer returns the address of the name server that answered last.
-func (c *Cluster) NameServer() string { return c.cfg.NameServers[c.preferred.Load()] }
+// failover prefers the name server that answered last.
+type failover struct {
+	addrs     []string
+	call      func(ctx context.Context, addr string, req *codec.Command) (*codec.Command, error)
+	timeout   time.Duration         // for each one
+	switched  func(from, to string) // may be nil
+	preferred atomic.Int64
+}
 
-// Ask puts a request to one name server after another, until one answers.
-func (c *Cluster) Ask(ctx context.Context, req *codec.Command) (*codec.Command, error) {
-	servers, first := c.cfg.NameServers, int(c.preferred.Load())
-	timeout := nameServerTimeout
-	if len(servers) == 1 {
-		timeout *= 2
-	}
-	var err error
-	for i := range servers {
-		at := (first + i) % len(servers)
-		attempt, cancel := context.WithTimeout(ctx, timeout)
-		var reply *codec.Command
-		reply, err = c.pool.call(attempt, servers[at], req)
+func (f *failover) current() string { return f.addrs[f.preferred.Load()] }
+
+// ask puts a request to one name server after another, until one answers.
+func (f *failover) ask(ctx context.Context, req *codec.Command) (reply *codec.Command, err error) {
+	first := int(f.preferred.Load())
+	for i := range f.addrs {
+		at := (first + i) % len(f.addrs)
+		attempt, cancel := context.WithTimeout(ctx, f.timeout)
+		reply, err = f.call(attempt, f.addrs[at], req)
 		cancel()
 		if err == nil {
-			if i > 0 && c.preferred.CompareAndSwap(int64(first), int64(at)) {
-				c.cfg.Logger.Warn("failed over to another name server", "from", servers[first], "to", servers[at])
-			}
-			if c.silent.Swap(false) {
-				c.cfg.Logger.Info("a name server is answering again", "addr", servers[at])
+			if i > 0 && f.preferred.CompareAndSwap(int64(first), int64(at)) && f.switched != nil {
+				f.switched(f.addrs[first], f.addrs[at])
 			}
 			return reply, nil
 		}
 	}
-	if ctx.Err() == nil && !c.silent.Swap(true) {
-		c.cfg.Logger.Warn("no name server answers; routes come from memory", "upstream", servers, "error", err)
-	}
 	return nil, fmt.Errorf("no name server answers: %w", err)
+}
+
+func (c *Cluster) newFailover() *failover {
+	f := &failover{addrs: c.cfg.NameServers, call: c.pool.call, timeout: nameServerTimeout, switched: func(from, to string) {
+		c.cfg.Logger.Warn("failed over to another name server", "from", from, "to", to)
+	}}
+	if len(f.addrs) == 1 {
+		f.timeout *= 2
+	}
+	return f
+}
+
+// NameServer returns the address of the name server that answered last.
+func (c *Cluster) NameServer() string { return c.names.current() }
+
+// Ask puts a request to one name server after another, until one answers.
+func (c *Cluster) Ask(ctx context.Context, req *codec.Command) (*codec.Command, error) {
+	reply, err := c.names.ask(ctx, req)
+	if err == nil && c.silent.Swap(false) {
+		c.cfg.Logger.Info("a name server is answering again", "addr", c.NameServer())
+	} else if err != nil && ctx.Err() == nil && !c.silent.Swap(true) {
+		c.cfg.Logger.Warn("no name server answers; routes come from memory", "upstream", c.cfg.NameServers, "error", errors.Unwrap(err))
+	}
+	return reply, err
 }
 
 // AskAll puts a change to every name server, as mqadmin does when it knows them
@@ -84,4 +105,9 @@ func (c *Cluster) Brokers(ctx context.Context, req *codec.Command) (*codec.Comma
 	}
 	c.learnAddrs(route.Brokers)
 	return reply, route, nil
+}
+
+// listBrokers asks for every broker, and so learns where they are.
+func (c *Cluster) listBrokers(ctx context.Context) (*codec.Command, *codec.Route, error) {
+	return c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
 }

@@ -68,7 +68,7 @@ func (c *Cluster) Route(ctx context.Context, topic string, maxAge time.Duration)
 }
 
 func (c *Cluster) allRegistered(ctx context.Context, route *codec.Route) bool {
-	_, cluster, err := c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
+	_, cluster, err := c.listBrokers(ctx)
 	if err != nil {
 		return false
 	} else if cluster == nil {

@@ -16,7 +16,7 @@ const maxSigners = 5
 func (c *Cluster) Settings(ctx context.Context, broker string) (compat.Settings, error) {
 	return c.settings.get(ctx, broker, freshFor, func(ctx context.Context) (compat.Settings, error) {
 		if c.Addr(broker, codec.MasterID) == "" { // a client was quicker than the first survey
-			_, _, _ = c.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo)) // the call below reports a failure
+			_, _, _ = c.listBrokers(ctx) // the call below reports a failure
 		}
 		s, err := c.readSettings(ctx, broker)
 		if err == nil {
