@@ -30,6 +30,13 @@ func (c *Cluster) Meet(ctx context.Context) {
 	}
 }
 
+// registeredBrokers returns those that a survey has found since the start.
+func (c *Cluster) registeredBrokers() []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Keys(c.registered))
+}
+
 // Health returns the name servers, the brokers that have been registered since the start,
 // and some more brokers. It does not wait: a death shows within a few seconds.
 func (c *Cluster) Health(more []string) []Peer {
@@ -37,9 +44,7 @@ func (c *Cluster) Health(more []string) []Peer {
 	for _, addr := range c.cfg.NameServers {
 		peers = append(peers, Peer{Addr: addr, Trouble: c.pool.trouble(addr)})
 	}
-	c.mu.RLock()
-	brokers := slices.AppendSeq(more, maps.Keys(c.registered))
-	c.mu.RUnlock()
+	brokers := append(c.registeredBrokers(), more...)
 	slices.Sort(brokers)
 	for _, name := range slices.Compact(brokers) {
 		p := Peer{Broker: name, Addr: c.Addr(name, codec.MasterID), Trouble: errors.New("no name server has named its master")}
@@ -54,13 +59,17 @@ func (c *Cluster) Health(more []string) []Peer {
 // keepInTouch redials whatever has closed its connection, so that health is known without
 // traffic. It sends no request: an unsigned one would fill the log of a broker with ACL.
 func (c *Cluster) keepInTouch() {
-	for _, p := range c.Health(nil) {
-		if p.Addr != "" {
-			c.spawn(func(ctx context.Context) {
-				ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-				defer cancel()
-				_, _ = c.pool.connect(ctx, p.Addr, c.pool.peer(p.Addr)) // the pool keeps the outcome
-			})
+	addrs := slices.Clone(c.cfg.NameServers)
+	for _, name := range c.registeredBrokers() {
+		if addr := c.Addr(name, codec.MasterID); addr != "" {
+			addrs = append(addrs, addr)
 		}
+	}
+	for _, addr := range addrs {
+		c.spawn(func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+			defer cancel()
+			_, _ = c.pool.connect(ctx, addr, c.pool.peer(addr)) // the pool keeps the outcome
+		})
 	}
 }
