@@ -56,10 +56,11 @@ func (c *Cluster) load(ctx context.Context) error {
 
 // saveChanges stores the knowledge when it changes, and once more at the end.
 func (c *Cluster) saveChanges(ctx context.Context) {
-	for ctx.Err() == nil {
+	for last := false; !last; {
 		select {
 		case <-c.changed:
 		case <-ctx.Done():
+			last = true
 		}
 		saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), loadTimeout)
 		if err := delay.Update(saving, c.cfg.Meta, knowledgeKey, func([]byte) ([]byte, error) {
