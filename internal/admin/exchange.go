@@ -71,8 +71,14 @@ func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// blank is what a script sends for a variable that is not set.
 var blank = regexp.MustCompile(`^(null|0|"\s*")$`)
+
+// isBlank reports what a script sends for a variable that is not set. Formatted as a time,
+// that is the epoch, which would read as no time at all.
+func isBlank(value json.RawMessage) bool {
+	var t adminapi.Time
+	return blank.Match(value) || t.UnmarshalJSON(value) == nil && t == 0
+}
 
 // decode takes an empty body for an empty object. It refuses fields that it does not know, and
 // blank ones: to ignore either could widen a change to more messages than were meant.
@@ -85,8 +91,8 @@ func decode[T any](w http.ResponseWriter, r *http.Request) (request T, err error
 		err = cmp.Or(body.Decode(&request), json.Unmarshal(text, &fields))
 	}
 	for name, value := range fields {
-		if err == nil && name != "cursor" && blank.Match(value) {
-			return request, refuse(http.StatusBadRequest, "%s is %.20s; give it a value, or leave it out", name, value)
+		if err == nil && name != "cursor" && isBlank(value) {
+			return request, refuse(http.StatusBadRequest, "%s is %.40s; give it a value, or leave it out", name, value)
 		}
 	}
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {

@@ -58,6 +58,8 @@ func ParseFilter(v url.Values) (f Filter, err error) {
 		if text := v.Get(name); text != "" {
 			if *t, err = ParseTime(text); err != nil {
 				return f, fmt.Errorf("%s: %w", name, err)
+			} else if *t == 0 { // which would be no bound
+				return f, fmt.Errorf("%s is %.40q, the epoch; give a later time, or leave it out", name, text)
 			}
 		}
 	}

@@ -61,6 +61,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		"messages?state=done": "waiting, in-flight or parked", "count?due_after=1900000000": "add 000", "count?due_after=2027-03-01T12:30:00+08:00": "%2B",
 		"count?due_after=2028-01-01T00:00:00Z&due_before=2027-01-01T00:00:00Z": "swap the two", "messages/%20": "the id is empty",
 		"histogram?step=90s": "whole minutes", "histogram?step=30d": "within 500d", "histogram?from=1980-01-01T00:00:00Z": "within 500d of now",
+		"count?due_before=1970-01-01T00:00:00Z": "the epoch",
 	} {
 		contains(t, api[adminapi.Failure](f, 400, "GET /"+query, "").Error, want)
 	}

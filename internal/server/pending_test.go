@@ -205,7 +205,10 @@ func TestPurgeTakesWhatMatchesAndWasCounted(t *testing.T) {
 	eventually(t, "a millisecond has passed", func() bool { return time.Now().UnixMilli() > int64(counted.Now) })
 	c.holdOrder("newer", "bulk", time.Hour)
 
-	for _, body := range []string{``, `{}`, `{"topic":" "}`, `{"topics":"orders"}`, `{"topic":"orders","key":""}`, `{"all":true,"level":0}`, `{"topic":"orders","due_after":null}`, `{"all":true,"cursor":"x"}`} {
+	for _, body := range []string{
+		`{"topic":"orders","due_before":"1970-01-01T00:00:00.000Z"}`, `{"all":true,"accepted_by":"1970-01-01T08:00:00+08:00"}`,
+		``, `{}`, `{"topic":" "}`, `{"topics":"orders"}`, `{"topic":"orders","key":""}`, `{"all":true,"level":0}`, `{"topic":"orders","due_after":null}`, `{"all":true,"cursor":"x"}`,
+	} {
 		api[adminapi.Failure](f, 400, "POST /purge", body)
 	}
 	request := fmt.Sprintf(`{"key":"bulk","accepted_by":%q,`, counted.Now)
