@@ -2,6 +2,7 @@ package adminapi_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"reflect"
 	"testing"
@@ -17,6 +18,14 @@ func TestAdminAddressesAsPeopleGiveThem(t *testing.T) {
 	} {
 		if got, err := adminapi.ParseBase(text); got != want || (err == nil) != (want != "") {
 			t.Errorf("%q is %q, %v; want %q", text, got, err, want)
+		}
+	}
+}
+
+func TestAPasswordInAnAdminAddressIsNotQuoted(t *testing.T) {
+	for _, text := range []string{"http://me:secret@a:1", "http://me:secret%@a:1", "me:secret#1@a:1"} {
+		if _, err := adminapi.ParseBase(text); fmt.Sprint(err) != "the address has an account in it; give the token with --admin-token" {
+			t.Errorf("%s: got error %v", text, err)
 		}
 	}
 }

@@ -26,14 +26,15 @@ type Client struct {
 
 // ParseBase reads an admin address: a URL, or what serve's --admin was given.
 func ParseBase(text string) (string, error) {
+	if strings.Contains(text, "@") { // before it is parsed, as a password may keep it from that
+		return "", errors.New("the address has an account in it; give the token with --admin-token")
+	}
 	full := text
 	if !strings.Contains(text, "://") {
 		full = "http://" + text
 	}
 	u, err := url.Parse(full)
-	if err == nil && u.User != nil {
-		return "", errors.New("the address has an account in it; give the token with --admin-token")
-	} else if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || full != text && u.Port() == "" {
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || full != text && u.Port() == "" {
 		return "", fmt.Errorf("%.80q is not an admin address; write it like 127.0.0.1:9880, or https://tminus.example.com", text)
 	}
 	if ip, _ := netip.ParseAddr(u.Hostname()); u.Hostname() == "" || ip.IsUnspecified() {
