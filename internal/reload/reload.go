@@ -14,9 +14,9 @@ import (
 	"time"
 )
 
-// Period is how often the files are read. Polling follows whatever replaces a file: an
+// period is how often the files are read. Polling follows whatever replaces a file: an
 // editor's rename, or the swapped symbolic link of a Kubernetes secret.
-const Period = 400 * time.Millisecond
+const period = 400 * time.Millisecond
 
 const maxFileSize = 16 << 20
 
@@ -55,7 +55,7 @@ func (v *Value[T]) Get() *T { return v.current.Load() }
 func (v *Value[T]) Follow(ctx context.Context, logger *slog.Logger) {
 	for {
 		select {
-		case <-time.After(Period):
+		case <-time.After(period):
 			v.Poll(logger)
 		case <-ctx.Done():
 			return
@@ -77,7 +77,7 @@ func (v *Value[T]) Poll(logger *slog.Logger) {
 	if err := v.apply(); err != nil {
 		logger.Error("cannot reload a file; keeping what was loaded before", "error", err)
 	} else {
-		logger.Info("reloaded a file", "flag", v.flag, "file", v.paths[0])
+		logger.Info("reloaded a file", "flag", v.flag, "file", v.names())
 	}
 }
 
@@ -87,10 +87,16 @@ func (v *Value[T]) apply() error {
 	}
 	value, err := v.parse(v.seen.files)
 	if err != nil {
-		return fmt.Errorf("%s: %w", strings.TrimSpace(v.flag+" "+v.paths[0]), err)
+		return fmt.Errorf("%s: %w", strings.TrimSpace(v.flag+" "+v.names()), err)
 	}
 	v.current.Store(value)
 	return nil
+}
+
+// names lists the files that are given, since a change or a fault may be in any of them.
+func (v *Value[T]) names() string {
+	given := slices.DeleteFunc(slices.Clone(v.paths), func(path string) bool { return path == "" })
+	return strings.Join(slices.Compact(given), ", ")
 }
 
 func (v *Value[T]) read() reading {

@@ -3,6 +3,7 @@ package reload_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -52,5 +53,13 @@ func TestAChangeCountsOnceItHasSettledAndParses(t *testing.T) {
 	}
 	if strings.Count(log.String(), "line 1: broken") != 1 || strings.Count(log.String(), "no such file") != 1 {
 		t.Errorf("each failure should be logged once:\n%s", &log)
+	}
+}
+
+func TestAnErrorNamesTheFilesThatAreGiven(t *testing.T) {
+	broken := func([][]byte) (*string, error) { return nil, errors.New("broken") }
+	_, err := reload.Open("--tls", broken, "", "", os.DevNull)
+	if want := "--tls " + os.DevNull + ": broken"; fmt.Sprint(err) != want {
+		t.Errorf("got %v, want %s", err, want)
 	}
 }
