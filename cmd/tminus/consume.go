@@ -16,7 +16,10 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/spf13/cobra"
 
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
+	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // commitWait lets the library record the last message's offset, which it does after
@@ -52,12 +55,14 @@ share the messages. A new group starts at the end, or at the start of a young to
 	fs.BoolVar(&f.fromStart, "from-start", false, "start at the oldest message, in a new group unless --group names one")
 	fs.Var(flagvalue.Count(&f.count), "count", "stop after this many messages")
 	fs.Var(flagvalue.Duration(&f.timeout), "timeout", "stop after this long; that fails if --count has not been reached")
+	f.access.addUnverified(fs)
 	return cmd
 }
 
 // defaultGroup differs by tag, since a group uses up the messages that it filters out too.
 func (f *consumeFlags) defaultGroup() string {
-	group := "tminus-consume-" + f.topic[:min(len(f.topic), 90)] // with %RETRY% in front it must fit in 127 bytes
+	room := max(90-len(f.endpoint.Namespace), 0) // with %RETRY% and the namespace in front it must fit in 127 bytes
+	group := "tminus-consume-" + f.topic[:min(len(f.topic), room)]
 	if f.fromStart {
 		return group + "-" + rand.Text()[:8]
 	} else if f.tags != "" {
@@ -83,21 +88,25 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 	if f.fromStart {
 		from = consumer.ConsumeFromFirstOffset
 	}
-	group := cmp.Or(f.group, f.defaultGroup())
+	topic, group := f.inNamespace(f.topic), f.inNamespace(cmp.Or(f.group, f.defaultGroup()))
+	if remark, refused := f.refusal(ctx, topic, group); refused {
+		return fmt.Errorf("the broker will not let group %s consume %s: %.500s", group, topic, remark)
+	}
 	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(resolver), consumer.WithGroupName(group),
+		consumer.WithCredentials(f.credentials()), consumer.WithTls(f.access.useTLS),
 		consumer.WithInstance("tminus-consume-"+rand.Text()), consumer.WithConsumeFromWhere(from), consumer.WithConsumeGoroutineNums(1))
 	if err != nil {
 		return err
 	}
 	p := &printer{out: cmd.OutOrStdout(), asJSON: f.asJSON, limit: f.count, done: make(chan error, 1)}
-	if err = c.Subscribe(f.topic, consumer.MessageSelector{Type: consumer.TAG, Expression: f.tags}, p.listen); err == nil {
+	if err = c.Subscribe(topic, consumer.MessageSelector{Type: consumer.TAG, Expression: f.tags}, p.listen); err == nil {
 		err = c.Start()
 	}
 	if err != nil {
-		return explainClientError(err, f.topic)
+		return explainClientError(err, topic)
 	}
 	if isTerminal(cmd.ErrOrStderr()) {
-		cmd.PrintErrf("waiting for messages on %s, as group %s; --from-start shows earlier ones, and Ctrl-C stops\n", f.topic, printable(group))
+		cmd.PrintErrf("waiting for messages on %s, as group %s; --from-start shows earlier ones, and Ctrl-C stops\n", topic, printable(group))
 	}
 
 	var expired <-chan time.Time
@@ -115,6 +124,29 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 	p.stop()
 	time.Sleep(commitWait)
 	return cmp.Or(err, c.Shutdown())
+}
+
+// refusal asks one of the topic's brokers for the group's offset, since the library would
+// take a refusal in silence and wait for ever. Any other trouble is left to the library.
+func (f *consumeFlags) refusal(ctx context.Context, topic, group string) (remark string, refused bool) {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	client := upstream.NewClient(f.endpoint)
+	defer client.Close()
+	reply, err := client.Ask(ctx, routeRequest(topic))
+	if err != nil || reply.Code != codec.Success {
+		return "", false
+	}
+	route, err := codec.ParseRoute(reply.Body)
+	if err != nil || len(route.Brokers) == 0 || route.Brokers[0].Addrs[codec.MasterID] == "" {
+		return "", false
+	}
+	reply, err = client.Call(ctx, route.Brokers[0].Addrs[codec.MasterID], codec.NewRequest(codec.QueryConsumerOffset,
+		codec.Pair{Name: "consumerGroup", Value: group}, codec.Pair{Name: "topic", Value: topic}, codec.Int("queueId", 0)))
+	if err != nil {
+		return "", false
+	}
+	return reply.Remark, compat.IsACLRefusal(reply)
 }
 
 // printer is the consumer's listener.

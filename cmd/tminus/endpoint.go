@@ -25,11 +25,23 @@ type accessFlags struct {
 	ca, cert, key, serverName       string
 }
 
+func (a *accessFlags) addAccount(fs *pflag.FlagSet) {
+	fs.StringVar(&a.accessKey, a.prefix+"access-key", "", "the account's access `key` (or "+a.variable("access-key")+")")
+	fs.StringVar(&a.secretKey, a.prefix+"secret-key", "", "its `secret` (or "+a.variable("secret-key")+", which other users cannot see)")
+	fs.StringVar(&a.namespace, a.prefix+"namespace", "", "an ONS instance `id`, to put in front of topics and groups")
+}
+
+// addUnverified adds those that rocketmq-client-go can honour: it neither verifies a
+// certificate nor shows one.
+func (a *accessFlags) addUnverified(fs *pflag.FlagSet) {
+	a.addAccount(fs)
+	flagvalue.Bool(fs, &a.useTLS, "tls", "use TLS; it needs --tls-insecure")
+	flagvalue.Bool(fs, &a.insecure, "tls-insecure", "do not verify the certificates, which this command cannot")
+}
+
 func (a *accessFlags) add(fs *pflag.FlagSet, prefix string) {
 	a.prefix = prefix
-	fs.StringVar(&a.accessKey, prefix+"access-key", "", "the account's access `key` (or "+a.variable("access-key")+")")
-	fs.StringVar(&a.secretKey, prefix+"secret-key", "", "its `secret` (or "+a.variable("secret-key")+", which other users cannot see)")
-	fs.StringVar(&a.namespace, prefix+"namespace", "", "an ONS instance `id`, to put in front of topics and groups")
+	a.addAccount(fs)
 	flagvalue.Bool(fs, &a.useTLS, prefix+"tls", "use TLS, and verify the certificates")
 	fs.StringVar(&a.ca, prefix+"tls-ca", "", "a PEM `file` with the authorities that sign those (default: the system's)")
 	fs.StringVar(&a.serverName, prefix+"tls-server-name", "", "the `name` that those must be for (default: each one's host or IP)")

@@ -18,12 +18,18 @@ import (
 	"github.com/tminus-mq/tminus/remoting"
 )
 
+// askTimeout bounds what is asked of the endpoint before the library takes over.
+const askTimeout = 5 * time.Second
+
 // clientFlags are what send and consume share.
 type clientFlags struct {
 	nameServers []string
 	topic       string
 	group       string
 	asJSON      bool
+	access      accessFlags
+
+	endpoint upstream.Endpoint // set by validate
 }
 
 func (c *clientFlags) add(fs *pflag.FlagSet) {
@@ -35,14 +41,35 @@ func (c *clientFlags) add(fs *pflag.FlagSet) {
 	jsonFlag(fs, &c.asJSON)
 }
 
-func (c *clientFlags) validate() error {
+func (c *clientFlags) validate() (err error) {
 	if c.topic == "" {
 		return errors.New("name a topic with --topic")
 	}
-	if err := compat.CheckName(c.topic); err != nil {
+	if c.access.useTLS && !c.access.insecure {
+		return errors.New("rocketmq-client-go, which this command uses, cannot verify a certificate; add --tls-insecure to use TLS all the same")
+	}
+	if c.endpoint, err = c.access.endpoint(c.nameServers); err != nil {
+		return err
+	}
+	if err := compat.CheckName(c.inNamespace(c.topic)); err != nil {
 		return fmt.Errorf("--topic: %w", err)
 	}
 	return nil
+}
+
+// inNamespace returns a topic or a group as the endpoint knows it. The library's own option
+// would leave a producer's group out.
+func (c *clientFlags) inNamespace(name string) string {
+	if c.endpoint.Namespace == "" {
+		return name
+	}
+	kind, rest := compat.SplitName(name)
+	prefix := c.endpoint.Namespace + "%"
+	return kind + prefix + strings.TrimPrefix(rest, prefix)
+}
+
+func (c *clientFlags) credentials() primitive.Credentials {
+	return primitive.Credentials{AccessKey: c.endpoint.Credentials.AccessKey, SecretKey: c.endpoint.Credentials.Secret.Reveal()}
 }
 
 // resolver returns the first name server that answers. The library reports a dead
@@ -51,7 +78,7 @@ func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error
 	rlog.SetLogLevel("fatal") // it logs every step, on standard error
 	var err error
 	for _, addr := range c.nameServers {
-		if err = greet(ctx, addr); err == nil {
+		if err = greet(ctx, c.endpoint.Dialer(), addr); err == nil {
 			// Only with a scheme in front does the library accept a host name.
 			return primitive.NewPassthroughResolver([]string{"http://" + addr}), nil
 		}
@@ -59,20 +86,24 @@ func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error
 	return nil, fmt.Errorf("cannot reach a name server: %w; start one with \"tminus serve\", or name another with --namesrv", err)
 }
 
-func greet(ctx context.Context, addr string) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+func greet(ctx context.Context, dial upstream.Dialer, addr string) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	conn, err := upstream.DialTCP(ctx, addr)
+	conn, err := dial(ctx, addr)
 	if err != nil {
 		return err
 	}
 	client := remoting.NewClient(conn, nil)
 	defer client.Close()
-	reply, err := client.Call(ctx, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
+	reply, err := client.Call(ctx, routeRequest(compat.TemplateTopic))
 	if err != nil || reply.Code == codec.NotSupported {
 		return fmt.Errorf("%s does not answer as a RocketMQ name server", addr)
 	}
 	return nil
+}
+
+func routeRequest(topic string) *codec.Command {
+	return codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: topic})
 }
 
 // explainClientError puts the library's words for a missing topic into the user's.

@@ -60,6 +60,7 @@ func sendCommand() *cobra.Command {
 	fs.StringArrayVar(&f.keys, "key", nil, "a `key` to look it up by; may be repeated")
 	fs.StringArrayVar(&f.properties, "property", nil, "a user property, as `name=value`; may be repeated")
 	fs.StringVar(&f.group, "group", "tminus-send", "the producer `group`")
+	f.access.addUnverified(fs)
 	return cmd
 }
 
@@ -82,7 +83,7 @@ func (f *sendFlags) message(cmd *cobra.Command, args []string) (*primitive.Messa
 	if err != nil {
 		return nil, err
 	}
-	m := primitive.NewMessage(f.topic, body)
+	m := primitive.NewMessage(f.inNamespace(f.topic), body)
 	for _, p := range properties {
 		m.WithProperty(p.Name, p.Value)
 	}
@@ -147,7 +148,8 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 	if err != nil {
 		return err
 	}
-	p, err := rocketmq.NewProducer(producer.WithNsResolver(resolver), producer.WithGroupName(f.group),
+	p, err := rocketmq.NewProducer(producer.WithNsResolver(resolver), producer.WithGroupName(f.inNamespace(f.group)),
+		producer.WithCredentials(f.credentials()), producer.WithTls(f.access.useTLS),
 		producer.WithInstanceName("tminus-send-"+rand.Text()), producer.WithSendMsgTimeout(10*time.Second), producer.WithRetry(0),
 		producer.WithQueueSelector(producer.NewRandomQueueSelector())) // in turn would be the same queue in every run
 	if err == nil {
@@ -158,7 +160,7 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 	}
 	defer func() { _ = p.Shutdown() }()
 
-	out := sent{Topic: f.topic, Level: f.level}
+	out := sent{Topic: m.Topic, Level: f.level}
 	if f.delay > 0 {
 		f.at = time.Now().Add(f.delay)
 	}
@@ -170,7 +172,7 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 	}
 	result, err := p.SendSync(cmd.Context(), m)
 	if err != nil {
-		return fmt.Errorf("not sent: %w", explainClientError(err, f.topic))
+		return fmt.Errorf("not sent: %w", explainClientError(err, m.Topic))
 	}
 	out.ID, out.Broker, out.Queue = result.MsgID, result.MessageQueue.BrokerName, result.MessageQueue.QueueId
 	if id, err := codec.ParseOffsetID(result.OffsetMsgID); err == nil && delay.ID(id.Offset).Valid() {
