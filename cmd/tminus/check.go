@@ -69,7 +69,7 @@ It uses topics and groups of its own, and removes them afterwards.`,
 	flagvalue.Bool(fs, &f.list, "list", "name the scenarios, and run none")
 	flagvalue.Bool(fs, &f.cfg.Slow, "slow", "also run those that wait for a broker's slow timer")
 	flagvalue.Bool(fs, &f.verbose, "verbose", "say what was seen in those that pass, too")
-	flagvalue.Bool(fs, &f.asJSON, "json", "print an object a line")
+	jsonFlag(fs, &f.asJSON)
 	fs.StringVar(&f.junit, "junit", "", "also write JUnit XML to this `file`; - prints it in place of the table")
 	fs.StringVar(&f.cfg.Topic, "topic", "", "an existing `topic` that nothing else uses (default: new ones)")
 	fs.StringVar(&f.cfg.Group, "group", "", "an existing consumer `group` that nothing else uses (default: new ones)")
@@ -110,7 +110,7 @@ func (f *checkFlags) read(args []string) (err error) {
 		if err := cfg.Validate(); err != nil {
 			return err
 		}
-		f.endpoints = append(f.endpoints, &checked{addr: strings.Join(addrs, ";"), cfg: cfg})
+		f.endpoints = append(f.endpoints, &checked{addr: upstream.FormatAddrs(addrs), cfg: cfg})
 	}
 	return nil
 }
@@ -150,12 +150,8 @@ func (f *checkFlags) check(cmd *cobra.Command) error {
 
 func (f *checkFlags) runAll(ctx context.Context, stderr io.Writer) {
 	var mu sync.Mutex
-	done, show := 0, func(string, float64) {}
-	if isTerminal(stderr) {
-		show = progress(stderr)
-	}
-	show("checking", 0)
-	defer show("checking", 1)
+	done, bar := 0, newShareBar(stderr, "checking")
+	defer bar.close()
 
 	var running sync.WaitGroup
 	for _, e := range f.endpoints {
@@ -163,7 +159,7 @@ func (f *checkFlags) runAll(ctx context.Context, stderr io.Writer) {
 			mu.Lock()
 			defer mu.Unlock()
 			done++
-			show("checking", float64(done)/float64(total*len(f.endpoints)+1)) // the rest is the cleaning up
+			bar.setShare(float64(done) / float64(total*len(f.endpoints)+1)) // the rest is the cleaning up
 		}
 		running.Go(func() {
 			e.began = time.Now()

@@ -33,7 +33,7 @@ removed. Releases go on meanwhile; pause the topics to move them to another tmin
 				if err != nil {
 					return err
 				}
-				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count, false)
+				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count, inMessages)
 			}
 			err := p.api.Export(cmd.Context(), filter, func(line []byte) error {
 				if lines++; terminal {
@@ -77,7 +77,7 @@ over what is held, and what it has imported before, even if that has since been 
 				}
 				name, in = args[0], file
 			}
-			bar := newBar(cmd.ErrOrStderr(), "importing", size, true)
+			bar := newBar(cmd.ErrOrStderr(), "importing", size, inBytes)
 			done, err := p.importLines(cmd, adminapi.Lines(io.TeeReader(in, bar)), f)
 			if bar.close(); done.Line > 0 {
 				err = fmt.Errorf("%s, line %d: %w. The lines before it are imported, and running this again doubles nothing", name, done.Line, err)
@@ -89,7 +89,7 @@ over what is held, and what it has imported before, even if that has since been 
 			return cmp.Or(err, printErr)
 		}),
 	}
-	nameFlag(cmd.Flags(), &f.Broker, "broker", "the `broker` that takes the messages of brokers that this upstream does not have")
+	cmd.Flags().Var(flagvalue.NonEmpty(&f.Broker), "broker", "the `broker` that takes the messages of brokers that this upstream does not have")
 	cmd.Flags().Var(flagvalue.Count(&f.Queues), "queues", "how many queues the topics have here; higher ones are folded into those")
 	cmd.Flags().BoolVar(&f.Again, "again", false, "also hold what was imported before and has since been delivered or cancelled")
 	return cmd
