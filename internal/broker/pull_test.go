@@ -25,6 +25,8 @@ func TestPullOutcomes(t *testing.T) {
 		{"all", pullRequest("orders", "0"), 0, "4", "0123"},
 		{"two", pullRequest("orders", "1", "maxMsgNums", "2"), 0, "3", "12"},
 		{"few bytes", pullRequest("orders", "0", "maxMsgBytes", "1"), 0, "1", "0"},
+		{"a negative count", pullRequest("orders", "0", "maxMsgNums", "-1"), 0, "1", "0"},
+		{"a negative size", pullRequest("orders", "0", "maxMsgBytes", "-1"), 0, "1", "0"},
 		{"lite", lite, 0, "4", "3"},
 		{"tags", pullRequest("orders", "1", "subscription", " 绿 ||blue"), 0, "4", "1"},
 		{"SQL", pullRequest("orders", "0", "subscription", "n > 1", "expressionType", "SQL92"), 0, "4", "23"},

@@ -87,7 +87,7 @@ func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
 			}
 		}
 		if p.Count == 0 { // those that follow are usually of a size
-			p.Records = slices.Grow(p.Records, min(e.size*min(sel.Messages, int(p.Max-p.Next+1)), sel.Bytes))
+			p.Records = slices.Grow(p.Records, max(min(e.size*min(sel.Messages, int(p.Max-p.Next+1)), sel.Bytes), e.size))
 		}
 		p.Records = append(p.Records, log.Value()...)
 		p.Count++
