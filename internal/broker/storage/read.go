@@ -76,9 +76,13 @@ func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
 		if !log.SeekGE(key) || string(log.Key()) != string(key) {
 			return errors.Join(fmt.Errorf("the log has no record at %d, where a queue expects one", e.logOffset), log.Error())
 		}
+		encoded, err := log.ValueAndErr() // it may lie in a file of its own, and the next seek would lose the cause of a failure
+		if err != nil {
+			return err
+		}
 		examined += e.size
 		if sel.Properties != nil {
-			record, err := decode(log.Value())
+			record, err := decode(encoded)
 			if err != nil {
 				return err
 			}
@@ -89,7 +93,7 @@ func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
 		if p.Count == 0 { // those that follow are usually of a size
 			p.Records = slices.Grow(p.Records, max(min(e.size*min(sel.Messages, int(p.Max-p.Next+1)), sel.Bytes), e.size))
 		}
-		p.Records = append(p.Records, log.Value()...)
+		p.Records = append(p.Records, encoded...)
 		p.Count++
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -223,4 +224,48 @@ func TestGroupsAreCapped(t *testing.T) {
 	}
 	_, err := s.PutGroup(DefaultGroup("0"))
 	must(t, err)
+}
+
+var errUnreadable = errors.New("input/output error")
+
+// flakyDisk fails one read of a file of large values, once it is armed.
+type flakyDisk struct {
+	vfs.FS
+	armed atomic.Bool
+}
+
+type flakyFile struct {
+	vfs.File
+	disk *flakyDisk
+}
+
+func (d *flakyDisk) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
+	f, err := d.FS.Open(name, opts...)
+	if err != nil || !strings.HasSuffix(name, ".blob") {
+		return f, err
+	}
+	return flakyFile{f, d}, nil
+}
+
+func (f flakyFile) ReadAt(b []byte, offset int64) (int, error) {
+	if f.disk.armed.Swap(false) {
+		return 0, errUnreadable
+	}
+	return f.File.ReadAt(b, offset)
+}
+
+func TestAReadReportsTheDisksError(t *testing.T) {
+	disk := &flakyDisk{FS: vfs.NewMem()}
+	s := open(t, disk)
+	defer func() { must(t, s.Close()) }()
+	topic, err := s.PutTopic("a", TopicConfig{})
+	must(t, err)
+	large := newRecord("a", strings.Repeat("x", 1024), 0)
+	commit, err := s.Append(topic.Queue(0), []codec.Record{large, large})
+	must(t, errors.Join(err, commit.Wait(), s.db.Flush()))
+
+	disk.armed.Store(true)
+	if page, err := s.Read(topic.Queue(0), 0, Selection{Messages: 2, Bytes: 1 << 20}); !errors.Is(err, errUnreadable) {
+		t.Errorf("got %d bytes, up to offset %d, and error %v; want the disk's", len(page.Records), page.Next, err)
+	}
 }
