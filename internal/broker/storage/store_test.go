@@ -269,3 +269,22 @@ func TestAReadReportsTheDisksError(t *testing.T) {
 		t.Errorf("got %d bytes, up to offset %d, and error %v; want the disk's", len(page.Records), page.Next, err)
 	}
 }
+
+func TestNamesThatAreNotUTF8OutlastARestart(t *testing.T) {
+	const group = "\xb6\xa9\xb5\xa5" // GBK
+	disk := vfs.NewMem()
+	s := open(t, disk)
+	_, err := s.CreateGroup(group)
+	must(t, err)
+	want, err := s.PutTopic("%RETRY%"+group, TopicConfig{})
+	must(t, errors.Join(err, s.Close()))
+
+	s = open(t, disk)
+	defer func() { must(t, s.Close()) }()
+	if got, _ := s.Topic(want.Name); got != want {
+		t.Errorf("the topic is %+v, want %+v", got, want)
+	}
+	if got, _ := s.Group(group); got != DefaultGroup(group) {
+		t.Errorf("the group is %+v", got)
+	}
+}

@@ -30,9 +30,10 @@ type Topic struct {
 func (t Topic) Queue(number int32) Queue { return Queue{Topic: t.ID, Number: number} }
 
 func (s *Store) loadTopics() error {
-	return s.each(topicPrefix, func(_, value []byte) error {
+	return s.each(topicPrefix, func(name, value []byte) error {
 		var t Topic
 		err := json.Unmarshal(value, &t)
+		t.Name = string(name) // JSON keeps only UTF-8, and a group's topics may be named in anything
 		s.topics[t.Name], s.live[t.ID] = t, true
 		return err
 	})
