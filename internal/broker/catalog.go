@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"strings"
 	"sync"
 
@@ -162,22 +161,16 @@ func checkGroupName(name string) error {
 }
 
 func checkTopicName(name string) error {
-	if name == "" || len(name) > maxTopicName {
-		return refuse(codec.SystemError, "topic name %.40q has %d bytes; it must have 1 to %d", name, len(name), maxTopicName)
-	}
-	for _, c := range name {
-		if letter := c | 0x20; (letter < 'a' || letter > 'z') && (c < '0' || c > '9') && !strings.ContainsRune("%|_-", c) {
-			return refuse(codec.SystemError, "topic name %q contains %q; use only ASCII letters, digits and %%|_-", name, c)
-		}
+	if err := compat.CheckName(name); err != nil {
+		return refuse(codec.SystemError, "%v", err)
 	}
 	return nil
 }
 
 // checkManaged refuses the names that an operator cannot create or delete.
 func checkManaged(name string) error {
-	var own error
 	if classOf(name) == ofBroker || compat.IsReserved(name) {
-		own = refuse(codec.SystemError, "topic %q belongs to the broker; use another name", name)
+		return refuse(codec.SystemError, "topic %q belongs to the broker; use another name", name)
 	}
-	return cmp.Or(checkTopicName(name), own)
+	return checkTopicName(name)
 }

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
-	"io"
 	"log/slog"
 	"net"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/remoting"
 )
 
 // Importing gnet starts the goroutines of its pool.
@@ -179,16 +179,8 @@ func (c *client) read() (*codec.Command, error) {
 	if c.in.Buffered() == 0 {
 		_ = c.conn.SetReadDeadline(time.Now().Add(patience))
 	}
-	prefix, err := c.in.Peek(8)
+	frame, err := remoting.ReadFrame(c.in)
 	if err != nil {
-		return nil, err
-	}
-	size, err := codec.FrameSize(prefix, codec.MaxFrameSize)
-	if err != nil {
-		return nil, err
-	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(c.in, frame); err != nil {
 		return nil, err
 	}
 	return codec.Decode(frame)

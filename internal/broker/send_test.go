@@ -42,9 +42,9 @@ func TestWrongSendsAreRefusedAndStoreNothing(t *testing.T) {
 		code   codec.Code
 		remark string
 	}{
-		{func(s *codec.Send) { s.Topic = "" }, 1, "must have 1 to 127"},
-		{func(s *codec.Send) { s.Topic = strings.Repeat("t", 128) }, 1, "has 128 bytes"},
-		{func(s *codec.Send) { s.Topic = "a\nb" }, 1, `"a\nb" contains '\n'`},
+		{func(s *codec.Send) { s.Topic = "" }, 1, `"" is not a topic name`},
+		{func(s *codec.Send) { s.Topic = strings.Repeat("t", 128) }, 1, "use 1 to 127"},
+		{func(s *codec.Send) { s.Topic = "a\nb" }, 1, `"a\nb" is not a topic name`},
 		{func(s *codec.Send) { s.Topic = "SCHEDULE_TOPIC_XXXX" }, 16, "takes no sends"},
 		{func(s *codec.Send) { s.Topic, s.Template = "other", "orders" }, 17, "does not exist"},
 		{func(s *codec.Send) { s.Queue = 4 }, 1, "request queueId[4] is illegal"},
