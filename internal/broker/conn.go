@@ -124,7 +124,7 @@ func (c *conn) tell(req codec.Command) bool {
 	return c.out.offer(&req)
 }
 
-// ask sends a request now. then gets the answer, in a goroutine of its own.
+// ask sends a request now, and does not wait. then gets the answer, or why there is none.
 func (c *conn) ask(req *codec.Command, then func(*codec.Command, error)) {
 	req.Opaque = c.opaque.Add(1)
 	opaque, answer := req.Opaque, make(chan *codec.Command, 1)
