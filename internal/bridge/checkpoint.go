@@ -112,6 +112,17 @@ func (c *checkpoint) lanes() iter.Seq2[*sink, *lane] {
 	}
 }
 
+// lanesOf yields those of one source topic.
+func (c *checkpoint) lanesOf(topic string) iter.Seq2[*sink, *lane] {
+	return func(yield func(*sink, *lane) bool) {
+		for s, l := range c.lanes() {
+			if l.Source.Topic == topic && !yield(s, l) {
+				return
+			}
+		}
+	}
+}
+
 func (c *checkpoint) laneOf(source Queue) (*sink, *lane) {
 	for s, l := range c.lanes() {
 		if l.Source == source {
@@ -123,10 +134,8 @@ func (c *checkpoint) laneOf(source Queue) (*sink, *lane) {
 
 // copies reports whether any queue of a source topic has a lane.
 func (c *checkpoint) copies(topic string) bool {
-	for _, l := range c.lanes() {
-		if l.Source.Topic == topic {
-			return true
-		}
+	for range c.lanesOf(topic) {
+		return true
 	}
 	return false
 }

@@ -131,10 +131,8 @@ func (b *bridge) sources(ctx context.Context) (all []Queue, err error) {
 			return nil, err
 		}
 		all = append(all, queues...)
-		for _, l := range b.state.lanes() {
-			if l.Source.Topic == st.from {
-				all = append(all, l.Source)
-			}
+		for _, l := range b.state.lanesOf(st.from) {
+			all = append(all, l.Source)
 		}
 	}
 	slices.SortFunc(all, compareQueues)

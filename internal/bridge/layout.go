@@ -27,11 +27,9 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 		return nil, false, err
 	}
 	known := 0
-	for _, l := range b.state.lanes() {
-		if l.Source.Topic == st.from {
-			known++
-			sources = slices.DeleteFunc(sources, func(q Queue) bool { return q == l.Source })
-		}
+	for _, l := range b.state.lanesOf(st.from) {
+		known++
+		sources = slices.DeleteFunc(sources, func(q Queue) bool { return q == l.Source })
 	}
 	if known+len(sources) == 0 && !isRetry(st.from) { // a retry topic appears with its group's first consumer
 		return nil, false, fmt.Errorf("the source has no topic %s; check its name and --from-namespace, and that its brokers are up", st.from)
@@ -113,10 +111,7 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 		s.Lanes = append(s.Lanes, a.lane)
 	}
 	tried := map[[2]string]bool{}
-	for s, l := range b.state.lanes() {
-		if l.Source.Topic != st.from {
-			continue
-		}
+	for s, l := range b.state.lanesOf(st.from) {
 		if l.sourceEnd, err = b.from.offset(ctx, codec.GetMaxOffset, l.Source); err != nil {
 			return false, err
 		}
@@ -149,10 +144,7 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 // warnIfBehind tells of a group that was added after copying had begun beyond it. That is no reason
 // to stop copying: it may catch up, or not consume this topic at all.
 func (b *bridge) warnIfBehind(ctx context.Context, st stream, group string) error {
-	for _, l := range b.state.lanes() {
-		if l.Source.Topic != st.from {
-			continue
-		}
+	for _, l := range b.state.lanesOf(st.from) {
 		offset, ok, err := b.from.committed(ctx, group, l.Source)
 		if err != nil {
 			return err

@@ -55,10 +55,7 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 	for i, g := range st.groups {
 		p.Groups[i].Group = g.From
 	}
-	for s, l := range b.state.lanes() {
-		if l.Source.Topic != st.from {
-			continue
-		}
+	for s, l := range b.state.lanesOf(st.from) {
 		if p.SourceQueues++; l == s.Lanes[0] {
 			p.TargetQueues++
 		}
