@@ -117,7 +117,7 @@ func (b *bridge) reconcile() (err error) {
 	}
 	for _, st := range s.streams() {
 		if st.from == st.to && overlap(s.From.NameServers, s.To.NameServers) {
-			return sameEnds(st)
+			return sameEnds(st.from)
 		}
 	}
 	return nil

@@ -23,7 +23,7 @@ func (c *copier) findOpposites(ctx context.Context, messages []message) error {
 		m := &messages[i]
 		writer := m.via.writer()
 		if writer == c.state.ID {
-			return sameEnds(stream{from: c.lane.Source.Topic})
+			return sameEnds(c.lane.Source.Topic)
 		} else if writer == "" || asked[writer] || slices.Contains(c.lane.Opposite, writer) {
 			continue
 		}

@@ -78,16 +78,3 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 	}
 	return p, err
 }
-
-// count returns how many messages a topic holds.
-func (s *side) count(ctx context.Context, topic string) (n int64, err error) {
-	queues, err := s.queues(ctx, topic, 0)
-	for _, q := range queues {
-		first, end, err := s.bounds(ctx, q, 0)
-		if err != nil {
-			return 0, err
-		}
-		n += end - first
-	}
-	return n, err
-}

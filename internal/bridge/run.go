@@ -123,7 +123,7 @@ func (r *runner) run(outer context.Context) error {
 	defer stop(nil)
 	r.stop = stop
 	r.cfg.Logger.Info("copying", "id", r.state.ID, "from", r.state.From.NameServers, "to", r.state.To.NameServers, "data_dir", r.cfg.Dir)
-	progress := &meter{at: time.Now()}
+	progress := &meter{}
 	r.report(progress)
 	for s, l := range r.state.lanes() {
 		r.start(ctx, s, l)

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net/http/httptest"
 	"slices"
@@ -58,7 +59,7 @@ func TestRetriesKeepTheirCountsUnderNewNames(t *testing.T) {
 
 	var got []string
 	for _, r := range target.records("%RETRY%new%GID_payments", 0) {
-		got = append(got, r.Properties.Get("of")+" "+r.Properties.Get(propertyRetryTopic)+" "+codec.Int("", r.ReconsumeTimes).Value)
+		got = append(got, fmt.Sprintf("%s %s %d", r.Properties.Get("of"), r.Properties.Get(propertyRetryTopic), r.ReconsumeTimes))
 	}
 	slices.Sort(got)
 	same(t, "the retries", got, []string{"orders new%purchases 40", "refunds new%refunds 2"})
@@ -214,7 +215,7 @@ func TestExpiredMessagesAreReported(t *testing.T) {
 	if must(t, err); plans[0].Expired != lost {
 		t.Errorf("the plan has %d expired, want %d", plans[0].Expired, lost)
 	}
-	expectError(t, Run(t.Context(), cfg, RunOptions{Once: true}), codec.Int("", lost).Value+" message(s) had expired")
+	expectError(t, Run(t.Context(), cfg, RunOptions{Once: true}), fmt.Sprint(lost, " message(s) had expired"))
 	same(t, "the rest", target.bodies(orders, 0), source.bodies(orders, 0))
 	expectFinding(t, cfg, Finding{Intact: int64(len(source.records(orders, 0))), Expired: lost}, "offsets 0 to")
 }

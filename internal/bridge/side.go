@@ -63,8 +63,12 @@ func (s *side) failed(err error) error {
 // refusal words a reply that is not the one hoped for.
 func (s *side) refusal(what string, reply *codec.Command) error {
 	hint := ""
-	switch flag := map[string]string{sourceSide: "--from", targetSide: "--to"}[s.name]; {
+	switch {
 	case compat.IsACLRefusal(reply):
+		flag := "--from"
+		if s.name == targetSide {
+			flag = "--to"
+		}
 		hint = fmt.Sprintf("; check %s-access-key and its rights, which must cover --bridge-group %s", flag, s.group)
 	case reply.Code == groupNotExist:
 		hint = "; create the group there"

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -141,16 +142,16 @@ func (b *bridge) verifySink(ctx context.Context, s *sink, audits map[*lane]*audi
 		}
 		return failure == nil
 	})
+	if err := cmp.Or(failure, err); err != nil {
+		return err
+	}
 	if next < end {
 		expiredBelow(end)
 	}
 	for _, a := range audits {
-		if err == nil && failure == nil {
-			failure = a.finish(ctx)
+		if err := a.finish(ctx); err != nil {
+			return err
 		}
 	}
-	if failure != nil {
-		return failure
-	}
-	return err
+	return nil
 }
