@@ -58,7 +58,7 @@ func honoursCheckImmunity(t *trial) {
 	immune := t.sendUndecided(group, pair(property, "3600"))
 	t.awaitCheck(t.sendUndecided(group)) // a later one, which shows when it would have been asked about
 	t.sleep(settle)
-	if t.askedAbout(immune, new(codec.Record)) {
+	if _, asked := t.askedAbout(immune); asked {
 		t.fail("`%s=3600` ignored: the producer was asked along with an ordinary transaction", property)
 	}
 	t.pass("the producer was asked about a later transaction, and not about this one")

@@ -73,28 +73,28 @@ func (t *trial) checkPulled(m *message, reply *codec.Command) codec.Record {
 
 // fetch reads a queue that is not watched, from offset, until it has m.
 func (t *trial) fetch(m *message, q queue, offset int64, limit time.Duration) codec.Record {
-	var found codec.Record
-	if !t.within(limit, func() bool {
+	var got codec.Record
+	if !t.within(limit, func() (found bool) {
 		reply := t.ask("a pull", q.broker, t.pullRequest(q, offset, everything, 0))
 		if reply.Code == codec.TopicNotExist { // not yet
 			return false
 		}
 		var records []codec.Record
 		records, offset = t.readPull(reply)
-		return pick(m, records, &found)
+		got, found = m.among(records)
+		return found
 	}) {
 		t.fail("the message was not in %s within %s", q.topic, limit.Round(time.Second))
 	}
-	return found
+	return got
 }
 
-// pick reports whether m is among the records, and if so sets found.
-func pick(m *message, records []codec.Record, found *codec.Record) bool {
-	i := slices.IndexFunc(records, func(r codec.Record) bool { return keyOf(r) == m.key })
-	if i >= 0 {
-		*found = records[i]
+// among returns the record of m, if there is one.
+func (m *message) among(records []codec.Record) (codec.Record, bool) {
+	if i := slices.IndexFunc(records, func(r codec.Record) bool { return keyOf(r) == m.key }); i >= 0 {
+		return records[i], true
 	}
-	return i >= 0
+	return codec.Record{}, false
 }
 
 func pullsAMessage(t *trial) {

@@ -59,12 +59,13 @@ func buriesDeadLetters(t *trial) {
 	}
 	// Old brokers make the topic write-only, but still search it.
 	var letter codec.Record
-	if !t.eventually(func() bool {
+	if !t.eventually(func() (found bool) {
 		reply := t.ask("a search by key", grave.broker, codec.NewRequest(codec.QueryMessage, pair("topic", grave.topic), pair("key", m.key),
 			pair("maxNum", "32"), pair("beginTimestamp", "0"), codec.Int("endTimestamp", grave.clock.in(time.Hour))))
 		records, err := codec.ParseRecords(reply.Body)
 		t.must("the reply to a search by key", err)
-		return pick(m, records, &letter)
+		letter, found = m.among(records)
+		return found
 	}) {
 		t.fail("the message was not in %s within %s", grave.topic, t.cfg.Patience)
 	}

@@ -19,9 +19,13 @@ func routeRequest(topic string, mayCreate bool) *codec.Command {
 	return req
 }
 
+func (t *trial) lookUp(topic string, mayCreate bool) *codec.Command {
+	return t.ask("a route look-up", &broker{addr: t.nameServer}, routeRequest(topic, mayCreate))
+}
+
 // route returns nil for a topic that does not exist.
 func (t *trial) route(topic string, mayCreate bool) *codec.Route {
-	reply := t.ask("a route look-up", &broker{addr: t.nameServer}, routeRequest(topic, mayCreate))
+	reply := t.lookUp(topic, mayCreate)
 	if reply.Code == codec.TopicNotExist {
 		return nil
 	}
@@ -61,7 +65,7 @@ func usableQueues(route *codec.Route, b codec.Broker) int32 {
 var looseAddrs = regexp.MustCompile(`"brokerAddrs"\s*:\s*\{[^}]*[\s\\]`)
 
 func routesTheTopic(t *trial) {
-	reply := t.ask("a route look-up", &broker{addr: t.nameServer}, routeRequest(t.topic, true))
+	reply := t.lookUp(t.topic, true)
 	route := t.parseRoute(reply)
 	if t.dialect.name == Go && looseAddrs.Match(reply.Body) {
 		t.fail("`brokerAddrs` has white space or an escape, with which this client misreads addresses")
@@ -78,7 +82,7 @@ func routesTheTopic(t *trial) {
 
 func addressesAnswer(t *trial) {
 	var answered []string
-	for _, b := range t.parseRoute(t.ask("a route look-up", &broker{addr: t.nameServer}, routeRequest(t.topic, true))).Brokers {
+	for _, b := range t.parseRoute(t.lookUp(t.topic, true)).Brokers {
 		for _, id := range slices.Sorted(maps.Keys(b.Addrs)) {
 			to := &broker{name: b.Name, addr: b.Addrs[id]}
 			reply, err := t.call(t.ctx, to, queue{to, t.topic, 0}.request(codec.GetMaxOffset))

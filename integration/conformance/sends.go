@@ -76,13 +76,20 @@ func (t *trial) expectInOrder(messages []*message) {
 	}
 }
 
+// sendIfSupported is send for a feature that an endpoint may lack, if it says so with that code.
+func (t *trial) sendIfSupported(what string, m *message, lacking codec.Code) {
+	if t.offer(m) {
+		return
+	}
+	if m.reply.Code == lacking {
+		t.unsupported("%s got %s", what, refusal(m.reply))
+	}
+	t.fail("%s got %s", what, refusal(m.reply))
+}
+
 func sendsABatch(t *trial) {
 	entries := []*message{t.message(), t.message(pair(codec.PropertyTags, "other")), t.message()}
-	if m := t.batch(entries...); !t.offer(m) && m.reply.Code == codec.NotSupported {
-		t.unsupported("a batch got %s", refusal(m.reply))
-	} else if !m.reply.Code.IsStored() {
-		t.fail("a batch got %s", refusal(m.reply))
-	}
+	t.sendIfSupported("a batch", t.batch(entries...), codec.NotSupported)
 	t.expectInOrder(entries)
 	t.pass("%d messages arrived in order, each with its own properties", len(entries))
 }
@@ -100,11 +107,7 @@ func sendsALargeBody(t *trial) {
 	m := t.message()
 	m.Body = make([]byte, 1<<20)
 	_, _ = rand.Read(m.Body) // it never fails
-	if !t.offer(m) && m.reply.Code == codec.MessageIllegal {
-		t.unsupported("1 MiB got %s", refusal(m.reply))
-	} else if !m.reply.Code.IsStored() {
-		t.fail("1 MiB got %s", refusal(m.reply))
-	}
+	t.sendIfSupported("1 MiB", m, codec.MessageIllegal)
 	t.expect(m)
 	t.pass("it arrived unchanged")
 }

@@ -111,12 +111,12 @@ func rollsBack(t *trial) {
 	for range 2 { // a check can cross the decision, and a producer then answers it
 		t.awaitCheck(t.sendUndecided(group, immunity...)) // a later one, which shows when it would have been asked about
 		t.sleep(settle)
-		if !t.askedAbout(h, new(codec.Record)) {
+		if _, asked := t.askedAbout(h); !asked {
 			t.pass("it was not delivered, and its producer was not asked about it")
 		}
 		t.decide(h, rollback, true)
 		t.sleep(settle)
-		t.askedAbout(h, new(codec.Record)) // which takes in what has come so far
+		t.askedAbout(h) // which takes in what has come so far
 		t.checks = nil
 	}
 	t.fail("the producer was asked about a transaction that it had rolled back, and again after it had answered")
@@ -142,9 +142,9 @@ func (t *trial) sendUndecided(group string, properties ...codec.Pair) *half {
 	return t.sendHalf(m)
 }
 
-// askedAbout reports whether a check-back for h has come. If so it sets asked to the message
-// in it, and takes the offsets to answer with.
-func (t *trial) askedAbout(h *half, asked *codec.Record) bool {
+// askedAbout returns the message in a check-back for h, if one has come, and takes the
+// offsets to answer with.
+func (t *trial) askedAbout(h *half) (codec.Record, bool) {
 	for len(t.pushed) > 0 {
 		if req := <-t.pushed; req.Code == codec.CheckTransaction {
 			t.checks = append(t.checks, req)
@@ -152,26 +152,28 @@ func (t *trial) askedAbout(h *half, asked *codec.Record) bool {
 	}
 	for _, check := range t.checks {
 		records, err := codec.ParseRecords(check.Body)
-		if t.must("a check-back", err); pick(h.message, records, asked) {
+		t.must("a check-back", err)
+		if record, found := h.among(records); found {
 			number, numberErr := check.Fields.Int64("tranStateTableOffset")
 			offset, offsetErr := check.Fields.Int64("commitLogOffset")
 			t.must("a check-back", cmp.Or(numberErr, offsetErr))
 			h.number, h.logOffset = number, offset
-			return true
+			return record, true
 		}
 	}
-	return false
+	return codec.Record{}, false
 }
 
 // awaitCheck returns the message in the check-back for h.
 func (t *trial) awaitCheck(h *half) (asked codec.Record) {
 	var announced time.Time
-	if limit := checkBackWait + t.cfg.Patience; !t.within(limit, func() bool {
+	if limit := checkBackWait + t.cfg.Patience; !t.within(limit, func() (found bool) {
 		if time.Since(announced) > heartbeatInterval {
 			t.ok("a heartbeat", h.queue.broker, t.jsonRequest(codec.Heartbeat, heartbeat{t.clientID, []producerGroup{{h.Group}}, []consumerGroup{}}))
 			announced = time.Now()
 		}
-		return t.askedAbout(h, &asked)
+		asked, found = t.askedAbout(h)
+		return found
 	}) {
 		t.fail("the producer was not asked about an undecided transaction within %s", limit)
 	}
