@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -82,16 +81,4 @@ func (c Config) qualified(name string) string {
 		return name
 	}
 	return c.Namespace + "%" + name
-}
-
-// bareStar is a * that a shell's user means, and not a repetition of ".", a class or a group.
-var bareStar = regexp.MustCompile(`(^|[^.)\]*])\*+`)
-
-func parsePattern(pattern string) (*regexp.Regexp, error) {
-	choices := strings.FieldsFunc(pattern, func(r rune) bool { return r == ',' || r == ' ' })
-	re, err := regexp.Compile("(?i)" + bareStar.ReplaceAllString(strings.Join(choices, "|"), "$1.*"))
-	if err != nil {
-		return nil, fmt.Errorf("%.80q is not a pattern; write it like delay, or 'retry,lock', or 'delay/*/ons'", pattern)
-	}
-	return re, nil
 }

@@ -1,10 +1,6 @@
 package conformance
 
 import (
-	"fmt"
-	"regexp"
-	"strings"
-
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 )
@@ -47,39 +43,6 @@ type play struct {
 }
 
 func (p play) describe() Scenario { return Scenario{p.name, p.dialect.name, p.expected, p.slow} }
-
-func selectPlays(pattern string) ([]play, error) {
-	re, err := parsePattern(pattern)
-	if err != nil {
-		return nil, err
-	}
-	for _, choice := range strings.FieldsFunc(pattern, func(r rune) bool { return strings.ContainsRune(", |", r) }) {
-		// A piece of a bracket is no pattern by itself.
-		if one, err := parsePattern(choice); err == nil && matching(one) == nil {
-			return nil, noMatch(choice)
-		}
-	}
-	plays := matching(re)
-	if plays == nil {
-		return nil, noMatch(pattern)
-	}
-	return plays, nil
-}
-
-func noMatch(pattern string) error {
-	return fmt.Errorf("no scenario matches %.80q; tminus check --list names them", pattern)
-}
-
-func matching(re *regexp.Regexp) (plays []play) {
-	for _, s := range scripts() {
-		for _, d := range s.dialects {
-			if p := (play{s, d}); re.MatchString(p.describe().String()) || re.MatchString(p.name) {
-				plays = append(plays, p)
-			}
-		}
-	}
-	return plays
-}
 
 const (
 	remedyProxy = "put tminus in front of the endpoint: tminus serve --upstream ADDR"
