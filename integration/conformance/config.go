@@ -20,6 +20,7 @@ const DefaultPatience = 10 * time.Second
 type Config struct {
 	// NameServers are host:port.
 	NameServers []string
+	// Credentials sign every request. The zero value signs none.
 	Credentials compat.Credentials
 	// Namespace is an ONS instance id, which goes in front of topics and groups.
 	Namespace string

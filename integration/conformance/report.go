@@ -10,6 +10,7 @@ type Verdict string
 
 // The verdicts.
 const (
+	// Pass means that the endpoint did what clients expect.
 	Pass Verdict = "pass"
 	// Fail means that an application would be misled: the endpoint did something else
 	// than it was asked, or nothing, or refused what every broker does.
@@ -25,12 +26,14 @@ const (
 type Result struct {
 	Scenario
 	Verdict Verdict
-	Seen    string
-	// Remedy is empty for a pass.
+	// Seen says what the endpoint did. Its words, like those of Remedy, are for people, and may change.
+	Seen string
+	// Remedy says what to do about it. It is empty for a pass.
 	Remedy string
 	// Late is how long after its time the latest of a scenario's delayed messages reached
 	// its queue. It is negative if one was early, and nil if none was timed.
 	Late *time.Duration
+	// Took is how long the scenario ran, waiting for others included.
 	Took time.Duration
 }
 
@@ -44,7 +47,8 @@ type Clock struct {
 type Report struct {
 	// Results are in the order of [Scenarios].
 	Results []Result
-	Clocks  []Clock
+	// Clocks has one for each broker that was used, by name. Delays are judged by them.
+	Clocks []Clock
 	// Left describes what the run created, and was not able to remove.
 	Left []string
 }

@@ -48,7 +48,7 @@ type run struct {
 // Run runs the scenarios that cfg selects, at the same time, and then removes what they
 // created. A scenario that fails is no error. An error means that the endpoint could not
 // be used at all, and the report then has only [Report.Left]; or that ctx ended, and the
-// scenarios that had not are then skipped.
+// unfinished scenarios are then skipped.
 func Run(ctx context.Context, cfg Config) (Report, error) {
 	if err := cfg.Validate(); err != nil {
 		return Report{}, err

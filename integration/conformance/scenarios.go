@@ -8,8 +8,9 @@ import (
 // Scenario is one feature, tried in one dialect.
 type Scenario struct {
 	// Name is like "delay/level".
-	Name     string
-	Dialect  Dialect
+	Name    string
+	Dialect Dialect
+	// Expected says, in words, what a sound endpoint does.
 	Expected string
 	// Slow is set if it runs only with [Config.Slow].
 	Slow bool
@@ -37,6 +38,7 @@ type script struct {
 	slow             bool
 }
 
+// A play is a script in one dialect.
 type play struct {
 	script
 	dialect *dialect

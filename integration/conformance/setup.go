@@ -141,7 +141,7 @@ func (r *run) prepare(t *trial, b *broker) {
 	}
 	b.clock = estimateClock(readings)
 
-	if b.levels = r.cfg.Levels; b.levels == nil {
+	if b.levels = r.cfg.Levels; len(b.levels) == 0 {
 		b.levels, b.levelsAssumed = delay.DefaultLevels(), true
 		// A hosted service may refuse this, or not answer.
 		if reply, err := t.call(t.ctx, b, codec.NewRequest(codec.GetBrokerConfig)); err == nil {

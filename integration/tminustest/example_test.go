@@ -31,7 +31,7 @@ func newProducer(nameServer string) rocketmq.Producer {
 	return p
 }
 
-// An order's 30-minute time-out, in milliseconds. In a test, tminustest.Start(t)
+// An order's 30-minute time-out runs without the wait. In a test, tminustest.Start(t)
 // replaces New and Close.
 func Example() {
 	server, err := tminustest.New()

@@ -52,8 +52,8 @@ func Drop() Fault {
 }
 
 // Intercept shows every request from now on to hook, until remove is called; a call
-// that has begun may outlast that. Of
-// several hooks, the earliest that returns a fault decides.
+// that has begun may outlast that. Of several hooks, the earliest that returns a
+// fault decides.
 func (s *Server) Intercept(hook Hook) (remove func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

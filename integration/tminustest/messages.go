@@ -16,7 +16,7 @@ import (
 
 // Message is a held or a delivered message.
 type Message struct {
-	// ID is the one that clients show, on both sides.
+	// ID is the msgId that its producer and its consumers see.
 	ID    string
 	Topic string
 	Queue int
@@ -26,7 +26,8 @@ type Message struct {
 	Body []byte
 	// Properties has RocketMQ's own as well as the application's.
 	Properties map[string]string
-	Born       time.Time
+	// Born is when it was sent, by its producer's clock.
+	Born time.Time
 	// DueIn is the [Server.Advance] that would release a held message. It is 0 for a delivered one.
 	DueIn time.Duration
 }

@@ -207,7 +207,15 @@ func TestASecondServerCarriesOn(t *testing.T) {
 	if got := bodies(second.Delivered("orders")); len(got) != 1 {
 		t.Errorf("delivered %q", got)
 	}
-	if _, err := tminustest.New(tminustest.WithLevels("1x")); err == nil || !strings.Contains(err.Error(), `"1x"`) {
-		t.Errorf("a bad table gave %v", err)
+}
+
+func TestWrongOptionsAreNamed(t *testing.T) {
+	for want, option := range map[string]tminustest.Option{
+		`"1x"`:           tminustest.WithLevels("1x"),
+		"interval is 0s": tminustest.WithTransactionCheckInterval(0),
+	} {
+		if _, err := tminustest.New(option); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q in it", err, want)
+		}
 	}
 }
