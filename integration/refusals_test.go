@@ -138,7 +138,7 @@ func TestApplicationsSeeWhyADelayWasRefused(t *testing.T) {
 
 			refused("too far", rig.ProducerConfig{}, rig.Sync, "max-delay", newTimedMessage(topic, rig.Now().Add(41*day)))
 			refused("transaction", rig.ProducerConfig{Transactional: true}, rig.Commit, "transaction", inAnHour)
-			if !lib.ONS {
+			if lib.Has(rig.Batches) {
 				refused("batch", rig.ProducerConfig{}, rig.Batch, "batch", newMessage(topic), inAnHour)
 			}
 

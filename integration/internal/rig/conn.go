@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/remoting"
 )
 
 // A Conn sends requests that no library would, and shows the replies as they
@@ -62,6 +63,27 @@ func (c *Conn) Pipeline(t testing.TB, reqs ...*codec.Command) []*codec.Command {
 	replies, err := c.exchange(Patience, reqs...)
 	must(t, err)
 	return replies
+}
+
+// Post writes a command as it is, and waits for nothing.
+func (c *Conn) Post(t testing.TB, cmd *codec.Command) {
+	t.Helper()
+	must(t, c.conn.SetDeadline(time.Now().Add(Patience)))
+	_, err := c.conn.Write(cmd.Encode())
+	must(t, err)
+}
+
+// Await returns the next command that is wanted, and passes over the others.
+func (c *Conn) Await(t testing.TB, wanted func(*codec.Command) bool) *codec.Command {
+	t.Helper()
+	must(t, c.conn.SetDeadline(time.Now().Add(Patience)))
+	for {
+		cmd, err := c.read()
+		must(t, err)
+		if wanted(cmd) {
+			return cmd
+		}
+	}
 }
 
 // Pour writes raw bytes, whole frames or not, and gives up after limit.
@@ -129,16 +151,8 @@ func (c *Conn) exchange(limit time.Duration, reqs ...*codec.Command) ([]*codec.C
 }
 
 func (c *Conn) read() (*codec.Command, error) {
-	prefix, err := c.in.Peek(8)
+	frame, err := remoting.ReadFrame(c.in)
 	if err != nil {
-		return nil, err
-	}
-	size, err := codec.FrameSize(prefix, codec.MaxFrameSize)
-	if err != nil {
-		return nil, err
-	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(c.in, frame); err != nil {
 		return nil, err
 	}
 	return codec.Decode(frame)

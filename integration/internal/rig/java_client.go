@@ -14,7 +14,7 @@ import (
 
 func javaLibrary(name, jars, mainClass string, abilities Ability, options ...string) *Library {
 	return &Library{
-		Name: name, ONS: abilities&ONSAPI != 0, abilities: abilities | Modes | Transactions | RetryLimit | TLS,
+		Name: name, abilities: abilities | Modes | Transactions | RetryLimit | TLS,
 		backend: newJavaBackend(name, jars, mainClass, func() []string { return options }),
 		secure:  newJavaBackend(name+"-tls", jars, mainClass, func() []string { return append(javaTLSOptions(), options...) }),
 	}

@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -11,7 +12,9 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 )
 
 // A Version is a release of Apache RocketMQ.
@@ -121,6 +124,38 @@ func MQAdmin(t testing.TB, v Version, nameServer Endpoint, command string, args 
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("mqadmin %s: %v\n%s", strings.Join(args[1:], " "), err, out)
+	}
+	return string(out)
+}
+
+// programStart is about how long a program is busy. From then on it mostly waits.
+const programStart = 5 * time.Second
+
+// RunProgram runs a Java source file from testdata/programs with the jars of a
+// peer, such as "ons-1.8.0", and returns its standard output. The program gets
+// the name server as its one argument.
+func RunProgram(t testing.TB, peer, file string, nameServer Endpoint) string {
+	t.Helper()
+	source, err := filepath.Abs(filepath.Join("testdata", "programs", file))
+	must(t, err)
+	name := Unique(peer)
+	home := dataPath(name)
+	must(t, writeHome(home, nil))
+	release := sync.OnceFunc(claimCore())
+	defer release()
+	defer time.AfterFunc(programStart, release).Stop()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*Patience)
+	defer cancel()
+
+	logs := logPath(name) + ".d"
+	cmd := java(ctx, home, jars(peer), "-Dons.client.logRoot="+logs, "-Drocketmq.client.logRoot="+logs,
+		"-Drocketmq.client.rebalance.lockInterval=2000", source, string(nameServer))
+	dieWithParent(cmd)
+	var complaints bytes.Buffer
+	cmd.Stderr = &complaints
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s on %s: %v\n%s%s", file, peer, err, out, &complaints)
 	}
 	return string(out)
 }

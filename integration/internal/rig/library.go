@@ -5,8 +5,6 @@ package rig
 // A Library is an unmodified client library.
 type Library struct {
 	Name string
-	// ONS says that it has ONS's API, which has no batches and no DELAY levels.
-	ONS bool
 
 	abilities       Ability
 	backend, secure backend

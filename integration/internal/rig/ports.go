@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"testing"
 )
 
 // Ports come from below the range that the kernel gives to outgoing
@@ -48,3 +49,11 @@ func reservePorts(n int) (int, error) {
 }
 
 func loopback(port int) string { return fmt.Sprintf("127.0.0.1:%d", port) }
+
+// FreePorts returns the first of n consecutive ports that nothing else in this run will get.
+func FreePorts(t testing.TB, n int) int {
+	t.Helper()
+	port, err := reservePorts(n)
+	must(t, err)
+	return port
+}

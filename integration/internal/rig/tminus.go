@@ -68,6 +68,13 @@ func StartTminus(t testing.TB, flags ...string) *Tminus {
 	return s
 }
 
+// StartEmbedded starts tminus with its embedded broker, set up like the rig's
+// Apache brokers; see [StartTminus].
+func StartEmbedded(t testing.TB, flags ...string) *Tminus {
+	t.Helper()
+	return StartTminus(t, append([]string{"--levels", LevelTable, "--transaction-check-interval", "3s"}, flags...)...)
+}
+
 // Proxy starts tminus in front of the cluster; see [StartTminus].
 func (c *Cluster) Proxy(t testing.TB, flags ...string) *Tminus {
 	t.Helper()

@@ -89,11 +89,3 @@ func (d *Daemon) Log(t testing.TB) string {
 	must(t, err)
 	return string(log)
 }
-
-// FreePorts returns the first of n consecutive ports that nothing else in this run will get.
-func FreePorts(t testing.TB, n int) int {
-	t.Helper()
-	port, err := reservePorts(n)
-	must(t, err)
-	return port
-}
