@@ -34,7 +34,7 @@ func bridgeStep[Row any](t testing.TB, step string, flags []string, more ...stri
 	return rows
 }
 
-func startBridge(t *testing.T, flags []string, more ...string) *rig.Command {
+func startBridge(t *testing.T, flags []string, more ...string) *rig.Daemon {
 	t.Helper()
 	return rig.StartCommand(t, "msg=copying", slices.Concat([]string{"bridge", "run"}, flags, more)...)
 }
@@ -165,7 +165,7 @@ func TestOppositeBridgesBetweenRealBrokersDoNotLoop(t *testing.T) {
 	b.Endpoint().CreateTopic(t, topic.Name, 2)
 	// One knows the second cluster through tminus, and the other directly.
 	forth, back := bridgeFlags(t, a.Endpoint(), b.Proxy(t).Endpoint, topic.Name), bridgeFlags(t, b.Endpoint(), a.Endpoint(), topic.Name)
-	runs := []*rig.Command{startBridge(t, forth), startBridge(t, back)}
+	runs := []*rig.Daemon{startBridge(t, forth), startBridge(t, back)}
 	fill(t, rig.Dial(t, a.Brokers[0].Addr), topic.Name, topic.Queues, 200)
 	fill(t, rig.Dial(t, b.Brokers[0].Addr), topic.Name, 2, 100)
 	for _, c := range []*rig.Cluster{a, b} {

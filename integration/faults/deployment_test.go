@@ -92,8 +92,7 @@ func startReplicas(t testing.TB, up *upstream, count int, flags func(i int, r *r
 func (r *replica) start(t testing.TB) {
 	t.Helper()
 	r.Start(t)
-	r.Ready = rig.Ready{Held: -1, Parked: -1} // an absent count must not read as an empty store
-	must(t, json.Unmarshal(r.Await(t, readyMarker), &r.Ready))
+	r.Ready = r.AwaitReady(t)
 }
 
 // leading returns how many shards its present run leads, by its log.

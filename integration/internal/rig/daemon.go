@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// A Daemon is a server process that a test may kill, freeze and start again. It
+// A Daemon is a long-running process that a test may kill, freeze and start again. It
 // is killed when the test ends.
 type Daemon struct {
 	// Dir is a directory of its own, in which it runs.

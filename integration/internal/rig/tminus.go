@@ -3,13 +3,13 @@
 package rig
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -17,14 +17,11 @@ import (
 
 // Tminus is `tminus serve`, run as the real binary.
 type Tminus struct {
+	*Daemon
 	// Ready describes the latest start.
 	Ready
 	// DataDir is its --data-dir.
 	DataDir string
-
-	name string
-	args []string
-	proc *process
 }
 
 // Ready is the log line with which tminus reports that it serves.
@@ -36,32 +33,32 @@ type Ready struct {
 	Parked int `json:"parked"`
 }
 
+const readyMarker = `"msg":"ready"`
+
+// AwaitReady returns what this run of a tminus, which logs in JSON, says once it serves.
+func (d *Daemon) AwaitReady(t testing.TB) Ready {
+	t.Helper()
+	ready := Ready{Held: -1, Parked: -1} // an absent count must not read as an empty store
+	must(t, json.Unmarshal(d.Await(t, readyMarker), &ready))
+	return ready
+}
+
 // StartTminus runs `tminus serve` with flags and waits until it serves. Unless
 // flags say otherwise, it has a data directory and ports of its own, which it
 // keeps over restarts. If it is running when the test ends, it must stop cleanly.
 func StartTminus(t testing.TB, flags ...string) *Tminus {
 	t.Helper()
 	const brokerPorts = 24
-	port, err := reservePorts(4 + brokerPorts)
-	must(t, err)
-
-	s := &Tminus{name: Unique("tminus")}
-	s.DataDir = dataPath(s.name)
-	s.args = append([]string{
-		"serve", "--log-format", "json", "--data-dir", s.DataDir, "--admin", loopback(port), "--listen", loopback(port + 3),
+	port, s := FreePorts(t, 4+brokerPorts), &Tminus{Daemon: NewDaemon(t, "tminus", readyMarker)}
+	s.DataDir = filepath.Join(s.Dir, "data")
+	s.argv = append([]string{
+		os.Getenv("TMINUS_BIN"), "serve", "--log-format", "json", "--data-dir", s.DataDir, "--admin", loopback(port), "--listen", loopback(port + 3),
 		// The first broker's VIP port may lie below the range.
 		"--broker-ports", fmt.Sprintf("%d-%d", port+6, port+3+brokerPorts),
 	}, flags...)
-
-	showLogOnFailure(t, s.name)
 	t.Cleanup(func() {
-		if s.proc == nil {
-			return
-		}
-		if !s.proc.alive() {
-			t.Errorf("tminus ended by itself: %s", s.proc.cmd.ProcessState)
-		} else if err := s.proc.terminate(); err != nil {
-			t.Error(err)
+		if s.proc != nil && s.proc.alive() {
+			s.Stop(t)
 		}
 	})
 	s.Start(t)
@@ -84,30 +81,8 @@ func (c *Cluster) Proxy(t testing.TB, flags ...string) *Tminus {
 // Start starts a stopped tminus again. flags override the first ones, for this run.
 func (s *Tminus) Start(t testing.TB, flags ...string) {
 	t.Helper()
-	cmd := tminusCommand(context.Background(), s.args)
-	cmd.Args = append(cmd.Args, flags...)
-
-	var err error
-	s.proc, err = startProcess(s.name, cmd)
-	must(t, err)
-	line, err := s.proc.awaitLine(`"msg":"ready"`)
-	must(t, err)
-	s.Ready = Ready{Held: -1, Parked: -1} // an absent count must not read as an empty store
-	must(t, json.Unmarshal(line, &s.Ready))
-}
-
-// Stop sends SIGTERM, and fails the test unless tminus exits with status 0.
-func (s *Tminus) Stop(t testing.TB) {
-	t.Helper()
-	proc := s.proc
-	s.proc = nil
-	must(t, proc.terminate())
-}
-
-// Kill ends tminus with SIGKILL.
-func (s *Tminus) Kill() {
-	s.proc.kill()
-	s.proc = nil
+	s.Daemon.Start(t, flags...)
+	s.Ready = s.AwaitReady(t)
 }
 
 // AdvanceClock moves the --test-clock, and returns once what fell due has been dealt with.
@@ -121,12 +96,4 @@ func (s *Tminus) AdvanceClock(t testing.TB, by time.Duration) {
 	if reply.StatusCode != http.StatusOK {
 		t.Fatalf("advance the clock: %s: %s", reply.Status, body)
 	}
-}
-
-// Log returns what tminus has logged, over all its runs.
-func (s *Tminus) Log(t testing.TB) string {
-	t.Helper()
-	log, err := os.ReadFile(logPath(s.name))
-	must(t, err)
-	return string(log)
 }

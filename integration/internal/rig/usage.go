@@ -16,10 +16,11 @@ type Usage struct {
 	Memory, Peak int64 // resident bytes
 }
 
-func (p *process) usage(t testing.TB) (u Usage) {
+// Usage returns that of this run.
+func (d *Daemon) Usage(t testing.TB) (u Usage) {
 	t.Helper()
 	read := func(name string) string {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.cmd.Process.Pid, name))
+		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", d.proc.cmd.Process.Pid, name))
 		must(t, err)
 		return string(text)
 	}
@@ -37,14 +38,8 @@ func (p *process) usage(t testing.TB) (u Usage) {
 	return u
 }
 
-// Usage returns that of this run.
-func (s *Tminus) Usage(t testing.TB) Usage { return s.proc.usage(t) }
-
-// Usage returns that of this run.
-func (d *Daemon) Usage(t testing.TB) Usage { return d.proc.usage(t) }
-
 // ResetPeak has [Usage.Peak] start again from the memory in use now.
-func (s *Tminus) ResetPeak(t testing.TB) {
+func (d *Daemon) ResetPeak(t testing.TB) {
 	t.Helper()
-	must(t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", s.proc.cmd.Process.Pid), []byte("5"), 0))
+	must(t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", d.proc.cmd.Process.Pid), []byte("5"), 0))
 }
