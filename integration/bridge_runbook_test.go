@@ -68,9 +68,7 @@ func TestBridgeRunbook(t *testing.T) {
 	retryTopic := "%RETRY%" + oldGroup
 	retry := rig.NewSend(retryTopic, 0, rig.Unique("retry"), rig.Pair("RETRY_TOPIC", oldTopic), rig.Pair(codec.PropertyDelayLevel, lastLevelUnderAMinute))
 	retry.Group, retry.ReconsumeTimes, retry.MaxReconsumeTimes = oldGroup, 3, new(int32(16))
-	if reply := oldBroker.Call(t, retry.Command()); reply.Code != codec.Success {
-		t.Fatalf("a retry got %d: %s", reply.Code, reply.Remark)
-	}
+	mustAccept(t, oldBroker, retry)
 	delayedAt := rig.Now()
 	delayed := fill(t, oldBroker, oldTopic, topic.Queues, 8, rig.Pair(codec.PropertyDelayLevel, lastLevelUnderAMinute))
 

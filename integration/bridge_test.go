@@ -63,13 +63,7 @@ func fill(t *testing.T, broker *rig.Conn, topic string, queues, n int, propertie
 		send.BornTime -= int64(n - i) // so that no two entries of a batch share one
 		sends[i] = send.Command()
 	}
-	for some := range slices.Chunk(sends, 64) {
-		for _, reply := range broker.Pipeline(t, some...) {
-			if reply.Code != codec.Success {
-				t.Fatalf("a send got %d: %s", reply.Code, reply.Remark)
-			}
-		}
-	}
+	mustAcceptAll(t, broker, 64, sends)
 	return keys
 }
 
@@ -133,7 +127,7 @@ func TestBridgeMergesBrokersAndLeavesCompressedBodiesAlone(t *testing.T) {
 			for range 2 { // these go as a batch, next to others that must not join it
 				send := rig.NewSend(topic.Name, 0, rig.Unique("packed"))
 				send.SysFlag, send.Body = sysFlag, body
-				conn.Call(t, send.Command())
+				mustAccept(t, conn, send)
 				packed = append(packed, send.Properties.Get(codec.PropertyKeys))
 			}
 		}
@@ -199,7 +193,7 @@ func TestBridgeNeedsNoAdministratorOnEitherSide(t *testing.T) {
 		retry := rig.NewSend("%RETRY%"+group, 0, rig.Unique("retry"), rig.Pair("RETRY_TOPIC", topic.Name))
 		retry.Group, retry.TemplateQueues, retry.ReconsumeTimes, retry.MaxReconsumeTimes = group, 1, 20, new(int32(99))
 		source.Endpoint().CreateTopic(t, retry.Topic, 1)
-		conn.Call(t, retry.Command())
+		mustAccept(t, conn, retry)
 		conn.Call(t, rig.QueueRequest(codec.UpdateConsumerOffset, group, topic.Name, 0, rig.Pair("commitOffset", "10")))
 		source.Endpoint().AwaitStored(t, retry.Topic, 1)
 
@@ -222,9 +216,8 @@ func TestBridgeNeedsNoAdministratorOnEitherSide(t *testing.T) {
 		}
 
 		stored, err := os.ReadFile(filepath.Join(flags[1], "checkpoint.json"))
-		if must(t, err); bytes.Contains(stored, []byte("Secret")) {
-			t.Errorf("the checkpoint has a secret: %s", stored)
-		}
+		must(t, err)
+		checkNoSecret(t, "the checkpoint", stored)
 	}
 }
 

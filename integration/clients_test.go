@@ -59,13 +59,3 @@ func TestUnknownRequestsReachTheBroker(t *testing.T) {
 		t.Errorf("got %+v %q, but the broker answers %+v %q", got.Head, got.Remark, want.Head, want.Remark)
 	}
 }
-
-// mustAccept makes a raw send that must succeed, and returns the reply.
-func mustAccept(t *testing.T, conn *rig.Conn, send *codec.Send) *codec.Command {
-	t.Helper()
-	reply := conn.Call(t, send.Command())
-	if reply.Code != codec.Success {
-		t.Fatalf("a send with %q got code %d: %s", send.Properties, reply.Code, reply.Remark)
-	}
-	return reply
-}

@@ -339,7 +339,7 @@ func compareTransactions(s *side) {
 	logOffset, err := check.Fields.Int64("commitLogOffset")
 	must(s.t, err)
 	s.see(decisionOn(s.group+"-checked", logOffset, check.Fields.Get("tranStateTableOffset"), commit))
-	s.await(s.conn, s.pull("queueOffset", "1"))
+	s.await(s.pull("queueOffset", "1"))
 }
 
 func producerHeartbeat(group string) *codec.Command {
@@ -391,7 +391,7 @@ func compareLookUps(s *side) {
 	for _, key := range []string{"a", "b", "c"} {
 		offset = s.store(key, "KEYS", "shared own-"+key)
 	}
-	s.await(s.conn, s.query("own-c"))
+	s.await(s.query("own-c"))
 	s.see(s.query("shared"))
 	s.see(s.query("shared", "maxNum", "2"))
 	s.see(s.query("shared", "maxNum", "0"))

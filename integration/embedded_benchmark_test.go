@@ -6,18 +6,17 @@ import (
 	"bufio"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"net"
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/remoting"
 )
 
 // BenchmarkEmbeddedSends keeps 128 synced sends of 1 KiB in flight to the tminus binary.
-func BenchmarkEmbeddedSends(b *testing.B) { benchmarkSends(b, string(rig.StartEmbedded(b).Endpoint)) }
-
-func benchmarkSends(b *testing.B, addr string) {
+func BenchmarkEmbeddedSends(b *testing.B) {
+	addr := string(rig.StartEmbedded(b).Endpoint)
 	b.ResetTimer()
 	pipelineSends(b, addr, "measured", b.N)
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msgs/s")
@@ -55,16 +54,8 @@ func pipelineSends(b *testing.B, addr, topic string, n int) {
 }
 
 func readReceipt(in *bufio.Reader) error {
-	prefix, err := in.Peek(8)
+	frame, err := remoting.ReadFrame(in)
 	if err != nil {
-		return err
-	}
-	size, err := codec.FrameSize(prefix, codec.MaxFrameSize)
-	if err != nil {
-		return err
-	}
-	frame := make(codec.Frame, size)
-	if _, err := io.ReadFull(in, frame); err != nil {
 		return err
 	}
 	if head, err := frame.Head(); err != nil || head.Code != codec.Success {

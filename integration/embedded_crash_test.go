@@ -5,11 +5,11 @@ package integration_test
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
@@ -116,13 +116,11 @@ func TestEmbeddedSurvivesSIGKILL(t *testing.T) {
 	if early := readIntact(t, e, "%RETRY%"+crashGroup); len(early) > 0 {
 		t.Errorf("%d retries came early", len(early))
 	}
-	advance, err := http.Post("http://"+tminus.Admin+"/api/v1/clock/advance", "application/json", strings.NewReader(`{"by":"1h"}`))
-	must(t, err)
-	must(t, advance.Body.Close())
+	tminus.AdvanceClock(t, time.Hour)
 	retried := readIntact(t, e, "%RETRY%"+crashGroup)
 	for _, key := range acknowledged.retries {
 		if retried[key] == "" {
-			t.Fatalf("the retry of %s is lost; advancing the clock gave %s", key, advance.Status)
+			t.Fatalf("the retry of %s is lost", key)
 		}
 	}
 

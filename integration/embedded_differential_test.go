@@ -24,7 +24,7 @@ func TestEmbeddedAgainstApache(t *testing.T) {
 	// Apache's first round of checks creates this topic. Until then, deleting any
 	// other would wipe the undecided transactions.
 	first := newSide(t, apache, rig.Unique("compared"))
-	first.await(first.conn, fieldRequest(202, "topic", "RMQ_SYS_TRANS_HALF_TOPIC"))
+	first.await(fieldRequest(202, "topic", "RMQ_SYS_TRANS_HALF_TOPIC"))
 	// In this mode a DELAY reaches the broker.
 	embedded := rig.StartEmbedded(t, "--delay-mode", "level").Endpoint
 

@@ -61,21 +61,16 @@ func (s *side) do(req *codec.Command) *codec.Command {
 }
 
 // await repeats a request until it succeeds: Apache indexes and registers in the background.
-func (s *side) await(conn *rig.Conn, req *codec.Command) {
+func (s *side) await(req *codec.Command) {
 	s.t.Helper()
-	rig.Eventually(s.t, func() error {
-		if reply := conn.Call(s.t, req); reply.Code != codec.Success {
-			return fmt.Errorf("%s answers code %d with %d: %s", s.endpoint, req.Code, reply.Code, reply.Remark)
-		}
-		return nil
-	})
+	awaitCode(s.t, s.conn, req, codec.Success)
 }
 
 // store sends a message to queue 0, and returns its log offset once it can be read.
 func (s *side) store(key string, properties ...string) int64 {
 	s.t.Helper()
 	receipt := s.do(s.newSend(key, properties...).Command())
-	s.await(s.conn, s.pull("queueOffset", receipt.Fields.Get("queueOffset"), "consumerGroup", "GID_raw"))
+	s.await(s.pull("queueOffset", receipt.Fields.Get("queueOffset"), "consumerGroup", "GID_raw"))
 	return logOffsetOf(s.t, receipt)
 }
 
@@ -83,7 +78,7 @@ func (s *side) store(key string, properties ...string) int64 {
 func (s *side) seeAt(topic string, offset int) codec.Record {
 	s.t.Helper()
 	pull := s.pull("topic", topic, "queueOffset", fmt.Sprint(offset), "maxMsgNums", "1")
-	s.await(s.conn, pull)
+	s.await(pull)
 	records, err := codec.ParseRecords(s.do(pull).Body)
 	must(s.t, err)
 	s.note("stored: %s", describeRecord(records[0]))

@@ -5,9 +5,11 @@ package integration_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
@@ -180,9 +182,33 @@ func inParallel(t *testing.T, name string, f func(*testing.T)) {
 	})
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// mustAccept makes a raw send that must succeed, and returns the reply.
+func mustAccept(t *testing.T, conn *rig.Conn, send *codec.Send) *codec.Command {
+	t.Helper()
+	reply := conn.Call(t, send.Command())
+	if reply.Code != codec.Success {
+		t.Fatalf("a send with %q got code %d: %s", send.Properties, reply.Code, reply.Remark)
+	}
+	return reply
+}
+
+// mustAcceptAll is mustAccept for many sends, of which window are in flight together.
+func mustAcceptAll(t *testing.T, conn *rig.Conn, window int, sends []*codec.Command) (replies []*codec.Command) {
+	t.Helper()
+	for some := range slices.Chunk(sends, window) {
+		for _, reply := range conn.Pipeline(t, some...) {
+			if reply.Code != codec.Success {
+				t.Fatalf("send %d got code %d: %s", len(replies), reply.Code, reply.Remark)
+			}
+			replies = append(replies, reply)
+		}
+	}
+	return replies
 }

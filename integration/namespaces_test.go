@@ -67,14 +67,14 @@ func meet(t *testing.T, where string, e rig.Endpoint, pair *rig.Library) {
 // locksUnder checks that an orderly consumer of lib gets its queues, and that
 // the broker itself holds its locks under names with prefix, and under no others.
 func locksUnder(t *testing.T, e rig.Endpoint, lib *rig.Library, direct rig.Endpoint, prefix string) {
-	const lockQueues, broker = 41, "broker-a"
+	const broker = "broker-a"
 	topic, group := e.NewTopic(t, "orders", broker), rig.Unique("GID_orderly")
 	a := startAppOn(t, lib, topic, rig.ConsumerConfig{NameServer: e, Group: group, Orderly: true})
 	a.expect(t, a.send(t, rig.Sync, newTimedMessage(topic, rig.Now().Add(shortDelay))))
 
 	conn := rig.Dial(t, direct.BrokerAddr(t, broker, codec.MasterID))
 	for _, tried := range []string{"", instanceID + "%"} {
-		req := codec.NewRequest(lockQueues)
+		req := codec.NewRequest(codec.LockQueues)
 		req.Body = fmt.Appendf(nil, `{"clientId":"rival","consumerGroup":%q,"mqSet":[{"brokerName":%q,"queueId":0,"topic":%q}]}`,
 			tried+group, broker, tried+topic.Name)
 		var granted struct{ LockOKMQSet []struct{ Topic string } }

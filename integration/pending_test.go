@@ -71,17 +71,15 @@ func TestOrderTimeOuts(t *testing.T) {
 func holdMany(t *testing.T, e rig.Endpoint, topic rig.Topic, count int, due func(n int) rig.Millis) (ids []string) {
 	t.Helper()
 	conn := rig.Dial(t, e.BrokerAddr(t, "broker-a", codec.MasterID))
-	for first := 0; first < count; first += 500 {
-		var sends []*codec.Command
-		for n := first; n < min(first+500, count); n++ {
-			sends = append(sends, rig.NewSend(topic.Name, n%rig.QueuesPerBroker, fmt.Sprint("order-", n), rig.Pair(startDeliverTime, due(n).String())).Command())
+	sends := make([]*codec.Command, count)
+	for n := range sends {
+		sends[n] = rig.NewSend(topic.Name, n%rig.QueuesPerBroker, fmt.Sprint("order-", n), rig.Pair(startDeliverTime, due(n).String())).Command()
+	}
+	for n, reply := range mustAcceptAll(t, conn, 500, sends) {
+		if reply.Fields.Get("queueOffset") != "-1" {
+			t.Fatalf("send %d was not held", n)
 		}
-		for _, reply := range conn.Pipeline(t, sends...) {
-			if reply.Code != codec.Success || reply.Fields.Get("queueOffset") != "-1" {
-				t.Fatalf("a send was not held: code %d, %s", reply.Code, reply.Remark)
-			}
-			ids = append(ids, reply.Fields.Get("msgId"))
-		}
+		ids = append(ids, reply.Fields.Get("msgId"))
 	}
 	return ids
 }

@@ -31,24 +31,17 @@ type redisBench struct {
 func newRedisBench(b *testing.B, settings ...string) redisBench {
 	r := redisBench{B: b, server: rig.StartRedis(b, settings...)}
 	url, err := redisstore.ParseURL(r.server.URL())
-	r.ok(err)
+	must(r, err)
 	db, err := redisstore.Open(b.Context(), url, redisstore.Options{Logger: slog.New(slog.DiscardHandler)})
-	r.ok(err)
-	b.Cleanup(func() { r.ok(db.Close()) })
+	must(r, err)
+	b.Cleanup(func() { must(r, db.Close()) })
 	r.shard = db.Shards()[0]
 	return r
 }
 
-func (r redisBench) ok(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
 func (r redisBench) info(section, field string) float64 {
 	n, err := strconv.ParseFloat(r.server.Info(section, field), 64)
-	r.ok(err)
+	must(r, err)
 	return n
 }
 
@@ -71,7 +64,7 @@ func (r redisBench) fill(count, lanes, body int) {
 			ID: delay.MakeID(uint64(n), lane), Lane: lane, Due: 1 + rand.Int64N(7*24*3600_000), Keys: []string{benchKey(n)},
 		}})
 		if len(group) == redisGroup || n == count-1 {
-			r.ok(r.shard.Add(r.Context(), group))
+			must(r, r.shard.Add(r.Context(), group))
 			group = group[:0]
 		}
 	}
@@ -95,18 +88,18 @@ func BenchmarkRedisShard(b *testing.B) {
 			b.ReportMetric((r.info("Memory", "used_memory")-empty)/n, "bytes/message")
 
 			term, err := r.shard.Lead(b.Context(), "me", time.Hour)
-			r.ok(err)
+			must(r, err)
 			phase("release", func() {
 				for lane := range lanes {
 					for next := int64(1); next != 0; {
 						var claimed []delay.Message
 						claimed, next, err = r.shard.Claim(b.Context(), term, benchLane(lane), delay.Window{Until: 1 << 50, Messages: delay.QueueFlight, Bytes: 512 << 10})
-						r.ok(err)
+						must(r, err)
 						outcomes := make([]delay.Outcome, len(claimed))
 						for i := range claimed {
 							outcomes[i] = delay.Outcome{ID: claimed[i].ID, Fate: delay.Remove}
 						}
-						r.ok(r.shard.Settle(b.Context(), term, outcomes))
+						must(r, r.shard.Settle(b.Context(), term, outcomes))
 					}
 				}
 			})
@@ -136,7 +129,7 @@ func BenchmarkRedisReads(b *testing.B) {
 	b.Run("lanes", func(b *testing.B) {
 		for b.Loop() {
 			_, err := r.shard.Lanes(b.Context())
-			r.ok(err)
+			must(r, err)
 		}
 	})
 }

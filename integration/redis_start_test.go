@@ -4,19 +4,12 @@ package integration_test
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/delay/redisstore"
@@ -113,17 +106,17 @@ func TestRedisScheduleKeepsItsShardsAndFormat(t *testing.T) {
 }
 
 func TestRedisOverTLSWithTheDocumentedAccount(t *testing.T) {
-	cert, key := selfSigned(t)
+	ca, cert, key := rig.Trusted.CA, rig.Trusted.Cert, rig.Trusted.Key
 	port := rig.FreePorts(t, 1)
-	rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert,
+	rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+ca,
 		"user tminus on >p@ss/word ~tminus:* &tminus:* +@all -@dangerous +info +config|get")
 	address := fmt.Sprintf("rediss://tminus:p%%40ss%%2Fword@127.0.0.1:%d?cert=%s&key=%s", port, cert, key)
 
-	s := openRedis(t, address+"&ca="+cert, redisstore.Options{}).Shards()[0]
+	s := openRedis(t, address+"&ca="+ca, redisstore.Options{}).Shards()[0]
 	id := redisAdd(t, s, 1, 10)
 	must(t, s.Settle(t.Context(), redisClaim(t, s, "me", 1), []delay.Outcome{{ID: id, Fate: delay.Remove}}))
 
-	for what, options := range map[string]string{"unknown authority": "", "not valid for any names": "&ca=" + cert + "&server_name=other"} {
+	for what, options := range map[string]string{"unknown authority": "", "not valid for any names": "&ca=" + ca + "&server_name=other"} {
 		if _, err := tryRedis(t, address+options, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), what) {
 			t.Errorf("got error %v, want %q", err, what)
 		}
@@ -132,12 +125,11 @@ func TestRedisOverTLSWithTheDocumentedAccount(t *testing.T) {
 
 func TestAMistakenRedisURLIsExplained(t *testing.T) {
 	t.Parallel()
-	cert, key := selfSigned(t)
+	ca, cert, key := rig.Trusted.CA, rig.Trusted.Cert, rig.Trusted.Key
 	port := rig.FreePorts(t, 1)
-	server := rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert)
+	server := rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+ca)
 	secure, sentinel := fmt.Sprint("127.0.0.1:", port), server.StartSentinel(t).Addr
-	otherCert, otherKey := selfSigned(t)
-	trusting := "?ca=" + cert
+	trusting := "?ca=" + ca
 	const sentinelHint, certHint = "?sentinel_password=PASSWORD", "cert=FILE&key=FILE"
 	for _, c := range []struct{ url, want string }{
 		{rig.RedisURL("rediss", server.Addr), server.Addr + " answers without TLS; start the URL with redis://"},
@@ -152,30 +144,11 @@ func TestAMistakenRedisURLIsExplained(t *testing.T) {
 		{rig.RedisURL("rediss+sentinel", secure) + "/main" + trusting + "&cert=" + cert + "&key=" + key, secure + " is not a sentinel"},
 		{rig.RedisURL("rediss", secure), "ca=FILE"},
 		{rig.RedisURL("rediss", secure) + trusting, certHint},
-		{rig.RedisURL("rediss", secure) + trusting + "&cert=" + otherCert + "&key=" + otherKey, certHint},
+		{rig.RedisURL("rediss", secure) + trusting + "&cert=" + rig.Stranger.Cert + "&key=" + rig.Stranger.Key, certHint},
 		{"redis://" + server.Addr, ":PASSWORD@ before the host"},
 	} {
 		if _, err := tryRedis(t, c.url, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), rig.RedisPassword) {
 			t.Errorf("%s: got error %v, want one with %q and no password", c.url, err, c.want)
 		}
 	}
-}
-
-// selfSigned returns the files of a certificate for 127.0.0.1, which is its own authority.
-func selfSigned(t *testing.T) (certFile, keyFile string) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-	}
-	template.Subject.CommonName = "rig"
-	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	certFile, keyFile = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
-	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
-	return certFile, keyFile
 }

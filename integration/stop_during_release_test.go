@@ -88,13 +88,8 @@ func (b *burst) send(t *testing.T, conn *rig.Conn) {
 		send.Body = burstBody(n)
 		sends[n] = send.Command()
 	}
-	for window := range slices.Chunk(sends, 500) {
-		for _, reply := range conn.Pipeline(t, window...) {
-			if reply.Code != codec.Success {
-				t.Fatalf("send %d got code %d: %s", len(b.ids), reply.Code, reply.Remark)
-			}
-			b.ids = append(b.ids, reply.Fields.Get("msgId"))
-		}
+	for _, reply := range mustAcceptAll(t, conn, 500, sends) {
+		b.ids = append(b.ids, reply.Fields.Get("msgId"))
 	}
 }
 
