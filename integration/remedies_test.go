@@ -3,6 +3,7 @@
 package integration_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -101,10 +102,9 @@ func honoursCheckImmunity(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	}
 }
 
+// The immunity outlasts the wait for a check-back, so a broker that honoured it would fail the test.
 func ignoresCheckImmunity(t *testing.T, e rig.Endpoint, lib *rig.Library) {
-	if receipt, check := startPayer(t, e, lib).awaitCheck(t, "300"); check.At.Sub(receipt.Began) >= 300*time.Second {
-		t.Error("the broker honoured the immunity")
-	}
+	startPayer(t, e, lib).awaitCheck(t, fmt.Sprint(int(3*rig.Patience.Seconds())))
 }
 
 func feedsAPullConsumer(t *testing.T, e rig.Endpoint, lib *rig.Library) {
