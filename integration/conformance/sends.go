@@ -1,10 +1,7 @@
 package conformance
 
 import (
-	"bytes"
-	"compress/zlib"
 	"crypto/rand"
-	"encoding/binary"
 	"slices"
 	"sync"
 
@@ -76,13 +73,20 @@ func (t *trial) expectInOrder(messages []*message) {
 	}
 }
 
+// sendIfSupported is send for a feature that an endpoint may lack, if it says so with that code.
+func (t *trial) sendIfSupported(what string, m *message, lacking codec.Code) {
+	if t.offer(m) {
+		return
+	}
+	if m.reply.Code == lacking {
+		t.unsupported("%s got %s", what, refusal(m.reply))
+	}
+	t.fail("%s got %s", what, refusal(m.reply))
+}
+
 func sendsABatch(t *trial) {
 	entries := []*message{t.message(), t.message(pair(codec.PropertyTags, "other")), t.message()}
-	if m := t.batch(entries...); !t.offer(m) && m.reply.Code == codec.NotSupported {
-		t.unsupported("a batch got %s", refusal(m.reply))
-	} else if !m.reply.Code.IsStored() {
-		t.fail("a batch got %s", refusal(m.reply))
-	}
+	t.sendIfSupported("a batch", t.batch(entries...), codec.NotSupported)
 	t.expectInOrder(entries)
 	t.pass("%d messages arrived in order, each with its own properties", len(entries))
 }
@@ -100,11 +104,7 @@ func sendsALargeBody(t *trial) {
 	m := t.message()
 	m.Body = make([]byte, 1<<20)
 	_, _ = rand.Read(m.Body) // it never fails
-	if !t.offer(m) && m.reply.Code == codec.MessageIllegal {
-		t.unsupported("1 MiB got %s", refusal(m.reply))
-	} else if !m.reply.Code.IsStored() {
-		t.fail("1 MiB got %s", refusal(m.reply))
-	}
+	t.sendIfSupported("1 MiB", m, codec.MessageIllegal)
 	t.expect(m)
 	t.pass("it arrived unchanged")
 }
@@ -126,38 +126,4 @@ func createsATopic(t *trial) {
 	t.checkIntact(m, t.fetch(m, m.queue, 0, t.cfg.Patience))
 	t.awaitRoute(m.Topic, m.queue.broker)
 	t.pass("the topic was created, and has a route")
-}
-
-// keepsCompressed sends a body in the format that those bits of the system flag name.
-func keepsCompressed(format int32, compress func([]byte) []byte) func(*trial) {
-	return func(t *trial) {
-		m := t.message()
-		m.Body, m.SysFlag = compress(m.Body), codec.SysCompressed|format
-		t.expect(t.send(m))
-		t.pass("the bytes and the flag arrived unchanged")
-	}
-}
-
-// zlibRepeats makes a body as large as those that libraries compress.
-const zlibRepeats = 200
-
-func zlibStream(body []byte) []byte {
-	var b bytes.Buffer
-	w := zlib.NewWriter(&b)
-	_, _ = w.Write(bytes.Repeat(body, zlibRepeats)) // a buffer takes everything
-	_ = w.Close()
-	return b.Bytes()
-}
-
-// lz4Frame and zstdFrame wrap a short body as one stored block. A broker has no business
-// inside it, and a consumer's decoder accepts it.
-func lz4Frame(body []byte) []byte {
-	const start, stored = "\x04\x22\x4d\x18\x60\x40\x82", 1 << 31
-	return slices.Concat(binary.LittleEndian.AppendUint32([]byte(start), stored|uint32(len(body))), body, make([]byte, 4))
-}
-
-func zstdFrame(body []byte) []byte {
-	const start, last = "\x28\xb5\x2f\xfd\x20", 1
-	block := len(body)<<3 | last
-	return slices.Concat([]byte(start), []byte{byte(len(body)), byte(block), byte(block >> 8), 0}, body)
 }

@@ -27,11 +27,9 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 		return nil, false, err
 	}
 	known := 0
-	for _, l := range b.state.lanes() {
-		if l.Source.Topic == st.from {
-			known++
-			sources = slices.DeleteFunc(sources, func(q Queue) bool { return q == l.Source })
-		}
+	for _, l := range b.state.lanesOf(st.from) {
+		known++
+		sources = slices.DeleteFunc(sources, func(q Queue) bool { return q == l.Source })
 	}
 	if known+len(sources) == 0 && !isRetry(st.from) { // a retry topic appears with its group's first consumer
 		return nil, false, fmt.Errorf("the source has no topic %s; check its name and --from-namespace, and that its brokers are up", st.from)
@@ -113,10 +111,7 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 		s.Lanes = append(s.Lanes, a.lane)
 	}
 	tried := map[[2]string]bool{}
-	for s, l := range b.state.lanes() {
-		if l.Source.Topic != st.from {
-			continue
-		}
+	for s, l := range b.state.lanesOf(st.from) {
 		if l.sourceEnd, err = b.from.offset(ctx, codec.GetMaxOffset, l.Source); err != nil {
 			return false, err
 		}
@@ -149,10 +144,7 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 // warnIfBehind tells of a group that was added after copying had begun beyond it. That is no reason
 // to stop copying: it may catch up, or not consume this topic at all.
 func (b *bridge) warnIfBehind(ctx context.Context, st stream, group string) error {
-	for _, l := range b.state.lanes() {
-		if l.Source.Topic != st.from {
-			continue
-		}
+	for _, l := range b.state.lanesOf(st.from) {
 		offset, ok, err := b.from.committed(ctx, group, l.Source)
 		if err != nil {
 			return err
@@ -170,48 +162,4 @@ func (b *bridge) warnIfBehind(ctx context.Context, st stream, group string) erro
 
 func (b *bridge) warnNeverRan(group Rename) {
 	b.cfg.Logger.Warn("the source has no retry topic for a group, so it has never run there; check its name", "group", group.From)
-}
-
-// identicalEnds is the error of a bridge that would copy a topic onto itself.
-type identicalEnds struct{ error }
-
-func sameEnds(st stream) error {
-	flag := "--topic"
-	if isRetry(st.from) {
-		flag = "--group"
-	}
-	return identicalEnds{fmt.Errorf("the two ends are identical: %s would be copied onto itself; name another cluster with --to, or rename it with %s OLD=NEW. "+
-		"tminus in front of the source needs no bridge", st.from, flag)}
-}
-
-// checkEnds sees through other names for the source, such as a proxy's: by the brokers'
-// addresses, or else by a record that is the same in both, down to its place in the log.
-// An empty topic gives nothing away, so a run also stops when it reads its own copy.
-func (b *bridge) checkEnds(ctx context.Context, st stream, sources, targets []Queue) error {
-	for _, q := range sources {
-		twin := Queue{st.to, q.Broker, q.ID}
-		if !slices.Contains(targets, twin) {
-			continue
-		} else if st.from == st.to && b.from.known(q.Broker).addr == b.to.known(q.Broker).addr {
-			return sameEnds(st)
-		}
-		end, err := b.from.offset(ctx, codec.GetMaxOffset, q)
-		if err != nil {
-			return err
-		} else if end == 0 {
-			continue
-		}
-		here, err := b.from.at(ctx, q, end-1)
-		if err != nil {
-			return err
-		} else if here == nil {
-			continue
-		}
-		there, err := b.to.at(ctx, twin, end-1)
-		if there != nil && there.LogOffset == here.LogOffset && there.StoreTime == here.StoreTime && there.via == here.via {
-			return sameEnds(st)
-		}
-		return err
-	}
-	return nil
 }

@@ -55,10 +55,7 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 	for i, g := range st.groups {
 		p.Groups[i].Group = g.From
 	}
-	for s, l := range b.state.lanes() {
-		if l.Source.Topic != st.from {
-			continue
-		}
+	for s, l := range b.state.lanesOf(st.from) {
 		if p.SourceQueues++; l == s.Lanes[0] {
 			p.TargetQueues++
 		}
@@ -80,17 +77,4 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 		p.Groups[0].DeadLetters, err = b.from.count(ctx, b.state.From.wire(compat.DeadLetterPrefix+st.groups[0].From))
 	}
 	return p, err
-}
-
-// count returns how many messages a topic holds.
-func (s *side) count(ctx context.Context, topic string) (n int64, err error) {
-	queues, err := s.queues(ctx, topic, 0)
-	for _, q := range queues {
-		first, end, err := s.bounds(ctx, q, 0)
-		if err != nil {
-			return 0, err
-		}
-		n += end - first
-	}
-	return n, err
 }

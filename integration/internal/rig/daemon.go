@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-// A Daemon is a server process that a test may kill, freeze and start again. It
+// A Daemon is a long-running process that a test may kill, freeze and start again. It
 // is killed when the test ends.
 type Daemon struct {
 	// Dir is a directory of its own, in which it runs.
@@ -88,12 +88,4 @@ func (d *Daemon) Log(t testing.TB) string {
 	log, err := os.ReadFile(logPath(d.name))
 	must(t, err)
 	return string(log)
-}
-
-// FreePorts returns the first of n consecutive ports that nothing else in this run will get.
-func FreePorts(t testing.TB, n int) int {
-	t.Helper()
-	port, err := reservePorts(n)
-	must(t, err)
-	return port
 }
