@@ -30,6 +30,8 @@ type broker struct {
 	line  []*lane
 	bytes int
 	down  spell // no lane has had an answer from it
+
+	crowdedUntil time.Duration // uptime
 }
 
 // turn is one claim, delivery and settlement on one lane.
@@ -39,6 +41,7 @@ type turn struct {
 	window    Window
 	elsewhere bool
 	ahead     bool // its window reaches into the future
+	full      bool // more was due than it could claim
 	refused   spell
 	head      int64 // the lane's, before the turn
 	first     int64 // the due time of the first that it claimed
@@ -170,6 +173,9 @@ func (b *board) begin(l *lane, now instant) *turn {
 		lane: l, refused: l.refused, head: l.head, elsewhere: l.directAt(now) > until,
 		window: Window{Until: until, Messages: QueueFlight - b.flying[l.queue()], Bytes: turnBytes},
 	}
+	if now.up < l.broker.crowdedUntil {
+		t.window.Bytes = shortTurnBytes
+	}
 	// The head is reset now and lowered at the end, so what is noted meanwhile stands.
 	retry := l.retry
 	if t.elsewhere {
@@ -199,12 +205,13 @@ func (b *board) charge(t *turn, messages, bytes int) {
 
 // report is how a turn went.
 type report struct {
-	head     int64    // the due time of the first message left in the window or after it
-	passed   Position // a detour has dealt with everything up to here
-	answered bool     // the broker gave an answer other than "unavailable"
-	took     bool     // and stored something
-	stopped  *Result  // what ended the batch early
-	failed   bool     // the store did, or the lease ran out
+	head     int64         // the due time of the first message left in the window or after it
+	passed   Position      // a detour has dealt with everything up to here
+	answered bool          // the broker gave an answer other than "unavailable"
+	took     bool          // and stored something
+	stopped  *Result       // what ended the batch early
+	failed   bool          // the store did, or the lease ran out
+	late     time.Duration // of the latest delivery
 }
 
 // finish ends a turn.
@@ -215,7 +222,7 @@ func (b *board) finish(t *turn, r report, now instant) {
 	if t.elsewhere {
 		l.finishDetour(r, now)
 	} else {
-		b.finishDirect(l, r, now)
+		b.finishDirect(t, r, now)
 	}
 	b.sleep(l, now)
 }
@@ -232,12 +239,16 @@ func (l *lane) finishDetour(r report, now instant) {
 	}
 }
 
-func (b *board) finishDirect(l *lane, r report, now instant) {
+func (b *board) finishDirect(t *turn, r report, now instant) {
+	l, behind := t.lane, t.full
 	l.head = min(l.head, r.head)
 	if r.took {
 		l.refused = spell{}
 	}
-	if r.answered {
+	if r.late > crowdedLate && !l.behind && !behind {
+		l.broker.crowdedUntil = now.up + crowdedFor
+	}
+	if l.behind = behind; r.answered {
 		l.unstick()
 		b.revive(l.broker, now)
 	}

@@ -20,6 +20,12 @@ const (
 	brokerBytes  = 4 << 20
 	totalBytes   = 32 << 20
 
+	// When a lane without a backlog is delivered later than crowdedLate, its broker's turns are
+	// short for crowdedFor. Backlogs then drain a little slower, and are less in the way.
+	crowdedLate    = 20 * time.Millisecond
+	crowdedFor     = time.Second
+	shortTurnBytes = turnBytes / 4
+
 	// A turn that reads ahead claims what is due within readAhead, and starts headStart before
 	// that. Such turns mostly wait, so they may hold only a part of a broker's bytes.
 	readAhead  = 20 * time.Millisecond

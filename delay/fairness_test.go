@@ -42,6 +42,27 @@ func TestABacklogDelaysOtherLanesByOneTurn(t *testing.T) {
 	})
 }
 
+func TestABacklogTakesShortTurnsWhileOthersAreLate(t *testing.T) {
+	const turn = 50 * ms
+	body := strings.Repeat("x", 64<<10)
+	run(t, delay.Config{}, func(f *fixture) {
+		f.setLatency(func(delay.Batch) time.Duration { return turn })
+		for range 200 {
+			f.add(coupons, body, sec)
+		}
+		f.add(orders, "order", sec+2*turn+ms)
+		for _, step := range []struct {
+			from time.Duration
+			want int
+		}{{sec + turn, 8}, {sec + 5*turn, 2}, {2*sec + 2*turn, 2}, {2*sec + 5*turn, 8}} {
+			f.advance(step.from)
+			if got := len(f.advance(step.from + turn)); got != step.want {
+				f.Errorf("the turn at %s took %d messages of 64 KiB, want %d", step.from, got, step.want)
+			}
+		}
+	})
+}
+
 func TestLanesTakeTurnsOnTheByteBudget(t *testing.T) {
 	const turn, lanes = 10 * ms, 32
 	large := strings.Repeat("x", 512<<10)

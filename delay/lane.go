@@ -64,6 +64,7 @@ type lane struct {
 	// head is no later than the first message's due time. Too early is harmless: it
 	// costs an empty claim, which corrects it.
 	head    int64
+	behind  bool // its last turn was full
 	retry   backOff
 	refused spell // the broker answers, and will not take the first message
 

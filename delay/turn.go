@@ -15,6 +15,7 @@ func (s *Scheduler) take(ctx context.Context, t *turn) {
 		if len(claimed) > 0 {
 			t.first = claimed[0].Due
 		}
+		t.full = next != 0 && next <= t.window.Until
 		outcomes, r = s.deliverAsDue(ctx, t, claimed)
 		if next != 0 && t.ahead {
 			next -= headStart.Milliseconds()
@@ -85,7 +86,7 @@ func (s *Scheduler) claim(ctx context.Context, t *turn) ([]Message, int64, error
 func (s *Scheduler) deliverAsDue(ctx context.Context, t *turn, claimed []Message) (all []Outcome, total report) {
 	for deadline := s.cfg.Clock.Uptime() + readAhead; ; {
 		outcomes, r := s.deliver(ctx, t, claimed)
-		r.answered, r.took = r.answered || total.answered, r.took || total.took
+		r.answered, r.took, r.late = r.answered || total.answered, r.took || total.took, max(r.late, total.late)
 		done := slices.IndexFunc(outcomes, func(o Outcome) bool { return o.Fate == Return })
 		if !t.ahead || done < 0 || r.stopped != nil || r.failed || !s.await(t, claimed[done].Due, deadline) {
 			return append(all, outcomes...), r
@@ -161,7 +162,7 @@ func (s *Scheduler) judge(t *turn, m *Message, result Result, now instant, r *re
 		now.wall.Sub(time.UnixMilli(m.Due)) >= s.cfg.ParkAfter
 	switch {
 	case result.Status == Delivered:
-		r.took = true
+		r.took, r.late = true, max(r.late, now.wall.Sub(time.UnixMilli(m.Due)))
 		return Outcome{ID: m.ID, Fate: Remove}
 	case t.elsewhere: // only its own broker's word parks a message
 	case result.Status == Rejected, result.Status == Refused && givenUp:

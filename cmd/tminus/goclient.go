@@ -57,16 +57,8 @@ func (c *clientFlags) validate() (err error) {
 	return nil
 }
 
-// inNamespace returns a topic or a group as the endpoint knows it. The library's own option
-// would leave a producer's group out.
-func (c *clientFlags) inNamespace(name string) string {
-	if c.endpoint.Namespace == "" {
-		return name
-	}
-	kind, rest := compat.SplitName(name)
-	prefix := c.endpoint.Namespace + "%"
-	return kind + prefix + strings.TrimPrefix(rest, prefix)
-}
+// inNamespace is used instead of the library's own option, which would leave a producer's group out.
+func (c *clientFlags) inNamespace(name string) string { return c.endpoint.Qualified(name) }
 
 func (c *clientFlags) credentials() primitive.Credentials {
 	return primitive.Credentials{AccessKey: c.endpoint.Credentials.AccessKey, SecretKey: c.endpoint.Credentials.Secret.Reveal()}

@@ -112,7 +112,7 @@ func TestADataDirectoryServesOneProcess(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	s := tminustest.Start(t, tminustest.WithDataDir(dir))
-	tminus(t, "", "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir", dir).expect(t, exitFailed, "locked by another process")
+	tminus(t, "", "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir", dir).expect(t, exitFailed, "locked by another tminus")
 	tminus(t, "", "serve", "--listen", s.Addr()).expect(t, exitFailed, "already in use")
 	tminus(t, "", "send", "--namesrv", s.AdminURL(), "--topic", "t", "x").expect(t, exitFailed, "does not answer as a RocketMQ name server")
 	s.Close()

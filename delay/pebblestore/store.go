@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -78,11 +77,9 @@ func Open(dir string, opts Options) (*Store, error) {
 		opts.FS = vfs.Default
 	}
 	pacer := new(pebbledb.Pacer)
-	db, err := pebble.Open(dir, pebbleOptions(opts, pacer))
-	if errors.Is(err, syscall.EAGAIN) {
-		return nil, fmt.Errorf("%s is locked by another process; stop that one, or use another directory", dir)
-	} else if err != nil {
-		return nil, fmt.Errorf("open %s: %w", dir, err)
+	db, err := pebbledb.Open(dir, pebbleOptions(opts, pacer))
+	if err != nil {
+		return nil, err
 	}
 	s := &Store{
 		db: db, pacer: pacer, opts: opts, swept: opts.Clock.Uptime() - 59*time.Minute, disk: pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},

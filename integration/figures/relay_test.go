@@ -29,7 +29,7 @@ func race(b *testing.B, c *rig.Cluster, paths ...*path) {
 	for round := range 2 + rounds { // a JVM's send path needs two to warm up
 		for _, p := range paths {
 			cfg, before := settings(p.endpoint, topic, bench.Send), time.Duration(0)
-			if cfg.Dial, cfg.Duration = p.dial, 3*time.Second; p.usage != nil {
+			if cfg.Endpoint.Dial, cfg.Duration = p.dial, 3*time.Second; p.usage != nil {
 				before = p.usage(b).CPU
 			}
 			sent, cpu := measure(b, cfg), p.cpu

@@ -39,8 +39,6 @@ var properties = []string{
 // Config describes a run.
 type Config struct {
 	Endpoint upstream.Endpoint
-	// Dial, if set, replaces the endpoint's own dialer.
-	Dial upstream.Dialer
 
 	Topic     string // empty makes one, and deletes it afterwards
 	Group     string

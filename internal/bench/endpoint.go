@@ -11,7 +11,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/remoting"
+	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 const (
@@ -23,22 +23,20 @@ const (
 type endpoint struct {
 	cfg      Config
 	ownTopic bool
-	names    *remoting.Client
-	brokers  []*broker
-	queues   []queue
-	retried  atomic.Int64
+	// Each direction has its own connections, as a producer and a consumer would.
+	sending, reading *upstream.Client
+
+	brokers []broker
+	queues  []queue
+	retried atomic.Int64
 
 	asked, answered atomic.Int64
 }
 
-// broker has a connection for each direction, as a producer and a consumer would.
-type broker struct {
-	name             string
-	sending, reading *remoting.Client
-}
+type broker struct{ name, addr string }
 
 type queue struct {
-	*broker
+	broker
 	id int32
 }
 
@@ -49,20 +47,8 @@ func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
 	if e.ownTopic {
 		e.cfg.Topic = "tminus-bench-" + strings.ToLower(rand.Text()[:8])
 	}
-	if cfg.Dial == nil {
-		e.cfg.Dial = cfg.Endpoint.Dialer()
-	}
-	if ns := cfg.Endpoint.Namespace; ns != "" {
-		e.cfg.Topic, e.cfg.Group = ns+"%"+e.cfg.Topic, ns+"%"+cfg.Group
-	}
-	for _, addr := range cfg.Endpoint.NameServers {
-		if e.names, err = e.dial(ctx, addr); err == nil {
-			break
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach a name server: %w", err)
-	}
+	e.cfg.Topic, e.cfg.Group = cfg.Endpoint.Qualified(e.cfg.Topic), cfg.Endpoint.Qualified(cfg.Group)
+	e.sending, e.reading = upstream.NewClient(cfg.Endpoint), upstream.NewClient(cfg.Endpoint)
 	if err = e.findQueues(ctx); err == nil {
 		err = e.prime(ctx)
 	}
@@ -73,19 +59,10 @@ func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
 	return e, nil
 }
 
-func (e *endpoint) dial(ctx context.Context, addr string) (*remoting.Client, error) {
-	conn, err := e.cfg.Dial(ctx, addr)
-	if err != nil {
-		return nil, err
-	}
-	return remoting.NewClient(conn, nil), nil
-}
-
-func (e *endpoint) call(ctx context.Context, c *remoting.Client, req *codec.Command) (*codec.Command, error) {
-	e.cfg.Endpoint.Credentials.Sign(req)
+func (e *endpoint) call(ctx context.Context, c *upstream.Client, addr string, req *codec.Command) (*codec.Command, error) {
 	e.asked.Add(1)
 	defer e.answered.Add(1)
-	return c.Call(ctx, req)
+	return c.Call(ctx, addr, req)
 }
 
 // watchForSilence gives up on an endpoint that owes answers and gives none. A time-out for
@@ -109,10 +86,10 @@ func (e *endpoint) topicField() codec.Pair { return codec.Pair{Name: "topic", Va
 
 // findQueues falls back on the template's route, as a producer does for a new topic.
 func (e *endpoint) findQueues(ctx context.Context) error {
-	reply, err := e.call(ctx, e.names, codec.NewRequest(codec.GetRoute, e.topicField()))
+	reply, err := e.reading.Ask(ctx, codec.NewRequest(codec.GetRoute, e.topicField()))
 	isNew := err == nil && reply.Code == codec.TopicNotExist
 	if isNew {
-		reply, err = e.call(ctx, e.names, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
+		reply, err = e.reading.Ask(ctx, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
 	}
 	switch {
 	case err != nil:
@@ -133,29 +110,14 @@ func (e *endpoint) findQueues(ctx context.Context) error {
 			count = min(count, templateQueues)
 		}
 		if addr := b.Addrs[codec.MasterID]; addr != "" && q.Perm&codec.PermWrite != 0 {
-			if err := e.addBroker(ctx, b.Name, addr, count); err != nil {
-				return fmt.Errorf("broker %s: %w", b.Name, err)
+			e.brokers = append(e.brokers, broker{b.Name, addr})
+			for id := range count {
+				e.queues = append(e.queues, queue{broker{b.Name, addr}, id})
 			}
 		}
 	}
 	if len(e.queues) == 0 {
 		return fmt.Errorf("topic %s has no writable queue; name another with --topic", e.cfg.Topic)
-	}
-	return nil
-}
-
-func (e *endpoint) addBroker(ctx context.Context, name, addr string, queues int32) (err error) {
-	b := &broker{name: name}
-	if b.sending, err = e.dial(ctx, addr); err != nil {
-		return err
-	}
-	if b.reading, err = e.dial(ctx, addr); err != nil {
-		b.sending.Close()
-		return err
-	}
-	e.brokers = append(e.brokers, b)
-	for id := range queues {
-		e.queues = append(e.queues, queue{b, id})
 	}
 	return nil
 }
@@ -171,7 +133,7 @@ func (e *endpoint) prime(ctx context.Context) error {
 	if e.cfg.Property != codec.PropertyDelayLevel || e.cfg.Levels != nil {
 		return nil
 	}
-	reply, err := e.call(ctx, e.brokers[0].reading, codec.NewRequest(codec.GetBrokerConfig))
+	reply, err := e.call(ctx, e.reading, e.brokers[0].addr, codec.NewRequest(codec.GetBrokerConfig))
 	if err != nil {
 		return err
 	}
@@ -185,15 +147,12 @@ func (e *endpoint) prime(ctx context.Context) error {
 func (e *endpoint) close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	for _, b := range e.brokers {
-		if e.ownTopic {
-			_, _ = e.call(ctx, b.reading, codec.NewRequest(codec.DeleteTopic, e.topicField()))
-		}
-		b.sending.Close()
-		b.reading.Close()
-	}
 	if e.ownTopic && len(e.brokers) > 0 {
-		_, _ = e.call(ctx, e.names, codec.NewRequest(codec.DeleteTopicRoute, e.topicField()))
+		for _, b := range e.brokers {
+			_, _ = e.reading.Call(ctx, b.addr, codec.NewRequest(codec.DeleteTopic, e.topicField()))
+		}
+		_, _ = e.reading.Ask(ctx, codec.NewRequest(codec.DeleteTopicRoute, e.topicField()))
 	}
-	e.names.Close()
+	e.sending.Close()
+	e.reading.Close()
 }

@@ -18,7 +18,7 @@ func (e *endpoint) ends(ctx context.Context) ([]int64, error) {
 	asking, ctx := errgroup.WithContext(ctx)
 	for i, q := range e.queues {
 		asking.Go(func() error {
-			reply, err := e.call(ctx, q.reading, codec.NewRequest(codec.GetMaxOffset,
+			reply, err := e.call(ctx, e.reading, q.addr, codec.NewRequest(codec.GetMaxOffset,
 				e.topicField(), codec.Int("queueId", q.id), codec.Pair{Name: "bname", Value: q.name}))
 			if err != nil {
 				return err
@@ -50,7 +50,7 @@ func (e *endpoint) settledEnds(ctx context.Context) (ends []int64, err error) {
 // pull makes one long poll, and returns the offset for the next.
 func (e *endpoint) pull(ctx context.Context, q queue, offset int64, saw func(body []byte)) (int64, error) {
 	const mayWait, hasSubscription = 2, 4
-	reply, err := e.call(ctx, q.reading, codec.NewRequest(codec.PullMessage,
+	reply, err := e.call(ctx, e.reading, q.addr, codec.NewRequest(codec.PullMessage,
 		codec.Pair{Name: "consumerGroup", Value: e.cfg.Group}, e.topicField(), codec.Pair{Name: "bname", Value: q.name},
 		codec.Int("queueId", q.id), codec.Int("queueOffset", offset), codec.Int("maxMsgNums", 32),
 		codec.Int("sysFlag", mayWait|hasSubscription), codec.Int("commitOffset", 0), codec.Int("suspendTimeoutMillis", 10_000),

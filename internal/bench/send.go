@@ -96,7 +96,7 @@ func (s *sender) send(ctx context.Context, n int, due time.Time) error {
 	}).Command()
 
 	for try := 1; ; try++ {
-		reply, err := s.call(ctx, q.sending, req)
+		reply, err := s.call(ctx, s.sending, q.addr, req)
 		switch {
 		case err != nil:
 			return err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // Rename is a topic's or a group's name on each side. An empty To means the same
@@ -89,22 +90,9 @@ func (c *checkpoint) knowsAll(cfg Config) error {
 	return nil
 }
 
-// bare returns a name without this end's namespace.
-func (e end) bare(name string) string {
-	if e.Namespace == "" {
-		return name
-	}
-	kind, rest := compat.SplitName(name)
-	return kind + strings.TrimPrefix(rest, e.Namespace+"%")
-}
-
-// wire returns a name as this end's brokers know it.
+func (e end) bare(name string) string { return upstream.Endpoint{Namespace: e.Namespace}.Bare(name) }
 func (e end) wire(name string) string {
-	if e.Namespace == "" {
-		return name
-	}
-	kind, rest := compat.SplitName(e.bare(name))
-	return kind + e.Namespace + "%" + rest
+	return upstream.Endpoint{Namespace: e.Namespace}.Qualified(name)
 }
 
 // targetTopic returns the target's name for a source topic, whether or not it is copied:

@@ -47,7 +47,6 @@ func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 // othersVariable matches the NAME=VALUE of what is not meant for the server.
 var othersVariable = regexp.MustCompile(`^TMINUS_(` +
 	`([A-Z]+_)?(ACCESS|SECRET)_KEY=` + // the other commands'
-	`|(BIN|PEERS|DRIVERS|GO_DRIVER|MATRIX|OWN_MOUNTS|FAULTS|FAULT_SEED)=` + // the tests'
 	`|(\w+_)?(SERVICE_(HOST|PORT)|PORT=tcp://|PORT_\d+_TCP))`) // what Kubernetes sets for a Service named tminus
 
 // WarnOfUnknownVariables logs each TMINUS_ variable of environ that nothing reads. It

@@ -44,7 +44,7 @@ func TestAnUnknownVariableGetsAWarning(t *testing.T) {
 		return log.String()
 	}
 	equal(t, "warnings of what is no typo", warnings("PATH=/bin", "TMINUS_REDIS_WAIT=1", "TMINUS_CONFIG=a", "TMINUS_ACCESS_KEY=a", "TMINUS_FROM_SECRET_KEY=a",
-		"TMINUS_BIN=a", "TMINUS_FAULT_SEED=1", "TMINUS_SERVICE_HOST=a", "TMINUS_PORT=tcp://a:1", "TMINUS_REDIS_PORT_6379_TCP_ADDR=a"), "")
+		"TMINUS_SERVICE_HOST=a", "TMINUS_PORT=tcp://a:1", "TMINUS_REDIS_PORT_6379_TCP_ADDR=a"), "")
 	for name, advice := range map[string]string{
 		"TMINUS_REDDIS": "tminus serve --help", "TMINUS_PORT": "tminus serve --help", "TMINUS_BIND": "tminus serve --help",
 		"TMINUS_DATADIR": "write it as TMINUS_DATA_DIR", "TMINUS_admin_token": "write it as TMINUS_ADMIN_TOKEN",

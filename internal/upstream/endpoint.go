@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"crypto/tls"
+	"strings"
 
 	"github.com/tminus-mq/tminus/compat"
 )
@@ -14,12 +15,34 @@ type Endpoint struct {
 	Namespace string
 	// TLS is nil for plain connections.
 	TLS *tls.Config
+	// Dial, if set, replaces both kinds of connection.
+	Dial Dialer
 }
 
 // Dialer returns what connects to the endpoint's name servers and brokers.
 func (e Endpoint) Dialer() Dialer {
-	if e.TLS == nil {
+	if e.Dial != nil {
+		return e.Dial
+	} else if e.TLS == nil {
 		return DialTCP
 	}
 	return DialTLS(func() *tls.Config { return e.TLS })
+}
+
+// Bare returns a topic or a group without the endpoint's namespace.
+func (e Endpoint) Bare(name string) string {
+	if e.Namespace == "" {
+		return name
+	}
+	kind, rest := compat.SplitName(name)
+	return kind + strings.TrimPrefix(rest, e.Namespace+"%")
+}
+
+// Qualified returns a topic or a group as the endpoint's brokers know it.
+func (e Endpoint) Qualified(name string) string {
+	if e.Namespace == "" {
+		return name
+	}
+	kind, rest := compat.SplitName(e.Bare(name))
+	return kind + e.Namespace + "%" + rest
 }

@@ -14,14 +14,13 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // formatVersion is that of the layout in keys.go.
@@ -74,11 +73,9 @@ func Open(dir string, opts Options) (*Store, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	db, err := pebble.Open(dir, pebbleOptions(opts))
-	if isLocked(err) {
-		return nil, fmt.Errorf("%s is locked by another tminus; stop that one, or use another directory", dir)
-	} else if err != nil {
-		return nil, fmt.Errorf("open %s: %w", dir, err)
+	db, err := pebbledb.Open(dir, pebbleOptions(opts))
+	if err != nil {
+		return nil, err
 	}
 	s := &Store{
 		db: db, kick: make(chan struct{}, 1), stopped: make(chan struct{}),
@@ -95,11 +92,6 @@ func Open(dir string, opts Options) (*Store, error) {
 	}
 	go s.commitLoop()
 	return s, nil
-}
-
-// isLocked goes by the text for a lock of this process: Pebble has no sentinel for that.
-func isLocked(err error) bool {
-	return errors.Is(err, syscall.EAGAIN) || err != nil && strings.Contains(err.Error(), "lock held by current process")
 }
 
 func (s *Store) checkFormat() error {

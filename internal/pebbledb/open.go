@@ -2,14 +2,29 @@
 package pebbledb
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+// Open says so when another server has the directory.
+func Open(dir string, opts *pebble.Options) (*pebble.DB, error) {
+	db, err := pebble.Open(dir, opts)
+	switch {
+	case err == nil:
+		return db, nil
+	case errors.Is(err, syscall.EAGAIN), strings.Contains(err.Error(), "lock held by current process"): // Pebble has no sentinel for that
+		return nil, fmt.Errorf("%s is locked by another tminus; stop that one, or use another directory", dir)
+	}
+	return nil, fmt.Errorf("open %s: %w", dir, err)
+}
 
 // Options suits values that are written once and deleted. Value separation keeps them out of
 // compactions, which makes filling several times faster and scans of keys ten times faster.
