@@ -14,7 +14,7 @@ func pebbleOptions(o Options, pacer *pebbledb.Pacer) *pebble.Options {
 	opts.Experimental.CompactionScheduler = pacer
 	opts.MemTableSize = 16 << 20 // each log sets this much disk aside, which must stay well within the floor
 	opts.MemTableStopWritesThreshold = 6
-	opts.CacheSize = 128 << 20 // memtables are charged to it
+	opts.CacheSize = 64 << 20 // memtables are charged to it
 	opts.L0CompactionThreshold = 4
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	return opts

@@ -91,10 +91,12 @@ func BenchmarkPublishedDelays(b *testing.B) {
 	rocks, synced := add("5.5.0 timer on RocksDB", at), add("5.5.0 timer, SYNC_FLUSH", at)
 	steady, burst, both := []string{bench.Steady}, []string{bench.Burst}, []string{bench.Steady, bench.Burst}
 
+	var floor samples
 	b.Run("5.5.0", func(b *testing.B) {
 		c := startStock(b, rig.V550)
 		contest(b, entrant{timer, c.Endpoint(), both}, entrant{pebble, c.Proxy(b).Endpoint, []string{bench.Steady, bench.Burst, beside}},
 			entrant{redis, c.Proxy(b, startRedis(b)...).Endpoint, both})
+		floor = bareBatches(b, c.Endpoint())
 	})
 	for _, alone := range []struct {
 		*mechanism
@@ -132,6 +134,7 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		}
 		figures.row(m.name, early, m.p50.in(" ms"), m.p99.in(" ms"), m.accepted.in("/s"), m.drained.in(" s"))
 	}
+	figures.row("Nothing: ready batches, straight to 5.5.0", "", "", "", "", floor.in(" s"))
 	targets := newVerdicts()
 	verdict(targets, "Steady p99, against the timer's at its 100 ms tick", pebble.p99.median()/fine.p99.median(), "≤", 0.1)
 	verdict(targets, "The same on Redis", redis.p99.median()/fine.p99.median(), "≤", 0.1)

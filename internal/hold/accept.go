@@ -156,10 +156,7 @@ func (s *Service) seal(r *Request, send codec.Send, plan policy.Plan, settings c
 	if settings.ACL || !r.Caller.Anonymous {
 		e.AccessKey = r.Caller.AccessKey
 	}
-	m := delay.Message{Payload: e.seal(), Entry: delay.Entry{
-		ID: id, Lane: lane, Due: e.Due, Accepted: r.arrived.UnixMilli() + r.offset,
-		Keys: policy.Keys(send.Properties), Pinned: policy.HasShardingKey(send.Properties),
-	}}
+	m := e.message(id, lane, r.arrived.UnixMilli()+r.offset)
 	handle := codec.RecallHandle{Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.UniqueKey(), HeldID: e.ID}
 	return m, Receipt{ID: e.ID, Queue: send.Queue, RecallHandle: handle.String(), Region: settings.Region, TraceOn: settings.TraceOn}
 }

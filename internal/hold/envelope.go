@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 const envelopeVersion = 1
@@ -56,6 +57,12 @@ func (e *Envelope) seal() []byte {
 		b = append(b, text...)
 	}
 	return append(b, e.Send.Body...)
+}
+
+func (e *Envelope) message(id delay.ID, lane delay.Lane, accepted int64) delay.Message {
+	return delay.Message{Payload: e.seal(), Entry: delay.Entry{
+		ID: id, Lane: lane, Due: e.Due, Accepted: accepted, Keys: policy.Keys(e.Send.Properties), Pinned: policy.HasShardingKey(e.Send.Properties),
+	}}
 }
 
 // openEnvelope reads a payload. The send's body aliases it.

@@ -144,10 +144,7 @@ func (s *Service) restore(in *Import, brokers []string) (delay.Message, error) {
 	}
 	e.ID, e.Due = strings.ToUpper(e.ID), in.Due+offset
 	lane := delay.Lane{Broker: in.Broker, Topic: e.Send.Topic, Queue: e.Send.Queue, Level: in.Level}
-	m := delay.Message{Payload: e.seal(), Entry: delay.Entry{
-		ID: delay.MakeID(original.Sequence(), lane), Lane: lane, Due: e.Due, Accepted: in.Accepted + offset,
-		Keys: policy.Keys(e.Send.Properties), Pinned: policy.HasShardingKey(e.Send.Properties),
-	}}
+	m := e.message(delay.MakeID(original.Sequence(), lane), lane, in.Accepted+offset)
 	if m.ID != original && !slices.Contains(m.Keys, e.ID) { // it has changed queues, so its TMINUS_ID no longer tells its shard
 		m.Keys = append(m.Keys, e.ID)
 	}

@@ -1,16 +1,12 @@
 package hold
 
 import (
-	"errors"
 	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
@@ -34,20 +30,6 @@ type Stats struct {
 	ClockSteps int64
 	Leading    int // shards
 	Shards     int
-}
-
-// maxRefusals is how many of the latest are kept.
-const maxRefusals = 50
-
-// reasonRelease is that of a refusal that came from the broker, when the message was due.
-const reasonRelease policy.Reason = "release"
-
-// Refusal is a refused send or release, or a run of them that were alike.
-type Refusal struct {
-	policy.Refusal
-	At           time.Time // of the last
-	Topic, Group string
-	Times        int64
 }
 
 type counters struct {
@@ -117,70 +99,3 @@ func (c *counters) delivered(m *delay.Message, late time.Duration) {
 	c.levels[m.Lane.Level].observe(late)
 	c.recent.at(c.clock.Uptime()).Released.observe(late)
 }
-
-// refused needs c.mu. A producer that keeps failing takes one place, and hides no others.
-func (c *counters) refused(r Refusal) {
-	if i := slices.IndexFunc(c.refusals, func(o Refusal) bool { return o.Reason == r.Reason && o.Topic == r.Topic && o.Group == r.Group }); i >= 0 {
-		r.Times += c.refusals[i].Times
-		c.refusals = slices.Delete(c.refusals, i, i+1)
-	} else if len(c.refusals) == maxRefusals {
-		c.refusals = slices.Delete(c.refusals, 0, 1)
-	}
-	c.refusals = append(c.refusals, r)
-}
-
-// Refusals returns the latest, newest first.
-func (s *Service) Refusals() (refusals []Refusal) {
-	s.counters.update(func(*Stats) { refusals = slices.Clone(s.counters.refusals) })
-	slices.Reverse(refusals)
-	return refusals
-}
-
-// sometimes limits the log lines of one kind: the first ten, then one a second.
-func (c *counters) sometimes(kind policy.Reason) *rate.Sometimes {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.logs[kind] == nil {
-		if c.logs == nil {
-			c.logs = map[policy.Reason]*rate.Sometimes{}
-		}
-		c.logs[kind] = &rate.Sometimes{First: 10, Interval: time.Second}
-	}
-	return c.logs[kind]
-}
-
-// Refuse counts and logs the refusal of a send, since some clients hide the remark,
-// and returns it as a [*policy.Refusal]. Any other error is taken for the store's.
-func (s *Service) Refuse(send *codec.Send, err error) error {
-	refusal, ok := errors.AsType[*policy.Refusal](err)
-	if !ok {
-		refusal = policy.Unavailable(policy.ReasonStore, "cannot store the delayed message: %v", err)
-	}
-	var total int64
-	s.counters.update(func(st *Stats) {
-		if st.Refused == nil {
-			st.Refused = map[policy.Reason]int64{}
-		}
-		st.Refused[refusal.Reason]++
-		total = st.Refused[refusal.Reason]
-		s.counters.recent.at(s.counters.clock.Uptime()).Refused++
-		s.counters.refused(Refusal{Refusal: *refusal, At: s.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
-	})
-	s.counters.sometimes(refusal.Reason).Do(func() {
-		s.cfg.Logger.Warn("refused a delayed send", "topic", clip(send.Topic), "group", clip(send.Group),
-			"code", int(refusal.Code), "reason", string(refusal.Reason), "remark", refusal.Remark, "so_far", total)
-	})
-	return refusal
-}
-
-func (s *Service) noteSuspicious(send *codec.Send, ask policy.Ask) {
-	var total int64
-	s.counters.update(func(st *Stats) { st.Suspicious++; total = st.Suspicious })
-	s.counters.sometimes("suspicious").Do(func() {
-		s.cfg.Logger.Warn("a delivery time is decades in the past, so the message goes at once; it should be in epoch milliseconds, not seconds or a duration",
-			"topic", clip(send.Topic), "group", clip(send.Group), "property", ask.String(), "so_far", total)
-	})
-}
-
-// clip also lets go of the header that s is a part of.
-func clip(s string) string { return strings.Clone(s[:min(len(s), 255)]) }
