@@ -84,6 +84,8 @@ func BenchmarkRedisShard(b *testing.B) {
 				b.ReportMetric((r.cpu()-cpu)*1e6/n, "redis-µs/"+name)
 			}
 			empty := r.info("Memory", "used_memory")
+			b.ReportAllocs()
+			b.ResetTimer()
 			phase("add", func() { r.fill(b.N, lanes, body) })
 			b.ReportMetric((r.info("Memory", "used_memory")-empty)/n, "bytes/message")
 
