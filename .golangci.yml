@@ -87,6 +87,7 @@ linters:
           allow:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/yamlfile
           deny: *ours
         upstream:

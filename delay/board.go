@@ -31,7 +31,8 @@ type broker struct {
 	bytes int
 	down  spell // no lane has had an answer from it
 
-	crowdedUntil time.Duration // uptime
+	quickest                    time.Duration // round trip
+	quickestUntil, crowdedUntil time.Duration // uptime
 }
 
 // turn is one claim, delivery and settlement on one lane.
@@ -212,6 +213,7 @@ type report struct {
 	stopped  *Result       // what ended the batch early
 	failed   bool          // the store did, or the lease ran out
 	late     time.Duration // of the latest delivery
+	trip     time.Duration // how long the sink took over the last one
 }
 
 // finish ends a turn.
@@ -244,8 +246,11 @@ func (b *board) finishDirect(t *turn, r report, now instant) {
 	l.head = min(l.head, r.head)
 	if r.took {
 		l.refused = spell{}
+		if br := l.broker; r.trip <= br.quickest || now.up >= br.quickestUntil {
+			br.quickest, br.quickestUntil = r.trip, now.up+tripMemory
+		}
 	}
-	if r.late > crowdedLate && !l.behind && !behind {
+	if r.late-l.broker.quickest > crowdedLate && !l.behind && !behind {
 		l.broker.crowdedUntil = now.up + crowdedFor
 	}
 	if l.behind = behind; r.answered {

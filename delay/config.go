@@ -21,9 +21,11 @@ const (
 	totalBytes   = 32 << 20
 
 	// When a lane without a backlog is delivered later than crowdedLate, its broker's turns are
-	// short for crowdedFor. Backlogs then drain a little slower, and are less in the way.
+	// short for crowdedFor. Backlogs then drain a little slower, and are less in the way. Short turns
+	// bring no broker nearer, so its quickest round trip, which stands for tripMemory, is not counted.
 	crowdedLate    = 20 * time.Millisecond
 	crowdedFor     = time.Second
+	tripMemory     = time.Minute
 	shortTurnBytes = turnBytes / 4
 
 	// A turn that reads ahead claims what is due within readAhead, and starts headStart before

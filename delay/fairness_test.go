@@ -42,25 +42,36 @@ func TestABacklogDelaysOtherLanesByOneTurn(t *testing.T) {
 	})
 }
 
-func TestABacklogTakesShortTurnsWhileOthersAreLate(t *testing.T) {
+func TestABacklogTakesShortTurnsWhileItMakesOthersLate(t *testing.T) {
 	const turn = 50 * ms
 	body := strings.Repeat("x", 64<<10)
-	run(t, delay.Config{}, func(f *fixture) {
-		f.setLatency(func(delay.Batch) time.Duration { return turn })
-		for range 200 {
-			f.add(coupons, body, sec)
-		}
-		f.add(orders, "order", sec+2*turn+ms)
-		for _, step := range []struct {
-			from time.Duration
-			want int
-		}{{sec + turn, 8}, {sec + 5*turn, 2}, {2*sec + 2*turn, 2}, {2*sec + 5*turn, 8}} {
-			f.advance(step.from)
-			if got := len(f.advance(step.from + turn)); got != step.want {
-				f.Errorf("the turn at %s took %d messages of 64 KiB, want %d", step.from, got, step.want)
+	for _, c := range []struct {
+		broker  string
+		queuing time.Duration
+		short   int
+	}{{"crowded", 25 * ms, 2}, {"only far away", 0, 8}} {
+		run(t, delay.Config{}, func(f *fixture) {
+			f.setLatency(func(b delay.Batch) time.Duration {
+				if b.Lane == orders {
+					return turn + c.queuing
+				}
+				return turn
+			})
+			for range 250 {
+				f.add(coupons, body, sec)
 			}
-		}
-	})
+			f.add(orders, "order", sec+2*turn+ms)
+			for _, step := range []struct {
+				from time.Duration
+				want int
+			}{{sec + turn, 8}, {sec + 5*turn, c.short}, {2*sec + 2*turn, c.short}, {2*sec + 5*turn, 8}} {
+				f.advance(step.from)
+				if got := len(f.advance(step.from + turn)); got != step.want {
+					f.Errorf("a broker that is %s: the turn at %s took %d messages of 64 KiB, want %d", c.broker, step.from, got, step.want)
+				}
+			}
+		})
+	}
 }
 
 func TestLanesTakeTurnsOnTheByteBudget(t *testing.T) {

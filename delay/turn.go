@@ -1,6 +1,7 @@
 package delay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -86,7 +87,8 @@ func (s *Scheduler) claim(ctx context.Context, t *turn) ([]Message, int64, error
 func (s *Scheduler) deliverAsDue(ctx context.Context, t *turn, claimed []Message) (all []Outcome, total report) {
 	for deadline := s.cfg.Clock.Uptime() + readAhead; ; {
 		outcomes, r := s.deliver(ctx, t, claimed)
-		r.answered, r.took, r.late = r.answered || total.answered, r.took || total.took, max(r.late, total.late)
+		r.answered, r.took = r.answered || total.answered, r.took || total.took
+		r.late, r.trip = max(r.late, total.late), cmp.Or(r.trip, total.trip)
 		done := slices.IndexFunc(outcomes, func(o Outcome) bool { return o.Fate == Return })
 		if !t.ahead || done < 0 || r.stopped != nil || r.failed || !s.await(t, claimed[done].Due, deadline) {
 			return append(all, outcomes...), r
@@ -134,7 +136,10 @@ func (s *Scheduler) deliver(ctx context.Context, t *turn, claimed []Message) ([]
 		}
 	}
 
-	now = s.now()
+	sent := now.up
+	if now = s.now(); len(results) > 0 {
+		r.trip = now.up - sent
+	}
 	outcomes := make([]Outcome, len(claimed))
 	for i := range claimed {
 		m := &claimed[i]

@@ -40,6 +40,7 @@ func (s *Store) compactDrained() {
 		r.mu.Lock()
 		drained := r.drained
 		r.drained, r.running = nil, len(drained) > 0
+		s.pacer.Urgent.Store(r.running)
 		r.mu.Unlock()
 		if len(drained) == 0 {
 			return

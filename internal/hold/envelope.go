@@ -13,6 +13,7 @@ import (
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
+// A message of another envelopeVersion is parked, so the stores' versions must rise with this one.
 const envelopeVersion = 1
 
 var errDamaged = errors.New("the message is damaged: its header runs past its end")

@@ -22,6 +22,8 @@ const (
 // compacted once instead of several times. A rush that outlasts its debt gets no more favours
 // until compactions have caught up.
 type Pacer struct {
+	// Urgent is set while compactions must not wait, because disk space depends on them.
+	Urgent  atomic.Bool
 	written atomic.Int64 // since the last tick
 
 	db     pebble.DBForCompaction
@@ -68,7 +70,7 @@ func (p *Pacer) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	written := p.written.Load()
-	if p.running || (p.rushed || written >= rushBytes) && p.debt+written < maxDebt {
+	if p.running || (p.rushed || written >= rushBytes) && p.debt+written < maxDebt && !p.Urgent.Load() {
 		return false, nil
 	}
 	p.running = true

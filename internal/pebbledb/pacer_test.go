@@ -28,7 +28,7 @@ func TestCompactionsWaitForAShortRushOnly(t *testing.T) {
 	p := &Pacer{db: db}
 	for _, step := range []struct {
 		what           string
-		finish         bool
+		finish, urgent bool
 		added, written int
 		waiting        int
 	}{
@@ -41,11 +41,13 @@ func TestCompactionsWaitForAShortRushOnly(t *testing.T) {
 		{what: "and stands while compactions wait", finish: true, written: rushBytes, waiting: 0},
 		{what: "catching up clears it", finish: true, written: rushBytes, waiting: 0},
 		{what: "so the next rush is favoured", added: 1, written: rushBytes, waiting: 1},
+		{what: "unless the disk is full", urgent: true, written: rushBytes, waiting: 0},
 	} {
 		if step.finish {
 			db.running.Done()
 		}
 		db.waiting += step.added
+		p.Urgent.Store(step.urgent)
 		p.Wrote(step.written)
 		p.tick()
 		if p.grant(); db.waiting != step.waiting {
