@@ -5,16 +5,19 @@ FUZZTIME ?= 10s
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
+# What is tested is what is shipped, and every target shares one build cache.
+export CGO_ENABLED := 0
+
 .PHONY: build dist run test race integration matrix conformance faults bench lint fuzz
 
 build: ## bin/tminus
-	CGO_ENABLED=0 go build -o bin/tminus ./cmd/tminus
+	go build -o bin/tminus ./cmd/tminus
 
 dist: build ## static archives and their checksums, in dist/
 	rm -rf dist
 	@set -e; for platform in $(PLATFORMS); do \
 		name=tminus-$(VERSION)-$$platform; echo "dist/$$name.tar.gz"; mkdir -p dist/$$name/completions; \
-		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} \
+		GOOS=$${platform%-*} GOARCH=$${platform#*-} \
 			go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/tminus ./cmd/tminus; \
 		for shell in bash zsh fish; do bin/tminus completion $$shell >dist/$$name/completions/tminus.$$shell; done; \
 		cp -R README*.md LICENSE docs deploy dist/$$name; \
@@ -28,8 +31,8 @@ run: build ## the embedded broker on 127.0.0.1:9876; ARGS='--upstream host:port'
 test: ## needs only Go. Several packages mostly wait, so four run at a time
 	go test -p 4 ./...
 
-race: ## the same under the race detector, which needs a C compiler
-	go test -p 4 -race ./...
+race: ## the same under the race detector, which needs a C compiler. The tag spares it compiling zstd
+	CGO_ENABLED=1 go test -p 4 -race -tags pebblegozstd ./... $(ARGS)
 
 integration: ## real brokers and clients; needs a JDK and Maven
 	integration/run $(ARGS)
