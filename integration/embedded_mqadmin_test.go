@@ -20,22 +20,13 @@ type operator struct {
 	e       rig.Endpoint
 }
 
-var (
-	savedBody = regexp.MustCompile(`Message Body Path: +(\S+)`)
-	outOfTime = regexp.MustCompile(`Remoting(Timeout|Connect)Exception`)
-)
+var savedBody = regexp.MustCompile(`Message Body Path: +(\S+)`)
 
 // run checks that a command raises no exception, and prints a row with each list of words.
 func (o operator) run(command string, rows ...string) string {
 	o.t.Helper()
 	args := strings.Fields(command)
-	var out string
-	// mqadmin gives itself 5 s to load its classes and get an answer, which a busy machine can use up.
-	for range 3 {
-		if out = rig.MQAdmin(o.t, o.version, o.e, args[0], args[1:]...); !outOfTime.MatchString(out) {
-			break
-		}
-	}
+	out := rig.MQAdmin(o.t, o.version, o.e, args[0], args[1:]...)
 	for _, match := range savedBody.FindAllStringSubmatch(out, -1) {
 		_ = os.Remove(match[1]) // in a fixed directory, and perhaps named twice
 	}

@@ -107,7 +107,8 @@ type Broker struct {
 // brokerSettings make a broker quick, small and tolerant of a busy machine.
 // A release ignores the names that it does not know. 5.5.0 would keep half a core
 // busy flushing its timer wheel, and spinning once its batch of transaction
-// outcomes is overdue; here each outcome fills a batch.
+// outcomes is overdue; here each outcome fills a batch. It would also hang up on
+// a name server that takes 3 s to answer, and so be missing from routes for up to 30 s.
 const brokerSettings = `messageDelayLevel=` + LevelTable + `
 transactionCheckInterval=1000
 transactionTimeOut=2000
@@ -117,6 +118,7 @@ transactionOpMsgMaxSize=1
 timerFlushIntervalMs=600000
 flushConsumerOffsetInterval=1000
 brokerFastFailureEnable=false
+clientCloseSocketIfTimeout=false
 osPageCacheBusyTimeOutMills=30000
 mapedFileSizeCommitLog=67108864
 mappedFileSizeCommitLog=67108864

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -108,9 +109,22 @@ func java(ctx context.Context, home, classpath string, args ...string) *exec.Cmd
 	return cmd
 }
 
+var outOfTime = regexp.MustCompile(`Remoting(Timeout|Connect)Exception`)
+
 // MQAdmin runs one command of Apache's mqadmin against nameServer and returns
 // what it printed. mqadmin exits with 0 even when the command fails.
-func MQAdmin(t testing.TB, v Version, nameServer Endpoint, command string, args ...string) string {
+func MQAdmin(t testing.TB, v Version, nameServer Endpoint, command string, args ...string) (out string) {
+	t.Helper()
+	// mqadmin gives itself 5 s to load its classes and get an answer, which a busy machine can use up.
+	for range 3 {
+		if out = mqadminOnce(t, v, nameServer, command, args); !outOfTime.MatchString(out) {
+			break
+		}
+	}
+	return out
+}
+
+func mqadminOnce(t testing.TB, v Version, nameServer Endpoint, command string, args []string) string {
 	t.Helper()
 	home := dataPath(Unique("mqadmin"))
 	must(t, writeHome(home, nil))
