@@ -76,8 +76,7 @@ func Open(dir string, opts Options) (*Store, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	pacer := new(pebbledb.Pacer)
-	db, err := pebbledb.Open(dir, pebbleOptions(opts, pacer))
+	db, pacer, err := pebbledb.Open(dir, pebbleOptions(opts))
 	if err != nil {
 		return nil, err
 	}

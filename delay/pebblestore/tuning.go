@@ -8,10 +8,9 @@ import (
 )
 
 // pebbleOptions suits values of about a kilobyte that are written in random key order.
-func pebbleOptions(o Options, pacer *pebbledb.Pacer) *pebble.Options {
+func pebbleOptions(o Options) *pebble.Options {
 	opts := pebbledb.Options("schedule", o.FS, o.Logger)
 	opts.Merger = sumMerger
-	opts.Experimental.CompactionScheduler = pacer
 	opts.MemTableSize = 16 << 20 // each log sets this much disk aside, which must stay well within the floor
 	opts.MemTableStopWritesThreshold = 6
 	opts.CacheSize = 64 << 20 // memtables are charged to it

@@ -14,16 +14,22 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Open says so when another server has the directory.
-func Open(dir string, opts *pebble.Options) (*pebble.DB, error) {
+// Open opens a database whose compactions follow the pacer that it returns. It says so when
+// another server has the directory.
+func Open(dir string, opts *pebble.Options) (*pebble.DB, *Pacer, error) {
+	// Pebble would wait for any compaction that recovery sets off, which can take seconds,
+	// so the one permit is taken until the database is open.
+	pacer := &Pacer{running: true}
+	opts.Experimental.CompactionScheduler = pacer
 	db, err := pebble.Open(dir, opts)
 	switch {
 	case err == nil:
-		return db, nil
+		pacer.start()
+		return db, pacer, nil
 	case errors.Is(err, syscall.EAGAIN), strings.Contains(err.Error(), "lock held by current process"): // Pebble has no sentinel for that
-		return nil, fmt.Errorf("%s is locked by another tminus; stop that one, or use another directory", dir)
+		return nil, nil, fmt.Errorf("%s is locked by another tminus; stop that one, or use another directory", dir)
 	}
-	return nil, fmt.Errorf("open %s: %w", dir, err)
+	return nil, nil, fmt.Errorf("open %s: %w", dir, err)
 }
 
 // Options suits values that are written once and deleted. Value separation keeps them out of

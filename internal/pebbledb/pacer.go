@@ -43,6 +43,11 @@ func (p *Pacer) Wrote(bytes int) { p.written.Add(int64(bytes)) }
 // Register implements [pebble.CompactionScheduler].
 func (p *Pacer) Register(_ int, db pebble.DBForCompaction) {
 	p.db, p.freed, p.stop = db, make(chan struct{}, 1), make(chan struct{})
+}
+
+// start gives back the permit that [Open] held.
+func (p *Pacer) start() {
+	permit{p}.Done()
 	p.worker.Go(func() {
 		ticker := time.NewTicker(pacerTick)
 		defer ticker.Stop()

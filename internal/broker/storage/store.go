@@ -73,7 +73,7 @@ func Open(dir string, opts Options) (*Store, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	db, err := pebbledb.Open(dir, pebbleOptions(opts))
+	db, _, err := pebbledb.Open(dir, pebbleOptions(opts))
 	if err != nil {
 		return nil, err
 	}
