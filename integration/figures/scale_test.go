@@ -35,12 +35,23 @@ func steadyP99(b *testing.B, s *rig.Tminus, topic rig.Topic) (p99 samples) {
 	return p99
 }
 
+// awaitIdle returns after a second in which s took less than a twentieth of a core.
+func awaitIdle(b *testing.B, s *rig.Tminus) {
+	for range 300 {
+		before := s.Usage(b).CPU
+		if time.Sleep(time.Second); s.Usage(b).CPU-before < 50*time.Millisecond {
+			return
+		}
+	}
+	b.Fatal("tminus is still busy after five minutes with no load")
+}
+
 func BenchmarkPublishedBacklog(b *testing.B) {
 	c, topic := startWarm(b)
 	s := c.Proxy(b)
 	fill := load{topic: c.Endpoint().NewTopic(b, "backlog"), size: 256, connections: 1, inFlight: 512, delay: inAMonth}
-	figures := newTable("Held", "Filled at", "Most memory so far", "Steady p99", "Ready after SIGKILL", "Disk")
-	figures.row("0", "", "", steadyP99(b, s, topic).in(" ms"), "", "")
+	figures := newTable("Held", "Filled at", "Most memory so far", "Ready after SIGKILL", "Steady p99, at once", "and after compactions", "Disk")
+	figures.row("0", "", "", "", "", steadyP99(b, s, topic).in(" ms"), "")
 	peak, slowest, held := map[int]float64{}, 0.0, 0
 	for _, count := range []int{300_000, 1_000_000, 3_000_000, 10_000_000} {
 		start := time.Now()
@@ -55,7 +66,10 @@ func BenchmarkPublishedBacklog(b *testing.B) {
 		if slowest = max(slowest, ready); s.Held != count {
 			b.Fatalf("%d are held after the kill, want %d", s.Held, count)
 		}
-		figures.row(number(float64(count)), number(rate)+"/s", number(peak[count])+" MB", steadyP99(b, s, topic).in(" ms"), number(ready)+" s", megabytes(diskUse(b, s.DataDir)))
+		atOnce := steadyP99(b, s, topic)
+		awaitIdle(b, s)
+		figures.row(number(float64(count)), number(rate)+"/s", number(peak[count])+" MB", number(ready)+" s",
+			atOnce.in(" ms"), steadyP99(b, s, topic).in(" ms"), megabytes(diskUse(b, s.DataDir)))
 		fmt.Print(figures)
 	}
 	targets := newVerdicts()
