@@ -8,7 +8,10 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
+	"os"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,18 +44,30 @@ func get(b *testing.B, s *rig.Tminus, path string) string {
 	return string(text)
 }
 
+// stolen is how long the host of this virtual machine has kept a core waiting, on average.
+func stolen(b *testing.B) time.Duration {
+	stat, err := os.ReadFile("/proc/stat")
+	must(b, err)
+	hundredths, err := strconv.Atoi(strings.Fields(string(stat))[8])
+	must(b, err)
+	return time.Duration(hundredths) * 10 * time.Millisecond / time.Duration(runtime.NumCPU())
+}
+
 func BenchmarkPublishedSoak(b *testing.B) {
 	c, topic := startWarm(b)
-	s, figures := c.Proxy(b), newTable("After", "Written so far", "Memory", "Goroutines", "p99", "Disk")
+	s, figures := c.Proxy(b), newTable("After", "Written so far", "Memory", "Goroutines", "Disk", "CPU for each", "p50", "p99", "Taken by the host")
 	written := int64(0)
 	for minutes := 4; minutes <= 20; minutes += 4 {
 		cfg := settings(s.Endpoint, topic, bench.Steady)
 		cfg.Rate, cfg.Duration, cfg.Delay = 1000, 4*time.Minute-5*time.Second, 5*time.Second
+		start, cpu, steal := time.Now(), s.Usage(b).CPU, stolen(b)
 		r := measure(b, cfg)
+		cpu, steal = s.Usage(b).CPU-cpu, stolen(b)-steal
 		written += int64(r.Messages * r.Size)
 		time.Sleep(200 * time.Millisecond) // for its connections to close
 		_, rest, _ := strings.Cut(get(b, s, "/metrics"), "\ntminus_go_goroutines ")
-		figures.row(fmt.Sprint(minutes, " minutes"), megabytes(written), megabytes(s.Usage(b).Memory), strings.Fields(rest)[0], number(r.P99)+" ms", megabytes(diskUse(b, s.DataDir)))
+		figures.row(fmt.Sprint(minutes, " minutes"), megabytes(written), megabytes(s.Usage(b).Memory), strings.Fields(rest)[0], megabytes(diskUse(b, s.DataDir)),
+			number(float64(cpu.Microseconds())/float64(r.Messages))+" µs", number(r.P50)+" ms", number(r.P99)+" ms", number(100*steal.Seconds()/time.Since(start).Seconds())+"%")
 		fmt.Print(figures)
 	}
 	publish(b, "soak", figures.String())
