@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"strconv"
 	"sync"
 
@@ -77,6 +78,11 @@ func (c *Config) whereStored() (key, value string) {
 
 // openRedis returns the clock that decides what is due.
 func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Clock, error) {
+	// This is no refusal, because a schedule that has been moved to Redis still has its messages.
+	if _, err := os.Stat(s.cfg.scheduleDir()); err == nil {
+		s.cfg.Logger.Warn("--data-dir has a schedule, from which nothing is delivered with --redis; "+
+			"move its messages with tminus pending export and import, and then remove it", "dir", s.cfg.scheduleDir())
+	}
 	quietRedis()
 	url, err := redisstore.ParseURL(s.cfg.Redis)
 	if err != nil {

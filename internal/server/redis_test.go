@@ -29,10 +29,11 @@ func TestRedisSettingsAreRefusedWithoutShowingThePassword(t *testing.T) {
 	}
 }
 
-func TestAStartWithoutRedisNamesItsAddress(t *testing.T) {
+// configWithoutRedis names a Redis, and an upstream, that hang up on every caller.
+func configWithoutRedis(t *testing.T) server.Config {
 	notRedis, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	defer func() { _ = notRedis.Close() }()
+	t.Cleanup(func() { _ = notRedis.Close() })
 	go func() {
 		for conn, err := notRedis.Accept(); err == nil; conn, err = notRedis.Accept() {
 			_ = conn.Close()
@@ -42,7 +43,25 @@ func TestAStartWithoutRedisNamesItsAddress(t *testing.T) {
 	cfg := server.DefaultConfig()
 	cfg.Listen, cfg.Admin, cfg.Upstream, cfg.Redis = "127.0.0.1:0", "", []string{addr}, "redis://:secret@"+addr
 	cfg.Logger = slog.New(slog.DiscardHandler)
-	if _, err := server.Start(t.Context(), cfg); !strings.Contains(fmt.Sprint(err), "--redis: open redis://"+addr) || strings.Contains(fmt.Sprint(err), "secret") {
+	return cfg
+}
+
+func TestAStartWithoutRedisNamesItsAddress(t *testing.T) {
+	t.Parallel()
+	cfg := configWithoutRedis(t)
+	if _, err := server.Start(t.Context(), cfg); !strings.Contains(fmt.Sprint(err), "--redis: open redis://"+cfg.Upstream[0]) || strings.Contains(fmt.Sprint(err), "secret") {
 		t.Errorf("got error %v", err)
+	}
+}
+
+func TestRedisWarnsOfAScheduleThatIsLeftOnDisk(t *testing.T) {
+	used := start(t)
+	used.stop()
+	for dir, want := range map[string]bool{used.cfg.DataDir: true, t.TempDir(): false} {
+		cfg, log := configWithoutRedis(t), new(logBuffer)
+		cfg.DataDir, cfg.Logger = dir, slog.New(slog.NewTextHandler(log, nil))
+		_, err := server.Start(t.Context(), cfg)
+		contains(t, fmt.Sprint(err), "--redis: open")
+		equal(t, "warned of "+dir, strings.Contains(log.String(), "nothing is delivered with --redis"), want)
 	}
 }

@@ -34,6 +34,8 @@ func defaultStoreConfig() StoreConfig {
 	return StoreConfig{DataDir: "./tminus-data", MinFree: 256 << 20, Name: defaultName}
 }
 
+func (c *Config) scheduleDir() string { return filepath.Join(c.DataDir, "schedule") }
+
 func (c *Config) storeFlags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.NonEmpty(&c.DataDir), "data-dir", "the `directory` that holds the messages")
 	fs.Var(flagvalue.Size(&c.MinFree), "min-free-disk", "the free space below which sends that need the disk get code 14")
@@ -65,7 +67,7 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 
 // openPebble returns the clock that decides what is due.
 func (s *Server) openPebble(_ context.Context, machine delay.Clock) (delay.Clock, error) {
-	store, err := pebblestore.Open(filepath.Join(s.cfg.DataDir, "schedule"),
+	store, err := pebblestore.Open(s.cfg.scheduleDir(),
 		pebblestore.Options{MinFree: uint64(s.cfg.MinFree), Clock: machine, FS: s.cfg.ScheduleFS, Logger: s.cfg.Logger})
 	if err != nil {
 		return nil, fmt.Errorf("--data-dir: %w", err)
