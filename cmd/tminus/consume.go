@@ -103,7 +103,7 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 		err = c.Start()
 	}
 	if err != nil {
-		return explainClientError(err, topic)
+		return f.explain(cmd.Context(), err, topic)
 	}
 	if isTerminal(cmd.ErrOrStderr()) {
 		cmd.PrintErrf("waiting for messages on %s, as group %s; --from-start shows earlier ones, and Ctrl-C stops\n", topic, printable(group))

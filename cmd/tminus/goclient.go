@@ -29,7 +29,8 @@ type clientFlags struct {
 	asJSON      bool
 	access      accessFlags
 
-	endpoint upstream.Endpoint // set by validate
+	endpoint   upstream.Endpoint // set by validate
+	nameServer string            // set by resolver
 }
 
 func (c *clientFlags) add(fs *pflag.FlagSet) {
@@ -70,7 +71,8 @@ func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error
 	rlog.SetLogLevel("fatal") // it logs every step, on standard error
 	var err error
 	for _, addr := range c.nameServers {
-		if err = greet(ctx, c.endpoint.Dialer(), addr); err == nil {
+		if _, err = askRoute(ctx, c.endpoint.Dialer(), addr, compat.TemplateTopic); err == nil {
+			c.nameServer = addr
 			// Only with a scheme in front does the library accept a host name.
 			return primitive.NewPassthroughResolver([]string{"http://" + addr}), nil
 		}
@@ -78,30 +80,39 @@ func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error
 	return nil, fmt.Errorf("cannot reach a name server: %w; start one with \"tminus serve\", or name another with --namesrv", err)
 }
 
-func greet(ctx context.Context, dial upstream.Dialer, addr string) error {
+func askRoute(ctx context.Context, dial upstream.Dialer, addr, topic string) (*codec.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	conn, err := dial(ctx, addr)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	client := remoting.NewClient(conn, nil)
 	defer client.Close()
-	reply, err := client.Call(ctx, routeRequest(compat.TemplateTopic))
+	reply, err := client.Call(ctx, routeRequest(topic))
 	if err != nil || reply.Code == codec.NotSupported {
-		return fmt.Errorf("%s does not answer as a RocketMQ name server", addr)
+		return nil, fmt.Errorf("%s does not answer as a RocketMQ name server", addr)
 	}
-	return nil
+	return reply, nil
 }
 
 func routeRequest(topic string) *codec.Command {
 	return codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: topic})
 }
 
-// explainClientError puts the library's words for a missing topic into the user's.
-func explainClientError(err error, topic string) error {
-	if text := err.Error(); strings.Contains(text, "route info not found") || strings.Contains(text, "topic not exist") {
-		return fmt.Errorf("topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
+// explain finds out why the library has no route, which it reports alike whatever the cause.
+func (c *clientFlags) explain(ctx context.Context, err error, topic string) error {
+	if text := err.Error(); !strings.Contains(text, "route info not found") && !strings.Contains(text, "topic not exist") {
+		return err
 	}
-	return err
+	for _, name := range []string{topic, compat.TemplateTopic} {
+		reply, err := askRoute(ctx, c.endpoint.Dialer(), c.nameServer, name)
+		if err != nil {
+			return err
+		}
+		if reply.Code != codec.Success && reply.Code != codec.TopicNotExist {
+			return fmt.Errorf("%s gives no route for topic %s: %.500s", c.nameServer, topic, reply.Remark)
+		}
+	}
+	return fmt.Errorf("topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
 }

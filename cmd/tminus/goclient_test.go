@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tminus-mq/tminus/integration/tminustest"
+	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/server"
 )
 
@@ -70,4 +72,27 @@ func TestSendAndConsumeWithAnAccountOverTLS(t *testing.T) {
 	try(consume+"billing"+wrong).expect(t, exitFailed, "signature is wrong")
 	try(consume+"others"+right).expect(t, exitFailed, `no SUB permission on group "MQ_INST_1_a%others"`)
 	try(consume+"billing"+right).expect(t, 0, " late ", "  paid\n")
+}
+
+func TestARouteThatFailsIsNotCalledAMissingTopic(t *testing.T) {
+	t.Parallel()
+	behind := tminustest.Start(t)
+	tminus(t, "", "send", "--namesrv", behind.Addr(), "--topic", "orders", "x").expect(t, 0)
+
+	cfg := server.DefaultConfig()
+	cfg.Listen, cfg.Admin, cfg.DataDir, cfg.MinFree, cfg.Logger = "127.0.0.1:0", "", t.TempDir(), 1, slog.New(slog.DiscardHandler)
+	cfg.Upstream = []string{behind.Addr()}
+	_, taken, _ := strings.Cut(behind.Addr(), ":")
+	var err error
+	if cfg.BrokerPorts, err = proxy.ParsePortRange(taken); err != nil {
+		t.Fatal(err)
+	}
+	s, err := server.Start(t.Context(), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	for _, args := range []string{"send x --topic orders", "send x --topic new", "consume --topic orders --timeout 20s"} {
+		tminus(t, "", append(strings.Fields(args), "--namesrv", s.Addr())...).expect(t, exitFailed, "gives no route", taken)
+	}
 }

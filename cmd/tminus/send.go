@@ -172,7 +172,7 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 	}
 	result, err := p.SendSync(cmd.Context(), m)
 	if err != nil {
-		return fmt.Errorf("not sent: %w", explainClientError(err, m.Topic))
+		return fmt.Errorf("not sent: %w", f.explain(cmd.Context(), err, m.Topic))
 	}
 	out.ID, out.Broker, out.Queue = result.MsgID, result.MessageQueue.BrokerName, result.MessageQueue.QueueId
 	if id, err := codec.ParseOffsetID(result.OffsetMsgID); err == nil && delay.ID(id.Offset).Valid() {
