@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -97,6 +98,13 @@ func TestMisuseIsExplainedInOneLine(t *testing.T) {
 		tminus(t, "", strings.Fields(args)...).expect(t, exitMisused, want)
 	}
 	tminus(t, strings.Repeat("x", maxBody+1), "send", "--topic", "t").expect(t, exitMisused, "4 MiB")
+}
+
+func TestVersion(t *testing.T) {
+	t.Parallel()
+	for _, arg := range []string{"version", "--version"} {
+		tminus(t, "", arg).expect(t, 0, " "+runtime.Version()+" "+runtime.GOOS+"/"+runtime.GOARCH+"\n")
+	}
 }
 
 func TestServeWarnsOfAMistypedVariable(t *testing.T) {
