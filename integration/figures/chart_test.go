@@ -17,16 +17,15 @@ type curve struct {
 	values []float64
 }
 
-// axis places values between its first tick and its last.
+// axis places values from 0, at its first tick or before, to 1 at its last.
 type axis struct {
-	title string
 	ticks []float64
 	log   bool
 }
 
 func (a axis) place(v float64) float64 {
 	low, high := a.ticks[0], a.ticks[len(a.ticks)-1]
-	if v = min(max(v, low), high); a.log {
+	if v = max(v, low); a.log {
 		return math.Log(v/low) / math.Log(high/low)
 	}
 	return (v - low) / (high - low)
@@ -44,7 +43,7 @@ func chart(b *testing.B, name, title string, x axis, curves []curve) string {
 	s.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 346" font-family="sans-serif" font-size="13" fill="#333">` + "\n" +
 		`<rect width="860" height="346" fill="#fff"/>` + "\n")
 	text(left, 24, "start", title)
-	text(left+width/2, top+height+40, "middle", x.title)
+	text(left+width/2, top+height+40, "middle", "ms after the due time; early ones are at the left edge")
 	for _, tick := range x.ticks {
 		at := left + width*x.place(tick)
 		fmt.Fprintf(&s, `<path d="M%.0f %.0fv%.0f" stroke="#e5e5e5"/>`, at, top, height)
@@ -59,6 +58,9 @@ func chart(b *testing.B, name, title string, x axis, curves []curve) string {
 		colour, legend := colours[i%len(colours)], top+8+22*float64(i)
 		fmt.Fprintf(&s, `<polyline fill="none" stroke="%s" stroke-width="2" points="`, colour)
 		for p, v := range c.values {
+			if x.place(v) > 1 {
+				break // drawn at the edge, the rest would seem to have arrived there
+			}
 			fmt.Fprintf(&s, "%.0f,%.1f ", left+width*x.place(v), top+height*(1-float64(p)/100))
 		}
 		fmt.Fprintf(&s, `"/>`+"\n"+`<path d="M%.0f %.0fh18" stroke="%s" stroke-width="3"/>`, left+width+20, legend-4, colour)

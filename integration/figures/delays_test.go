@@ -143,6 +143,6 @@ func BenchmarkPublishedDelays(b *testing.B) {
 	verdict(targets, "Delayed sends accepted, against SYNC_FLUSH", pebble.accepted.median()/synced.accepted.median(), "≥", 3)
 	verdict(targets, "The same on Redis", redis.accepted.median()/synced.accepted.median(), "≥", 1)
 	publish(b, "delays", figures.String()+"\n"+targets.String()+"\n"+
-		chart(b, "lateness", "Steady: the share of messages that had arrived", axis{"ms after the due time; early ones are at the left edge", []float64{0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000}, true}, steadyCurves)+"\n"+
-		chart(b, "burst", "Burst: the share of 100,000 that had been stored", axis{"ms after the due time", []float64{0, 500, 1000, 1500, 2000, 2500, 3000, 3500, 4000}, false}, burstCurves))
+		chart(b, "lateness", "Steady: the share of messages that had arrived", axis{[]float64{0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000}, true}, steadyCurves)+"\n"+
+		chart(b, "burst", "Burst: the share of 100,000 that had been stored", axis{[]float64{0, 500, 1000, 1500, 2000, 2500, 3000, 3500, 4000}, false}, burstCurves))
 }
