@@ -197,6 +197,7 @@ func TestBridgeNeedsNoAdministratorOnEitherSide(t *testing.T) {
 		conn.Call(t, rig.QueueRequest(codec.UpdateConsumerOffset, group, topic.Name, 0, rig.Pair("commitOffset", "10")))
 		source.Endpoint().AwaitStored(t, retry.Topic, 1)
 
+		warmUpTLS(t, target)
 		flags := bridgeFlags(t, source.Endpoint(), target.Endpoint(), topic.Name, "--group", group,
 			"--from-access-key", rig.Reader.AccessKey, "--from-secret-key", rig.Reader.SecretKey, "--to-tls", "--to-tls-ca", rig.Trusted.CA)
 		as := func(a rig.Account) []string {

@@ -114,17 +114,22 @@ func TestCertificatesReload(t *testing.T) {
 	}
 }
 
-func speaksTLSUpstream(t *testing.T) {
-	cluster := rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{Name: "broker-a", TLSOnly: true})
-	if answers(t, rig.Dial(t, cluster.Brokers[0].Addr)) {
-		t.Fatal("the broker answers plain connections, so nothing here would prove TLS")
-	}
-	// A JVM's first handshakes can take longer than anyone waits for a route.
+// warmUpTLS makes a cluster's first handshakes, which can take a JVM longer than anyone waits for a route.
+func warmUpTLS(t *testing.T, cluster *rig.Cluster) {
+	t.Helper()
 	for _, addr := range []string{cluster.NameServers[0].Addr, cluster.Brokers[0].Addr} {
 		for range 3 {
 			rig.DialTLS(t, addr, rig.Trusted.ClientConfig(t, &rig.Trusted)).Call(t, codec.NewRequest(codec.GetClusterInfo))
 		}
 	}
+}
+
+func speaksTLSUpstream(t *testing.T) {
+	cluster := rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{Name: "broker-a", TLSOnly: true})
+	if answers(t, rig.Dial(t, cluster.Brokers[0].Addr)) {
+		t.Fatal("the broker answers plain connections, so nothing here would prove TLS")
+	}
+	warmUpTLS(t, cluster)
 
 	for name, flags := range map[string][]string{
 		"verified, with a client certificate": {"--upstream-ca", rig.Trusted.CA, "--upstream-cert", rig.Trusted.Cert, "--upstream-key", rig.Trusted.Key},

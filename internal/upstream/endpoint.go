@@ -26,7 +26,8 @@ func (e Endpoint) Dialer() Dialer {
 	} else if e.TLS == nil {
 		return DialTCP
 	}
-	return DialTLS(func() *tls.Config { return e.TLS })
+	// A busy server would never finish a handshake that was begun again and again.
+	return dialTLS(func() *tls.Config { return e.TLS }, sendTimeout)
 }
 
 // Bare returns a topic or a group without the endpoint's namespace.
