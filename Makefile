@@ -38,13 +38,13 @@ integration: ## real brokers and clients; needs a JDK and Maven
 	integration/run $(ARGS)
 
 matrix: ## every client and feature of docs/compatibility.md
-	TMINUS_MATRIX=1 integration/run -run Matrix $(ARGS)
+	TMINUS_MATRIX=1 integration/run -parallel 32 -run Matrix $(ARGS)
 
 conformance: ## tminus check against every broker of docs/compatibility.md
 	TMINUS_CONFORMANCE=1 integration/run -run '^TestCheckTable$$' $(ARGS)
 
 faults: ## every fault scenario, on a fresh seed
-	TMINUS_FAULTS=all integration/run -v -run '^TestFaults$$' $(ARGS)
+	TMINUS_FAULTS=all integration/run -parallel 32 -v -run '^TestFaults$$' $(ARGS)
 
 bench: ## tminus and its peers in turn, for about an hour; rewrites docs/performance.md. BENCH=Relay runs one part
 	TMINUS_BENCH=1 integration/run -v -timeout 3h -run '^$$' -bench '^BenchmarkPublished$(BENCH)' -benchtime 1x $(ARGS)

@@ -183,8 +183,11 @@ func TestOppositeBridgesBetweenRealBrokersDoNotLoop(t *testing.T) {
 }
 
 func TestBridgeNeedsNoAdministratorOnEitherSide(t *testing.T) {
-	t.Parallel()
 	rig.GuardedClusters(t)
+	// These come while the machine is quiet: a JVM hangs up on a handshake that takes it too long.
+	warmUpTLS(t, rig.GuardedCluster(t, rig.V497))
+	warmUpTLS(t, rig.GuardedCluster(t, rig.V550))
+	t.Parallel()
 	for _, way := range [][2]rig.Version{{rig.V497, rig.V550}, {rig.V550, rig.V497}} {
 		source, target := rig.GuardedCluster(t, way[0]), rig.GuardedCluster(t, way[1])
 		topic, group := source.Endpoint().NewTopic(t, "orders"), rig.Unique("GID_billing")
@@ -197,7 +200,6 @@ func TestBridgeNeedsNoAdministratorOnEitherSide(t *testing.T) {
 		conn.Call(t, rig.QueueRequest(codec.UpdateConsumerOffset, group, topic.Name, 0, rig.Pair("commitOffset", "10")))
 		source.Endpoint().AwaitStored(t, retry.Topic, 1)
 
-		warmUpTLS(t, target)
 		flags := bridgeFlags(t, source.Endpoint(), target.Endpoint(), topic.Name, "--group", group,
 			"--from-access-key", rig.Reader.AccessKey, "--from-secret-key", rig.Reader.SecretKey, "--to-tls", "--to-tls-ca", rig.Trusted.CA)
 		as := func(a rig.Account) []string {
