@@ -162,7 +162,8 @@ func RunProgram(t testing.TB, peer, file string, nameServer Endpoint) string {
 	defer cancel()
 
 	logs := logPath(name) + ".d"
-	cmd := java(ctx, home, jars(peer), "-Dons.client.logRoot="+logs, "-Drocketmq.client.logRoot="+logs,
+	classpath := os.Getenv("TMINUS_DRIVERS") + string(os.PathListSeparator) + jars(peer)
+	cmd := java(ctx, home, classpath, "-Dons.client.logRoot="+logs, "-Drocketmq.client.logRoot="+logs,
 		"-Drocketmq.client.rebalance.lockInterval=2000", source, string(nameServer))
 	dieWithParent(cmd)
 	var complaints bytes.Buffer

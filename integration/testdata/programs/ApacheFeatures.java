@@ -35,7 +35,7 @@ public class ApacheFeatures {
         try {
             nameServer = args[0];
             producer = started(new DefaultMQProducer("GID_producer"));
-            warmUp(() -> send("warm-up", "", "first", "0"));
+            WarmUp.with(() -> send("warm-up", "", "first", "0"));
             litePull();
             broadcast();
             filters();
@@ -46,20 +46,6 @@ public class ApacheFeatures {
             status = 1;
         }
         Runtime.getRuntime().halt(status);
-    }
-
-    /** On a busy machine, loading classes can use up the 3 s that the first request is given. */
-    static void warmUp(Runnable send) {
-        for (int tries = 1; ; tries++) {
-            try {
-                send.run();
-                return;
-            } catch (RuntimeException thrown) {
-                if (tries == 4) {
-                    throw thrown;
-                }
-            }
-        }
     }
 
     static void litePull() throws Exception {

@@ -30,7 +30,7 @@ public class OnsFeatures {
             nameServer = args[0];
             producer = ONSFactory.createOrderProducer(settings("GID_producer"));
             producer.start();
-            warmUp(() -> send("warm-up", "any", "first", "0"));
+            WarmUp.with(() -> send("warm-up", "any", "first", "0"));
             broadcast();
             send("priced", "blue", "cheap", "5");
             send("priced", "red", "red", "5");
@@ -44,20 +44,6 @@ public class OnsFeatures {
             status = 1;
         }
         Runtime.getRuntime().halt(status);
-    }
-
-    /** On a busy machine, loading classes can use up the 3 s that the first request is given. */
-    static void warmUp(Runnable send) {
-        for (int tries = 1; ; tries++) {
-            try {
-                send.run();
-                return;
-            } catch (RuntimeException thrown) {
-                if (tries == 4) {
-                    throw thrown;
-                }
-            }
-        }
     }
 
     static void broadcast() throws Exception {

@@ -21,20 +21,6 @@ public class OnsPull {
         Runtime.getRuntime().halt(status);
     }
 
-    /** On a busy machine, loading classes can use up the 3 s that the first request is given. */
-    static void warmUp(Runnable send) {
-        for (int tries = 1; ; tries++) {
-            try {
-                send.run();
-                return;
-            } catch (RuntimeException thrown) {
-                if (tries == 4) {
-                    throw thrown;
-                }
-            }
-        }
-    }
-
     static void run(String nameServer) throws InterruptedException {
         Properties settings = new Properties();
         // Without this entry the library asks Aliyun where its name servers are.
@@ -46,7 +32,7 @@ public class OnsPull {
 
         Producer producer = ONSFactory.createProducer(settings);
         producer.start();
-        warmUp(() -> producer.send(new Message("warm-up", "any", "first".getBytes())));
+        WarmUp.with(() -> producer.send(new Message("warm-up", "any", "first".getBytes())));
         for (int i = 0; i < 3; i++) {
             producer.send(new Message("pulled", "any", Integer.toString(i).getBytes()));
         }
