@@ -8,7 +8,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 # What is tested is what is shipped, and every target shares one build cache.
 export CGO_ENABLED := 0
 
-.PHONY: build dist run test race integration matrix conformance faults bench lint fuzz
+.PHONY: build dist run test race integration matrix conformance setups faults bench lint fuzz
 
 build: ## bin/tminus
 	go build -o bin/tminus ./cmd/tminus
@@ -42,6 +42,9 @@ matrix: ## every client and feature of docs/compatibility.md
 
 conformance: ## tminus check against every broker of docs/compatibility.md
 	TMINUS_CONFORMANCE=1 integration/run -run '^TestCheckTable$$' $(ARGS)
+
+setups: ## brokers with special settings, and Apache's proxy
+	TMINUS_SETUPS=1 integration/run -parallel 3 $(ARGS)
 
 faults: ## every fault scenario, on a fresh seed
 	TMINUS_FAULTS=all integration/run -parallel 32 -v -run '^TestFaults$$' $(ARGS)

@@ -32,16 +32,6 @@ type Config struct {
 	Logger  *slog.Logger
 }
 
-// Load is what the front end has done since it started, and what it holds now.
-type Load struct {
-	Connections int
-	HeldBytes   int64
-	Shed        int64
-	Outage      int64
-	Denied      int64
-	Dropped     int64
-}
-
 // route is an operation of the API. Any parameter that it does not list is refused, since a
 // misspelt filter would otherwise select everything.
 type route struct {

@@ -57,7 +57,7 @@ func (out series) up(name, help string, trouble error, labels ...string) {
 }
 
 func (c collector) Collect(ch chan<- prometheus.Metric) {
-	out, stats, load := series(ch), c.Hold.Stats(), c.Load()
+	out, stats := series(ch), c.Hold.Stats()
 	sum, unreadable, unwritable := c.survey(context.Background())
 	if unreadable == nil { // a 0 would be a lie
 		for level, t := range sum.Levels {
@@ -102,14 +102,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	for level, l := range stats.Lateness {
 		out.lateness(level, l)
 	}
-
-	out.gauge("connections", "Open client connections.", int64(load.Connections))
-	out.gauge("connection_bytes", "Bytes buffered for clients, which --max-total-bytes limits.", load.HeldBytes)
-	out.counter("connections_dropped_total", "Connections closed for breaking a limit or the protocol.", load.Dropped)
-	const turnedAway = "Requests that were not relayed: shed for lack of room, in a broker's outage, or denied."
-	out.counter("requests_unserved_total", turnedAway, load.Shed, "reason", "shed")
-	out.counter("requests_unserved_total", turnedAway, load.Outage, "reason", "outage")
-	out.counter("requests_unserved_total", turnedAway, load.Denied, "reason", "denied")
+	out.load(c.Load())
 }
 
 var latenessDesc = prometheus.NewDesc("lateness_seconds", "From a message's due time to the broker's acknowledgement.", []string{"level"}, nil)

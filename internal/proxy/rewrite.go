@@ -1,11 +1,8 @@
 package proxy
 
 import (
-	"net/netip"
-
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // rewrite prepares a frame from the broker for the client. Mostly that is replacing the
@@ -82,24 +79,4 @@ func edit(f codec.Frame, change func(*codec.Command)) codec.Frame {
 	}
 	change(c)
 	return c.Encode()
-}
-
-// rewriteRecords also restores born times, which shortens records. From the first
-// one that cannot be read the body stays as it is; clients stop there too.
-func rewriteRecords(f codec.Frame, host netip.AddrPort) codec.Frame {
-	body := f.Body()
-	size, rest := 0, body
-	for len(rest) > 0 {
-		record, after, err := codec.NextRecord(rest)
-		if err != nil {
-			break
-		}
-		record.SetStoreHost(host)
-		policy.RestoreBorn(&record)
-		if size+len(rest) < len(body) {
-			copy(body[size:], record.Bytes())
-		}
-		size, rest = size+len(record.Bytes()), after
-	}
-	return f.TrimBody(size + copy(body[size:], rest))
 }
