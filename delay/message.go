@@ -41,6 +41,8 @@ const (
 	Waiting  State = iota + 1
 	InFlight       // claimed, and not yet settled
 	Parked         // given up on, and kept until somebody edits it
+	// UnconfirmedCopy is delivered, and kept in case the broker loses it. See [CopyKeeper].
+	UnconfirmedCopy
 )
 
 // Entry is all that is known of a held message but its payload.
@@ -53,8 +55,10 @@ type Entry struct {
 	Pinned   bool     // it must go to its own queue, and is never rerouted
 
 	State  State
-	Remark string // why it is parked
+	Remark string // why it is parked, or why a copy is kept
 	Size   int    // of the payload; the store fills it in
+	// MaybeSent says that a broker may have it already, so a cancel may come too late.
+	MaybeSent bool
 }
 
 // Position returns the entry's place in its lane.

@@ -3,6 +3,7 @@ package delay
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -83,13 +84,34 @@ func (s *Scheduler) Stop(ctx context.Context) error {
 
 // Edit is [Store.Edit], and makes a new due time take effect at once.
 func (s *Scheduler) Edit(ctx context.Context, id ID, change Change) (Entry, error) {
-	e, err := s.cfg.Store.Edit(ctx, id, change)
-	if err == nil && !change.Cancel {
-		lane := e.Lane
-		lane.Level = change.Level
-		s.note(LaneInfo{Lane: lane, Head: change.Due})
+	was, err := s.cfg.Store.Edit(ctx, id, change)
+	if err == nil {
+		s.noteEdited(was, change)
 	}
-	return e, err
+	return was, err
+}
+
+// EditIf is [ConditionalEditor.EditIf], and makes a new due time take effect at once. With
+// a store that is no ConditionalEditor it fails with [errors.ErrUnsupported].
+func (s *Scheduler) EditIf(ctx context.Context, seen Entry, change Change) (Entry, error) {
+	editor, ok := s.cfg.Store.(ConditionalEditor)
+	if !ok {
+		return Entry{}, fmt.Errorf("a conditional edit in a %T: %w", s.cfg.Store, errors.ErrUnsupported)
+	}
+	was, err := editor.EditIf(ctx, seen, change)
+	if err == nil {
+		s.noteEdited(was, change)
+	}
+	return was, err
+}
+
+func (s *Scheduler) noteEdited(was Entry, change Change) {
+	if change.Cancel {
+		return
+	}
+	lane := was.Lane
+	lane.Level = change.Level
+	s.note(LaneInfo{Lane: lane, Head: change.Due})
 }
 
 // SetPaused replaces the list of topics whose messages wait even when they are due.

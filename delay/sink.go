@@ -1,14 +1,29 @@
 package delay
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Sink is where due messages go.
 type Sink interface {
-	// Deliver sends a batch in order, and returns a result for each of its first
-	// messages, at least one. It must stop at the first that is [Unavailable] or
-	// [Refused], or in a batch for elsewhere [Rejected]; those it has no result for wait again. It must return in bounded
-	// time. It is called for many lanes at once, but never twice at once for one.
+	// Deliver sends a batch in order, and returns a result for each of its first messages, at
+	// least one. Those that it has no result for wait again. It must stop after the first request
+	// that is [Unavailable] or [Refused], or in a batch for elsewhere [Rejected]. If that request
+	// held several messages and may have been stored, each needs a result that says so.
+	//
+	// It must return in bounded time. It is called for many lanes at once, but never twice at
+	// once for one.
 	Deliver(ctx context.Context, b Batch) []Result
+}
+
+// Confirmer is implemented by a [Sink] that may answer [Unconfirmed].
+type Confirmer interface {
+	// Confirm says what is to become of the copy of a message. The message was answered
+	// Unconfirmed with this remark, no later than the given [Clock.Uptime]. The answer is [Remove]
+	// if the message is safe now, [Return] if it must be sent again, and otherwise [Keep].
+	// It must not block.
+	Confirm(remark string, answered time.Duration) Fate
 }
 
 // Batch is some due messages of one lane, in order.
@@ -34,10 +49,19 @@ const (
 	Refused
 	// Rejected means a refusal that will not pass. The message is parked at once.
 	Rejected
+	// Unconfirmed means that the broker has stored it, but has not flushed or replicated it.
+	// The lane goes on, and a copy is kept until the [Confirmer] knows more. The remark must be
+	// the same for all the messages that the same event would confirm or lose.
+	Unconfirmed
 )
 
 // Result is a [Status], and the reason for any but [Delivered].
 type Result struct {
 	Status Status
 	Remark string
+	// MaybeSent says that a broker may have stored the message, though it did not say so.
+	MaybeSent bool
+	// Sender names the account that the message was sent as, if any. Once a broker has refused
+	// an account on a topic for [Config.ParkAfter], further refusals of it park at once.
+	Sender string
 }

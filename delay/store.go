@@ -10,6 +10,7 @@ import (
 var (
 	ErrNotFound    = errors.New("no such message is held")
 	ErrTooLate     = errors.New("too late: the message is being delivered")
+	ErrChanged     = errors.New("the message has changed since it was read")
 	ErrNotLeader   = errors.New("another owner leads this store")
 	ErrFull        = errors.New("the store is full")
 	ErrNewerFormat = errors.New("written by a newer tminus")
@@ -56,7 +57,7 @@ type Store interface {
 	Claim(ctx context.Context, term Term, lane Lane, w Window) (messages []Message, next int64, err error)
 
 	// Settle ends the flight of claimed messages. It passes over those that are not
-	// in flight. A stale term gets [ErrNotLeader].
+	// in flight. A stale term gets [ErrNotLeader]. Only a [CopyKeeper] is given [Keep].
 	Settle(ctx context.Context, term Term, outcomes []Outcome) error
 
 	// Edit cancels or reschedules a waiting or parked message, and returns it as it
@@ -96,6 +97,29 @@ type Rota interface {
 	Changes() <-chan struct{}
 }
 
+// CopyKeeper is implemented by a [Store] that can keep a copy of a message that a broker
+// has stored, but may yet lose. With any other store, such a message counts as delivered.
+//
+// Settling with [Keep] makes the message an [UnconfirmedCopy]. Get and Scan find it, Claim
+// and Tally leave it out, and Edit answers [ErrTooLate].
+//
+// Such a store also sets [Entry.MaybeSent] on a message that has been settled with Keep or
+// [Outcome.MaybeSent], and on one whose flight may have been cut short by a crash.
+type CopyKeeper interface {
+	// Resolve ends the keeping of copies. [Remove] deletes one, and [Return] makes it wait
+	// again in its old place. It passes over messages that are not such copies. A stale term
+	// gets [ErrNotLeader].
+	Resolve(ctx context.Context, term Term, outcomes []Outcome) error
+}
+
+// ConditionalEditor is implemented by a [Store] that can make an edit depend on what its
+// caller has read.
+type ConditionalEditor interface {
+	// EditIf is [Store.Edit] for the message seen. It fails with [ErrChanged] if the message
+	// could be edited, but its due time, level or parking differs from seen's.
+	EditIf(ctx context.Context, seen Entry, change Change) (Entry, error)
+}
+
 // Receipt is a change to a value that says what has been restored. Neither Name nor New is empty.
 type Receipt struct {
 	Name     string
@@ -108,6 +132,8 @@ type LaneInfo struct {
 	Head   int64 // the earliest due time among the held, or 0 if there are none
 	Held   int64 // waiting or in flight
 	Parked int64
+	// Unconfirmed counts the copies of a [CopyKeeper].
+	Unconfirmed int64
 }
 
 // Window bounds a claim.
@@ -126,13 +152,16 @@ const (
 	Return Fate = iota // it waits again, in the same place
 	Remove             // it was delivered
 	Park
+	Keep // a broker has it but may lose it, so a copy is kept
 )
 
 // Outcome is the fate of one claimed message.
 type Outcome struct {
 	ID     ID
 	Fate   Fate
-	Remark string // kept with a parked message
+	Remark string // kept with a parked message, or with a copy
+	// MaybeSent says that a broker may have stored the message, though it did not say so.
+	MaybeSent bool
 }
 
 // Change is an edit. Unless it cancels, it makes the message wait, under the same

@@ -100,9 +100,9 @@ func TestRedisScheduleKeepsItsShardsAndFormat(t *testing.T) {
 	if _, err := tryRedis(t, server.URL(), redisstore.Options{Shards: 4}); !strings.Contains(fmt.Sprint(err), "created with 3 shards") {
 		t.Errorf("another number of shards: got error %v", err)
 	}
-	must(t, server.Client.HSet(t.Context(), "tminus:{default:meta}:values", "format", "2").Err())
+	must(t, server.Client.HSet(t.Context(), "tminus:{default:meta}:values", "format", "3").Err())
 	_, err := tryRedis(t, server.URL(), redisstore.Options{})
-	wantRedisError(t, "format 2", err, delay.ErrNewerFormat)
+	wantRedisError(t, "format 3", err, delay.ErrNewerFormat)
 }
 
 func TestRedisOverTLSWithTheDocumentedAccount(t *testing.T) {

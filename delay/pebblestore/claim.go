@@ -114,18 +114,8 @@ func (s *Store) Settle(ctx context.Context, term delay.Term, outcomes []delay.Ou
 				continue
 			}
 			tx.landed[o.ID] = true
-			switch o.Fate {
-			case delay.Remove:
-				tx.remove(e)
-			case delay.Park:
-				m, err := s.read(o.ID)
-				if err != nil {
-					return err
-				}
-				tx.remove(e)
-				m.State, m.Remark = delay.Parked, o.Remark
-				tx.place(&m)
-			case delay.Return:
+			if err := tx.land(e, o); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -138,4 +128,55 @@ func (s *Store) Settle(ctx context.Context, term delay.Term, outcomes []delay.Ou
 		s.reclaim(drained)
 	}
 	return err
+}
+
+// land gives a message in flight its fate.
+func (tx *txn) land(e *delay.Entry, o delay.Outcome) error {
+	if o.Fate == delay.Remove {
+		tx.remove(e)
+		return nil
+	}
+	if o.Fate == delay.Return && (e.MaybeSent || !o.MaybeSent) {
+		return nil // its record is right as it is
+	}
+	m, err := tx.s.read(o.ID)
+	if err != nil {
+		return err
+	}
+	tx.remove(e)
+	m.MaybeSent = m.MaybeSent || o.MaybeSent || o.Fate == delay.Keep
+	switch o.Fate {
+	case delay.Park:
+		m.State, m.Remark = delay.Parked, o.Remark
+	case delay.Keep:
+		m.State, m.Remark = delay.UnconfirmedCopy, o.Remark
+	}
+	tx.place(&m)
+	return nil
+}
+
+// Resolve implements [delay.CopyKeeper].
+func (s *Store) Resolve(_ context.Context, term delay.Term, outcomes []delay.Outcome) error {
+	return s.write(0, func(tx *txn) error {
+		if !s.lease.is(term) {
+			return delay.ErrNotLeader
+		}
+		done := make(map[delay.ID]bool, len(outcomes))
+		for _, o := range outcomes {
+			m, err := s.read(o.ID)
+			if err != nil && !errors.Is(err, delay.ErrNotFound) {
+				return err
+			}
+			if m.State != delay.UnconfirmedCopy || done[o.ID] {
+				continue
+			}
+			done[o.ID] = true
+			tx.remove(&m.Entry)
+			if o.Fate == delay.Return {
+				m.State, m.Remark = delay.Waiting, ""
+				tx.place(&m)
+			}
+		}
+		return nil
+	})
 }

@@ -12,13 +12,14 @@ import (
 // integers are big-endian. A lane is its broker, topic, queue (4) and level (2).
 //
 //	c name               a value of delay.Meta
-//	i id                 the message's w or p key
+//	i id                 the message's w, p or u key
 //	k text due id        nothing: the message has that key
 //	l lane               the lane's summary
 //	n                    the highest id ever added
 //	p lane due id        a parked message's record
 //	r name               a receipt
 //	t unit number        how many waiting messages are due in a minute (m) or an hour (h)
+//	u lane due id        an unconfirmed copy's record
 //	w lane due id        a waiting message's record
 const (
 	metaPrefix    = 'c'
@@ -29,6 +30,7 @@ const (
 	parkedPrefix  = 'p'
 	receiptPrefix = 'r'
 	tallyPrefix   = 't'
+	copyPrefix    = 'u'
 	waitingPrefix = 'w'
 
 	positionSize = 16
@@ -70,10 +72,17 @@ func messageKey(prefix byte, l delay.Lane, p delay.Position) []byte {
 }
 
 func recordKey(e *delay.Entry) []byte {
-	if e.State == delay.Parked {
-		return messageKey(parkedPrefix, e.Lane, e.Position())
+	return messageKey(prefixOf(e.State), e.Lane, e.Position())
+}
+
+func prefixOf(state delay.State) byte {
+	switch state {
+	case delay.Parked:
+		return parkedPrefix
+	case delay.UnconfirmedCopy:
+		return copyPrefix
 	}
-	return messageKey(waitingPrefix, e.Lane, e.Position())
+	return waitingPrefix
 }
 
 func appendPosition(b []byte, p delay.Position) []byte {
@@ -102,7 +111,7 @@ func later(p, q delay.Position) delay.Position {
 	return q
 }
 
-// positionOf reads the end of a k, p or w key.
+// positionOf reads the end of a k, p, u or w key.
 func positionOf(key []byte) delay.Position {
 	d := decoder{b: key[max(0, len(key)-positionSize):]}
 	return d.position()
@@ -114,12 +123,15 @@ func idOf(key []byte) delay.ID {
 	return delay.ID(d.fixed(8))
 }
 
-// parseMessageKey returns what a w or p key says of its message.
+// parseMessageKey returns what a w, p or u key says of its message.
 func parseMessageKey(key []byte) (delay.Entry, error) {
 	d := decoder{b: key}
 	e := delay.Entry{State: delay.Waiting}
-	if d.fixed(1) == parkedPrefix {
+	switch d.fixed(1) {
+	case parkedPrefix:
 		e.State = delay.Parked
+	case copyPrefix:
+		e.State = delay.UnconfirmedCopy
 	}
 	e.Lane = d.lane()
 	p := d.position()

@@ -25,7 +25,7 @@ func (s *Store) each(lower, upper []byte, visit func(*pebble.Iterator) bool) err
 	return it.Close()
 }
 
-// walk is each over one lane's waiting or parked messages.
+// walk is each over one lane's messages in one state.
 func (s *Store) walk(prefix byte, lane delay.Lane, from delay.Position, visit func(*pebble.Iterator) bool) error {
 	return s.each(messageKey(prefix, lane, from), messageKey(prefix, lane, endOfLane), visit)
 }
@@ -95,7 +95,7 @@ func (s *Store) Lanes(context.Context) ([]delay.LaneInfo, error) {
 	defer s.mu.Unlock()
 	lanes := make([]delay.LaneInfo, 0, len(s.lanes))
 	for lane, sum := range s.lanes {
-		info := delay.LaneInfo{Lane: lane, Held: sum.held, Parked: sum.parked}
+		info := delay.LaneInfo{Lane: lane, Held: sum.held, Parked: sum.parked, Unconfirmed: sum.copies}
 		if sum.held > 0 {
 			info.Head = sum.head.Due
 		}

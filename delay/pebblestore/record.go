@@ -6,7 +6,10 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 )
 
-const pinnedFlag = 1
+const (
+	pinnedFlag    = 1
+	maybeSentFlag = 2
+)
 
 // appendRecord writes what a message's key does not hold: flags (1), the accepted
 // time (8), the remark, the number of keys and each key, and then the payload.
@@ -19,6 +22,9 @@ func appendEntry(b []byte, m *delay.Entry) []byte {
 	if m.Pinned {
 		flags |= pinnedFlag
 	}
+	if m.MaybeSent {
+		flags |= maybeSentFlag
+	}
 	b = binary.BigEndian.AppendUint64(append(b, flags), uint64(m.Accepted))
 	b = binary.AppendUvarint(appendText(b, m.Remark), uint64(len(m.Keys)))
 	for _, key := range m.Keys {
@@ -30,7 +36,11 @@ func appendEntry(b []byte, m *delay.Entry) []byte {
 // parseRecord completes an entry that was read from a key. The payload aliases value.
 func parseRecord(e delay.Entry, value []byte) (delay.Message, error) {
 	d := decoder{b: value}
-	e.Pinned, e.Accepted, e.Remark = d.fixed(1)&pinnedFlag != 0, int64(d.fixed(8)), d.text()
+	flags := d.fixed(1)
+	e.Pinned = flags&pinnedFlag != 0
+	e.MaybeSent = flags&maybeSentFlag != 0
+	e.Accepted = int64(d.fixed(8))
+	e.Remark = d.text()
 	for n := d.uvarint(); n > 0 && d.err == nil; n-- {
 		e.Keys = append(e.Keys, d.text())
 	}
@@ -44,16 +54,28 @@ func parseRecord(e delay.Entry, value []byte) (delay.Message, error) {
 type summary struct {
 	head         delay.Position // of the first waiting message, if held > 0
 	held, parked int64
+	copies       int64 // stored only if there are any
 }
 
+func (s summary) empty() bool { return s.held == 0 && s.parked == 0 && s.copies == 0 }
+
 func (s summary) encode() []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(appendPosition(nil, s.head), uint64(s.held)), uint64(s.parked))
+	b := appendPosition(nil, s.head)
+	b = binary.AppendUvarint(b, uint64(s.held))
+	b = binary.AppendUvarint(b, uint64(s.parked))
+	if s.copies > 0 {
+		b = binary.AppendUvarint(b, uint64(s.copies))
+	}
+	return b
 }
 
 func parseSummary(key, value []byte) (delay.Lane, summary, error) {
 	k, v := decoder{b: key}, decoder{b: value}
 	k.take(1)
 	lane, s := k.lane(), summary{head: v.position(), held: int64(v.uvarint()), parked: int64(v.uvarint())}
+	if len(v.b) > 0 {
+		s.copies = int64(v.uvarint())
+	}
 	if k.err != nil {
 		return lane, s, k.err
 	}

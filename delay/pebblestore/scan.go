@@ -108,6 +108,11 @@ func (s *Store) fill(p *page) error {
 				return err
 			}
 		}
+		if sum.copies > 0 {
+			if err := gather(copyPrefix, delay.UnconfirmedCopy, from); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

@@ -21,9 +21,10 @@ import (
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
-// formatVersion is that of the layout in keys.go and record.go.
+// formatVersion is that of the layout in keys.go and record.go. Version 2 only adds to
+// version 1: unconfirmed copies, and the flag for a message that may have been sent.
 const (
-	formatVersion = 1
+	formatVersion = 2
 	formatKey     = "format"
 )
 
@@ -61,8 +62,10 @@ type Store struct {
 }
 
 var (
-	_ delay.Store = (*Store)(nil)
-	_ delay.Meta  = (*Store)(nil)
+	_ delay.Store             = (*Store)(nil)
+	_ delay.Meta              = (*Store)(nil)
+	_ delay.CopyKeeper        = (*Store)(nil)
+	_ delay.ConditionalEditor = (*Store)(nil)
 )
 
 // Open opens the store in dir, or creates it. It refuses a directory that another
@@ -95,14 +98,12 @@ func Open(dir string, opts Options) (*Store, error) {
 
 func (s *Store) checkFormat() error {
 	return delay.Update(context.Background(), s, formatKey, func(old []byte) ([]byte, error) {
-		if old == nil {
-			return []byte(strconv.Itoa(formatVersion)), nil
-		}
-		if version, err := strconv.Atoi(string(old)); err != nil || version > formatVersion {
+		version, err := strconv.Atoi(string(old))
+		if old != nil && (err != nil || version > formatVersion) {
 			return nil, fmt.Errorf("%w: its format is %.20s, and this version reads up to %d; upgrade tminus",
 				delay.ErrNewerFormat, old, formatVersion)
 		}
-		return old, nil
+		return []byte(strconv.Itoa(formatVersion)), nil
 	})
 }
 

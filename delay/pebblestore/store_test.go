@@ -68,12 +68,12 @@ func TestContract(t *testing.T) {
 func TestRefusesANewerFormat(t *testing.T) {
 	opts := Options{FS: vfs.NewMem()}
 	s := mustOpen(t, "db", opts)
-	swapped, err := s.Swap(t.Context(), formatKey, []byte("1"), []byte("2"))
+	swapped, err := s.Swap(t.Context(), formatKey, []byte("2"), []byte("3"))
 	if must(t, errors.Join(err, s.Close())); !swapped {
-		t.Fatal("a new store is not in format 1")
+		t.Fatal("a new store is not in format 2")
 	}
 	for range 2 { // the refusal changes nothing, and lets go of the lock
-		if _, err := Open("db", opts); !errors.Is(err, delay.ErrNewerFormat) || !strings.Contains(err.Error(), "format is 2") {
+		if _, err := Open("db", opts); !errors.Is(err, delay.ErrNewerFormat) || !strings.Contains(err.Error(), "format is 3") {
 			t.Fatalf("got %v", err)
 		}
 	}

@@ -54,7 +54,7 @@ func (tx *txn) apply() error {
 		if err := tx.findHead(lane, c); err != nil {
 			return err
 		}
-		if c.held == 0 && c.parked == 0 {
+		if c.empty() {
 			tx.delete(laneKey(lanePrefix, lane))
 		} else {
 			tx.set(laneKey(lanePrefix, lane), c.encode())
@@ -74,7 +74,8 @@ func (tx *txn) apply() error {
 		return err
 	}
 	for lane, c := range tx.lanes {
-		if tx.s.lanes[lane] = c.summary; c.held == 0 && c.parked == 0 {
+		tx.s.lanes[lane] = c.summary
+		if c.empty() {
 			delete(tx.s.lanes, lane)
 		}
 		for r := range tx.s.readings {
@@ -132,12 +133,15 @@ func (tx *txn) tally(due, change int64) {
 	}
 }
 
-// place writes a message, waiting or parked as its state says.
+// place writes a message, in the place for its state.
 func (tx *txn) place(m *delay.Message) {
 	c := tx.lane(m.Lane)
-	if m.State == delay.Parked {
+	switch m.State {
+	case delay.Parked:
 		c.parked++
-	} else {
+	case delay.UnconfirmedCopy:
+		c.copies++
+	default:
 		c.held++
 		tx.tally(m.Due, 1)
 		if m.Position().Compare(c.added) < 0 {
@@ -155,9 +159,13 @@ func (tx *txn) place(m *delay.Message) {
 
 // remove undoes place.
 func (tx *txn) remove(e *delay.Entry) {
-	if c := tx.lane(e.Lane); e.State == delay.Parked {
+	c := tx.lane(e.Lane)
+	switch e.State {
+	case delay.Parked:
 		c.parked--
-	} else {
+	case delay.UnconfirmedCopy:
+		c.copies--
+	default:
 		if c.removed == nil {
 			c.removed = map[delay.Position]bool{}
 		}

@@ -68,7 +68,17 @@ func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Rece
 }
 
 // Edit implements [delay.Store].
-func (s *Store) Edit(_ context.Context, id delay.ID, change delay.Change) (was delay.Entry, err error) {
+func (s *Store) Edit(_ context.Context, id delay.ID, change delay.Change) (delay.Entry, error) {
+	return s.edit(id, nil, change)
+}
+
+// EditIf implements [delay.ConditionalEditor].
+func (s *Store) EditIf(_ context.Context, seen delay.Entry, change delay.Change) (delay.Entry, error) {
+	return s.edit(seen.ID, &seen, change)
+}
+
+// edit is conditional unless seen is nil.
+func (s *Store) edit(id delay.ID, seen *delay.Entry, change delay.Change) (was delay.Entry, err error) {
 	if !change.Cancel && change.Due <= 0 {
 		return was, fmt.Errorf("reschedule to %d: a due time is above 0", change.Due)
 	}
@@ -83,6 +93,13 @@ func (s *Store) Edit(_ context.Context, id delay.ID, change delay.Change) (was d
 		m, err := s.read(id)
 		if err != nil {
 			return err
+		}
+		if m.State == delay.UnconfirmedCopy {
+			return delay.ErrTooLate
+		}
+		// The key of a record is made of its state, lane and position.
+		if seen != nil && !bytes.Equal(recordKey(seen), recordKey(&m.Entry)) {
+			return delay.ErrChanged
 		}
 		was = m.Entry
 		if tx.remove(&was); change.Cancel {

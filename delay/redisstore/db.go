@@ -122,14 +122,12 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 
 func (db *DB) checkFormat(ctx context.Context) error {
 	return delay.Update(ctx, db, formatKey, func(old []byte) ([]byte, error) {
-		if old == nil {
-			return []byte(strconv.Itoa(formatVersion)), nil
-		}
-		if version, err := strconv.Atoi(string(old)); err != nil || version > formatVersion {
+		version, err := strconv.Atoi(string(old))
+		if old != nil && (err != nil || version > formatVersion) {
 			return nil, fmt.Errorf("schedule %s was %w: its format is %.20q, and this version reads up to %d; upgrade tminus",
 				db.opts.Name, delay.ErrNewerFormat, old, formatVersion)
 		}
-		return old, nil
+		return []byte(strconv.Itoa(formatVersion)), nil
 	})
 }
 

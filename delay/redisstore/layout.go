@@ -10,7 +10,7 @@ import (
 
 // formatVersion is that of the layout below, which the scripts in lua share.
 //
-// A shard is twelve keys, named tminus:{NAME:SHARD}:PART, so they share a Cluster slot.
+// A shard is fifteen keys, named tminus:{NAME:SHARD}:PART, so they share a Cluster slot.
 // No key's name has anything in it that a client chose, and none expires.
 //
 //	lease     hash        owner, term, since, ttl, and a count of writes
@@ -19,12 +19,19 @@ import (
 //	waiting   sorted set  the places of messages that wait or are in flight
 //	parked    sorted set  the places of the rest
 //	flying    hash        id → the serial number of its latest claim
-//	remarks   hash        id → why it is parked
+//	remarks   hash        id → why it is parked, or why its copy is kept
 //	lanes     hash        lane → summary
 //	index     sorted set  key, position
 //	replicas  sorted set  the owners able to lead, scored by until when
 //	tallies   hash        "m" or "h", and a minute's or an hour's number in digits → how many wait for it
 //	receipts  hash        name → receipt
+//
+// Version 2 adds three keys for unconfirmed copies, and the flag for a message that may have
+// been sent. A running replica of version 1 sees neither, and takes a copy for delivered.
+//
+//	copies       hash        id → entry
+//	copy-places  sorted set  their places
+//	copy-lanes   hash        lane → how many it has, in digits
 //
 // Numbers are big-endian, so bytes sort as values do. Sizes are in brackets.
 //
@@ -38,7 +45,7 @@ import (
 // The hash tminus:{NAME:meta}:values is the [delay.Meta]. On the channel
 // tminus:{NAME:SHARD}:wake, a summary and a lane tell of an earlier head, and an
 // empty notice of a change among the owners.
-const formatVersion = 1
+const formatVersion = 2
 
 // The parts of a shard, in the order of KEYS in prelude.lua.
 const (
@@ -54,17 +61,23 @@ const (
 	replicasPart
 	talliesPart
 	receiptsPart
+	copiesPart
+	copyPlacesPart
+	copyLanesPart
 )
 
 var partNames = [...]string{
 	leasePart: "lease", entriesPart: "entries", payloadsPart: "payloads", waitingPart: "waiting", parkedPart: "parked",
 	flyingPart: "flying", remarksPart: "remarks", lanesPart: "lanes", indexPart: "index", replicasPart: "replicas",
 	talliesPart: "tallies", receiptsPart: "receipts",
+	copiesPart: "copies", copyPlacesPart: "copy-places", copyLanesPart: "copy-lanes",
 }
 
 const (
-	positionSize = 16
-	pinnedFlag   = 1
+	positionSize  = 16
+	summarySize   = 24
+	pinnedFlag    = 1
+	maybeSentFlag = 2
 )
 
 var (
@@ -95,6 +108,9 @@ func encodeEntry(m *delay.Message) []byte {
 	if m.Pinned {
 		flags |= pinnedFlag
 	}
+	if m.MaybeSent {
+		flags |= maybeSentFlag
+	}
 	b = be.AppendUint64(append(be.AppendUint32(b, uint32(len(m.Payload))), flags), uint64(m.Accepted))
 	for _, key := range m.Keys {
 		b = appendText(b, key)
@@ -102,14 +118,20 @@ func encodeEntry(m *delay.Message) []byte {
 	return b
 }
 
-var states = map[string]delay.State{"waiting": delay.Waiting, "flying": delay.InFlight, "parked": delay.Parked}
+var states = map[string]delay.State{
+	"waiting": delay.Waiting, "flying": delay.InFlight, "parked": delay.Parked, "copy": delay.UnconfirmedCopy,
+}
 
 func parseEntry(stored string, state delay.State, remark string) (delay.Entry, error) {
 	d := decoder{rest: stored}
 	place := decoder{rest: d.text()}
 	lane, at := place.lane(), place.position()
 	e := delay.Entry{ID: at.ID, Lane: lane, Due: at.Due, State: state, Remark: remark}
-	e.Size, e.Pinned, e.Accepted = int(d.number(4)), d.number(1)&pinnedFlag != 0, int64(d.number(8))
+	e.Size = int(d.number(4))
+	flags := d.number(1)
+	e.Pinned = flags&pinnedFlag != 0
+	e.MaybeSent = flags&maybeSentFlag != 0
+	e.Accepted = int64(d.number(8))
 	for d.rest != "" {
 		e.Keys = append(e.Keys, d.text())
 	}

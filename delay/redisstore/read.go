@@ -20,18 +20,30 @@ const (
 )
 
 func (s *shard) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
-	var stored map[string]string
-	if err := s.db.onMaster(ctx, s.keys[lanesPart], func(ctx context.Context, node *redis.Client) (err error) {
-		stored, err = node.HGetAll(ctx, s.keys[lanesPart]).Result()
+	var summaries, copies map[string]string
+	if err := s.db.onMaster(ctx, s.keys[lanesPart], func(ctx context.Context, node *redis.Client) error {
+		pipe := node.Pipeline()
+		first := pipe.HGetAll(ctx, s.keys[lanesPart])
+		second := pipe.HGetAll(ctx, s.keys[copyLanesPart])
+		_, err := pipe.Exec(ctx)
+		summaries, copies = first.Val(), second.Val()
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	lanes := make([]delay.LaneInfo, 0, len(stored))
-	for lane, summary := range stored {
+	for lane := range copies {
+		if summaries[lane] == "" {
+			summaries[lane] = string(make([]byte, summarySize))
+		}
+	}
+	lanes := make([]delay.LaneInfo, 0, len(summaries))
+	for lane, summary := range summaries {
 		info, err := parseNotice(summary + lane)
 		if err != nil {
 			return nil, err
+		}
+		if count, ok := copies[lane]; ok {
+			info.Unconfirmed, _ = strconv.ParseInt(count, 10, 64) // HINCRBY wrote it
 		}
 		lanes = append(lanes, info)
 	}
@@ -185,12 +197,19 @@ func (s *shard) runsFor(ctx context.Context, f delay.Filter) ([]run, error) {
 	}
 	lanes, err := s.Lanes(ctx)
 	var runs []run
+	wanted := func(state delay.State) bool { return f.State == 0 || f.State == state }
 	for _, l := range lanes {
-		if matchesLane(f, l.Lane) && l.Held > 0 && f.State != delay.Parked {
+		if !matchesLane(f, l.Lane) {
+			continue
+		}
+		if l.Held > 0 && wanted(delay.Waiting) {
 			runs = append(runs, run{part: waitingPart, prefix: appendLane(nil, l.Lane), head: l.Head})
 		}
-		if matchesLane(f, l.Lane) && l.Parked > 0 && f.State != delay.Waiting {
+		if l.Parked > 0 && wanted(delay.Parked) {
 			runs = append(runs, run{part: parkedPart, prefix: appendLane(nil, l.Lane)})
+		}
+		if l.Unconfirmed > 0 && wanted(delay.UnconfirmedCopy) {
+			runs = append(runs, run{part: copyPlacesPart, prefix: appendLane(nil, l.Lane)})
 		}
 	}
 	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.head, b.head) })

@@ -32,6 +32,8 @@ var (
 	claimLua string
 	//go:embed lua/settle.lua
 	settleLua string
+	//go:embed lua/resolve.lua
+	resolveLua string
 	//go:embed lua/edit.lua
 	editLua string
 	//go:embed lua/read.lua
@@ -53,14 +55,15 @@ const (
 )
 
 var (
-	addScript    = newScript(needsRoom+prelude+addLua, true)
-	claimScript  = newScript(evenFull+prelude+claimLua, true)
-	settleScript = newScript(evenFull+prelude+settleLua, true)
-	editScript   = newScript(evenFull+prelude+editLua, true)
-	leadScript   = newScript(evenFull+prelude+leadLua, true)
-	swapScript   = newScript(evenFull+swapLua, true)
-	readScript   = newScript(evenFull+prelude+readLua, false)
-	standScript  = newScript(evenFull+prelude+standLua, false)
+	addScript     = newScript(needsRoom+prelude+addLua, true)
+	claimScript   = newScript(evenFull+prelude+claimLua, true)
+	settleScript  = newScript(evenFull+prelude+settleLua, true)
+	resolveScript = newScript(evenFull+prelude+resolveLua, true)
+	editScript    = newScript(evenFull+prelude+editLua, true)
+	leadScript    = newScript(evenFull+prelude+leadLua, true)
+	swapScript    = newScript(evenFull+swapLua, true)
+	readScript    = newScript(evenFull+prelude+readLua, false)
+	standScript   = newScript(evenFull+prelude+standLua, false)
 )
 
 // script returns a list of strings.
@@ -106,6 +109,7 @@ var outcomes = map[string]error{
 	"NOTLEADER": delay.ErrNotLeader,
 	"NOTFOUND":  delay.ErrNotFound,
 	"TOOLATE":   delay.ErrTooLate,
+	"CHANGED":   delay.ErrChanged,
 	"OOM":       fmt.Errorf("%w: Redis has reached maxmemory; raise it, or wait for held messages to leave", delay.ErrFull),
 }
 

@@ -30,8 +30,10 @@ type shard struct {
 }
 
 var (
-	_ delay.Store = (*shard)(nil)
-	_ delay.Rota  = (*shard)(nil)
+	_ delay.Store             = (*shard)(nil)
+	_ delay.Rota              = (*shard)(nil)
+	_ delay.CopyKeeper        = (*shard)(nil)
+	_ delay.ConditionalEditor = (*shard)(nil)
 )
 
 func newShard(db *DB, number int) *shard {
@@ -144,12 +146,12 @@ func (s *shard) Claim(ctx context.Context, term delay.Term, lane delay.Lane, w d
 	return messages, next, nil
 }
 
-var fates = map[delay.Fate]string{delay.Return: "return", delay.Remove: "remove", delay.Park: "park"}
+var fates = map[delay.Fate]string{delay.Return: "return", delay.Remove: "remove", delay.Park: "park", delay.Keep: "keep"}
 
 func (s *shard) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
-	args := append(make([]any, 0, 2+3*len(outcomes)), uint64(term), s.db.serial.Add(1))
+	args := append(make([]any, 0, 2+4*len(outcomes)), uint64(term), s.db.serial.Add(1))
 	for _, o := range outcomes {
-		args = append(args, appendID(nil, o.ID), fates[o.Fate], o.Remark)
+		args = append(args, appendID(nil, o.ID), fates[o.Fate], o.Remark, o.MaybeSent)
 	}
 	notices, err := s.run(ctx, settleScript, args...)
 	// A message added behind a flight was no new head, so nobody was told of it then.
@@ -159,7 +161,26 @@ func (s *shard) Settle(ctx context.Context, term delay.Term, outcomes []delay.Ou
 	return err
 }
 
+func (s *shard) Resolve(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
+	args := append(make([]any, 0, 1+2*len(outcomes)), uint64(term))
+	for _, o := range outcomes {
+		args = append(args, appendID(nil, o.ID), fates[o.Fate])
+	}
+	_, err := s.run(ctx, resolveScript, args...)
+	return err
+}
+
 func (s *shard) Edit(ctx context.Context, id delay.ID, change delay.Change) (delay.Entry, error) {
+	return s.edit(ctx, id, change, nil, false)
+}
+
+func (s *shard) EditIf(ctx context.Context, seen delay.Entry, change delay.Change) (delay.Entry, error) {
+	place := appendPosition(appendLane(nil, seen.Lane), seen.Position())
+	return s.edit(ctx, seen.ID, change, place, seen.State == delay.Parked)
+}
+
+// edit is conditional if it is given the place where the message was seen.
+func (s *shard) edit(ctx context.Context, id delay.ID, change delay.Change, place []byte, parked bool) (delay.Entry, error) {
 	var move []byte
 	if !change.Cancel {
 		if err := checkDue(change.Due); err != nil {
@@ -167,7 +188,7 @@ func (s *shard) Edit(ctx context.Context, id delay.ID, change delay.Change) (del
 		}
 		move = be.AppendUint64(be.AppendUint16(nil, uint16(change.Level)), uint64(change.Due))
 	}
-	reply, err := s.run(ctx, editScript, appendID(nil, id), move)
+	reply, err := s.run(ctx, editScript, appendID(nil, id), move, place, parked)
 	if err != nil {
 		return delay.Entry{}, err
 	} else if len(reply) != 3 {

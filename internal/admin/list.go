@@ -17,7 +17,10 @@ const (
 	maxPage     = 1000
 )
 
-var states = [...]adminapi.State{delay.Waiting: adminapi.Waiting, delay.InFlight: adminapi.InFlight, delay.Parked: adminapi.Parked}
+var states = [...]adminapi.State{
+	delay.Waiting: adminapi.Waiting, delay.InFlight: adminapi.InFlight, delay.Parked: adminapi.Parked,
+	delay.UnconfirmedCopy: adminapi.Unconfirmed,
+}
 
 func newQuery(f adminapi.Filter) (hold.Query, error) {
 	q := hold.Query{Topic: strings.TrimSpace(f.Topic), Key: strings.TrimSpace(f.Key), Level: f.Level, From: int64(f.DueAfter), Until: int64(f.DueBefore)}

@@ -10,6 +10,8 @@ const (
 	Waiting  State = "waiting"
 	InFlight State = "in_flight"
 	Parked   State = "parked"
+	// Unconfirmed is the copy of a message that a broker has, but may yet lose.
+	Unconfirmed State = "unconfirmed"
 )
 
 // Failure is the body of every answer but a success.

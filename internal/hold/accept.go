@@ -32,9 +32,7 @@ func (s *Service) Inspect(send *codec.Send) (*Ticket, error) {
 	if err != nil {
 		return nil, s.Refuse(send, err)
 	}
-	if ask.Suspicious() {
-		s.noteSuspicious(send, ask)
-	}
+	s.noteUndelayed(send, ask, now)
 	if !ask.Matters(now) {
 		return nil, nil
 	}

@@ -50,7 +50,7 @@ func (r *releaser) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 	for i := range others {
 		// A lane keeps to one queue, and the lanes of a broker spread over the others.
 		q := others[(int(b.Lane.Slot())+i)%len(others)]
-		if results = r.deliverTo(ctx, q.Broker, b.Lane.Queue%min(q.Read, q.Write), b); results[0].Status == delay.Delivered {
+		if results = r.deliverTo(ctx, q.Broker, b.Lane.Queue%min(q.Read, q.Write), b); isStored(results[0]) {
 			break
 		}
 	}
@@ -73,7 +73,7 @@ func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, b 
 	results := make([]delay.Result, 0, len(sends))
 	start, singlyUntil := r.clock.base.Uptime(), 0
 	for i := 0; i < len(sends) && (i == 0 || r.clock.base.Uptime()-start < turnTime); i = len(results) {
-		if b.Elsewhere && i > 0 && results[i-1].Status != delay.Delivered {
+		if b.Elsewhere && i > 0 && !isStored(results[i-1]) {
 			break // a detour parks nothing, so what follows must wait too
 		} else if unsendable[i] != nil {
 			results = append(results, delay.Result{Status: delay.Rejected, Remark: unsendable[i].Error()})
@@ -89,23 +89,14 @@ func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, b 
 			buf, _ = batchBuffers.Get().(*batchBuffer)
 			send = policy.Batch(buf[:0], sends[i:i+n], settings)
 		}
-		req := send.Command()
-		signers[i].Sign(req)
-		reply, err := r.cluster.Call(ctx, broker, req)
-		if buf != nil && err == nil {
+		result := r.send(ctx, broker, &send, signers[i])
+		if buf != nil && !result.MaybeSent { // otherwise it may still be being written
 			batchBuffers.Put(buf)
 		}
-		result := judge(reply, err)
-		if n == 1 && (result.Status == delay.Refused || result.Status == delay.Rejected) {
-			r.counters.update(func(*Stats) {
-				r.counters.refused(Refusal{Refusal: policy.Refusal{Code: reply.Code, Reason: reasonRelease, Remark: "broker " + broker + " refused a release: " + result.Remark},
-					At: r.clock.base.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
-			})
-		}
 		switch {
-		case result.Status == delay.Unavailable, result.Status == delay.Refused && n == 1:
-			return append(results, result)
-		case result.Status != delay.Delivered && n > 1:
+		case result.Status == delay.Unavailable, result.MaybeSent, result.Status == delay.Refused && n == 1:
+			return append(results, slices.Repeat([]delay.Result{result}, n)...)
+		case !isStored(result) && n > 1:
 			singlyUntil = i + n // a refused batch stored nothing, and one message may be to blame
 		default:
 			results = append(results, slices.Repeat([]delay.Result{result}, n)...)
@@ -130,20 +121,4 @@ func (r *releaser) prepare(m *delay.Message, broker string, queue int32) (send c
 	send.Broker, send.Queue = broker, queue
 	policy.MarkReleased(&send, e.ID, m.Lane.Level, m.Due-offset)
 	return send, signer, nil
-}
-
-func judge(reply *codec.Command, err error) delay.Result {
-	if err != nil {
-		return delay.Result{Status: delay.Unavailable, Remark: err.Error()}
-	}
-	if reply.Code.IsStored() {
-		return delay.Result{Status: delay.Delivered}
-	}
-	result := delay.Result{Status: delay.Refused, Remark: fmt.Sprintf("code %d: %.500s", reply.Code, reply.Remark)}
-	if compat.IsBusy(reply) {
-		result.Status = delay.Unavailable
-	} else if reply.Code == codec.MessageIllegal {
-		result.Status = delay.Rejected
-	}
-	return result
 }

@@ -15,11 +15,14 @@ import (
 type Totals struct {
 	Held   int64 // waiting or in flight
 	Parked int64
-	Head   int64 // the earliest due time among the held, or 0
+	// Unconfirmed counts the copies that are kept in case a broker loses a release.
+	Unconfirmed int64
+	Head        int64 // the earliest due time among the held, or 0
 }
 
 func (t *Totals) add(l delay.LaneInfo) {
 	t.Held, t.Parked = t.Held+l.Held, t.Parked+l.Parked
+	t.Unconfirmed += l.Unconfirmed
 	if l.Held > 0 && (t.Head == 0 || l.Head < t.Head) {
 		t.Head = l.Head
 	}

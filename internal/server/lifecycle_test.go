@@ -101,7 +101,7 @@ func TestWhatStopsAStart(t *testing.T) {
 
 	store, err := pebblestore.Open(filepath.Join(f.cfg.DataDir, "schedule"), pebblestore.Options{Logger: f.cfg.Logger})
 	must(t, err)
-	_, err = store.Swap(t.Context(), "format", []byte("1"), []byte("2"))
+	_, err = store.Swap(t.Context(), "format", []byte("2"), []byte("3"))
 	must(t, errors.Join(err, store.Close()))
 	f.expectRefusal("--data-dir", "newer tminus")
 }

@@ -7,7 +7,6 @@ package upstream
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"net"
 	"sync"
@@ -128,17 +127,6 @@ func (c *Cluster) Signer(accessKey string) (compat.Credentials, bool) {
 		return compat.Credentials{}, true
 	}
 	return c.cfg.Keys().Lookup(accessKey)
-}
-
-// Call makes a request of a broker's master.
-func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (*codec.Command, error) {
-	addr := c.Addr(broker, codec.MasterID)
-	if addr == "" {
-		return nil, fmt.Errorf("no name server has named a master for broker %q", broker)
-	}
-	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
-	defer cancel()
-	return c.pool.call(ctx, addr, req)
 }
 
 // survey follows brokers as they come, go and move, whether or not clients ask.

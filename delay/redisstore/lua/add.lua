@@ -14,9 +14,10 @@ for n = 1, (#ARGV - 4) / 3 do
 end
 
 local newEntries, newPayloads, newPlaces, newKeys, aside, reasons, seen, changed = {}, {}, {}, {}, {}, {}, {}, {}
+local kept = redis.call('EXISTS', copies) == 1 and fetch(copies, ids) or {}
 for n, held in ipairs(fetch(entries, ids)) do
   local id, entry, state = ids[n], ARGV[3 * n + 2], ARGV[3 * n + 4]
-  if not held and not seen[id] then
+  if not held and not kept[n] and not seen[id] then
     seen[id], changed[laneOf(places[n])] = true, true
     push(newEntries, id, entry)
     push(newPayloads, id, ARGV[3 * n + 3])

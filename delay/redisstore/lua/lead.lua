@@ -9,10 +9,10 @@ if holder ~= owner then
   if holder and at < since + length then return redis.error_reply('NOTLEADER the lease is taken') end
   -- Terms keep up with the clock, so that none comes twice even if Redis loses writes.
   term = string.format('%d', math.max(tonumber(term or 0) + 1, at))
-  -- The old owner may yet send what it claimed. With a mark above every serial
-  -- number, a message stays out of reach of edits until it is delivered or parked.
+  -- The old owner may yet send what it claimed. With this mark,
+  -- a message stays out of reach of edits until it is delivered or parked.
   local marks = {}
-  for _, id in ipairs(redis.call('HKEYS', flying)) do push(marks, id, '9007199254740991') end
+  for _, id in ipairs(redis.call('HKEYS', flying)) do push(marks, id, ORPHANED) end
   bulk('HSET', flying, marks)
 end
 touch()

@@ -1,10 +1,14 @@
 -- What every script of a shard starts with. layout.go describes the keys.
 -- Scripts take and return strings: Lua's numbers cannot hold an id.
-local lease, entries, payloads, waiting, parked, flying, remarks, lanes, index, replicas, tallies, receipts = unpack(KEYS)
+local lease, entries, payloads, waiting, parked, flying, remarks, lanes, index, replicas, tallies, receipts,
+  copies, copyPlaces, copyLanes = unpack(KEYS)
 local channel = ARGV[1]
 
 -- Lua's stack limits how many arguments one command can have.
 local CHUNK = 1000
+-- The mark in flying of what a former leader claimed. It is above every serial number.
+local ORPHANED = '9007199254740991'
+local MAYBE_SENT = 2
 
 local function bulk(command, key, args)
   for i = 1, #args, CHUNK do
@@ -54,6 +58,21 @@ local function laneOf(place) return place:sub(1, -17) end
 local function dueOf(place) return (struct.unpack('>I8', place, #place - 15)) end
 local function idOf(place) return place:sub(-8) end
 local function sizeOf(entry) return (struct.unpack('>I4', entry, struct.unpack('>I4', entry) + 5)) end
+
+-- markMaybeSent returns an entry with that flag set.
+local function markMaybeSent(entry)
+  local at = struct.unpack('>I4', entry) + 9
+  return entry:sub(1, at - 1) .. string.char(bit.bor(entry:byte(at), MAYBE_SENT)) .. entry:sub(at + 1)
+end
+
+-- countCopies counts places that have joined (1) or left (-1) the unconfirmed copies.
+local function countCopies(places, change)
+  local sums = {}
+  for _, place in ipairs(places) do sums[laneOf(place)] = (sums[laneOf(place)] or 0) + change end
+  for lane, sum in pairs(sums) do
+    if redis.call('HINCRBY', copyLanes, lane, sum) == 0 then redis.call('HDEL', copyLanes, lane) end
+  end
+end
 
 -- indexed appends an entry's members of the index to a list.
 local function indexed(entry, list)

@@ -4,11 +4,12 @@ local ids = {}
 for i = 3, #ARGV do push(ids, ARGV[i]) end
 local marks, reasons = fetch(flying, ids), fetch(remarks, ids)
 local bodies = ARGV[2] == 'payloads' and fetch(payloads, ids) or {}
+local kept = fetch(copies, ids)
 
 local reply = {}
 for n, entry in ipairs(fetch(entries, ids)) do
-  if entry then
-    push(reply, entry, marks[n] and 'flying' or reasons[n] and 'parked' or 'waiting')
+  if entry or kept[n] then
+    push(reply, entry or kept[n], kept[n] and 'copy' or marks[n] and 'flying' or reasons[n] and 'parked' or 'waiting')
     push(reply, reasons[n] or '', bodies[n] or '')
   end
 end

@@ -1,33 +1,47 @@
--- ARGV[4...]: an id, a fate and a remark for each message. Returns a notice for each lane.
+-- ARGV[4...]: for each message an id, a fate, a remark, and 1 if it may have been sent.
+-- Returns a notice for each lane.
 local term, serial = ARGV[2], tonumber(ARGV[3])
 if not leads(term) then return redis.error_reply('NOTLEADER the term is over') end
 touch()
 
 local ids = {}
-for i = 4, #ARGV, 3 do push(ids, ARGV[i]) end
+for i = 4, #ARGV, 4 do push(ids, ARGV[i]) end
 local marks, found = fetch(flying, ids), fetch(entries, ids)
 
 local landed, lifted, gone, goneKeys, aside, reasons, seen, changed = {}, {}, {}, {}, {}, {}, {}, {}
+local flagged, keptIDs, keptEntries, keptPlaces = {}, {}, {}, {}
 for n, id in ipairs(ids) do
-  local fate = ARGV[3 * n + 2]
+  local fate, remark = ARGV[4 * n + 1], ARGV[4 * n + 2]
   if marks[n] and found[n] and not seen[id] then
     local place = placeOf(found[n])
     seen[id], changed[laneOf(place)] = true, true
     -- A settlement that was held up on its way must not end a later flight.
     if fate ~= 'return' or tonumber(marks[n]) < serial then push(landed, id) end
+    if fate ~= 'return' then push(lifted, place) end
     if fate == 'remove' then
-      push(lifted, place)
       push(gone, id)
       indexed(found[n], goneKeys)
-    elseif fate == 'park' then
-      push(lifted, place)
-      push(aside, place)
-      push(reasons, id, ARGV[3 * n + 3])
+    elseif fate == 'keep' then
+      push(keptIDs, id)
+      push(keptEntries, id, markMaybeSent(found[n]))
+      push(keptPlaces, place)
+      push(reasons, id, remark)
+    else
+      if ARGV[4 * n + 3] == '1' or marks[n] == ORPHANED then push(flagged, id, markMaybeSent(found[n])) end
+      if fate == 'park' then
+        push(aside, place)
+        push(reasons, id, remark)
+      end
     end
   end
 end
+bulk('HSET', entries, flagged)
 enlist(parked, aside)
 bulk('HSET', remarks, reasons)
+bulk('HSET', copies, keptEntries)
+enlist(copyPlaces, keptPlaces)
+countCopies(keptPlaces, 1)
+bulk('HDEL', entries, keptIDs)
 bulk('ZREM', waiting, lifted)
 tally(lifted, -1)
 bulk('ZREM', index, goneKeys)

@@ -1,0 +1,48 @@
+package hold
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
+)
+
+// send makes one request of a release, and says what its answer means.
+func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, signer compat.Credentials) delay.Result {
+	req := send.Command()
+	signer.Sign(req)
+	reply, err := r.cluster.Call(ctx, broker, req)
+	if err != nil {
+		return delay.Result{Status: delay.Unavailable, Remark: err.Error(), MaybeSent: true}
+	}
+	if reply.Code.IsStored() {
+		return delay.Result{Status: delay.Delivered}
+	}
+	result := delay.Result{Status: delay.Refused, Remark: fmt.Sprintf("code %d: %.500s", reply.Code, reply.Remark)}
+	if compat.IsBusy(reply) {
+		result.Status = delay.Unavailable
+		return result
+	}
+	if reply.Code == codec.MessageIllegal {
+		result.Status = delay.Rejected
+	}
+	if !send.Batch { // a refused batch is sent again singly
+		r.noteRefused(send, policy.Refusal{
+			Code: reply.Code, Reason: reasonRelease, Remark: "broker " + broker + " refused a release: " + result.Remark,
+		})
+	}
+	return result
+}
+
+func (r *releaser) noteRefused(send *codec.Send, why policy.Refusal) {
+	refusal := Refusal{Refusal: why, At: r.clock.base.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1}
+	r.counters.update(func(*Stats) { r.counters.refused(refusal) })
+}
+
+// isStored reports whether a broker has said that it has the message.
+func isStored(r delay.Result) bool {
+	return r.Status == delay.Delivered || r.Status == delay.Unconfirmed
+}
