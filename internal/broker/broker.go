@@ -22,7 +22,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
@@ -56,13 +55,14 @@ type Broker struct {
 	scheduler *delay.Scheduler
 	delaying  *semaphore.Weighted // bytes on their way into delays
 
+	largeReplies chan struct{} // holds a value for each that is in memory
+
 	disk      pebbledb.Disk
 	catalog   catalog
 	clients   clients
 	locks     locks
 	parked    *semaphore.Weighted
 	put, got  meter
-	logRate   *rate.Limiter
 	stop      chan struct{}
 	workers   sync.WaitGroup
 	closeOnce func() error
@@ -77,19 +77,20 @@ func Open(opts Options) (*Broker, error) {
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
+	opts.Logger = limitLog(opts.Logger, opts.wall)
 	b := &Broker{
 		opts: opts, disk: pebbledb.Disk{FS: opts.fs, Dir: opts.Dir, Clock: opts.wall}, started: opts.wall.Now(),
 		delaying: semaphore.NewWeighted(maxDelayingBytes), parked: semaphore.NewWeighted(maxParkedPulls),
-		logRate: rate.NewLimiter(1, 10), stop: make(chan struct{}), conns: map[*conn]struct{}{},
+		largeReplies: make(chan struct{}, maxLargeReplies), stop: make(chan struct{}), conns: map[*conn]struct{}{},
 	}
 	b.closeOnce = sync.OnceValue(b.shutDown)
 	if err := b.openStores(); err != nil {
 		return nil, errors.Join(fmt.Errorf("embedded broker: %w", err), b.closeStores())
 	}
 	b.scheduler = delay.New(delay.Config{Store: b.delays, Sink: releaser{b}, Clock: opts.Clock, Logger: opts.Logger})
-	b.every(min(time.Second, opts.TransactionCheckInterval), b.checkTransactions)
-	b.every(time.Second, b.expireClients)
-	b.every(time.Second, (&retention{b: b}).enforce)
+	b.every("check transactions", min(time.Second, opts.TransactionCheckInterval), b.checkTransactions)
+	b.every("expire clients", time.Second, b.expireClients)
+	b.every("drop old messages", time.Second, (&retention{b: b}).enforce)
 	return b, nil
 }
 
@@ -122,12 +123,12 @@ func (b *Broker) closeStores() (err error) {
 }
 
 // every runs work at intervals until the broker closes.
-func (b *Broker) every(interval time.Duration, work func()) {
+func (b *Broker) every(job string, interval time.Duration, work func()) {
 	b.workers.Go(func() {
 		for {
 			select {
 			case <-b.opts.wall.After(interval):
-				work()
+				b.survive(job, work)
 			case <-b.stop:
 				return
 			}
@@ -138,11 +139,8 @@ func (b *Broker) every(interval time.Duration, work func()) {
 // now is the time that messages are stamped with. A test clock does not move it.
 func (b *Broker) now() int64 { return b.opts.wall.Now().UnixMilli() }
 
-// warn logs what one client could otherwise repeat without end.
 func (b *Broker) warn(message string, attrs ...slog.Attr) {
-	if b.logRate.Allow() {
-		b.opts.Logger.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
-	}
+	b.opts.Logger.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
 }
 
 // Flush returns once the retries and DELAY levels that are due have been

@@ -33,9 +33,10 @@ type conn struct {
 	close  func()
 	opaque atomic.Int32
 
-	parked  atomic.Int32
-	filling sync.Mutex // lets one parked pull at a time add to the outbox
-	filters filterCache
+	parked     atomic.Int32
+	filling    sync.Mutex // lets one parked pull at a time add to the outbox
+	takingTurn sync.Mutex // lets the connection have one large reply at a time
+	filters    filterCache
 
 	mu    sync.Mutex
 	calls map[int32]chan *codec.Command
@@ -128,18 +129,12 @@ func (c *conn) tell(req codec.Command) bool {
 func (c *conn) ask(req *codec.Command, then func(*codec.Command, error)) {
 	req.Opaque = c.opaque.Add(1)
 	opaque, answer := req.Opaque, make(chan *codec.Command, 1)
-	c.mu.Lock()
-	sent := len(c.calls) < maxCalls && c.out.offer(req)
-	if sent {
-		c.calls[opaque] = answer
-	}
-	c.mu.Unlock()
-	if !sent {
+	if !c.startCall(req, answer) {
 		then(nil, errors.New("it is not keeping up with the requests sent to it"))
 		return
 	}
 	timeout := c.b.opts.wall.After(callTimeout)
-	c.b.workers.Go(func() {
+	c.spawn(func() {
 		select {
 		case reply := <-answer:
 			then(reply, nil)
@@ -152,6 +147,16 @@ func (c *conn) ask(req *codec.Command, then func(*codec.Command, error)) {
 		defer c.mu.Unlock()
 		delete(c.calls, opaque)
 	})
+}
+
+func (c *conn) startCall(req *codec.Command, answer chan *codec.Command) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.calls) >= maxCalls || !c.out.offer(req) {
+		return false
+	}
+	c.calls[req.Opaque] = answer
+	return true
 }
 
 func (c *conn) answered(reply *codec.Command) {

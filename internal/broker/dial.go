@@ -40,14 +40,19 @@ func (b *Broker) serve(socket net.Conn) error {
 	}
 	c := newConn(b, socket)
 	b.conns[c] = struct{}{}
-	b.workers.Go(c.write)
-	b.workers.Go(func() {
+	c.spawn(c.write)
+	c.spawn(func() {
+		defer b.disconnect(c)
 		c.read()
-		c.close()
-		b.notify(b.clients.disconnect(c))
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.conns, c)
 	})
 	return nil
+}
+
+// disconnect closes a connection and takes its client out of its groups.
+func (b *Broker) disconnect(c *conn) {
+	c.close()
+	b.mu.Lock()
+	delete(b.conns, c)
+	b.mu.Unlock()
+	b.notify(b.clients.disconnect(c))
 }

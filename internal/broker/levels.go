@@ -53,7 +53,7 @@ func (b *Broker) hold(r *request, topic storage.Topic, record *codec.Record, lev
 		return err
 	}
 	later, reply := r.detach(), fields(offsetID(record.LogOffset))
-	b.workers.Go(func() {
+	r.conn.spawn(func() {
 		defer b.delaying.Release(weight)
 		if err := b.scheduler.Add(ctx, m); err != nil {
 			later.fail(err)
@@ -97,7 +97,14 @@ func (b *Broker) waiting(logOffset int64) (codec.Record, error) {
 // releaser is the scheduler's sink: it appends what is due to its queue.
 type releaser struct{ b *Broker }
 
-func (s releaser) Deliver(_ context.Context, batch delay.Batch) []delay.Result {
+func (s releaser) Deliver(_ context.Context, batch delay.Batch) (results []delay.Result) {
+	if !s.b.survive("deliver retries", func() { results = s.deliver(batch) }) {
+		return []delay.Result{{Status: delay.Unavailable, Remark: "the embedded broker panicked"}}
+	}
+	return results
+}
+
+func (s releaser) deliver(batch delay.Batch) []delay.Result {
 	topic, _ := s.b.store.Topic(batch.Lane.Topic)
 	results := make([]delay.Result, len(batch.Messages))
 	var records []codec.Record

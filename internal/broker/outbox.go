@@ -27,6 +27,9 @@ type outbox struct {
 	held    []heldFrames // in the order of their commits
 	size    int          // of ready, held, and what is being written
 	dropped bool
+
+	flush     chan struct{} // nil while nobody waits for it
+	unflushed int           // the bytes to write before flush is closed
 }
 
 // heldFrames acknowledge writes that are not yet durable.
@@ -86,11 +89,32 @@ func (o *outbox) awaitRoom() bool {
 	return !o.dropped
 }
 
+// flushed returns a channel that is closed once as many bytes as are queued now have been written
+// or dropped. One caller at a time may wait for it.
+func (o *outbox) flushed() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	flush := make(chan struct{})
+	o.flush = flush
+	o.unflushed = o.size
+	o.announceFlush()
+	return flush
+}
+
+// announceFlush needs o.mu.
+func (o *outbox) announceFlush() {
+	if o.flush != nil && (o.unflushed <= 0 || o.dropped) {
+		close(o.flush)
+		o.flush = nil
+	}
+}
+
 // discard drops what is queued, and all that follows.
 func (o *outbox) discard() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.dropped, o.ready, o.held = true, nil, nil
+	o.announceFlush()
 	o.room.Broadcast()
 }
 
@@ -100,6 +124,8 @@ func (o *outbox) next(written []byte, closed <-chan struct{}) ([]byte, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.size -= len(written)
+	o.unflushed -= len(written)
+	o.announceFlush()
 	o.room.Broadcast()
 	if cap(written) > maxIdleBuffer {
 		written = nil

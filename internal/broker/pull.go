@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"math"
 	"strings"
 	"time"
 
@@ -64,7 +65,7 @@ func (b *Broker) pull(r *request) (err error) {
 		return r.err
 	}
 
-	if err := b.try(p); err != nil {
+	if err := b.try(p, maxPullBytes); err != nil {
 		return err
 	}
 	if flags&pullCommits != 0 {
@@ -72,7 +73,7 @@ func (b *Broker) pull(r *request) (err error) {
 			return err
 		}
 	}
-	if wait > 0 && p.offset == p.page.Max {
+	if p.page.TooLarge || wait > 0 && p.offset == p.page.Max {
 		return b.park(r.detach(), p, wait)
 	}
 	r.answer(p.reply(r.Head), nil)
@@ -80,8 +81,8 @@ func (b *Broker) pull(r *request) (err error) {
 }
 
 // try reads the queue. A later try goes on from where the last stopped, unless
-// the filter or the topic is no longer the same.
-func (b *Broker) try(p *pull) error {
+// the filter or the topic is no longer the same. It stops at a message above largest.
+func (b *Broker) try(p *pull, largest int) error {
 	queue, f, err := b.resolve(p)
 	if err != nil {
 		return err
@@ -92,6 +93,7 @@ func (b *Broker) try(p *pull) error {
 	}
 	sel := f.selection
 	sel.Messages, sel.Bytes = p.messages, p.bytes
+	sel.Largest = largest
 	p.queue, p.filter = queue, f
 	if p.page, err = b.store.Read(queue, from, sel); err == nil && p.page.Count > 0 {
 		now := b.now()
@@ -125,7 +127,8 @@ func (b *Broker) resolve(p *pull) (q storage.Queue, f *filter, err error) {
 	return topic.Queue(p.number), f, err
 }
 
-// park answers a pull once there is a message for it, or after wait.
+// park answers a pull once there is a message for it, or after wait. A pull that has found a
+// large message waits for its turn, however long that takes.
 func (b *Broker) park(r *request, p *pull, wait time.Duration) error {
 	c := r.conn
 	if c.parked.Load() >= maxParkedPullsPerConn || !b.parked.TryAcquire(1) {
@@ -135,34 +138,45 @@ func (b *Broker) park(r *request, p *pull, wait time.Duration) error {
 	c.parked.Add(1)
 	p.group, p.topic = strings.Clone(p.group), strings.Clone(p.topic)
 	timeout := b.opts.wall.After(wait)
-	b.workers.Go(func() {
+	c.spawn(func() {
 		defer b.parked.Release(1)
 		defer c.parked.Add(-1)
-		for answered := false; !answered; {
+		last := wait == 0
+		for done := false; !done; {
+			if p.page.TooLarge {
+				done = true // unless its turn comes
+				c.inTurn(func() { done = b.resume(r, p, last, math.MaxInt) })
+				continue
+			}
 			select {
 			case <-b.store.Watch(p.queue, p.page.Next):
-				answered = b.resume(r, p, false)
 			case <-timeout:
-				answered = b.resume(r, p, true)
+				last = true
 			case <-c.closed:
 				return
 			}
+			done = b.resumeSmall(r, p, last)
 		}
 	})
 	return nil
 }
 
-// resume tries a parked pull again, and reports whether it has been answered.
-// Messages that its filter turns down do not end the wait.
-func (b *Broker) resume(r *request, p *pull, last bool) bool {
+// resumeSmall resumes a pull once its client has read its earlier replies. It loads no large message.
+func (b *Broker) resumeSmall(r *request, p *pull, last bool) bool {
 	r.conn.filling.Lock()
 	defer r.conn.filling.Unlock()
 	r.conn.out.awaitRoom()
-	if err := b.try(p); err != nil {
+	return b.resume(r, p, last, maxPullBytes)
+}
+
+// resume tries a parked pull again, and reports whether it has been answered.
+// Messages that its filter turns down do not end the wait.
+func (b *Broker) resume(r *request, p *pull, last bool, largest int) bool {
+	if err := b.try(p, largest); err != nil {
 		r.fail(err)
 		return true
 	}
-	if !last && p.page.Count == 0 && p.page.Next == p.page.Max {
+	if p.page.TooLarge || !last && p.page.Count == 0 && p.page.Next == p.page.Max {
 		return false
 	}
 	r.answer(p.reply(r.Head), nil)

@@ -32,10 +32,10 @@ var handlers = map[codec.Code]handler{
 	46:  (*Broker).checkFilter,  // CHECK_CLIENT_CONFIG
 
 	// Any client.
-	12: (*Broker).queryMessages, // QUERY_MESSAGE
-	33: (*Broker).viewMessage,   // VIEW_MESSAGE_BY_ID
-	34: (*Broker).heartbeat,     // HEART_BEAT
-	35: (*Broker).unregister,    // UNREGISTER_CLIENT
+	12: large((*Broker).queryMessages), // QUERY_MESSAGE
+	33: large((*Broker).viewMessage),   // VIEW_MESSAGE_BY_ID
+	34: (*Broker).heartbeat,            // HEART_BEAT
+	35: (*Broker).unregister,           // UNREGISTER_CLIENT
 
 	// The name server.
 	100: (*Broker).putOrderConf, // PUT_KV_CONFIG

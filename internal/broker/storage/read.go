@@ -20,6 +20,8 @@ const (
 type Selection struct {
 	// Messages and Bytes yield to the first match, which is taken whatever its size.
 	Messages, Bytes int
+	// Largest, if set, ends the read in front of a larger message, which is not loaded.
+	Largest int
 	// Tag, if set, judges a message by its [TagHash], without reading it.
 	Tag func(hash uint64) bool
 	// Properties, if set, judges the messages that Tag has passed.
@@ -32,12 +34,14 @@ type Page struct {
 	Records []byte // back to back
 	Count   int
 	Next    int64 // past the last message examined
+	// TooLarge says that the page is empty because the message at Next is above [Selection.Largest].
+	TooLarge bool
 }
 
 // Read returns messages of a queue, starting at an offset. Outside the page's
 // Bounds it examines nothing.
-func (s *Store) Read(id Queue, from int64, sel Selection) (Page, error) {
-	page := Page{Bounds: s.Bounds(id), Next: from}
+func (s *Store) Read(id Queue, from int64, sel Selection) (page Page, err error) {
+	page = Page{Bounds: s.Bounds(id), Next: from}
 	if from < page.Min || from >= page.Max {
 		return page, nil
 	}
@@ -47,17 +51,19 @@ func (s *Store) Read(id Queue, from int64, sel Selection) (Page, error) {
 	if err != nil {
 		return page, err
 	}
+	defer func() { err = errors.Join(err, entries.Close()) }()
 	// Retention moves the bounds before it deletes. If they still hold, the
 	// iterator, which is a snapshot, has everything in them.
 	if now := s.Bounds(id); from < now.Min || now.Max < page.Max {
-		return Page{Bounds: now, Next: from}, entries.Close()
+		return Page{Bounds: now, Next: from}, nil
 	}
 	log, err := entries.Clone(pebble.CloneOptions{IterOptions: &pebble.IterOptions{LowerBound: []byte{logPrefix}}})
 	if err != nil {
-		return page, errors.Join(err, entries.Close())
+		return page, err
 	}
+	defer func() { err = errors.Join(err, log.Close()) }()
 	err = page.fill(entries, log, sel)
-	return page, errors.Join(err, log.Close(), entries.Close())
+	return page, err
 }
 
 func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
@@ -68,10 +74,15 @@ func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
 		if p.Count > 0 && (p.Count >= sel.Messages || len(p.Records)+e.size > sel.Bytes) {
 			break
 		}
-		p.Next++
 		if sel.Tag != nil && !sel.Tag(e.tagHash) {
+			p.Next++
 			continue
 		}
+		if sel.Largest > 0 && e.size > sel.Largest {
+			p.TooLarge = p.Count == 0
+			break
+		}
+		p.Next++
 		key = offsetKey(key[:0], logPrefix, e.logOffset)
 		if !log.SeekGE(key) || string(log.Key()) != string(key) {
 			return errors.Join(fmt.Errorf("the log has no record at %d, where a queue expects one", e.logOffset), log.Error())
