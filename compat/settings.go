@@ -60,15 +60,3 @@ func ParseSettings(reply *codec.Command) Settings {
 	}
 	return s
 }
-
-// IsACLRefusal recognises ACL 1.0's refusals, which only their remark sets apart, and ACL 2.0's.
-func IsACLRefusal(reply *codec.Command) bool {
-	return reply.Code == codec.NoPermission || reply.Code == codec.SystemError && strings.Contains(reply.Remark, "AclException")
-}
-
-// IsBusy reports an answer that says nothing about the request, only that the broker
-// cannot take it now. 4.x reports a busy page cache as a system error.
-func IsBusy(reply *codec.Command) bool {
-	return reply.Code == codec.SystemBusy || reply.Code == codec.ServiceNotAvailable || reply.Code == codec.GoAway ||
-		reply.Code == codec.SystemError && strings.Contains(reply.Remark, "broker busy")
-}

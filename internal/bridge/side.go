@@ -11,6 +11,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
@@ -197,9 +198,9 @@ func (s *side) call(ctx context.Context, q Queue, req *codec.Command) (*codec.Co
 	return reply, nil
 }
 
-// mayRepeat leaves out a send that a proxy could not see through to the end, since it may be stored.
+// mayRepeat leaves out a send that may be stored.
 func mayRepeat(req, reply *codec.Command) bool {
-	return compat.IsBusy(reply) && (!req.Code.IsSend() || reply.Code != codec.ServiceNotAvailable)
+	return compat.IsBusy(reply) && (!req.Code.IsSend() || !policy.MayHaveStored(reply))
 }
 
 // settings are the defaults if the broker will not tell its own.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 )
 
 // nameServerTimeout lets a client, which waits 3 s, outlast two frozen name servers.
@@ -25,7 +26,8 @@ type failover struct {
 
 func (f *failover) current() string { return f.addrs[f.preferred.Load()] }
 
-// ask puts a request to one name server after another, until one answers.
+// ask puts a request to one name server after another, until one answers. To say that it
+// is busy or not ready is no answer.
 func (f *failover) ask(ctx context.Context, req *codec.Command) (reply *codec.Command, err error) {
 	first := int(f.preferred.Load())
 	for i := range f.addrs {
@@ -33,6 +35,9 @@ func (f *failover) ask(ctx context.Context, req *codec.Command) (reply *codec.Co
 		attempt, cancel := context.WithTimeout(ctx, f.timeout)
 		reply, err = f.call(attempt, f.addrs[at], req)
 		cancel()
+		if err == nil && compat.IsBusy(reply) {
+			err = fmt.Errorf("%s gave code %d: %.200s", f.addrs[at], reply.Code, reply.Remark)
+		}
 		if err == nil {
 			if i > 0 && f.preferred.CompareAndSwap(int64(first), int64(at)) && f.switched != nil {
 				f.switched(f.addrs[first], f.addrs[at])
