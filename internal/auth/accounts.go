@@ -6,6 +6,7 @@ package auth
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -15,27 +16,35 @@ import (
 // Accounts is one reading of the file. It does not change.
 type Accounts struct {
 	byKey     map[string]*account
-	whitelist whitelist
+	whitelist addresses
 	signers   []compat.Credentials // admins first
 	admin     compat.Credentials   // the first one, if any
 }
 
 type account struct {
 	compat.Credentials
-	whitelist      whitelist
+	whitelist      addresses // they need no signature
+	sources        addresses // if there are any, the account works from nowhere else
 	admin          bool
 	topics, groups grants
 }
 
 // grants is an account's rights over one kind of name.
 type grants struct {
-	named     map[string]rights
+	named     map[string]rights // by whole name, or by a prefix and "*"
+	prefixes  []string          // those in named, longest first
 	otherwise rights
 }
 
+// on prefers a whole name to a prefix, and a longer prefix to a shorter one, as ACL 2.0 does.
 func (g grants) on(name string) rights {
 	if r, ok := g.named[name]; ok {
 		return r
+	}
+	for _, prefix := range g.prefixes {
+		if strings.HasPrefix(name, prefix) {
+			return g.named[prefix+"*"]
+		}
 	}
 	return g.otherwise
 }
@@ -75,6 +84,8 @@ func (a *Accounts) Identify(req *codec.Command, from netip.Addr) (Caller, error)
 		return Caller{}, refuse("the request has no access key and signature; give the client an account from --acl")
 	case found == nil:
 		return Caller{}, refuse("access key %.80q is unknown; use an account from --acl", key)
+	case len(found.sources) > 0 && !found.sources.has(from):
+		return Caller{}, refuse("access key %q may not be used from %s; add the address to its sourceIps", key, from.Unmap())
 	case found.whitelist.has(from):
 		return Caller{Credentials: found.Credentials, Whitelisted: true}, nil
 	case req.Fields.Get(compat.FieldSignature) == "":

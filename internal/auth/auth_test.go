@@ -121,6 +121,8 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 		"CRLF and a byte-order mark": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"quoted":                     strings.NewReplacer("012345678", `"012345678"`, "true", "'true'", "orders=PUB|SUB", `"orders = sub | pub"`).Replace(clean),
 		"as mqadmin writes it":       "---\n" + strings.ReplaceAll(strings.ReplaceAll(clean, "\n  ", "\n"), "Address:\n", "Address: null\n") + "dataVersion:\n- counter: 1\n  timestamp: 1\n",
+		"ALL, as 5.x takes it":       strings.Replace(clean, "PUB|SUB", "ALL", 1),
+		"with merged keys":           strings.Replace(clean, "    admin: false\n", "    <<: [{admin: false, defaultTopicPerm: PUB}, {admin: true}]\n", 1),
 		"comments and yes":           "# 账号\n" + strings.NewReplacer("DENY\n", "DENY  # 默认\n", "true", "yes").Replace(clean),
 	} {
 		t.Run(name, func(t *testing.T) { checkPermissions(t, parse(t, text)) })
@@ -149,6 +151,42 @@ func TestIdentity(t *testing.T) {
 	}
 }
 
+func TestTheMostExactNameCounts(t *testing.T) {
+	accounts := parse(t, `accounts:
+- accessKey: shop
+  secretKey: "012345678"
+  defaultTopicPerm: SUB
+  topicPerms: [order*=PUB, orders-secret*=DENY, orders-secret-1=PUB, o*=DENY]
+  groupPerms: [GID_*=SUB]`)
+	for topic, want := range map[string]bool{
+		"order": true, "orders": true, "orders-secret": false, "orders-secret-1": true, "orders-secret-10": false,
+		"other": false, "payroll": false, "%RETRY%GID_a": true, "%RETRY%order": false,
+	} {
+		got := verdict(accounts, signed("shop", "012345678", request(310, "b="+topic, "")), elsewhere)
+		if (got == "allowed") != want {
+			t.Errorf("a send to %s: %s", topic, got)
+		}
+	}
+}
+
+func TestAnAccountCanBeLimitedToAddresses(t *testing.T) {
+	accounts := parse(t, `accounts:
+- {accessKey: shop, secretKey: right, admin: true, sourceIps: [10.1.0.0/16, "::1"], whiteRemoteAddress: 10.2.0.1}`)
+	for _, c := range []struct{ secret, from, want string }{
+		{"right", "10.1.2.3", "allowed"},
+		{"right", "::ffff:10.1.2.3", "allowed"},
+		{"right", "::1", "allowed"},
+		{"wrong", "10.1.2.3", "signature is wrong"},
+		{"right", "10.3.0.1", "may not be used from 10.3.0.1"},
+		{"right", "10.2.0.1", "may not be used from 10.2.0.1"},
+	} {
+		got := verdict(accounts, signed("shop", c.secret, request(310, "b=orders", "")), netip.MustParseAddr(c.from))
+		if !strings.Contains(got, c.want) {
+			t.Errorf("the %s secret from %s: %s; want %s", c.secret, c.from, got, c.want)
+		}
+	}
+}
+
 func TestWhitelists(t *testing.T) {
 	for pattern, c := range map[string]struct{ in, out string }{
 		"10.0.0.1":            {"10.0.0.1", "10.0.0.11"},
@@ -160,6 +198,8 @@ func TestWhitelists(t *testing.T) {
 		"2001:db8::1-ff":      {"2001:db8::a0", "2001:db8::100"},
 		"2001:db8::5:*":       {"2001:db8::5:ffff", "10.0.0.1"},
 		"2001:db8::1:{a,b,c}": {"2001:db8::1:b", "2001:db8::1:d"},
+		"10.0.4.9/22":         {"10.0.7.255", "10.0.8.0"},
+		"2001:db8::/33":       {"2001:db8:7fff::1", "2001:db8:8000::"},
 		"*":                   {"::1", ""},
 	} {
 		accounts := parse(t, fmt.Sprintf("globalWhiteRemoteAddresses: [%q]", pattern))
@@ -177,7 +217,7 @@ func TestABadFileNamesItsLineAndNoSecret(t *testing.T) {
 	for _, c := range []struct{ old, new, want string }{
 		{"audit=PUB", "audit=WRITE", `line 13: "WRITE" is not a permission`},
 		{"audit=PUB", "audit", "line 13: " + `"audit" is not name=PERMISSION`},
-		{"audit=PUB", "audit*=PUB", "line 13: " + `"audit*" has a *`},
+		{"audit=PUB", "au*it=PUB", "line 13: " + `"au*it" has a *`},
 		{"audit=PUB", "news=PUB", `line 14: "news" is listed twice`},
 		{"topicPerms", "topicPerm", `line 11: unknown key "topicPerm"`},
 		{"accessKey: operator", "accessKey: shop", `line 19: access key "shop" has an account already`},
@@ -190,6 +230,7 @@ func TestABadFileNamesItsLineAndNoSecret(t *testing.T) {
 		{secret, "    secretKey: [012345678]\n", "line 6: want a plain value"},
 		{secret, "\tsecretKey: 012345678\n", "line "},
 		{secret, "    defaultTopicPerm: PUB\n      secretKey:012345678\n", "line 6: a secretKey has run into"},
+		{"admin: true", "<<: &loop {<<: *loop}", "line 22: " + `"<<" nests`},
 		{"# the consumers", "# caf\xe9", "line 16: "},
 		{"globalWhite", "@globalWhite", "line 1: "},
 		{clean, "# nothing\n", "no accounts"},

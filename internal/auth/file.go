@@ -81,6 +81,8 @@ func parseAccount(node *yaml.Node) (*account, error) {
 			secret, err = yamlfile.Text(value)
 		case "whiteRemoteAddress":
 			err = addAddresses(&acc.whitelist, value)
+		case "sourceIps":
+			err = addAddresses(&acc.sources, value)
 		case "admin":
 			if text, _ := yamlfile.Text(value); strings.EqualFold(text, "true") {
 				acc.admin = true
@@ -96,7 +98,8 @@ func parseAccount(node *yaml.Node) (*account, error) {
 		case "groupPerms":
 			err = addGrants(&acc.groups, value)
 		default:
-			err = unknownKey(key, "accessKey, secretKey, whiteRemoteAddress, admin, defaultTopicPerm, defaultGroupPerm, topicPerms and groupPerms")
+			err = unknownKey(key, "accessKey, secretKey, whiteRemoteAddress, sourceIps, admin, "+
+				"defaultTopicPerm, defaultGroupPerm, topicPerms and groupPerms")
 		}
 		return err
 	})
@@ -116,9 +119,9 @@ func eachText(node *yaml.Node, visit func(string) error) error {
 	})
 }
 
-func addAddresses(w *whitelist, node *yaml.Node) error {
+func addAddresses(w *addresses, node *yaml.Node) error {
 	return eachText(node, func(text string) error {
-		more, err := parseWhitelist(text)
+		more, err := parseAddresses(text)
 		*w = append(*w, more...)
 		return err
 	})
@@ -138,8 +141,14 @@ func addGrants(g *grants, node *yaml.Node) error {
 		name, perm, ok := strings.Cut(text, "=")
 		if name = strings.TrimSpace(name); !ok || name == "" {
 			return fmt.Errorf("%.80q is not name=PERMISSION, like orders=PUB|SUB", text)
-		} else if strings.Contains(name, "*") {
-			return fmt.Errorf("%.80q has a *, but names are matched whole; list each one, or set a default permission", name)
+		}
+		prefix, isPrefix := strings.CutSuffix(name, "*")
+		if strings.Contains(prefix, "*") {
+			return fmt.Errorf("%.80q has a * before its end; write a whole name, or a prefix like order*", name)
+		}
+		if isPrefix {
+			g.prefixes = append(g.prefixes, prefix)
+			slices.SortFunc(g.prefixes, func(a, b string) int { return len(b) - len(a) })
 		}
 		r, err := parseRights(perm)
 		if old, twice := g.named[name]; err == nil && twice && old != r {
@@ -158,8 +167,8 @@ func parseRights(text string) (rights, error) {
 		return pub, nil
 	case "SUB":
 		return sub, nil
-	case "PUB|SUB", "SUB|PUB":
+	case "PUB|SUB", "SUB|PUB", "ALL":
 		return pub | sub, nil
 	}
-	return 0, fmt.Errorf("%.40q is not a permission; use PUB, SUB, PUB|SUB or DENY", text)
+	return 0, fmt.Errorf("%.40q is not a permission; use PUB, SUB, PUB|SUB, ALL or DENY", text)
 }

@@ -20,7 +20,7 @@ func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, 
 		err = delay.ErrNotFound
 	}
 	if err == nil {
-		err = s.checkAccount(caller, h.Lane.Broker)
+		err = s.cfg.Cluster.MayRecall(ctx, h.Lane.Broker, h.Lane.Topic, caller.Credentials)
 	}
 	if err == nil {
 		err = s.Cancel(ctx, h.ID)
@@ -44,20 +44,14 @@ func (s *Service) View(ctx context.Context, caller auth.Caller, id delay.ID, hos
 	if err := caller.MayRead(h.Lane.Topic); err != nil {
 		return codec.Record{}, err
 	}
+	if err := s.cfg.Cluster.MayView(ctx, h.Lane.Broker, h.Lane.Topic, caller.Credentials); err != nil {
+		return codec.Record{}, err
+	}
 	send := h.Envelope.Send
 	policy.MarkReleased(&send, h.Envelope.ID, h.Lane.Level, h.Due)
 	return codec.Record{
 		Topic: send.Topic, Queue: send.Queue, QueueOffset: -1, LogOffset: int64(id), Flag: send.Flag, SysFlag: send.SysFlag,
 		BornTime: send.BornTime, BornHost: host, StoreTime: h.Accepted, StoreHost: host, ReconsumeTimes: send.ReconsumeTimes,
 		Properties: send.Properties, Body: send.Body,
-	}, s.checkAccount(caller, h.Lane.Broker)
-}
-
-// checkAccount keeps a broker's ACL standing where tminus answers in its place.
-func (s *Service) checkAccount(caller auth.Caller, broker string) error {
-	if caller.AccessKey != "" || !s.cfg.Cluster.KnownSettings(broker).ACL {
-		return nil
-	}
-	return &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(
-		"broker %s enforces ACL, so tminus needs the caller's account to answer for its held messages; put it in --acl", broker)}
+	}, nil
 }

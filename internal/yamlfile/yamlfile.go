@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -75,26 +76,66 @@ func resolve(node *yaml.Node) *yaml.Node {
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
 
-// Pairs visits each key of a mapping. A key that repeats is an error.
+// Pairs visits each key of a mapping, and those that it merges in with "<<". A key that repeats is an error.
 func Pairs(node *yaml.Node, visit func(key string, value *yaml.Node) error) error {
 	return pairs(node, map[string]int{}, visit)
 }
 
 func pairs(node *yaml.Node, seen map[string]int, visit func(string, *yaml.Node) error) error {
-	if node = resolve(node); node.Kind != yaml.MappingNode && !isNull(node) {
-		return at(node, errors.New(`want one setting a line, as "key: value" with a space after the colon`))
+	content, err := merged(node, 0)
+	if err != nil {
+		return err
 	}
-	for i := 0; i < len(node.Content); i += 2 {
-		key := node.Content[i]
+	for i := 0; i < len(content); i += 2 {
+		key := content[i]
 		if first := seen[key.Value]; first != 0 {
 			return at(key, fmt.Errorf("%s is already set on line %d; keep one", key.Value, first))
 		}
 		seen[key.Value] = key.Line
-		if err := visit(key.Value, resolve(node.Content[i+1])); err != nil {
+		if err := visit(key.Value, resolve(content[i+1])); err != nil {
 			return at(key, err)
 		}
 	}
 	return nil
+}
+
+// maxMergeDepth stops a mapping that merges itself.
+const maxMergeDepth = 3
+
+// merged returns a mapping's keys and values in turn. Its own keys win over those
+// that it merges in, and of those the first wins.
+func merged(node *yaml.Node, depth int) ([]*yaml.Node, error) {
+	node = resolve(node)
+	if node.Kind != yaml.MappingNode && !isNull(node) {
+		return nil, at(node, errors.New(`want one setting a line, as "key: value" with a space after the colon`))
+	}
+	if depth > maxMergeDepth {
+		return nil, at(node, fmt.Errorf(`"<<" nests more than %d deep; write the keys out`, maxMergeDepth))
+	}
+	var content, inherited []*yaml.Node
+	taken := map[string]bool{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		if pair[0].Tag != "!!merge" {
+			content = append(content, pair...)
+			taken[pair[0].Value] = true
+			continue
+		}
+		err := Items(pair[1], func(item *yaml.Node) error {
+			more, err := merged(item, depth+1)
+			inherited = append(inherited, more...)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for pair := range slices.Chunk(inherited, 2) {
+		if !taken[pair[0].Value] {
+			content = append(content, pair...)
+			taken[pair[0].Value] = true
+		}
+	}
+	return content, nil
 }
 
 // Items visits each item of a list. A single value is a list of one, and no value a list of none.

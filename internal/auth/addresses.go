@@ -9,16 +9,16 @@ import (
 
 type span struct{ first, last netip.Addr }
 
-type whitelist []span
+type addresses []span
 
-func (w whitelist) has(addr netip.Addr) bool {
+func (w addresses) has(addr netip.Addr) bool {
 	addr = addr.Unmap().WithZone("")
 	return slices.ContainsFunc(w, func(s span) bool { return s.first.Compare(addr) <= 0 && addr.Compare(s.last) <= 0 })
 }
 
-// parseWhitelist reads Apache's forms: an address, "*", a list with commas,
-// 10.0.0.{1,2}, 10.0.*.*, 10.0.0.1-100, and the same for IPv6.
-func parseWhitelist(text string) (whitelist, error) {
+// parseAddresses reads Apache's forms: an address, "*", a list with commas,
+// 10.0.0.{1,2}, 10.0.*.*, 10.0.0.1-100, 10.0.0.0/24, and the same for IPv6.
+func parseAddresses(text string) (addresses, error) {
 	items := strings.Split(text, ",")
 	if stem, last, ok := strings.Cut(text, "{"); ok && strings.HasSuffix(last, "}") {
 		items = strings.Split(strings.TrimSuffix(last, "}"), ",")
@@ -26,7 +26,7 @@ func parseWhitelist(text string) (whitelist, error) {
 			items[i] = stem + strings.TrimSpace(item)
 		}
 	}
-	var w whitelist
+	var w addresses
 	for _, item := range items {
 		switch item = strings.TrimSpace(item); item {
 		case "":
@@ -35,7 +35,8 @@ func parseWhitelist(text string) (whitelist, error) {
 		default:
 			s, ok := parseSpan(item)
 			if !ok {
-				return nil, fmt.Errorf("%.60q is not an address or a range; write it like 10.0.0.1, 10.0.0.*, 10.0.0.1-100 or 10.0.0.{1,2}", item)
+				return nil, fmt.Errorf("%.60q is not an address or a range; "+
+					"write it like 10.0.0.1, 10.0.0.0/24, 10.0.0.*, 10.0.0.1-100 or 10.0.0.{1,2}", item)
 			}
 			w = append(w, s)
 		}
@@ -45,6 +46,9 @@ func parseWhitelist(text string) (whitelist, error) {
 
 // parseSpan allows one part to be a range or *, and only * after it.
 func parseSpan(item string) (span, bool) {
+	if network, err := netip.ParsePrefix(item); err == nil {
+		return spanOf(network), true
+	}
 	separator, top, parts := ".", "255", 4
 	if strings.Contains(item, ":") && !strings.Contains(item, ".") {
 		separator, top, parts = ":", "ffff", 8
@@ -69,4 +73,14 @@ func parseSpan(item string) (span, bool) {
 	last, err2 := netip.ParseAddr(strings.Join(high, separator))
 	s := span{first.Unmap(), last.Unmap()}
 	return s, err1 == nil && err2 == nil && s.first.Is4() == s.last.Is4() && s.first.Compare(s.last) <= 0
+}
+
+func spanOf(network netip.Prefix) span {
+	first := network.Masked().Addr()
+	top := first.AsSlice()
+	for bit := network.Bits(); bit < first.BitLen(); bit++ {
+		top[bit/8] |= 0x80 >> (bit % 8)
+	}
+	last, _ := netip.AddrFromSlice(top) // it has the length of first
+	return span{first, last}
 }

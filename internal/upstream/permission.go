@@ -1,0 +1,122 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
+)
+
+// versionRecall is the ordinal of 5.3.2, the first release that knows request 370.
+const versionRecall = 477
+
+// A question is a request that a broker checks against its ACL, and then cannot carry out.
+// So it changes nothing, and the broker's complaint shows that the account was allowed.
+type question struct {
+	action  string // for messages, such as "a look-up"
+	request *codec.Command
+	// allowed has parts of the remarks that a broker gives only after its ACL has passed the request.
+	allowed []string
+}
+
+// MayView asks whether a broker would let an account look up a message of a topic.
+// The error is a [*policy.Refusal].
+func (c *Cluster) MayView(ctx context.Context, broker, topic string, signer compat.Credentials) error {
+	return c.checkPermission(ctx, broker, topic, signer, viewQuestion)
+}
+
+// MayRecall asks whether a broker would let an account recall a message of a topic.
+// The error is a [*policy.Refusal].
+func (c *Cluster) MayRecall(ctx context.Context, broker, topic string, signer compat.Credentials) error {
+	return c.checkPermission(ctx, broker, topic, signer, recallQuestion)
+}
+
+// viewQuestion looks up an offset that no log reaches.
+func viewQuestion(topic string, _ Target) question {
+	offset := codec.Int("offset", int64(math.MaxInt64))
+	return question{
+		action:  "a look-up",
+		request: codec.NewRequest(codec.ViewMessage, codec.Pair{Name: "topic", Value: topic}, offset),
+		allowed: []string{"can not find message by the offset"},
+	}
+}
+
+// recallQuestion recalls by a handle that names nothing. A recall needs the same permission
+// as a send, so a broker that has no recalls gets a send to a queue that cannot exist.
+func recallQuestion(topic string, to Target) question {
+	if to.Settings.Version >= versionRecall {
+		handle := codec.Pair{Name: "recallHandle", Value: "none"}
+		return question{
+			action:  "a recall",
+			request: codec.NewRequest(codec.RecallMessage, codec.Pair{Name: "topic", Value: topic}, handle),
+			allowed: []string{"recall failed", "recall handle is invalid"},
+		}
+	}
+	send := codec.Send{
+		Group: "tminus", Topic: topic, Queue: math.MaxInt32, Broker: to.Broker,
+		Template: topic, TemplateQueues: 1, // a topic that is its own template is not created
+		BornTime: time.Now().UnixMilli(), Body: []byte("probe"),
+	}
+	return question{
+		action:  "a recall",
+		request: send.Command(),
+		allowed: []string{"request queueId[", "sending message is forbidden", "not exist, apply first"},
+	}
+}
+
+// checkPermission keeps a broker's ACL in force where tminus answers in its place. The answer is
+// not cached, so a revocation applies at once, and nothing is allowed while the broker is silent.
+func (c *Cluster) checkPermission(
+	ctx context.Context, broker, topic string, signer compat.Credentials, build func(string, Target) question,
+) error {
+	settings, err := c.Settings(ctx, broker)
+	switch {
+	case err != nil:
+		return policy.Unavailable(policy.ReasonUpstream,
+			"broker %s has never answered, so it is unknown whether it enforces ACL; try again when it is up", broker)
+	case !settings.ACL:
+		return nil
+	case signer.AccessKey == "":
+		return noPermission("broker %s enforces ACL, so tminus needs the caller's account "+
+			"to answer for its held messages; put it in --acl", broker)
+	}
+
+	q := build(topic, Target{Broker: broker, Settings: settings})
+	signer.Sign(q.request)
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+	defer cancel()
+	reply, err := c.Call(ctx, broker, q.request)
+	switch {
+	case err != nil:
+	case q.wasAllowed(reply):
+		return nil
+	case compat.IsACLRefusal(reply):
+		return noPermission("broker %s refuses %s by access key %q on topic %s: %.500s",
+			broker, q.action, signer.AccessKey, topic, reply.Remark)
+	default:
+		err = fmt.Errorf("it answered %d: %.200s", reply.Code, reply.Remark)
+	}
+	return policy.Unavailable(policy.ReasonUpstream,
+		"cannot learn from broker %s whether it allows %s by access key %q (%v); try again, or use `tminus pending`",
+		broker, q.action, signer.AccessKey, err)
+}
+
+// wasAllowed goes by the remark, because code 16 also means "recalls are turned off" and
+// "this broker is read-only". Each remark has a space, so a topic's name cannot imitate one.
+func (q question) wasAllowed(reply *codec.Command) bool {
+	for _, part := range q.allowed {
+		if strings.Contains(reply.Remark, part) {
+			return true
+		}
+	}
+	return false
+}
+
+func noPermission(format string, args ...any) error {
+	return &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(format, args...)}
+}
