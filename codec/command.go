@@ -3,6 +3,7 @@ package codec
 import (
 	"fmt"
 	"slices"
+	"strconv"
 )
 
 // What tminus says of itself in the commands that it makes.
@@ -67,9 +68,11 @@ func Decode(f Frame) (*Command, error) {
 	}
 	c.Head, c.Language, c.Remark = h.Head, text(h.language), text(h.remark)
 	if h.Encoding == Binary {
-		c.Language = languages[otherLanguage]
-		if h.languageNumber < len(languages) {
-			c.Language = languages[h.languageNumber]
+		c.Language = languageName(h.languageNumber)
+	} else if !h.language.quoted && c.Language != "" { // JSON may give the number too
+		number, err := strconv.Atoi(c.Language)
+		if err == nil {
+			c.Language = languageName(number)
 		}
 	}
 	return c, nil

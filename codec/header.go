@@ -36,6 +36,13 @@ var languages = []string{
 
 const otherLanguage = 7
 
+func languageName(number int) string {
+	if number < 0 || number >= len(languages) {
+		number = otherLanguage
+	}
+	return languages[number]
+}
+
 // maxFields is fifty times what any header has.
 const maxFields = 1024
 
@@ -64,15 +71,39 @@ func (f Frame) scanHeader(field func(key, value span)) (h scannedHeader, err err
 	return h, nil
 }
 
+var headerKeys = [...]string{"code", "extFields", "flag", "language", "opaque", "remark", "version"}
+
+// seenKeys tells which of headerKeys a header has had so far.
+type seenKeys [len(headerKeys)]bool
+
+// name returns the one of headerKeys that a key stands for, or "". As on a 4.x broker,
+// another spelling, such as "Code", counts unless the header has had that key already.
+func (seen *seenKeys) name(key []byte) string {
+	for i, name := range &headerKeys {
+		if string(key) == name {
+			seen[i] = true
+			return name
+		}
+	}
+	for i, name := range &headerKeys {
+		if !seen[i] && sameKey(key, name) {
+			seen[i] = true
+			return name
+		}
+	}
+	return ""
+}
+
 // scanJSON passes over unknown keys (ons-client 1.8.8 adds one), and takes
 // numbers and booleans in extFields as their text (ali-ons and C++ send them).
 func (h *scannedHeader) scanJSON(b []byte, field func(key, value span)) error {
-	s := scanner{b: b}
+	s := newScanner(b)
+	var seen seenKeys
 	if s.peek() != '{' {
 		s.fail("'{'")
 	}
 	for ok := s.open('{', '}'); ok; ok = s.more('}') {
-		switch string(s.text(s.key())) {
+		switch seen.name(s.text(s.key())) {
 		case "code":
 			h.Code = Code(s.int32())
 		case "version":
@@ -135,7 +166,9 @@ func (h *scannedHeader) count() bool {
 
 func (c *Command) appendJSONHeader(b []byte) []byte {
 	b = strconv.AppendInt(append(b, `{"code":`...), int64(c.Code), 10)
-	b = appendQuoted(append(b, `,"language":`...), c.Language)
+	if c.Language != "" { // to a broker, none means Java, and an empty one is a null that it trips over
+		b = appendQuoted(append(b, `,"language":`...), c.Language)
+	}
 	b = strconv.AppendInt(append(b, `,"version":`...), int64(c.Version), 10)
 	b = strconv.AppendInt(append(b, `,"opaque":`...), int64(c.Opaque), 10)
 	b = strconv.AppendInt(append(b, `,"flag":`...), int64(c.Flag), 10)

@@ -26,6 +26,11 @@ type scanner struct {
 	err   error
 }
 
+// newScanner skips a byte-order mark, as a 4.x broker does.
+func newScanner(b []byte) scanner {
+	return scanner{b: b, pos: len(b) - len(bytes.TrimPrefix(b, []byte("\ufeff")))}
+}
+
 func (s *scanner) fail(want string) {
 	if s.err == nil {
 		s.err = fmt.Errorf("%w JSON: want %s at byte %d", ErrMalformed, want, s.pos)
@@ -72,8 +77,9 @@ func (s *scanner) open(opener, closer byte) bool {
 	return s.err == nil
 }
 
+// more allows a comma after the last item, as brokers do.
 func (s *scanner) more(closer byte) bool {
-	if s.take(',') {
+	if s.take(',') && s.peek() != closer {
 		return true
 	}
 	if !s.take(closer) {
@@ -175,9 +181,14 @@ func (s *scanner) text(v span) []byte {
 
 func (s *scanner) isNull(v span) bool { return !v.quoted && string(v.in(s.b)) == "null" }
 
-// int32 consumes an integer, quoted or not.
+// int32 consumes an integer, quoted or not. As on a broker, null and "" are 0, and so is 0.0.
 func (s *scanner) int32() int32 {
-	n, err := strconv.Atoi(string(s.value().in(s.b)))
+	v := s.value()
+	digits := bytes.TrimSuffix(v.in(s.b), []byte(".0"))
+	if len(digits) == 0 || s.isNull(v) {
+		return 0
+	}
+	n, err := strconv.Atoi(string(digits))
 	if err != nil || n != int(int32(n)) {
 		s.fail("a 32-bit integer")
 	}
@@ -185,15 +196,18 @@ func (s *scanner) int32() int32 {
 }
 
 // finish returns the first error, or complains of what follows the document.
+// Brokers allow the zero byte that ends a string in C.
 func (s *scanner) finish() error {
-	if s.peek(); s.pos < len(s.b) {
+	s.peek()
+	if rest := s.b[s.pos:]; len(rest) > 0 && string(rest) != "\x00" {
 		s.fail("the end")
 	}
 	return s.err
 }
 
 // appendUnescaped decodes the inside of a JSON string. Bytes that are not UTF-8 are
-// kept, and an unknown escape stands for its own character.
+// kept, and an unknown escape stands for its own character. fastjson's own escapes
+// (\xHH, \0 to \7, \v and \F) mean what they do to a broker.
 func appendUnescaped(out, b []byte) []byte {
 	out = slices.Grow(out, len(b))
 	for {
@@ -210,9 +224,14 @@ func appendUnescaped(out, b []byte) []byte {
 			out = utf8.AppendRune(out, r)
 			continue
 		}
+		if r, ok := hexEscape(b); ok {
+			out = utf8.AppendRune(out, r)
+			b = b[4:]
+			continue
+		}
 		c := b[1]
-		if i := bytes.IndexByte([]byte("bfnrt"), c); i >= 0 {
-			c = "\b\f\n\r\t"[i]
+		if i := bytes.IndexByte([]byte("bfnrtvF01234567"), c); i >= 0 {
+			c = "\b\f\n\r\t\v\f\x00\x01\x02\x03\x04\x05\x06\x07"[i]
 		}
 		out, b = append(out, c), b[2:]
 	}
@@ -226,6 +245,16 @@ func codeUnit(b []byte) (rune, bool) {
 	var unit [2]byte
 	_, err := hex.Decode(unit[:], b[2:6])
 	return rune(unit[0])<<8 | rune(unit[1]), err == nil
+}
+
+// hexEscape reads a leading \xHH.
+func hexEscape(b []byte) (rune, bool) {
+	if len(b) < 4 || b[1] != 'x' {
+		return 0, false
+	}
+	var unit [1]byte
+	_, err := hex.Decode(unit[:], b[2:4])
+	return rune(unit[0]), err == nil
 }
 
 // appendQuoted escapes only what JSON requires: rocketmq-client-go cuts

@@ -168,7 +168,7 @@ func rename(c *codec.Command, kind body, change func(string) string) {
 	case len(c.Body) == 0:
 	case kind == jsonNames:
 		c.Body, _ = codec.EditStrings(c.Body, func(key, value string) string {
-			if slices.Contains(nameKeys, key) {
+			if slices.ContainsFunc(nameKeys, func(name string) bool { return codec.SameKey(key, name) }) {
 				return change(value)
 			}
 			return value

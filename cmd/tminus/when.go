@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 )
 
 const (
@@ -16,13 +17,8 @@ const (
 )
 
 var (
-	// Go's layouts take fractions of a second without being told.
-	clockLayouts = []string{"2006-1-2 15:04:05", "2006-1-2 15:04"}
-	zoneLayouts  = []string{"Z07:00", " Z07:00", "Z0700", " Z0700", "Z07", " Z07"}
-
-	isoSeparator = regexp.MustCompile(`(\d)[Tt](\d)`)
-	dateOnly     = regexp.MustCompile(`^\d{4}-\d\d?-\d\d?$`)
-	yearLast     = regexp.MustCompile(`^\d\d?[-.]\d\d?[-.]\d{2,4}\b`)
+	dateOnly = regexp.MustCompile(`^\d{4}-\d\d?-\d\d?$`)
+	yearLast = regexp.MustCompile(`^\d\d?[-.]\d\d?[-.]\d{2,4}\b`)
 )
 
 // parseWhen reads a time that must be after now. One without a zone is in now's.
@@ -36,24 +32,18 @@ func parseWhen(text string, now time.Time) (time.Time, error) {
 }
 
 func readTime(text string, local *time.Location) (time.Time, error) {
-	s := isoSeparator.ReplaceAllString(strings.ReplaceAll(strings.Join(strings.Fields(text), " "), "/", "-"), "$1 $2")
+	s := strings.ReplaceAll(strings.TrimSpace(text), "/", "-")
 	if ms, err := strconv.ParseInt(s, 10, 64); err == nil {
 		if ms < 1e12 || ms >= 1e13 {
 			return time.Time{}, fmt.Errorf("%s is not in epoch milliseconds, which have 13 digits; if it is in seconds, add 000", s)
 		}
 		return time.UnixMilli(ms), nil
 	}
-	for _, clock := range clockLayouts {
-		for _, zone := range zoneLayouts {
-			if t, err := time.Parse(clock+zone, strings.ToUpper(s)); err == nil {
-				return t, nil
-			}
-		}
-		if wall, err := time.Parse(clock, s); err == nil {
-			return inZone(wall, local)
-		}
-	}
-	switch {
+	switch t, zoned, ok := adminapi.ReadDateTime(text); {
+	case zoned:
+		return t, nil
+	case ok:
+		return inZone(t, local)
 	case dateOnly.MatchString(s):
 		return time.Time{}, fmt.Errorf(`%q names a day but no time; write "%s 00:00:00", in quotes, for its start`, text, s)
 	case yearLast.MatchString(s):

@@ -68,28 +68,46 @@ func (c Caller) Permit(req *codec.Command) error {
 		return c.MayPublish(topic)
 	}
 
-	var refusal error
-	check := func(key, name string) string {
-		switch key = looseKey(key); {
-		case refusal != nil || name == "":
-		case key == "$ref":
-			refusal = refuse("the request of access key %q cannot be checked, as it has a $ref", c.AccessKey)
-		case key == "topic":
-			refusal = c.onTopic(name, n.topic)
-		case key == "consumergroup" || key == "group" || key == "groupname":
-			refusal = c.onGroup(name, n.group)
-		}
-		return name
-	}
 	for _, f := range req.Fields {
-		check(f.Name, f.Value)
-	}
-	if len(req.Body) > 0 {
-		if err := eachName(req, check); err != nil {
-			return refuse("the request of access key %q cannot be checked: %v", c.AccessKey, err)
+		if err := c.onName(f.Name, f.Value, n); err != nil {
+			return err
 		}
+	}
+	return c.permitBody(req, n)
+}
+
+// permitBody checks the names in a JSON body. A producer's group needs no permission.
+func (c Caller) permitBody(req *codec.Command, n need) error {
+	if len(req.Body) == 0 {
+		return nil
+	}
+	var refusal error
+	err := codec.VisitValues(req.Body, func(path []string, value string) {
+		if refusal != nil || len(path) == 0 {
+			return
+		}
+		if req.Code != codec.Heartbeat || !codec.SameKey(path[0], "producerDataSet") {
+			refusal = c.onName(path[len(path)-1], value, n)
+		}
+	})
+	if err != nil {
+		return refuse("the request of access key %q cannot be checked: %v", c.AccessKey, err)
 	}
 	return refusal
+}
+
+// onName checks a value, if its key makes it a topic or a group.
+func (c Caller) onName(key, name string, n need) error {
+	switch {
+	case name == "":
+	case codec.SameKey(key, "$ref"):
+		return refuse("the request of access key %q cannot be checked, as it has a $ref", c.AccessKey)
+	case codec.SameKey(key, "topic"):
+		return c.onTopic(name, n.topic)
+	case codec.SameKey(key, "consumerGroup"), codec.SameKey(key, "group"), codec.SameKey(key, "groupName"):
+		return c.onGroup(name, n.group)
+	}
+	return nil
 }
 
 // MayPublish checks a send to a topic, or its creation.

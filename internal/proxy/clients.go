@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/netip"
 	"slices"
 	"strings"
@@ -61,27 +60,36 @@ func (c *card) note(r *request, now time.Time) {
 		return
 	}
 	c.read = now
-	var body struct {
-		ID        string  `json:"clientID"`
-		Producers []group `json:"producerDataSet"`
-		Consumers []group `json:"consumerDataSet"`
-	}
-	if json.Unmarshal(cmd.Body, &body) == nil { // what is wrong with it is the broker's to say
-		c.client.ID, c.client.Producers, c.client.Consumers = short(body.ID), groupNames(body.Producers), groupNames(body.Consumers)
-	}
+	c.client.readHeartbeat(cmd.Body)
 }
 
-type group struct {
-	Name string `json:"groupName"`
-}
-
-func groupNames(groups []group) (names []string) {
-	for _, g := range groups {
-		if g.Name != "CLIENT_INNER_PRODUCER" && len(names) < maxCardGroups { // every Java client has that one
-			names = append(names, short(g.Name))
+// readHeartbeat changes nothing if the body is malformed: that is the broker's to say.
+func (c *Client) readHeartbeat(body []byte) {
+	var id string
+	var producers, consumers []string
+	err := codec.VisitValues(body, func(path []string, value string) {
+		isGroup := len(path) == 2 && codec.SameKey(path[1], "groupName")
+		switch {
+		case len(path) == 1 && codec.SameKey(path[0], "clientID"):
+			id = short(value)
+		case isGroup && codec.SameKey(path[0], "producerDataSet"):
+			producers = addGroup(producers, value)
+		case isGroup && codec.SameKey(path[0], "consumerDataSet"):
+			consumers = addGroup(consumers, value)
 		}
+	})
+	if err == nil {
+		c.ID = id
+		c.Producers = producers
+		c.Consumers = consumers
 	}
-	return names
+}
+
+func addGroup(groups []string, name string) []string {
+	if name == "CLIENT_INNER_PRODUCER" || len(groups) == maxCardGroups { // every Java client has that one
+		return groups
+	}
+	return append(groups, short(name))
 }
 
 func short(s string) string { return strings.Clone(s[:min(len(s), maxNameLength)]) }
