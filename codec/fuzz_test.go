@@ -62,6 +62,7 @@ func FuzzBodies(f *testing.F) {
 		body := bytes.Clone(raw.Decode().Body)
 		raw.SetStoreHost(netip.MustParseAddrPort("192.0.2.1:1"))
 		raw.CutProperty("TAGS")
+		raw.TrimPropertyName("UNIQ_KEY", "UNIQ_")
 		edited, err := codec.ParseRecords(raw.Bytes())
 		must(t, err)
 		equal(t, "records after editing", len(edited), 1)

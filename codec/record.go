@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"math"
 	"net/netip"
+	"strings"
 )
 
 const (
@@ -145,24 +146,54 @@ func (r *RawRecord) SetBornTime(ms int64) {
 	binary.BigEndian.PutUint64(r.b[bornTimeAt:], uint64(ms))
 }
 
+// Topic returns the record's topic, which aliases it.
+func (r *RawRecord) Topic() []byte { return r.topic.in(r.b) }
+
+// Property returns a property's value, which aliases the record, or nil if there is none.
+func (r *RawRecord) Property(name string) []byte {
+	_, value := r.findProperty(name)
+	return value
+}
+
 // CutProperty removes a property and returns its value. The record shrinks.
 func (r *RawRecord) CutProperty(name string) (value string, found bool) {
-	all := r.properties.in(r.b)
-	for start := 0; start < len(all); {
-		item, _, _ := bytes.Cut(all[start:], []byte(endOfValue))
-		end := min(start+len(item)+1, len(all))
-		if n, v, ok := bytes.Cut(item, []byte(endOfName)); ok && string(n) == name {
-			value = string(v)
-			copy(all[start:], all[end:])
-			r.properties.end -= end - start
-			r.b = r.b[:r.properties.end]
-			putLength(r.b, len(r.b))
-			binary.BigEndian.PutUint16(r.b[r.properties.start-2:], uint16(r.properties.end-r.properties.start))
-			return value, true
+	item, raw := r.findProperty(name)
+	if raw == nil {
+		return "", false
+	}
+	value = string(raw)
+	r.cut(item)
+	return value, true
+}
+
+// TrimPropertyName takes prefix off the name of a property, if there is one. The record shrinks.
+func (r *RawRecord) TrimPropertyName(name, prefix string) {
+	item, value := r.findProperty(name)
+	if value != nil && strings.HasPrefix(name, prefix) {
+		r.cut(span{start: item.start, end: item.start + len(prefix)})
+	}
+}
+
+// findProperty returns a property's place, separator included, and its value or nil.
+func (r *RawRecord) findProperty(name string) (item span, value []byte) {
+	for start := r.properties.start; start < r.properties.end; {
+		text, _, _ := bytes.Cut(r.b[start:r.properties.end], []byte(endOfValue))
+		end := min(start+len(text)+1, r.properties.end)
+		if len(text) > len(name) && text[len(name)] == endOfName[0] && string(text[:len(name)]) == name {
+			return span{start: start, end: end}, text[len(name)+1:]
 		}
 		start = end
 	}
-	return "", false
+	return span{}, nil
+}
+
+// cut removes a part of the properties.
+func (r *RawRecord) cut(part span) {
+	copy(r.b[part.start:], r.b[part.end:])
+	r.properties.end -= part.end - part.start
+	r.b = r.b[:r.properties.end]
+	putLength(r.b, len(r.b))
+	binary.BigEndian.PutUint16(r.b[r.properties.start-2:], uint16(r.properties.end-r.properties.start))
 }
 
 // EditRecords returns a run of records in which each has gone through edit. One that

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/delay"
 )
 
@@ -22,6 +23,7 @@ var plumbing = []string{
 	codec.PropertyTags, codec.PropertyKeys, codec.PropertyUniqueKey, codec.PropertyWait, codec.PropertyRealTopic, codec.PropertyRealQueue,
 	codec.PropertyCluster, codec.PropertyRegion, codec.PropertyTraceOn, compat.PropertyStartDeliverTime, compat.PropertyDeliverAt,
 	compat.PropertyID, compat.PropertyLevel, compat.PropertyDue, "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME",
+	codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis, "TIMER_OUT_MS",
 }
 
 // arrival is a consumed message, as it is printed.
@@ -45,7 +47,7 @@ func newArrival(m *primitive.MessageExt, now time.Time) arrival {
 	p := m.GetProperties()
 	a := arrival{
 		ID: m.MsgId, Topic: m.Topic, Queue: m.Queue.QueueId, Offset: m.QueueOffset, Arrived: now.Truncate(time.Millisecond),
-		Born: time.UnixMilli(m.BornTimestamp), Tag: m.GetTags(), Keys: strings.Fields(m.GetKeys()), Properties: p,
+		Born: time.UnixMilli(m.BornTimestamp), Tag: m.GetTags(), Keys: policy.SplitKeys(m.GetKeys()), Properties: p,
 	}
 	due, err := strconv.ParseInt(cmp.Or(p[compat.PropertyDue], p[compat.PropertyDeliverAt], p[compat.PropertyStartDeliverTime]), 10, 64)
 	if err == nil && due > 0 && time.UnixMilli(due).Year() < 2200 {

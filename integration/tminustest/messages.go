@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/inflate"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // Message is a held or a delivered message.
@@ -64,19 +63,18 @@ func (s *Server) Delivered(topic string) []Message {
 }
 
 func newMessage(r codec.Record) Message {
-	p := r.Properties
-	if born, err := p.Int64(compat.PropertyBorn); err == nil {
-		r.BornTime = born
+	if restored, err := codec.ParseRecords(policy.Restored(&r)); err == nil {
+		r = restored[0]
 	}
+	p := r.Properties
 	m := Message{
 		ID:    cmp.Or(p.Get(codec.PropertyUniqueKey), codec.OffsetID{Host: r.StoreHost, Offset: r.LogOffset}.String()),
-		Topic: r.Topic, Queue: int(r.Queue), Tag: p.Get(codec.PropertyTags), Keys: strings.Fields(p.Get(codec.PropertyKeys)),
+		Topic: r.Topic, Queue: int(r.Queue), Tag: p.Get(codec.PropertyTags), Keys: policy.SplitKeys(p.Get(codec.PropertyKeys)),
 		Body: r.Body, Properties: map[string]string{}, Born: time.UnixMilli(r.BornTime),
 	}
 	for _, property := range p {
 		m.Properties[property.Name] = property.Value
 	}
-	delete(m.Properties, compat.PropertyBorn)
 	if body, err := inflate.Body(r.SysFlag, r.Body); err == nil {
 		m.Body = body
 	}

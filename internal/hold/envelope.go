@@ -5,10 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
@@ -107,7 +105,7 @@ func openEnvelope(payload []byte) (Envelope, error) {
 // follow tells consumers of a reschedule, if the message is no longer due when it first was.
 func (e *Envelope) follow(due, offset int64) {
 	if due != e.Due {
-		e.Send.Properties.Set(compat.PropertyStartDeliverTime, strconv.FormatInt(due-offset, 10))
+		policy.MarkRescheduled(&e.Send.Properties, due-offset)
 	}
 }
 

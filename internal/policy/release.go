@@ -2,7 +2,6 @@ package policy
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -21,6 +20,7 @@ func withoutDelay(properties codec.Pairs) codec.Pairs {
 	p := tidy(properties)
 	p.Delete(codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis, compat.PropertyDeliverAt, propertyTimerOut,
 		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", compat.PropertyID, compat.PropertyLevel, compat.PropertyDue, compat.PropertyBorn)
+	p.Delete(keptNames...)
 	return p
 }
 
@@ -31,15 +31,24 @@ func MarkReleased(send *codec.Send, id string, level int, due int64) {
 	send.Properties = append(slices.Grow(send.Properties, 6),
 		codec.Pair{Name: codec.PropertyRealTopic, Value: send.Topic}, codec.Int(codec.PropertyRealQueue, send.Queue),
 		codec.Int(compat.PropertyLevel, level), codec.Int(compat.PropertyDue, due), codec.Pair{Name: compat.PropertyID, Value: id})
+	// A broker's timer leaves this, and it keeps the timer from taking the message a second time.
+	if hasKeptTimer(send.Properties) {
+		send.Properties = append(send.Properties, codec.Int(keptTimerOut, due))
+	}
 	// Otherwise a 5.x broker would invent one, and another for a repeat.
 	if send.Properties.Get(codec.PropertyUniqueKey) == "" {
 		send.Properties.Set(codec.PropertyUniqueKey, id)
 	}
 }
 
+// SplitKeys splits the value of KEYS as a broker does: at spaces, and at no other white space.
+func SplitKeys(keys string) []string {
+	return strings.FieldsFunc(keys, func(r rune) bool { return r == ' ' })
+}
+
 // Keys returns what a message can be looked up by: its UNIQ_KEY and its KEYS.
 func Keys(properties codec.Pairs) []string {
-	keys := strings.Fields(properties.Get(codec.PropertyKeys))
+	keys := SplitKeys(properties.Get(codec.PropertyKeys))
 	if unique := properties.Get(codec.PropertyUniqueKey); unique != "" {
 		keys = append(keys, unique)
 	}
@@ -51,14 +60,4 @@ func Keys(properties codec.Pairs) []string {
 // ONS Java, ali-ons and Go each spell the property their own way.
 func HasShardingKey(properties codec.Pairs) bool {
 	return properties.Get("__SHARDINGKEY") != "" || properties.Get("__SHARDING_KEY") != "" || properties.Get("SHARDING_KEY") != ""
-}
-
-// RestoreBorn gives a record the born time that it had before it went in a batch.
-// The property comes off, so that a consumer cannot pass it on to another message.
-func RestoreBorn(record *codec.RawRecord) {
-	if text, ok := record.CutProperty(compat.PropertyBorn); ok {
-		if born, err := strconv.ParseInt(text, 10, 64); err == nil {
-			record.SetBornTime(born)
-		}
-	}
 }

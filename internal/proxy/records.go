@@ -7,8 +7,8 @@ import (
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
-// rewriteRecords also restores born times, which shortens records. From the first
-// one that cannot be read the body stays as it is; clients stop there too.
+// rewriteRecords also restores born times and delay properties, which shortens records.
+// From the first one that cannot be read the body stays as it is; clients stop there too.
 func rewriteRecords(f codec.Frame, host netip.AddrPort) codec.Frame {
 	body := f.Body()
 	size, rest := 0, body
@@ -18,7 +18,7 @@ func rewriteRecords(f codec.Frame, host netip.AddrPort) codec.Frame {
 			break
 		}
 		record.SetStoreHost(host)
-		policy.RestoreBorn(&record)
+		policy.Restore(&record)
 		if size+len(rest) < len(body) {
 			copy(body[size:], record.Bytes())
 		}

@@ -7,6 +7,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // divertView serves 33 for the id of a held message, and reports whether it was one.
@@ -28,7 +29,8 @@ func (s *session) divertView(r *request) bool {
 			s.answerError(n.head, err)
 		case !n.head.IsOneWay():
 			reply := n.head.Reply(codec.Success, "")
-			if reply.Body = record.Append(nil); n.renaming != (compat.Renaming{}) {
+			reply.Body = policy.Restored(&record)
+			if n.renaming != (compat.Renaming{}) {
 				n.renaming.ToClient(reply, n.head.Code)
 			}
 			s.client.Send(reply)
