@@ -5,10 +5,15 @@ package rig
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/tminus-mq/tminus/codec"
 )
 
 // LevelTable is every broker's messageDelayLevel. It is short so that levels
@@ -69,7 +74,21 @@ func (s *Server) Kill() {
 	}
 }
 
-func newNameServer(v Version) (*Server, error) {
+// Freeze stops the server with SIGSTOP. Its connections stay open, and its kernel
+// still accepts new ones and their data.
+func (s *Server) Freeze(t testing.TB) {
+	t.Helper()
+	must(t, s.proc.cmd.Process.Signal(syscall.SIGSTOP))
+}
+
+// Thaw lets a frozen server go on.
+func (s *Server) Thaw(t testing.TB) {
+	t.Helper()
+	must(t, s.proc.cmd.Process.Signal(syscall.SIGCONT))
+}
+
+// newNameServer takes further settings as "key=value" lines.
+func newNameServer(v Version, settings ...string) (*Server, error) {
 	port, err := reservePorts(1)
 	if err != nil {
 		return nil, err
@@ -79,7 +98,7 @@ func newNameServer(v Version) (*Server, error) {
 		mainClass: "org.apache.rocketmq.namesrv.NamesrvStartup",
 	}
 	return s, writeHome(dataPath(s.name), map[string]string{
-		"server.properties": fmt.Sprintf("listenPort=%d\nbindAddress=127.0.0.1\n", port),
+		"server.properties": fmt.Sprintf("listenPort=%d\nbindAddress=127.0.0.1\n%s", port, strings.Join(settings, "\n")),
 	})
 }
 
@@ -102,6 +121,34 @@ type BrokerConfig struct {
 type Broker struct {
 	Server
 	BrokerConfig
+}
+
+// SetACL replaces the broker's plain_acl.yml. A 4.x broker notices within a few seconds.
+func (b *Broker) SetACL(t testing.TB, text string) {
+	t.Helper()
+	home := dataPath(b.name)
+	draft := filepath.Join(home, "plain_acl.draft")
+	must(t, os.WriteFile(draft, []byte(text), 0o600))
+	must(t, os.Rename(draft, filepath.Join(home, "conf", "plain_acl.yml")))
+}
+
+// AwaitAnswer sends plain messages straight to the broker, on a topic of their own, until it
+// answers with one of the codes. It returns that answer.
+func (b *Broker) AwaitAnswer(t testing.TB, signer Credentials, codes ...codec.Code) (reply *codec.Command) {
+	t.Helper()
+	Eventually(t, func() error {
+		conn, err := dial(b.Addr)
+		if err != nil {
+			return err
+		}
+		defer conn.close()
+		reply, err = conn.As(signer).Try(NewSend("probes", 0, Unique("probe")).Command(), Patience)
+		if err == nil && !slices.Contains(codes, reply.Code) {
+			return fmt.Errorf("%s answers code %d (%s), want one of %d", b.Addr, reply.Code, reply.Remark, codes)
+		}
+		return err
+	})
+	return reply
 }
 
 // brokerSettings make a broker quick, small and tolerant of a busy machine.

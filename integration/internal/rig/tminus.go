@@ -88,12 +88,24 @@ func (s *Tminus) Start(t testing.TB, flags ...string) {
 // AdvanceClock moves the --test-clock, and returns once what fell due has been dealt with.
 func (s *Tminus) AdvanceClock(t testing.TB, by time.Duration) {
 	t.Helper()
+	must(t, s.TryAdvanceClock(by))
+}
+
+// TryAdvanceClock is [Tminus.AdvanceClock] for when a broker may not take what falls due.
+// That is an error, but the clock has moved.
+func (r Ready) TryAdvanceClock(by time.Duration) error {
 	client := http.Client{Timeout: Patience}
-	reply, err := client.Post("http://"+s.Admin+"/api/v1/clock/advance", "application/json", strings.NewReader(`{"by":"`+by.String()+`"}`))
-	must(t, err)
-	body, err := io.ReadAll(reply.Body)
-	must(t, errors.Join(err, reply.Body.Close()))
-	if reply.StatusCode != http.StatusOK {
-		t.Fatalf("advance the clock: %s: %s", reply.Status, body)
+	request := strings.NewReader(`{"by":"` + by.String() + `"}`)
+	reply, err := client.Post("http://"+r.Admin+"/api/v1/clock/advance", "application/json", request)
+	if err != nil {
+		return err
 	}
+	body, err := io.ReadAll(reply.Body)
+	if err := errors.Join(err, reply.Body.Close()); err != nil {
+		return err
+	}
+	if reply.StatusCode != http.StatusOK {
+		return fmt.Errorf("advance the clock: %s: %s", reply.Status, body)
+	}
+	return nil
 }
