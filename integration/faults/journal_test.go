@@ -67,8 +67,15 @@ func (j journal) watchProcess() {
 	}
 }
 
+// fullStore is what both real stores can do. A wrapper must hide none of it from the scheduler.
+type fullStore interface {
+	delay.Store
+	delay.CopyKeeper
+	delay.ConditionalEditor
+}
+
 // witness returns a store that notes its flights in the journal, and takes them past the snares.
-func (j journal) witness(s delay.Store, stopping <-chan struct{}) delay.Store {
+func (j journal) witness(s fullStore, stopping <-chan struct{}) delay.Store {
 	if rota, ok := s.(delay.Rota); ok {
 		return sharedWitness{witness{s, j, stopping}, rota}
 	}
@@ -76,14 +83,14 @@ func (j journal) witness(s delay.Store, stopping <-chan struct{}) delay.Store {
 }
 
 type witness struct {
-	delay.Store
+	fullStore
 	journal  journal
 	stopping <-chan struct{}
 }
 
 func (w witness) Claim(ctx context.Context, term delay.Term, lane delay.Lane, window delay.Window) ([]delay.Message, int64, error) {
 	from := time.Now()
-	messages, next, err := w.Store.Claim(ctx, term, lane, window)
+	messages, next, err := w.fullStore.Claim(ctx, term, lane, window)
 	if len(messages) > 0 {
 		var n note
 		for i := range messages {
@@ -98,7 +105,7 @@ func (w witness) Claim(ctx context.Context, term delay.Term, lane delay.Lane, wi
 func (w witness) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
 	from := time.Now()
 	beforeSettling.pass(outcomes[0].ID, w.stopping)
-	err := w.Store.Settle(ctx, term, outcomes)
+	err := w.fullStore.Settle(ctx, term, outcomes)
 	if err != nil && !errors.Is(err, delay.ErrNotLeader) {
 		return err // it will be tried again
 	}
@@ -130,12 +137,12 @@ func (w sharedWitness) Stand(ctx context.Context, owner string, ttl time.Duratio
 
 func (w sharedWitness) Lead(ctx context.Context, owner string, ttl time.Duration) (delay.Term, error) {
 	defer w.journal.noteStall(time.Now())
-	return w.Store.Lead(ctx, owner, ttl)
+	return w.fullStore.Lead(ctx, owner, ttl)
 }
 
 func (w sharedWitness) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
 	defer w.journal.noteStall(time.Now())
-	return w.Store.Lanes(ctx)
+	return w.fullStore.Lanes(ctx)
 }
 
 func digits(id delay.ID) string { return fmt.Sprintf("%016X", uint64(id)) }

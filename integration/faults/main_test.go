@@ -55,7 +55,11 @@ func serve(args []string) error {
 		return err
 	}
 	go journal.watchProcess()
-	cfg.WrapShard = func(s delay.Store) delay.Store {
+	cfg.WrapShard = func(shard delay.Store) delay.Store {
+		s, ok := shard.(fullStore)
+		if !ok {
+			panic(fmt.Sprintf("%T lacks an optional interface of a store", shard))
+		}
 		if shared, ok := s.(sharedStore); ok && *ignoreTerm {
 			s = &staleLease{sharedStore: shared}
 		}

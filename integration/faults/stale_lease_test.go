@@ -12,7 +12,7 @@ import (
 )
 
 type sharedStore interface {
-	delay.Store
+	fullStore
 	delay.Rota
 }
 
