@@ -48,8 +48,8 @@ the TMINUS_ID, or a key such as an order number.`,
 	fs.StringVar(&p.api.Token, "admin-token", "", "the server's `token` (or TMINUS_ADMIN_TOKEN, which other users cannot see)")
 	jsonFlag(fs, &p.asJSON)
 	cmd.AddCommand(p.listCommand(), p.showCommand(), p.topicsCommand(), p.rescheduleCommand(),
-		p.editCommand(adminapi.Cancel, "Cancel a message, so that it is never delivered", new(adminapi.Edit)),
-		p.editCommand(adminapi.Release, "Deliver a message now", new(adminapi.Edit)),
+		p.editCommand(adminapi.Cancel, "Cancel a message, so that it is not sent from now on", new(adminapi.Edit)),
+		p.editCommand(adminapi.Release, "Make a message due now", new(adminapi.Edit)),
 		p.editCommand(adminapi.Retry, "Try a parked message again", new(adminapi.Edit)),
 		p.pauseCommand(true), p.pauseCommand(false), p.purgeCommand(), p.exportCommand(), p.importCommand())
 	return cmd
@@ -70,7 +70,7 @@ func filterFlags(fs *pflag.FlagSet, f *adminapi.Filter) {
 	fs.Var(flagvalue.NonEmpty(&f.Topic), "topic", "only this `topic`")
 	fs.Var(flagvalue.NonEmpty(&f.Key), "key", "only with this `key`, message id or TMINUS_ID")
 	fs.Var(flagvalue.Count(&f.Level), "level", "only this DELAY level")
-	fs.Var(flagvalue.New(&f.State, adminapi.ParseState, flagvalue.Text), "state", "only in this `state`: waiting, in-flight or parked")
+	fs.Var(flagvalue.New(&f.State, adminapi.ParseState, flagvalue.Text), "state", "only in this `state`: waiting, in-flight, parked or unconfirmed")
 	const forms = ": \"2027-03-01 12:30:00\" in local time, RFC 3339, \"now\", or from now, like 2h or -10m"
 	unset := func(adminapi.Time) string { return "" }
 	fs.Var(flagvalue.New(&f.DueAfter, parseBound, unset), "due-after", "only due at or after this `time`"+forms)

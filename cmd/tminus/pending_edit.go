@@ -23,7 +23,8 @@ func (p *pending) editCommand(verb adminapi.Verb, short string, edit *adminapi.E
 
 ID is the message id that the client shows, the TMINUS_ID, or a key. If several messages
 have it, they are listed and nothing is changed, unless --all is given. The exit status
-is 1 if it is too late for a message, or none is found.`,
+is 1 if a message was not changed, or none is found. A note follows the answer if the
+message may have been delivered already, or cannot go now.`,
 		Args: oneArgument("message id or key"),
 		RunE: work(func(cmd *cobra.Command, args []string) error {
 			answer, err := p.api.Edit(cmd.Context(), verb, args[0], *edit)

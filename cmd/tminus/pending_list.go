@@ -87,10 +87,18 @@ func clip(text string, most int) string {
 }
 
 func stateOf(m adminapi.Message) string {
+	var marks []string
 	if m.Paused && m.State == adminapi.Waiting {
-		return "waiting (paused)"
+		marks = append(marks, "paused")
 	}
-	return strings.ReplaceAll(string(m.State), "_", "-")
+	if m.MaybeSent && m.State != adminapi.Unconfirmed {
+		marks = append(marks, "maybe sent")
+	}
+	state := strings.ReplaceAll(string(m.State), "_", "-")
+	if len(marks) == 0 {
+		return state
+	}
+	return state + " (" + strings.Join(marks, ", ") + ")"
 }
 
 func (p *pending) printMatches(w io.Writer, messages []adminapi.Message, now adminapi.Time) error {

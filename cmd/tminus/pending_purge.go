@@ -22,7 +22,8 @@ func (p *pending) purgeCommand() *cobra.Command {
 		Use:   "purge (--topic TOPIC | --all)",
 		Short: "Cancel every message that matches",
 		Long: `Cancel every message that matches, parked ones included. It shows the count and asks
-first. What is accepted after the count is spared.`,
+first. What is accepted after the count is spared, and so are unconfirmed copies. The
+exit status is 1 if it is too late for some.`,
 		Example: "  tminus pending purge --topic coupons\n  tminus pending purge --state parked --yes",
 		Args:    cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) error {
@@ -36,19 +37,33 @@ first. What is accepted after the count is spared.`,
 			if err != nil {
 				return err
 			}
-			what := plural(count.Count, "held message")
+			total := count.Count - count.Unconfirmed
+			if count.Unconfirmed > 0 {
+				cmd.PrintErrf("leaving out %s: delivered, and kept only in case the broker loses them\n",
+					plural(count.Unconfirmed, "unconfirmed message"))
+			}
+			if request.State == adminapi.Unconfirmed {
+				return errors.New("too late: unconfirmed messages cannot be purged; their copies go by themselves")
+			}
+			what := plural(total, "held message")
 			if request.Topic != "" {
 				what += " in topic " + printable(request.Topic)
 			}
-			if count.Count > 0 && !yes && !confirm(cmd, "Cancel "+what+"? This cannot be undone.") {
+			if total > 0 && !yes && !confirm(cmd, "Cancel "+what+"? This cannot be undone.") {
 				return errors.New("nothing was purged; answer y, or pass --yes")
 			}
 			request.AcceptedBy = count.Now
-			done, err := p.purge(cmd, request, count.Count)
+			done, err := p.purge(cmd, request, total)
+			if err == nil && done.TooLate > 0 {
+				err = errors.New("not all were cancelled; list them to see whether any is still held")
+			}
 			if p.asJSON {
 				return cmp.Or(printJSON(cmd.OutOrStdout(), done), err)
 			}
 			line := "cancelled " + plural(done.Cancelled, "message")
+			if done.MaybeSent > 0 {
+				line += "; " + plural(done.MaybeSent, "message") + " of those may have been delivered already"
+			}
 			if done.TooLate > 0 {
 				line += "; too late for " + plural(done.TooLate, "message")
 			}
@@ -67,10 +82,13 @@ func (p *pending) purge(cmd *cobra.Command, request adminapi.Purge, total int64)
 	defer bar.close()
 	for more := total > 0; more; more = request.Cursor != "" {
 		if cmd.Context().Err() != nil {
-			return done, errors.New("interrupted; the rest are still held")
+			return done, errors.New("interrupted; the rest were not cancelled")
 		}
 		step, err := p.api.Purge(context.WithoutCancel(cmd.Context()), request) // a step is finished, so that the count is true
-		done.Cancelled, done.TooLate, request.Cursor = done.Cancelled+step.Cancelled, done.TooLate+step.TooLate, step.Next
+		done.Cancelled += step.Cancelled
+		done.MaybeSent += step.MaybeSent
+		done.TooLate += step.TooLate
+		request.Cursor = step.Next
 		if err != nil {
 			return done, err
 		}

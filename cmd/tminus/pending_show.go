@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -26,11 +27,16 @@ func (p *pending) showCommand() *cobra.Command {
 		RunE: work(func(cmd *cobra.Command, args []string) error {
 			filter.Key = args[0]
 			page, err := p.api.List(cmd.Context(), filter, "", listPage)
+			// As for an edit, unconfirmed copies count only if nothing else matches.
+			isCopy := func(m adminapi.Message) bool { return m.State == adminapi.Unconfirmed }
+			if others := slices.DeleteFunc(slices.Clone(page.Messages), isCopy); len(others) > 0 {
+				page.Messages = others
+			}
 			switch {
 			case err != nil:
 				return err
 			case len(page.Messages) == 0:
-				return fmt.Errorf("not found: no held message has the id or key %.200q; it has been delivered or cancelled, or was never held", args[0])
+				return errors.New(adminapi.NoMatch(args[0], filter.Topic, false))
 			case len(page.Messages) > 1:
 				return cmp.Or(p.printMatches(cmd.OutOrStdout(), page.Messages, page.Now),
 					fmt.Errorf("several messages have the key %.200q; name one by its TMINUS_ID", args[0]))

@@ -2,9 +2,12 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+
+	"github.com/tminus-mq/tminus/internal/adminapi"
 )
 
 func (p *pending) topicsCommand() *cobra.Command {
@@ -24,7 +27,15 @@ func (p *pending) topicsCommand() *cobra.Command {
 				return nil
 			}
 			t := table{out: cmd.OutOrStdout()}
-			t.add("TOPIC", "HELD", "PARKED", "RELEASES", "NEXT DUE")
+			// Most clusters never have unconfirmed copies, so their column comes only with one.
+			copies := slices.ContainsFunc(all.Topics, func(t adminapi.Topic) bool { return t.Unconfirmed > 0 })
+			addRow := func(cells ...string) {
+				if !copies {
+					cells = cells[:len(cells)-1]
+				}
+				t.add(cells...)
+			}
+			addRow("TOPIC", "HELD", "PARKED", "RELEASES", "NEXT DUE", "UNCONFIRMED")
 			for _, topic := range all.Topics {
 				releases, next := "running", "-"
 				if topic.Paused {
@@ -33,7 +44,8 @@ func (p *pending) topicsCommand() *cobra.Command {
 				if topic.Held > 0 {
 					next = fullTime(topic.NextDue, all.Now)
 				}
-				t.add(topic.Topic, humanize.Comma(topic.Held), humanize.Comma(topic.Parked), releases, next)
+				addRow(topic.Topic, humanize.Comma(topic.Held), humanize.Comma(topic.Parked), releases, next,
+					humanize.Comma(topic.Unconfirmed))
 			}
 			return t.flush()
 		}),
@@ -54,13 +66,17 @@ func (p *pending) pauseCommand(paused bool) *cobra.Command {
 			} else if p.asJSON {
 				return printJSON(cmd.OutOrStdout(), topic)
 			}
-			line := cmd.Name() + "d %s, which has %s\n"
+			line := cmd.Name() + "d %s, which has %s"
 			if !topic.Changed && paused {
-				line = "%s was paused already, and has %s\n"
+				line = "%s was paused already, and has %s"
 			} else if !topic.Changed {
-				line = "%s was not paused, and has %s\n"
+				line = "%s was not paused, and has %s"
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), line, printable(topic.Topic.Topic), plural(topic.Held, "held message"))
+			line = fmt.Sprintf(line, printable(topic.Topic.Topic), plural(topic.Held, "held message"))
+			if topic.Note != "" {
+				line += "; " + printable(topic.Note)
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), line)
 			return err
 		}),
 	}

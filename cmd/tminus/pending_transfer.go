@@ -23,7 +23,8 @@ func (p *pending) exportCommand() *cobra.Command {
 		Use:   "export",
 		Short: "Write held messages to standard output, as JSON Lines",
 		Long: `Write held messages to standard output, one JSON object a line, for import. Nothing is
-removed. Releases go on meanwhile; pause the topics to move them to another tminus.`,
+removed. Releases go on meanwhile; pause the topics to move them to another tminus.
+Unconfirmed copies have been delivered, and are left out.`,
 		Example: "  tminus pending export > backup.jsonl\n  tminus pending export --topic orders | tminus pending import --admin 10.0.0.2:9880 -",
 		Args:    cobra.NoArgs,
 		RunE: work(func(cmd *cobra.Command, _ []string) error {
@@ -33,7 +34,7 @@ removed. Releases go on meanwhile; pause the topics to move them to another tmin
 				if err != nil {
 					return err
 				}
-				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count, inMessages)
+				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count-count.Unconfirmed, inMessages)
 			}
 			err := p.api.Export(cmd.Context(), filter, func(line []byte) error {
 				if lines++; terminal {

@@ -20,6 +20,8 @@ const (
 	// maxEdited bounds the messages that one id may change, as each has a result.
 	maxEdited = 10_000
 	editors   = 16
+	// upstreamPatience is how long an answer waits for a name server, to say what will happen.
+	upstreamPatience = time.Second
 )
 
 func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Request) error {
@@ -40,28 +42,33 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 			most = maxEdited
 		}
 		found, err := cfg.find(r.Context(), q, most)
+		if err == nil && len(found) == 0 && verb == adminapi.Retry {
+			found, err = cfg.find(r.Context(), hold.Query{Key: q.Key, Topic: q.Topic, State: delay.UnconfirmedCopy}, most)
+		}
 		switch {
 		case err != nil:
 			return err
+		case len(found) > 0 && found[0].State == adminapi.Unconfirmed:
+			return cfg.onlyCopies(w, found)
 		case len(found) > maxEdited:
 			return refuse(http.StatusBadRequest, "more than %d messages have the key %.200q, which is the limit for one change; narrow it by topic, or purge by key", maxEdited, q.Key)
 		case len(found) == 0 || len(found) > 1 && !request.All:
 			return cfg.notOne(w, q, found, `, so nothing was changed; name one by its TMINUS_ID, or ask for all (--all, or "all":true)`)
 		}
-		dues := make([]time.Time, len(found))
 		for i := 0; i < len(found) && newDue != nil; i++ {
-			dues[i] = newDue(found[i].Due.Time())
-			if err := cfg.Hold.CheckDue(dues[i]); err != nil {
+			if err := cfg.Hold.CheckDue(newDue(found[i].Due.Time())); err != nil {
 				return err
 			}
 		}
 
 		answer := adminapi.Results{Results: make([]adminapi.Result, len(found)), Now: cfg.now()}
+		asking, cancel := context.WithTimeout(r.Context(), upstreamPatience)
+		defer cancel()
 		var all errgroup.Group
 		all.SetLimit(editors)
 		for i := range found {
 			all.Go(func() error {
-				answer.Results[i] = cfg.apply(r, verb, found[i], dues[i])
+				answer.Results[i] = cfg.apply(asking, r, verb, found[i], newDue)
 				return nil
 			})
 		}
@@ -98,48 +105,97 @@ func (cfg Config) timing(verb adminapi.Verb, e adminapi.Edit) (func(time.Time) t
 	return func(time.Time) time.Time { return due }, nil
 }
 
-// apply goes on if the client leaves, so that the log tells what happened.
-func (cfg Config) apply(r *http.Request, verb adminapi.Verb, m match, due time.Time) adminapi.Result {
-	ctx, result, h := context.WithoutCancel(r.Context()), adminapi.Result{Message: m.Message}, &m.held
+// onlyCopies answers for an id that names nothing but unconfirmed copies.
+func (cfg Config) onlyCopies(w http.ResponseWriter, copies []match) error {
+	answer := adminapi.Results{Now: cfg.now()}
+	for _, m := range copies {
+		outcome, note := outcomeOf(delay.ErrTooLate, m.entry)
+		answer.Results = append(answer.Results, adminapi.Result{Outcome: outcome, Message: m.Message, Note: note})
+	}
+	return respond(w, conclude(&answer), answer)
+}
+
+// apply goes on if the client leaves, so that the log tells what happened. asking bounds only
+// the questions to the upstream that a note needs.
+func (cfg Config) apply(
+	asking context.Context, r *http.Request, verb adminapi.Verb, m match, newDue func(time.Time) time.Time,
+) adminapi.Result {
+	ctx := context.WithoutCancel(r.Context())
+	result := adminapi.Result{Message: m.Message}
+	var edited hold.Edited
 	var err error
 	switch verb {
 	case adminapi.Cancel:
-		result.Outcome, err = adminapi.Cancelled, cfg.Hold.Cancel(ctx, h.ID)
+		result.Outcome = adminapi.Cancelled
+		edited, err = cfg.Hold.Delete(ctx, m.entry)
 	case adminapi.Reschedule:
-		result.Outcome, err = adminapi.Rescheduled, cfg.Hold.Reschedule(ctx, h, due)
-	case adminapi.Release, adminapi.Retry:
-		result.Outcome, err = adminapi.Released, cfg.Hold.Release(ctx, h)
+		result.Outcome = adminapi.Rescheduled
+		edited, err = cfg.Hold.Reschedule(ctx, m.entry, newDue)
+	case adminapi.Release:
+		result.Outcome = adminapi.Released
+		edited, err = cfg.Hold.Release(ctx, m.entry)
+	case adminapi.Retry:
+		result.Outcome = adminapi.Released
+		edited, err = cfg.Hold.Retry(ctx, m.entry)
 	}
-	switch {
-	case err != nil:
-		result.Outcome, result.Note = outcomeOf(err)
-	case result.Outcome == adminapi.Released && m.Paused:
-		result.Note = "its topic is paused, so it goes when that is resumed"
-	case result.Outcome != adminapi.Released && m.State != adminapi.Parked && !m.Paused && m.Due <= cfg.now():
-		result.Note = "it was already due: if a send of it lost its reply, or tminus crashed during one, the broker may have a copy"
-	}
-	if err == nil {
-		result.Message.Due, result.Message.Level, result.Message.State, result.Message.Remark = adminapi.Time(h.Due), h.Lane.Level, states[h.State], h.Remark
+	result.Message.Due = adminapi.Time(edited.Is.Due)
+	result.Message.Level = edited.Is.Lane.Level
+	result.Message.State = states[edited.Is.State]
+	result.Message.Remark = edited.Is.Remark
+	result.Message.MaybeSent = edited.Is.MaybeSent
+	if err != nil {
+		result.Outcome, result.Note = outcomeOf(err, edited.Is)
+	} else {
+		result.Note = cfg.noteOn(asking, result.Outcome, edited.Is)
 	}
 	if err == nil || result.Outcome == adminapi.Unknown {
-		cfg.changed(r, string(verb), slog.String("outcome", string(result.Outcome)), slog.String("id", m.ID), slog.String("topic", m.Topic),
-			slog.String("keys", fmt.Sprintf("%.200s", strings.Join(m.Keys, " "))), slog.String("was_due", m.Due.String()), slog.String("due", result.Message.Due.String()))
+		cfg.changed(r, string(verb), slog.String("outcome", string(result.Outcome)), slog.String("id", m.ID),
+			slog.String("topic", m.Topic), slog.String("keys", fmt.Sprintf("%.200s", strings.Join(m.Keys, " "))),
+			slog.String("was_due", adminapi.Time(edited.Was.Due).String()), slog.String("due", result.Message.Due.String()),
+			slog.Bool("maybe_sent", edited.Is.MaybeSent))
 	}
 	return result
 }
 
-func outcomeOf(err error) (adminapi.Outcome, string) {
+// noteOn says what the outcome of a successful edit alone would hide.
+func (cfg Config) noteOn(ctx context.Context, outcome adminapi.Outcome, e delay.Entry) string {
+	var notes []string
+	if outcome == adminapi.Released {
+		if obstacle := cfg.Hold.Obstacle(ctx, e); obstacle != "" {
+			notes = append(notes, "it is due now, but "+obstacle)
+		}
+	}
+	if outcome == adminapi.Rescheduled && cfg.Hold.IsPaused(e.Lane.Topic) {
+		notes = append(notes, "its topic is paused, so it does not go until that is resumed")
+	}
+	const maybeSent = "it may have been delivered already, because an earlier send of it was not confirmed"
+	if e.MaybeSent && outcome == adminapi.Cancelled {
+		notes = append(notes, maybeSent)
+	} else if e.MaybeSent {
+		notes = append(notes, maybeSent+", so it may arrive twice")
+	}
+	return strings.Join(notes, "; ")
+}
+
+// outcomeOf explains why the edit of a message failed.
+func outcomeOf(err error, e delay.Entry) (adminapi.Outcome, string) {
 	switch {
+	case errors.Is(err, delay.ErrTooLate) && e.State == delay.UnconfirmedCopy:
+		return adminapi.TooLate, "too late: it was delivered, and a copy is kept only in case the broker loses it: " + e.Remark
 	case errors.Is(err, delay.ErrTooLate):
-		return adminapi.TooLate, "too late: it is being delivered"
+		return adminapi.TooLate, "too late: it is being delivered; if the broker does not take it, it can be changed again"
 	case errors.Is(err, delay.ErrNotFound):
 		return adminapi.NotFound, "not found: it has just been delivered or cancelled"
+	case errors.Is(err, delay.ErrChanged):
+		return adminapi.Conflict, "nothing was done: " + err.Error()
 	}
-	return adminapi.Unknown, fmt.Sprintf("the store failed, so the change may or may not have been made: %v; look the message up", err)
+	return adminapi.Unknown, fmt.Sprintf(
+		"the store failed, so the change may or may not have been made: %v; look the message up", err)
 }
 
 var failedOutcomes = map[adminapi.Outcome]int{
 	adminapi.TooLate: http.StatusConflict, adminapi.NotFound: http.StatusNotFound, adminapi.Unknown: http.StatusServiceUnavailable,
+	adminapi.Conflict: http.StatusConflict,
 }
 
 // conclude sums the results up, and returns the status.
@@ -155,7 +211,7 @@ func conclude(answer *adminapi.Results) int {
 		}
 	}
 	if failed > 0 && len(answer.Results) > 1 {
-		answer.Error = fmt.Sprintf("%d of the %d were changed; for the first of the rest, %s", len(answer.Results)-failed, len(answer.Results), answer.Error)
+		answer.Error = fmt.Sprintf("%d of the %d are known to be changed; for the first of the rest, %s", len(answer.Results)-failed, len(answer.Results), answer.Error)
 	}
 	return status
 }

@@ -77,6 +77,7 @@ func (cfg Config) summarize(h *hold.Held) adminapi.Message {
 		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
 		State: states[h.State], Paused: cfg.Hold.IsPaused(h.Lane.Topic), Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),
 		Keys: strings.Fields(send.Properties.Get(codec.PropertyKeys)), Tag: send.Properties.Get(codec.PropertyTags), Size: len(send.Body), Remark: h.Remark,
+		MaybeSent: h.MaybeSent,
 	}
 	if h.Unreadable != nil {
 		m.Remark = h.Unreadable.Error()
@@ -116,7 +117,7 @@ func (cfg Config) count(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	answer := adminapi.Count{Now: cfg.now()}
-	if answer.Count, err = cfg.Hold.Count(r.Context(), q); err != nil {
+	if answer.Count, answer.Unconfirmed, err = cfg.Hold.Count(r.Context(), q); err != nil {
 		return err
 	}
 	return respond(w, http.StatusOK, answer)

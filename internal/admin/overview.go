@@ -66,7 +66,7 @@ func latenessOf(l hold.Lateness) adminapi.Lateness {
 }
 
 func totalsOf(t *hold.Totals) adminapi.Totals {
-	return adminapi.Totals{Held: t.Held, Parked: t.Parked, NextDue: adminapi.Time(t.Head)}
+	return adminapi.Totals{Held: t.Held, Parked: t.Parked, Unconfirmed: t.Unconfirmed, NextDue: adminapi.Time(t.Head)}
 }
 
 func levelsOf(sum hold.Summary) (levels []adminapi.Level) {

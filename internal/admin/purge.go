@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"errors"
 	"log/slog"
 	"net/http"
 
@@ -8,6 +9,10 @@ import (
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
 )
+
+// errOnlyCopies answers a purge or an export that asks for unconfirmed copies alone.
+var errOnlyCopies = refuse(http.StatusConflict, "too late: unconfirmed messages have been delivered, and their "+
+	"copies are kept only in case the broker loses them; they go by themselves, and cannot be purged or exported")
 
 func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 	request, err := decode[adminapi.Purge](w, r)
@@ -19,6 +24,8 @@ func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 		return err
 	} else if p.Query == (hold.Query{}) && !request.All {
 		return refuse(http.StatusBadRequest, `there is no filter; give one, or "all":true to cancel every held message`)
+	} else if p.Query.State == delay.UnconfirmedCopy {
+		return errOnlyCopies
 	} else if p.Limit < 0 {
 		return refuse(http.StatusBadRequest, "limit is %d; give 1 or more, or leave it out", p.Limit)
 	} else if p.After, err = parseCursor(request.Cursor); err != nil {
@@ -29,7 +36,16 @@ func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 	}
 	err = cfg.Hold.Purge(r.Context(), &p)
 	cfg.changed(r, "purge", slog.String("filter", request.Values().Encode()), slog.Int64("cancelled", p.Cancelled), slog.Int64("too_late", p.TooLate),
-		slog.Bool("finished", err == nil && p.After == delay.Position{}))
+		slog.Int64("maybe_sent", p.MaybeSent), slog.Bool("finished", err == nil && p.After == delay.Position{}))
+	if errors.Is(err, delay.ErrChanged) {
+		err = refuse(http.StatusConflict, "the purge stopped at a message that is being rescheduled: %v", err)
+	} else if err != nil {
+		err = refuse(http.StatusServiceUnavailable,
+			"the store failed, so more may have been cancelled than are counted: %v; it is safe to repeat", err)
+	}
 	status, failure := judge(err)
-	return respond(w, status, adminapi.Purged{Failure: failure, Cancelled: p.Cancelled, TooLate: p.TooLate, Next: formatCursor(p.After)})
+	return respond(w, status, adminapi.Purged{
+		Failure: failure, Cancelled: p.Cancelled, MaybeSent: p.MaybeSent, TooLate: p.TooLate,
+		Next: formatCursor(p.After),
+	})
 }

@@ -19,26 +19,34 @@ import (
 // match is a message that an id names. It keeps no body.
 type match struct {
 	adminapi.Message
-	held hold.Held
+	entry delay.Entry
 }
 
-// find returns up to one more than most.
-func (cfg Config) find(ctx context.Context, q hold.Query, most int) (found []match, err error) {
+// find returns up to one more than most. Unconfirmed copies have been delivered, so it returns
+// them only if nothing else matches.
+func (cfg Config) find(ctx context.Context, q hold.Query, most int) ([]match, error) {
 	if q.Key == "" {
 		return nil, refuse(http.StatusBadRequest, "the id is empty; give a message id, a TMINUS_ID or a key")
 	}
+	var found, copies []match
 	seen := map[delay.ID]bool{}
 	for h, err := range cfg.Hold.Messages(ctx, q, delay.Position{}, most+1) {
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
+		case seen[h.ID]: // it was postponed meanwhile
+		case h.State != delay.UnconfirmedCopy:
+			seen[h.ID] = true
+			found = append(found, match{cfg.summarize(&h), h.Entry})
+		case len(copies) < most:
+			copies = append(copies, match{cfg.summarize(&h), h.Entry})
 		}
-		if seen[h.ID] { // it was postponed meanwhile
-			continue
-		}
-		seen[h.ID] = true
-		if found = append(found, match{cfg.summarize(&h), hold.Held{Entry: h.Entry}}); len(found) > most {
+		if len(found) > most {
 			break
 		}
+	}
+	if len(found) == 0 {
+		return copies, nil
 	}
 	return found, nil
 }
@@ -47,14 +55,7 @@ func (cfg Config) find(ctx context.Context, q hold.Query, most int) (found []mat
 func (cfg Config) notOne(w http.ResponseWriter, q hold.Query, found []match, remedy string) error {
 	answer := adminapi.Results{Outcome: adminapi.NotFound, Results: []adminapi.Result{}, Now: cfg.now()}
 	if len(found) == 0 {
-		kind, where := "held", ""
-		if q.State == delay.Parked {
-			kind = "parked"
-		}
-		if q.Topic != "" {
-			where = fmt.Sprintf(" in topic %.130q", q.Topic)
-		}
-		answer.Error = fmt.Sprintf("not found: no %s message%s has the id or key %.200q; it has been delivered or cancelled, or was never %[1]s", kind, where, q.Key)
+		answer.Error = adminapi.NoMatch(q.Key, q.Topic, q.State == delay.Parked)
 		return respond(w, http.StatusNotFound, answer)
 	}
 	count := strconv.Itoa(len(found))
@@ -76,7 +77,7 @@ func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
 	} else if len(found) != 1 {
 		return cfg.notOne(w, q, found, "; name one by its TMINUS_ID")
 	}
-	h, err := cfg.Hold.Get(r.Context(), found[0].held.ID)
+	h, err := cfg.Hold.Get(r.Context(), found[0].entry.ID)
 	if errors.Is(err, delay.ErrNotFound) {
 		return cfg.notOne(w, q, nil, "")
 	} else if err != nil {

@@ -45,8 +45,25 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 		if err != nil {
 			return refuse(http.StatusServiceUnavailable, "the store failed, so the change may or may not have been made: %v; it is safe to repeat", err)
 		}
-		return respond(w, http.StatusOK, adminapi.Switched{
-			Topic: adminapi.Topic{Topic: topic, Paused: paused, Totals: totalsOf(cmp.Or(sum.Topics[topic], &hold.Totals{}))}, Changed: changed,
-		})
+		totals := totalsOf(cmp.Or(sum.Topics[topic], &hold.Totals{}))
+		answer := adminapi.Switched{Topic: adminapi.Topic{Topic: topic, Paused: paused, Totals: totals}, Changed: changed}
+		if totals == (adminapi.Totals{}) {
+			answer.Note = cfg.emptyTopicNote(r.Context(), topic)
+		}
+		return respond(w, http.StatusOK, answer)
 	}
+}
+
+// emptyTopicNote warns of a name that may be misspelt. Such a topic is paused all the same,
+// because it may be about to be created.
+func (cfg Config) emptyTopicNote(ctx context.Context, topic string) string {
+	ctx, cancel := context.WithTimeout(ctx, upstreamPatience)
+	defer cancel()
+	switch exists, err := cfg.Hold.TopicExists(ctx, topic); {
+	case err != nil:
+		return "the topic holds nothing, and no name server has said whether it exists; check its name"
+	case !exists:
+		return "the topic is unknown to the upstream, and holds nothing; check its name"
+	}
+	return ""
 }

@@ -35,6 +35,9 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if q.State == delay.UnconfirmedCopy {
+		return errOnlyCopies
+	}
 	w.Header().Set("Content-Type", adminapi.ExportType)
 	out := bufio.NewWriterSize(w, 64<<10)
 	lines, name, number := json.NewEncoder(out), rand.Text(), int64(0)
@@ -46,6 +49,7 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 			return err
 		case err != nil:
 			trouble = fmt.Errorf("the store failed after %d messages: %w; export again", number, err)
+		case h.State == delay.UnconfirmedCopy: // it has been delivered
 		case h.Unreadable != nil:
 			trouble = fmt.Errorf("it lacks %s, and any others like it: %w; upgrade tminus, or cancel that message", h.Envelope.ID, h.Unreadable)
 		default:
@@ -74,7 +78,8 @@ func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
 		Version: adminapi.ExportVersion, Export: export, Number: number,
 		ID: h.Envelope.ID, Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
 		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted), Parked: h.State == delay.Parked, Remark: h.Remark,
-		Group: send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Flag: send.Flag, SysFlag: send.SysFlag,
+		MaybeSent: h.MaybeSent || h.State == delay.InFlight,
+		Group:     send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Flag: send.Flag, SysFlag: send.SysFlag,
 		ReconsumeTimes: send.ReconsumeTimes, MaxReconsumeTimes: send.MaxReconsumeTimes, Template: send.Template, TemplateQueues: send.TemplateQueues,
 		Properties: propertyMap(send.Properties), ExactProperties: exact, Body: append([]byte{}, send.Body...),
 	}
@@ -94,6 +99,7 @@ func newImport(e adminapi.Entry) hold.Import {
 	return hold.Import{
 		Export: e.Export, Number: e.Number, Envelope: hold.Envelope{Send: send, ID: e.ID, AccessKey: e.AccessKey},
 		Broker: e.Broker, Level: e.Level, Due: int64(e.Due), Accepted: int64(e.Accepted), Parked: e.Parked, Remark: e.Remark,
+		MaybeSent: e.MaybeSent,
 	}
 }
 

@@ -62,24 +62,42 @@ func (c Client) do(ctx context.Context, path string, query url.Values, body []by
 		req.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	reply, err := web.Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok && ctx.Err() == nil {
-		if op, ok := errors.AsType[*net.OpError](err); body != nil && (!ok || op.Op != "dial") {
-			return nil, fmt.Errorf("no answer from %s, so the change may or may not have been made: %w", c.Base, failed.Err)
-		}
-		return nil, fmt.Errorf("no answer from %s: %w; check that tminus is running, and that --admin is its HTTP address (9880 by default)", c.Base, failed.Err)
+	failed, ok := errors.AsType[*url.Error](err)
+	if !ok {
+		return reply, err
 	}
-	return reply, err
+	op, _ := errors.AsType[*net.OpError](err)
+	switch mayHaveArrived := op == nil || op.Op != "dial"; {
+	case body != nil && mayHaveArrived:
+		return nil, fmt.Errorf("no answer from %s%s: %w", c.Base, doubt(req), failed.Err)
+	case ctx.Err() != nil:
+		return nil, err
+	}
+	return nil, fmt.Errorf("no answer from %s: %w; check that tminus is running, "+
+		"and that --admin is its HTTP address (9880 by default)", c.Base, failed.Err)
+}
+
+// doubt is the end of a sentence about a request whose answer is not known.
+func doubt(req *http.Request) string {
+	if req.Method == http.MethodGet {
+		return ""
+	}
+	return ", so the change may or may not have been made"
 }
 
 func read[T any](c Client, reply *http.Response) (answer T, err error) {
 	defer func() { _ = reply.Body.Close() }()
 	text, err := io.ReadAll(io.LimitReader(reply.Body, 256<<20))
 	if err != nil {
-		return answer, fmt.Errorf("read the answer: %w", err)
+		return answer, fmt.Errorf("the answer from %s broke off%s: %w", c.Base, doubt(reply.Request), err)
 	}
 	var failure Failure
+	isJSON := reply.Header.Get("Content-Type") == "application/json"
+	readable := isJSON && json.Unmarshal(text, &answer) == nil && json.Unmarshal(text, &failure) == nil
 	switch {
-	case reply.Header.Get("Content-Type") != "application/json" || json.Unmarshal(text, &answer) != nil || json.Unmarshal(text, &failure) != nil:
+	case reply.StatusCode >= http.StatusInternalServerError && failure.Error == "": // a gateway in front of tminus
+		return answer, fmt.Errorf("%s answers %q in place of tminus%s", c.Base, reply.Status, doubt(reply.Request))
+	case !readable, reply.StatusCode != http.StatusOK && failure.Error == "":
 		return answer, fmt.Errorf("%s answers %q, and not as tminus's API; check --admin", c.Base, reply.Status)
 	case reply.StatusCode == http.StatusUnauthorized:
 		return answer, fmt.Errorf("%s wants its token; give the server's --admin-token, with that flag or in TMINUS_ADMIN_TOKEN", c.Base)

@@ -38,6 +38,8 @@ type Entry struct {
 	Accepted Time   `json:"accepted"`
 	Parked   bool   `json:"parked,omitempty"`
 	Remark   string `json:"remark,omitempty"`
+	// MaybeSent needs no new version: a reader that does not know it loses only a warning.
+	MaybeSent bool `json:"maybe_sent,omitempty"`
 
 	Group             string            `json:"group"`
 	AccessKey         string            `json:"access_key,omitempty"`

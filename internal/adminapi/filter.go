@@ -23,10 +23,10 @@ var FilterParameters = []string{"topic", "key", "level", "state", "due_after", "
 // ParseState reads a state as people write it.
 func ParseState(text string) (State, error) {
 	switch s := State(strings.NewReplacer("-", "_", " ", "_").Replace(strings.ToLower(strings.TrimSpace(text)))); s {
-	case Waiting, InFlight, Parked:
+	case Waiting, InFlight, Parked, Unconfirmed:
 		return s, nil
 	}
-	return "", fmt.Errorf("%.40q is not a state; use waiting, in-flight or parked", text)
+	return "", fmt.Errorf("%.40q is not a state; use waiting, in-flight, parked or unconfirmed", text)
 }
 
 // Values returns the filter as the parameters of a URL.

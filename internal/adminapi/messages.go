@@ -2,6 +2,8 @@
 // admin, publishes the same as an OpenAPI description.
 package adminapi
 
+import "fmt"
+
 // State is where a held message stands.
 type State string
 
@@ -35,6 +37,7 @@ type Message struct {
 	Tag       string   `json:"tag,omitempty"`
 	Size      int      `json:"size"` // of the body, as sent
 	Remark    string   `json:"remark,omitempty"`
+	MaybeSent bool     `json:"maybe_sent,omitempty"` // a broker may have it already
 }
 
 // Detail is all of a held message.
@@ -58,8 +61,9 @@ type Page struct {
 
 // Count is how many messages matched at some time.
 type Count struct {
-	Count int64 `json:"count"`
-	Now   Time  `json:"now"`
+	Count       int64 `json:"count"`
+	Unconfirmed int64 `json:"unconfirmed"` // how many of those are copies, which cannot be purged or exported
+	Now         Time  `json:"now"`
 }
 
 // Verb is a change to the messages that one id names.
@@ -92,9 +96,26 @@ const (
 	Released    Outcome = "released"
 	TooLate     Outcome = "too_late"
 	NotFound    Outcome = "not_found"
+	Conflict    Outcome = "conflict"  // other edits got in the way, so nothing was done
 	Unknown     Outcome = "unknown"   // the store failed
 	Ambiguous   Outcome = "ambiguous" // several match, so nothing was done
 )
+
+// NoMatch explains [NotFound] for a search by id or key. That may have been limited to a topic,
+// or to parked messages.
+func NoMatch(id, topic string, parked bool) string {
+	what := "held message"
+	why := "it has been delivered or cancelled, or was never held"
+	if parked {
+		what = "parked message"
+		why = "it is not parked, or " + why
+	}
+	if topic != "" {
+		what += fmt.Sprintf(" in topic %.130q", topic)
+		why = "it is in another topic, or " + why
+	}
+	return fmt.Sprintf("not found: no %s has the id or key %.200q; %s", what, id, why)
+}
 
 // Result is the outcome for one message, and the message as it then was.
 type Result struct {
@@ -124,6 +145,7 @@ type Purge struct {
 type Purged struct {
 	Failure
 	Cancelled int64  `json:"cancelled"`
+	MaybeSent int64  `json:"maybe_sent"` // how many of the cancelled a broker may have already
 	TooLate   int64  `json:"too_late"`
 	Next      string `json:"next,omitempty"`
 }

@@ -2,9 +2,10 @@ package adminapi
 
 // Totals counts held messages.
 type Totals struct {
-	Held    int64 `json:"held"` // waiting or in flight
-	Parked  int64 `json:"parked"`
-	NextDue Time  `json:"next_due,omitempty"`
+	Held        int64 `json:"held"` // waiting or in flight
+	Parked      int64 `json:"parked"`
+	Unconfirmed int64 `json:"unconfirmed"` // copies of delivered messages
+	NextDue     Time  `json:"next_due,omitempty"`
 }
 
 // Level is one of the table, or another that holds something.
@@ -29,7 +30,8 @@ type Topic struct {
 // Switched is the answer to a pause or a resume.
 type Switched struct {
 	Topic
-	Changed bool `json:"changed"`
+	Changed bool   `json:"changed"`
+	Note    string `json:"note,omitempty"`
 }
 
 // Topics lists them by name.

@@ -35,14 +35,21 @@ func (s *Service) Get(ctx context.Context, id delay.ID) (Held, error) {
 	if err != nil {
 		return Held{}, err
 	}
-	h, offset := Held{Entry: m.Entry, Position: m.Position()}, s.cfg.Clock.offset.Load()
-	h.Due, h.Accepted = m.Due-offset, m.Accepted-offset
+	h := Held{Entry: s.onRealClock(m.Entry), Position: m.Position()}
 	if h.Envelope, h.Unreadable = openEnvelope(m.Payload); h.Unreadable != nil {
 		h.Envelope = Envelope{ID: codec.OffsetID{Host: netip.AddrPortFrom(netip.IPv4Unspecified(), 0), Offset: int64(id)}.String()}
 	} else {
-		h.Envelope.follow(m.Due, offset)
+		h.Envelope.follow(m.Due, m.Due-h.Due)
 	}
 	return h, nil
+}
+
+// onRealClock converts the times of an entry that comes from a store.
+func (s *Service) onRealClock(e delay.Entry) delay.Entry {
+	offset := s.cfg.Clock.offset.Load()
+	e.Due -= offset
+	e.Accepted -= offset
+	return e
 }
 
 // parseHeldID returns the schedule's id that a TMINUS_ID ends in.

@@ -28,6 +28,8 @@ type Import struct {
 	Accepted int64
 	Parked   bool
 	Remark   string
+	// MaybeSent says that a broker may have it already.
+	MaybeSent bool
 }
 
 // ImportOptions changes what an import does.
@@ -43,7 +45,7 @@ type ImportOptions struct {
 // Imported counts what became of some entries.
 type Imported struct {
 	Added int64
-	Held  int64 // already
+	Held  int64 // already, in any queue, or as an unconfirmed copy
 	Gone  int64 // imported before, and since released or cancelled
 }
 
@@ -58,36 +60,95 @@ func (b *BadImport) Error() string { return b.Err.Error() }
 // candidate is an entry, ready to be stored.
 type candidate struct {
 	*Import
-	message   delay.Message
-	held      bool
-	objection error
+	original     delay.ID // the id that its TMINUS_ID ends in
+	exportedSlot uint8    // that of the queue that it was exported from
+	message      delay.Message
+	held         bool
+	objection    error
 }
 
 // Import holds the messages under their own ids. It passes over those that it holds, and
-// those that it has imported before.
-func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptions) (done Imported, err error) {
+// those that it has imported before, whatever queue they were given.
+func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptions) (Imported, error) {
 	s.cfg.Cluster.Meet(ctx)
-	all, brokers := make([]candidate, len(entries)), s.cfg.Cluster.BrokerNames()
+	brokers := s.cfg.Cluster.BrokerNames()
+	var all []candidate
+	var bad error
+	for i := range entries {
+		c, err := s.newCandidate(ctx, &entries[i], brokers, opts)
+		if err != nil {
+			bad = &BadImport{Index: i, Err: err}
+			break
+		}
+		all = append(all, c)
+	}
+	var done Imported
+	if len(all) == 0 {
+		return done, bad
+	}
+	err := s.withImportLock(ctx, func(ctx context.Context) (err error) {
+		done, err = s.importLocked(ctx, all, opts.Again)
+		return err
+	})
+	return done, cmp.Or(err, bad)
+}
+
+// newCandidate fails for an entry that cannot be held. A missing queue is only an objection,
+// which does not count if the message is held already.
+func (s *Service) newCandidate(ctx context.Context, in *Import, brokers []string, opts ImportOptions) (candidate, error) {
+	send := &in.Envelope.Send
+	exported := delay.Lane{Broker: in.Broker, Topic: send.Topic, Queue: send.Queue}
+	if opts.Broker != "" && !slices.Contains(brokers, in.Broker) {
+		in.Broker = opts.Broker
+	}
+	if opts.Queues > 0 {
+		send.Queue %= opts.Queues
+	}
+	original, err := parseHeldID(in.Envelope.ID)
+	if err == nil {
+		err = checkImport(in, brokers)
+	}
+	if err != nil {
+		return candidate{}, err
+	}
+	c := candidate{Import: in, original: original, exportedSlot: exported.Slot(), message: s.restore(in, original)}
+	if !in.Parked {
+		c.objection = s.checkQueue(ctx, in.Broker, send)
+	}
+	return c, nil
+}
+
+// importLocked stores the candidates up to the first that is objected to.
+func (s *Service) importLocked(ctx context.Context, all []candidate, again bool) (done Imported, err error) {
+	known, err := s.recordMoves(ctx, all)
+	if err != nil {
+		return done, err
+	}
 	if err := inParallel(ctx, len(all), func(ctx context.Context, i int) error {
-		all[i].Import = &entries[i]
-		return s.vet(ctx, &all[i], brokers, opts)
+		return s.findHeld(ctx, &all[i], known[all[i].message.Lane.Topic])
 	}); err != nil {
 		return done, err
 	}
+	markRepeats(all)
 	var bad error
 	if i := slices.IndexFunc(all, func(c candidate) bool { return c.objection != nil }); i >= 0 {
-		all, bad = all[:i], &BadImport{Index: i, Err: all[i].objection}
+		bad = &BadImport{Index: i, Err: all[i].objection}
+		all = all[:i]
 	}
-	byShard, seen := make([][]candidate, len(s.schedulers)), map[delay.ID]bool{}
+	earlier, err := s.allReceipts(ctx, all)
+	if err != nil {
+		return done, err
+	}
+	byShard := make([][]candidate, len(s.schedulers))
 	for _, c := range all {
-		id := c.message.ID
-		s.ids.Avoid(id.Sequence())
-		c.held, seen[id] = c.held || seen[id], true
-		byShard[s.shardOf(id)] = append(byShard[s.shardOf(id)], c)
+		s.ids.Avoid(c.original.Sequence())
+		shard := s.shardOf(c.message.ID)
+		byShard[shard] = append(byShard[shard], c)
 	}
 	counts := make([]Imported, len(byShard))
-	err = inParallel(ctx, len(byShard), func(ctx context.Context, shard int) error {
-		return s.restoreOnce(ctx, shard, byShard[shard], opts.Again, &counts[shard])
+	err = inParallel(ctx, len(byShard), func(ctx context.Context, shard int) (err error) {
+		counts[shard], err = s.restoreOnce(ctx, shard, byShard[shard], earlier, again)
+		return err
 	})
 	for _, n := range counts {
 		done.add(n)
@@ -95,32 +156,31 @@ func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptio
 	return done, cmp.Or(err, bad)
 }
 
-func (n *Imported) add(more Imported) {
-	n.Added, n.Held, n.Gone = n.Added+more.Added, n.Held+more.Held, n.Gone+more.Gone
+// markRepeats treats a candidate as held if an earlier one is the same message, and objects if
+// an earlier one is another message that needs the same id.
+func markRepeats(all []candidate) {
+	seen := map[string]bool{}
+	taken := map[delay.ID]string{}
+	for i := range all {
+		c := &all[i]
+		id := strings.ToUpper(c.Envelope.ID)
+		switch other := taken[c.message.ID]; {
+		case c.held:
+		case seen[id]:
+			c.held = true
+		case other != "":
+			c.objection = idTaken(other)
+		default:
+			taken[c.message.ID] = id
+		}
+		seen[id] = true
+	}
 }
 
-// vet fills c in. Its error is the store's.
-func (s *Service) vet(ctx context.Context, c *candidate, brokers []string, opts ImportOptions) error {
-	send := &c.Envelope.Send
-	if opts.Broker != "" && !slices.Contains(brokers, c.Broker) {
-		c.Broker = opts.Broker
-	}
-	if opts.Queues > 0 {
-		send.Queue %= opts.Queues
-	}
-	if c.message, c.objection = s.restore(c.Import, brokers); c.objection != nil {
-		return nil
-	}
-	h, err := s.Get(ctx, c.message.ID)
-	switch c.held = err == nil; {
-	case c.held && h.Envelope.UniqueKey() != c.Envelope.UniqueKey():
-		c.objection = fmt.Errorf("its id is that of another held message, %s; import it when that one has gone", h.Envelope.ID)
-	case !errors.Is(err, delay.ErrNotFound):
-		return err
-	case !c.Parked:
-		c.objection = s.checkQueue(ctx, c.Broker, send)
-	}
-	return nil
+func (n *Imported) add(more Imported) {
+	n.Added += more.Added
+	n.Held += more.Held
+	n.Gone += more.Gone
 }
 
 // checkQueue objects only to what a route shows. A topic that has none may yet be created.
@@ -134,24 +194,19 @@ func (s *Service) checkQueue(ctx context.Context, broker string, send *codec.Sen
 	return nil
 }
 
-func (s *Service) restore(in *Import, brokers []string) (delay.Message, error) {
+func (s *Service) restore(in *Import, original delay.ID) delay.Message {
 	e, offset := in.Envelope, s.cfg.Clock.offset.Load()
-	original, err := parseHeldID(e.ID)
-	if err != nil {
-		return delay.Message{}, err
-	} else if err := checkImport(in, brokers); err != nil {
-		return delay.Message{}, err
-	}
 	e.ID, e.Due = strings.ToUpper(e.ID), in.Due+offset
 	lane := delay.Lane{Broker: in.Broker, Topic: e.Send.Topic, Queue: e.Send.Queue, Level: in.Level}
 	m := e.message(delay.MakeID(original.Sequence(), lane), lane, in.Accepted+offset)
 	if m.ID != original && !slices.Contains(m.Keys, e.ID) { // it has changed queues, so its TMINUS_ID no longer tells its shard
 		m.Keys = append(m.Keys, e.ID)
 	}
+	m.MaybeSent = in.MaybeSent
 	if in.Parked {
 		m.State, m.Remark = delay.Parked, in.Remark
 	}
-	return m, nil
+	return m
 }
 
 // checkImport refuses what could not be stored or sent. What else a broker would refuse is

@@ -68,13 +68,13 @@ func fitting(entries []delay.Entry) int {
 	return len(entries)
 }
 
-// open leaves out what has gone or moved since it was listed. A look-up by key follows a
-// message that has moved, or a cancel would be told that it is not there.
+// open leaves out what has gone, moved or ceased to match since it was listed. A look-up by key
+// follows a message that has moved, or a cancel would be told that it is not there.
 func (s *Service) open(ctx context.Context, q Query, entries []delay.Entry) ([]Held, error) {
 	opened := make([]Held, len(entries))
 	err := inParallel(ctx, len(entries), func(ctx context.Context, i int) error {
 		h, err := s.Get(ctx, entries[i].ID)
-		if listed := entries[i].Position(); err == nil && (h.Position == listed || q.Key != "" && q.matches(&h)) {
+		if listed := entries[i].Position(); err == nil && (h.Position == listed || q.Key != "") && q.matches(&h.Entry) {
 			opened[i], opened[i].Position = h, listed
 		} else if !errors.Is(err, delay.ErrNotFound) {
 			return err
@@ -139,7 +139,7 @@ func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, 
 		after = start
 	}
 	switch h, err := s.byHeldID(ctx, q.Key); {
-	case err == nil && h.Position.Compare(after) > 0 && q.matches(&h):
+	case err == nil && h.Position.Compare(after) > 0 && q.matches(&h.Entry):
 		entry := h.Entry
 		entry.Due, entry.Accepted = entry.Due+offset, entry.Accepted+offset
 		m.shards = []*shardReader{{entries: []delay.Entry{entry}, ended: true}}
@@ -153,7 +153,8 @@ func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, 
 	return m, inParallel(ctx, len(m.shards), func(ctx context.Context, i int) error { return m.refill(ctx, m.shards[i]) })
 }
 
-func (q Query) matches(h *Held) bool {
+// matches leaves the key out, which never changes. The times of h are on the real clock.
+func (q Query) matches(h *delay.Entry) bool {
 	return (q.Topic == "" || q.Topic == h.Lane.Topic) && (q.Level == 0 || q.Level == h.Lane.Level) &&
 		(q.State == 0 || q.State == h.State) && (q.From == 0 || h.Due >= q.From) && (q.Until == 0 || h.Due <= q.Until)
 }

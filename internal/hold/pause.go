@@ -49,7 +49,8 @@ func (s *Service) IsPaused(topic string) bool {
 }
 
 // SetPaused stops or resumes the releases of a topic, on every replica and across restarts.
-// Its sends are still accepted. What is in flight is delivered. It reports whether that is a change.
+// It reports whether that is a change. The topic's sends are still accepted. A release that is in
+// flight is not stopped: it arrives, or it waits again and may be marked as sent.
 func (s *Service) SetPaused(ctx context.Context, topic string, paused bool) (changed bool, err error) {
 	err = delay.Update(ctx, s.cfg.Meta, pausedKey, func(old []byte) ([]byte, error) {
 		topics, err := parsePaused(old)

@@ -3,13 +3,17 @@ package hold
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
 )
 
-// Purge is one stretch of cancelling all that matches a query.
+// maxSweeps bounds the passes that follow a purge's first.
+const maxSweeps = 3
+
+var errSpared = errors.New("the message no longer matches")
+
+// Purge is one stretch of cancelling all that matches a query. It leaves unconfirmed copies alone.
 type Purge struct {
 	Query Query
 	// AcceptedBy spares what was accepted after this time, in epoch milliseconds.
@@ -20,46 +24,112 @@ type Purge struct {
 	Limit int64
 
 	Cancelled int64
+	MaybeSent int64 // of the cancelled, those that a broker may have already
 	TooLate   int64 // being delivered, or gone, by their turn
+
+	inFlight map[delay.ID]bool // counted as too late, but they may wait again
 }
 
 // Purge works until the limit or the end, and updates p even if it fails. It rests for as
 // long as it has worked, to leave the store to the releases.
+//
+// A reschedule can move a message to a place that the purge has passed. So at the end it sweeps
+// from the start again, until that cancels nothing.
 func (s *Service) Purge(ctx context.Context, p *Purge) error {
-	clock, seen := s.cfg.Clock.base, int64(0)
-	acceptedBy, began := p.AcceptedBy+s.cfg.Clock.offset.Load(), clock.Uptime()
-	for page, err := range s.pages(ctx, p.Query, p.After, pageSize/4) {
+	p.inFlight = map[delay.ID]bool{}
+	ended, err := s.purgePass(ctx, p, false)
+	if !ended {
+		return err
+	}
+	for range maxSweeps {
+		before := p.Cancelled
+		if _, err := s.purgePass(ctx, p, true); err != nil {
+			return err
+		}
+		if p.Cancelled == before {
+			break
+		}
+	}
+	p.After = delay.Position{}
+	return nil
+}
+
+// purgePass reports whether it reached the end. A sweep has no limit, and leaves p.After as it is.
+func (s *Service) purgePass(ctx context.Context, p *Purge, sweep bool) (bool, error) {
+	after := p.After
+	if sweep {
+		after = delay.Position{}
+	}
+	clock := s.cfg.Clock.base
+	began := clock.Uptime()
+	var seen int64
+	for page, err := range s.pages(ctx, p.Query, after, pageSize/4) {
+		if err == nil {
+			err = s.purgePage(ctx, p, page, sweep)
+		}
 		if err != nil {
-			return err
+			return false, err
 		}
-		var cancelled, tooLate atomic.Int64
-		err = inParallel(ctx, len(page), func(ctx context.Context, i int) error {
-			if page[i].Accepted > acceptedBy {
-				return nil
-			}
-			switch err := s.Cancel(ctx, page[i].ID); {
-			case err == nil:
-				cancelled.Add(1)
-			case errors.Is(err, delay.ErrTooLate), errors.Is(err, delay.ErrNotFound):
-				tooLate.Add(1)
-			default:
-				return err
-			}
-			return nil
-		})
-		if p.Cancelled, p.TooLate = p.Cancelled+cancelled.Load(), p.TooLate+tooLate.Load(); err != nil {
-			return err
+		if !sweep {
+			p.After = page[len(page)-1].Position()
+			seen += int64(len(page))
 		}
-		if p.After, seen = page[len(page)-1].Position(), seen+int64(len(page)); p.Limit > 0 && seen >= p.Limit {
-			return nil
+		if p.Limit > 0 && seen >= p.Limit {
+			return false, nil
 		}
 		select {
 		case <-clock.After(min(clock.Uptime()-began, time.Second)):
 		case <-ctx.Done():
-			return ctx.Err()
+			return false, ctx.Err()
 		}
 		began = clock.Uptime()
 	}
-	p.After = delay.Position{}
-	return nil
+	return true, nil
+}
+
+func (s *Service) purgePage(ctx context.Context, p *Purge, page []delay.Entry, sweep bool) error {
+	type result struct {
+		cancelled, maybeSent bool
+		err                  error
+	}
+	results := make([]result, len(page))
+	err := inParallel(ctx, len(page), func(ctx context.Context, i int) error {
+		edited, err := s.edit(ctx, s.onRealClock(page[i]), p.plan)
+		results[i] = result{cancelled: err == nil, maybeSent: edited.Was.MaybeSent, err: err}
+		if errors.Is(err, errSpared) || errors.Is(err, delay.ErrTooLate) || errors.Is(err, delay.ErrNotFound) {
+			return nil
+		}
+		return err
+	})
+	for i, r := range results {
+		id := page[i].ID
+		switch {
+		case r.cancelled:
+			p.countCancelled(id, r.maybeSent)
+		case sweep: // the first pass has counted what it was too late for
+		case errors.Is(r.err, delay.ErrTooLate):
+			p.TooLate++
+			p.inFlight[id] = true
+		case errors.Is(r.err, delay.ErrNotFound):
+			p.TooLate++
+		}
+	}
+	return err
+}
+
+func (p *Purge) plan(e delay.Entry) (delay.Change, error) {
+	if e.State == delay.UnconfirmedCopy || e.Accepted > p.AcceptedBy || !p.Query.matches(&e) {
+		return delay.Change{}, errSpared
+	}
+	return delay.Change{Cancel: true}, nil
+}
+
+func (p *Purge) countCancelled(id delay.ID, maybeSent bool) {
+	p.Cancelled++
+	if maybeSent {
+		p.MaybeSent++
+	}
+	if p.inFlight[id] {
+		p.TooLate--
+	}
 }

@@ -13,13 +13,57 @@ const receiptSpan = 4096
 
 func (c *candidate) receiptName() string { return fmt.Sprintf("%s/%d", c.Export, c.Number/receiptSpan) }
 
+// receiptBit returns the byte of the receipt that has the entry's bit, and that bit.
+func (c *candidate) receiptBit() (int, byte) {
+	return int(c.Number % receiptSpan / 8), 1 << (c.Number % 8)
+}
+
+func (c *candidate) isIn(receipt []byte) bool {
+	at, bit := c.receiptBit()
+	return at < len(receipt) && receipt[at]&bit != 0
+}
+
+// addTo sets the entry's bit, in place if the receipt is long enough.
+func (c *candidate) addTo(receipt []byte) []byte {
+	at, bit := c.receiptBit()
+	receipt = append(receipt, make([]byte, max(at+1-len(receipt), 0))...)
+	receipt[at] |= bit
+	return receipt
+}
+
+// receipts has, for each name, the receipt of each shard.
+type receipts map[string][][]byte
+
+// allReceipts reads those that cover the entries. It asks every shard, because an import with
+// other options may have put an entry in any of them.
+func (s *Service) allReceipts(ctx context.Context, entries []candidate) (receipts, error) {
+	all := receipts{}
+	for i := range entries {
+		name := entries[i].receiptName()
+		if all[name] != nil {
+			continue
+		}
+		byShard := make([][]byte, len(s.cfg.Shards))
+		if err := inParallel(ctx, len(byShard), func(ctx context.Context, shard int) (err error) {
+			byShard[shard], err = s.cfg.Shards[shard].Receipt(ctx, name)
+			return err
+		}); err != nil {
+			return nil, err
+		}
+		all[name] = byShard
+	}
+	return all, nil
+}
+
 // restoreOnce stores entries in the same write as the bits that say so. Whatever fails, and
 // whoever else imports the same file, none is then held a second time after its delivery.
-func (s *Service) restoreOnce(ctx context.Context, shard int, entries []candidate, again bool, done *Imported) (err error) {
+func (s *Service) restoreOnce(
+	ctx context.Context, shard int, entries []candidate, earlier receipts, again bool,
+) (done Imported, err error) {
 	for len(entries) > 0 {
 		r := delay.Receipt{Name: entries[0].receiptName()}
 		if r.Old, err = s.cfg.Shards[shard].Receipt(ctx, r.Name); err != nil {
-			return err
+			return done, err
 		}
 		r.New = slices.Clone(r.Old)
 		var counted Imported
@@ -27,9 +71,8 @@ func (s *Service) restoreOnce(ctx context.Context, shard int, entries []candidat
 		n := 0
 		for ; n < len(entries) && entries[n].receiptName() == r.Name; n++ {
 			c := &entries[n]
-			at, bit := int(c.Number%receiptSpan/8), byte(1)<<(c.Number%8)
-			r.New = append(r.New, make([]byte, max(at+1-len(r.New), 0))...)
-			switch before := r.New[at]&bit != 0; {
+			before := c.isIn(r.New) || slices.ContainsFunc(earlier[r.Name], c.isIn)
+			switch {
 			case c.held:
 				counted.Held++
 			case before && !again:
@@ -38,14 +81,16 @@ func (s *Service) restoreOnce(ctx context.Context, shard int, entries []candidat
 				fresh = append(fresh, c.message)
 				counted.Added++
 			}
-			r.New[at] |= bit
+			r.New = c.addTo(r.New)
 		}
-		if stored, err := s.schedulers[shard].Restore(ctx, fresh, r); err != nil {
-			return err
-		} else if stored {
+		stored, err := s.schedulers[shard].Restore(ctx, fresh, r)
+		if err != nil {
+			return done, err
+		}
+		if stored {
 			entries = entries[n:]
 			done.add(counted)
 		}
 	}
-	return nil
+	return done, nil
 }

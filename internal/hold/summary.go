@@ -77,26 +77,42 @@ func (s *Service) Upstream(sum Summary) []upstream.Peer {
 	return s.cfg.Cluster.Health(slices.Collect(maps.Keys(sum.Brokers)))
 }
 
-// Count returns how many messages match. With a key or a time it has to read them all.
-func (s *Service) Count(ctx context.Context, q Query) (n int64, err error) {
-	if q.Key != "" || q.From != 0 || q.Until != 0 || q.State != 0 && q.State != delay.Parked {
-		for page, err := range s.pages(ctx, q, delay.Position{}, pageSize) {
-			if n += int64(len(page)); err != nil {
-				return 0, err
-			}
-		}
-		return n, nil
+// Count returns how many messages match, and how many of those are unconfirmed copies. It has to
+// read them all if the query has a key or a time, or tells waiting messages from those in flight.
+func (s *Service) Count(ctx context.Context, q Query) (all, copies int64, err error) {
+	if q.Key != "" || q.From != 0 || q.Until != 0 || q.State == delay.Waiting || q.State == delay.InFlight {
+		return s.countEntries(ctx, q)
 	}
 	lanes, err := allLanes(ctx, s.cfg.Shards)
+	var sum Totals
 	for _, l := range lanes {
-		if (q.Topic != "" && q.Topic != l.Lane.Topic) || (q.Level != 0 && q.Level != l.Lane.Level) {
-			continue
-		}
-		if n += l.Parked; q.State == 0 {
-			n += l.Held
+		if (q.Topic == "" || q.Topic == l.Lane.Topic) && (q.Level == 0 || q.Level == l.Lane.Level) {
+			sum.add(l)
 		}
 	}
-	return n, err
+	switch q.State {
+	case delay.Parked:
+		return sum.Parked, 0, err
+	case delay.UnconfirmedCopy:
+		return sum.Unconfirmed, sum.Unconfirmed, err
+	default:
+		return sum.Held + sum.Parked + sum.Unconfirmed, sum.Unconfirmed, err
+	}
+}
+
+func (s *Service) countEntries(ctx context.Context, q Query) (all, copies int64, err error) {
+	for page, err := range s.pages(ctx, q, delay.Position{}, pageSize) {
+		if err != nil {
+			return 0, 0, err
+		}
+		for _, e := range page {
+			all++
+			if e.State == delay.UnconfirmedCopy {
+				copies++
+			}
+		}
+	}
+	return all, copies, nil
 }
 
 // Due returns how many held messages fall due between each edge and the next. The edges

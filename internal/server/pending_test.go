@@ -49,7 +49,7 @@ func TestListingFiltersAndPages(t *testing.T) {
 	equal(t, "both bounds at its due time", f.listed("due_after="+due+"&due_before="+due), []string{"b"})
 
 	levels := api[adminapi.Levels](f, 200, "GET /levels", "").Levels
-	equal(t, "the levels", fmt.Sprint(levels[0], levels[1].Delay, levels[1].Held, levels[1].Parked, levels[2].Held), "{1 1s {0 0 1970-01-01T00:00:00.000Z}}1m2 1 3")
+	equal(t, "the levels", fmt.Sprint(levels[0], levels[1].Delay, levels[1].Held, levels[1].Parked, levels[2].Held), "{1 1s {0 0 0 1970-01-01T00:00:00.000Z}}1m2 1 3")
 }
 
 func TestShowHasTheBodyAsTheApplicationGaveIt(t *testing.T) {

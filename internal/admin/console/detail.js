@@ -7,7 +7,13 @@ import { bytes, localTime, relative, zone } from "./format.js";
 const shownText = 64 << 10;
 const shownBytes = 2 << 10;
 
-export function statePill(m) {
+export const statePill = (m) => [mainPill(m), mayBeSent(m) && [" ", pill("warn", "maybe sent")]];
+
+const mayBeSent = (m) => m.maybe_sent && m.state !== "unconfirmed";
+const sentWarning = (m) => mayBeSent(m) && banner("warn", "It may have been delivered already.", "An earlier send of it was not confirmed.");
+
+function mainPill(m) {
+  if (m.state === "unconfirmed") return pill("warn", "unconfirmed");
   if (m.state === "parked") return pill("bad", "parked");
   if (m.state === "in_flight") return pill("good", "in flight");
   return m.paused ? pill("warn", "paused") : pill("plain", "waiting");
@@ -27,9 +33,12 @@ export async function showDetail(listed, now, refresh) {
     const m = await get(`messages/${listed.id}`);
     const button = (id, name, act, kind) => h("button", { type: "button", id, class: kind, onclick: () => act(m, done) }, name);
     fill(content,
-      h("div", { class: "actions" }, m.state === "parked" ? button("retry", "Retry", retry) : button("release", "Release now", release),
-        button("reschedule", "Reschedule", reschedule), button("cancel", "Cancel message", cancel, "danger")),
-      m.remark && banner("bad", "The broker's remark:", m.remark),
+      m.state === "unconfirmed" ? banner("warn", "Delivered. A copy is kept in case the broker loses it:", m.remark) : [
+        h("div", { class: "actions" }, m.state === "parked" ? button("retry", "Retry", retry) : button("release", "Release now", release),
+          button("reschedule", "Reschedule", reschedule), button("cancel", "Cancel message", cancel, "danger")),
+        m.remark && banner("bad", "Why it cannot be delivered:", m.remark),
+        sentWarning(m),
+      ],
       facts([
         ["State", statePill(m)], ["Due", `${localTime(m.due, true)} (${relative(m.due, now)})`], ["Level", m.level], ["Topic", m.topic],
         ["Queue", `${m.queue} on ${m.broker}`], ["Keys", m.keys?.join(" ")], ["Tag", m.tag], ["Message id", m.unique_key, "mono"], ["TMINUS_ID", m.id, "mono"],
@@ -65,13 +74,13 @@ async function change(m, verb, request, done) {
 
 const cancel = (m, done) => confirm({
   title: "Cancel this message?", action: "Cancel message", danger: true,
-  body: h("p", {}, named(m), " will never be delivered. This cannot be undone."),
+  body: [h("p", {}, named(m), " will not be sent from now on. This cannot be undone."), sentWarning(m)],
   act: () => change(m, "cancel", {}, done),
 });
 
 const release = (m, done) => confirm({
   title: "Release this message now?", action: "Release now",
-  body: h("p", {}, named(m), ` goes to its consumers at once, and not at ${localTime(m.due)}.`),
+  body: h("p", {}, named(m), ` becomes due now, and not at ${localTime(m.due)}.`),
   act: () => change(m, "release", {}, done),
 });
 

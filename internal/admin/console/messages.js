@@ -59,7 +59,8 @@ function searchForm(filter, refresh) {
   return h("form", { class: "card search", role: "search", onsubmit: submit },
     field("Key or id", "key", { type: "search", placeholder: "order-17, or any id" }),
     field("Topic", "topic"),
-    h("label", {}, "State", h("select", { name: "state" }, option("", "Any"), option("waiting", "Waiting"), option("in_flight", "In flight"), option("parked", "Parked"))),
+    h("label", {}, "State", h("select", { name: "state" }, option("", "Any"), option("waiting", "Waiting"), option("in_flight", "In flight"), option("parked", "Parked"),
+      option("unconfirmed", "Unconfirmed"))),
     field("Level", "level", { type: "number", min: 1 }),
     time("Due from", "due_after"), time("Due until", "due_before"),
     h("button", { type: "submit", class: "solid" }, "Search"));
@@ -72,8 +73,8 @@ export function parked(_, refresh) {
   };
   const results = listing({ state: "parked" }, refresh, (now) => [
     ["Message id", idOf], ["Topic", (m) => m.topic, "text"], ["Keys", keysOf, "text"], ["Was due", (m) => relative(m.due, now)],
-    ["The broker's remark", (m) => m.remark, "wrap wide"], ["", (m) => h("button", { type: "button", class: "retry", onclick: again(m) }, "Retry")],
+    ["Why", (m) => m.remark, "wrap wide"], ["", (m) => h("button", { type: "button", class: "retry", onclick: again(m) }, "Retry")],
   ], empty("Nothing is parked", "A message that the broker keeps refusing would wait here, with its remark, until you retry or cancel it."));
-  const element = h("div", { class: "stack" }, heading("Parked", "The broker refused these. They never expire: mend the cause, and retry."), results.element);
+  const element = h("div", { class: "stack" }, heading("Parked", "These could not be delivered. They never expire: mend the cause, and retry."), results.element);
   return { element, load: () => results.load(), live: false };
 }

@@ -44,7 +44,9 @@ function warnings(o) {
   return [
     o.store.trouble && banner("bad", "The store is failing.", `Delayed sends are refused until it is mended: ${o.store.trouble}`),
     o.overdue_ms > 5000 && banner("bad", `Releases are ${span(o.overdue_ms)} behind.`, "Check the brokers and the recent refusals below. Nothing is lost while it waits."),
-    o.parked > 0 && banner("warn", `${plural(o.parked, "message")} parked.`, link("#/parked", "Read the broker's remark"), ", and then retry or cancel."),
+    o.parked > 0 && banner("warn", `${plural(o.parked, "message")} parked.`, link("#/parked", "Read why"), ", and then retry or cancel."),
+    o.unconfirmed > 0 && banner("warn", `${plural(o.unconfirmed, "release")} unconfirmed.`,
+      link("#/messages?state=unconfirmed", "Copies are kept"), " in case a broker loses what it has not yet flushed or replicated."),
     o.paused_topics.length > 0 && banner("warn", `${plural(o.paused_topics.length, "topic")} paused.`, "Nothing is released there until you ", link("#/topics", "resume"), "."),
   ];
 }
@@ -94,7 +96,7 @@ function dueCard(o, due, shape, refresh) {
 function levelsCard(o) {
   const most = Math.max(...o.levels.map((l) => l.held), 1);
   const last = o.levels.findLast((l) => l.delay);
-  const used = o.levels.filter((l) => l.held + l.parked > 0);
+  const used = o.levels.filter((l) => l.held + l.parked + l.unconfirmed > 0);
   return card("Levels", h("small", {}, `${used.length} of ${o.levels.length} in use`), h("div", { class: "levels" }, table([
     ["Level", (l) => l.level, "number"],
     ["Up to", (l) => (l.delay ?? "–") + (l === last ? ", or longer" : "")],

@@ -10,11 +10,11 @@ function toggle(t, refresh) {
   confirm({
     title: `${action} this topic?`, action,
     body: t.paused
-      ? h("p", {}, "Whatever in ", name, " has fallen due meanwhile is delivered at once.")
+      ? h("p", {}, "Whatever in ", name, " has fallen due meanwhile starts to go at once.")
       : h("p", {}, "The ", plural(t.held, "message"), " of ", name, " will wait, even when due, until you resume. New sends are still accepted."),
     act: async () => {
-      await post(`topics/${encodeURIComponent(t.topic)}/${verb}`);
-      toast(`${action}d ${t.topic}.`);
+      const { note } = await post(`topics/${encodeURIComponent(t.topic)}/${verb}`);
+      toast(`${action}d ${t.topic}${note ? `; ${note}` : ""}.`);
       refresh();
     },
   });
@@ -27,6 +27,7 @@ export function topics(_, refresh) {
     const link = (t, n, state = "") => (n ? h("a", { href: `#/messages?${new URLSearchParams({ topic: t.topic, state })}` }, count(n)) : "0");
     fill(results, topics.length === 0 ? empty("No topic holds anything", "A topic shows here from its first delayed message.") : table([
       ["Topic", (t) => t.topic, "wrap wide"], ["Held", (t) => link(t, t.held), "number"], ["Parked", (t) => link(t, t.parked, "parked"), "number"],
+      ["Unconfirmed", (t) => link(t, t.unconfirmed, "unconfirmed"), "number"],
       ["First due", (t) => (t.next_due ? `${localTime(t.next_due)} (${relative(t.next_due, now)})` : "–")],
       ["Releases", (t) => (t.paused ? pill("warn", "paused") : pill("good", "running"))],
       ["", (t) => h("button", { type: "button", class: "toggle", onclick: () => toggle(t, refresh) }, t.paused ? "Resume" : "Pause")],

@@ -1,0 +1,147 @@
+package hold
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// An import that gives a message another queue or broker also gives its id another slot, and so
+// perhaps another shard. A store then cannot tell that it holds the message already. This file
+// finds such a message, so that an import never holds it twice.
+
+const (
+	movesKeyPrefix = "moves/"
+	importLockKey  = "import-lock"
+	// importLockTime is how long the lock of a process that has died stays in the way.
+	importLockTime = 10 * time.Second
+	// importWorkTime is how long the lock's owner works, so that it stops before the lock runs out.
+	importWorkTime = 8 * time.Second
+	importLockPoll = 5 * time.Millisecond
+)
+
+// moves lists the changes of slot that imports have made in one topic. It is stored as it is:
+// two bytes for each, the slot in the TMINUS_ID and the slot in the store.
+type moves []byte
+
+func (m moves) with(from, to uint8) moves {
+	if from == to || slices.Contains(m.targets(from), to) {
+		return m
+	}
+	return append(slices.Clip(m), from, to)
+}
+
+func (m moves) targets(from uint8) (slots []uint8) {
+	for i := 0; i+1 < len(m); i += 2 {
+		if m[i] == from {
+			slots = append(slots, m[i+1])
+		}
+	}
+	return slots
+}
+
+// recordMoves stores the moves that the candidates would make, and returns all of their topics'.
+func (s *Service) recordMoves(ctx context.Context, all []candidate) (map[string]moves, error) {
+	byTopic := map[string]moves{}
+	for _, first := range all {
+		topic := first.message.Lane.Topic
+		if _, done := byTopic[topic]; done {
+			continue
+		}
+		err := delay.Update(ctx, s.cfg.Meta, movesKeyPrefix+topic, func(old []byte) ([]byte, error) {
+			known := moves(old)
+			for i := range all {
+				if c := &all[i]; c.message.Lane.Topic == topic {
+					known = known.with(c.original.Slot(), c.message.ID.Slot())
+				}
+			}
+			byTopic[topic] = known
+			return known, nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return byTopic, nil
+}
+
+// findHeld looks for a candidate under every id that it may be held by. It sets c.held, or objects
+// if another message has the id that the candidate needs. Its error is the store's.
+func (s *Service) findHeld(ctx context.Context, c *candidate, known moves) error {
+	slots := append(known.targets(c.original.Slot()), c.original.Slot(), c.exportedSlot)
+	slices.Sort(slots)
+	var clash error
+	for _, slot := range slices.Compact(slots) {
+		id := c.original&^0xFF | delay.ID(slot)
+		h, err := s.Get(ctx, id)
+		switch {
+		case errors.Is(err, delay.ErrNotFound):
+		case err != nil:
+			return err
+		case h.Unreadable != nil:
+			clash = fmt.Errorf("its id is that of a held message that cannot be read, %s; cancel that one first",
+				h.Envelope.ID)
+		case id == c.message.ID && h.Envelope.UniqueKey() != c.Envelope.UniqueKey():
+			clash = idTaken(h.Envelope.ID)
+		case id == c.message.ID || strings.EqualFold(h.Envelope.ID, c.Envelope.ID):
+			c.held = true
+			c.objection = nil // it needs no queue
+			return nil
+		}
+	}
+	if clash != nil {
+		c.objection = clash
+	}
+	return nil
+}
+
+func idTaken(by string) error {
+	return fmt.Errorf("its id is that of another held message, %s; import it when that one has gone", by)
+}
+
+// withImportLock runs work while no other import does, on any replica. Two imports that ran
+// together could both find a message missing, and add it to different shards.
+func (s *Service) withImportLock(ctx context.Context, work func(context.Context) error) error {
+	lock, err := s.lockImports(ctx)
+	if err != nil {
+		return err
+	}
+	working, cancel := context.WithTimeout(ctx, importWorkTime)
+	defer cancel()
+	err = work(working)
+	_, _ = s.cfg.Meta.Swap(context.WithoutCancel(ctx), importLockKey, lock, nil) // otherwise it runs out
+	return err
+}
+
+// lockImports returns the value that it has stored: the time, and a random word.
+func (s *Service) lockImports(ctx context.Context) ([]byte, error) {
+	for {
+		old, err := s.cfg.Meta.Load(ctx, importLockKey)
+		if err != nil {
+			return nil, err
+		}
+		digits, _, _ := strings.Cut(string(old), " ")
+		taken, _ := strconv.ParseInt(digits, 10, 64) // 0, and so long ago, if there is no lock
+		now := s.Now()
+		if now.Sub(time.UnixMilli(taken)).Abs() >= importLockTime {
+			lock := fmt.Appendf(nil, "%d %s", now.UnixMilli(), rand.Text())
+			// A client that leaves must not leave the lock taken, with nobody to give it back.
+			swapped, err := s.cfg.Meta.Swap(context.WithoutCancel(ctx), importLockKey, old, lock)
+			if swapped || err != nil {
+				return lock, err
+			}
+		}
+		select {
+		case <-s.cfg.Clock.base.After(importLockPoll):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
