@@ -17,12 +17,21 @@ type model struct {
 	term delay.Term
 	held map[delay.ID]*delay.Message
 	ever []delay.ID
+
+	keepsCopies, editsIf bool // the store has these optional interfaces
 }
+
+func isHeld(m *delay.Message) bool { return m.State == delay.Waiting || m.State == delay.InFlight }
 
 // agreesWithAModel makes random calls, and compares every answer.
 func agreesWithAModel(f *fixture) {
 	m := &model{fixture: f, rand: rand.New(rand.NewPCG(1, 2)), term: f.lead(), held: map[delay.ID]*delay.Message{}}
 	steps := []func(){m.addSome, m.claimSome, m.settleSome, m.editOne, m.editOne, m.scanAll, m.tallyAll}
+	_, m.editsIf = f.Store.(delay.ConditionalEditor)
+	_, m.keepsCopies = f.Store.(delay.CopyKeeper)
+	if m.keepsCopies {
+		steps = append(steps, m.resolveSome)
+	}
 	m.addSome()
 	for step := range 1500 {
 		if steps[m.rand.IntN(len(steps))](); step%500 == 250 {
@@ -31,10 +40,15 @@ func agreesWithAModel(f *fixture) {
 		want := map[delay.Lane]delay.LaneInfo{}
 		for _, e := range slices.Backward(m.sorted(func(*delay.Message) bool { return true })) {
 			info := want[e.Lane]
-			if info.Lane = e.Lane; e.State == delay.Parked {
+			info.Lane = e.Lane
+			switch e.State {
+			case delay.Parked:
 				info.Parked++
-			} else {
-				info.Head, info.Held = e.Due, info.Held+1
+			case delay.UnconfirmedCopy:
+				info.Unconfirmed++
+			default:
+				info.Head = e.Due
+				info.Held++
 			}
 			want[e.Lane] = info
 		}
@@ -87,7 +101,7 @@ func (m *model) claimSome() {
 	var want []delay.Message
 	var wantNext int64
 	for _, e := range m.sorted(func(h *delay.Message) bool {
-		return h.Lane == lane && h.State != delay.Parked && h.Position().Compare(w.After) > 0
+		return h.Lane == lane && isHeld(h) && h.Position().Compare(w.After) > 0
 	}) {
 		if e.Due > w.Until || len(want) == w.Messages {
 			wantNext = e.Due
@@ -105,33 +119,68 @@ func (m *model) claimSome() {
 func (m *model) settleSome() {
 	var outcomes []delay.Outcome
 	for _, e := range m.sorted(func(h *delay.Message) bool { return h.State == delay.InFlight }) {
-		switch m.rand.IntN(8) {
-		case 0:
-		case 1:
-			outcomes = append(outcomes, delay.Outcome{ID: e.ID, Fate: delay.Return})
-			m.held[e.ID].State = delay.Waiting
-		case 2:
-			outcomes = append(outcomes, delay.Outcome{ID: e.ID, Fate: delay.Park, Remark: "refused"})
-			m.held[e.ID].State, m.held[e.ID].Remark = delay.Parked, "refused"
+		held := m.held[e.ID]
+		o := delay.Outcome{ID: e.ID, MaybeSent: m.keepsCopies && m.rand.IntN(3) == 0}
+		switch choice := m.rand.IntN(8); {
+		case choice == 0:
+			continue
+		case choice == 1:
+			o.Fate = delay.Return
+			held.State = delay.Waiting
+		case choice == 2:
+			o.Fate = delay.Park
+			o.Remark = "refused"
+			held.State = delay.Parked
+		case choice <= 4 && m.keepsCopies:
+			o.Fate = delay.Keep
+			o.Remark = unconfirmed
+			held.State = delay.UnconfirmedCopy
 		default:
-			outcomes = append(outcomes, delay.Outcome{ID: e.ID, Fate: delay.Remove})
+			o.Fate = delay.Remove
 			delete(m.held, e.ID)
 		}
+		held.Remark = o.Remark
+		held.MaybeSent = held.MaybeSent || o.MaybeSent || o.Fate == delay.Keep
+		outcomes = append(outcomes, o)
 	}
 	m.settle(m.term, outcomes...)
+}
+
+// resolveSome also names messages that are not copies.
+func (m *model) resolveSome() {
+	var outcomes []delay.Outcome
+	for _, e := range m.sorted(func(*delay.Message) bool { return true }) {
+		if m.rand.IntN(4) > 0 {
+			continue
+		}
+		fate := []delay.Fate{delay.Remove, delay.Return}[m.rand.IntN(2)]
+		outcomes = append(outcomes, delay.Outcome{ID: e.ID, Fate: fate})
+		switch {
+		case e.State != delay.UnconfirmedCopy:
+		case fate == delay.Remove:
+			delete(m.held, e.ID)
+		default:
+			m.held[e.ID].State = delay.Waiting
+			m.held[e.ID].Remark = ""
+		}
+	}
+	m.resolve(m.term, outcomes...)
 }
 
 func (m *model) editOne() {
 	id := m.ever[len(m.ever)-1-m.rand.IntN(min(len(m.ever), 60))]
 	change := delay.Change{Cancel: m.rand.IntN(2) == 0, Due: m.due(), Level: m.lane().Level}
-	was, err := m.Store.Edit(m.Context(), id, change)
 	held := m.held[id]
+	was, stale, err := m.edit(id, change)
 	switch {
 	case held == nil:
 		m.is("editing what is gone", err, delay.ErrNotFound)
 		return
-	case held.State == delay.InFlight:
-		m.is("editing what is in flight", err, delay.ErrTooLate)
+	case held.State == delay.InFlight, held.State == delay.UnconfirmedCopy:
+		m.is("editing what is in flight or delivered", err, delay.ErrTooLate)
+		return
+	case stale:
+		m.is("editing what has changed", err, delay.ErrChanged)
 		return
 	}
 	m.ok(err)
@@ -143,11 +192,30 @@ func (m *model) editOne() {
 	}
 }
 
+// edit is often conditional, if the store allows. It reports whether the condition was out of date.
+func (m *model) edit(id delay.ID, change delay.Change) (was delay.Entry, stale bool, err error) {
+	if !m.editsIf || m.held[id] == nil || m.rand.IntN(2) == 0 {
+		was, err = m.Store.Edit(m.Context(), id, change)
+		return was, false, err
+	}
+	seen := m.held[id].Entry
+	if m.rand.IntN(3) == 0 {
+		seen.Due = m.due()
+		seen.Lane.Level = m.lane().Level
+	}
+	was, err = m.editor().EditIf(m.Context(), seen, change)
+	return was, seen.Due != m.held[id].Due || seen.Lane != m.held[id].Lane, err
+}
+
 func (m *model) scanAll() {
+	states := int(delay.Parked)
+	if m.keepsCopies {
+		states = int(delay.UnconfirmedCopy)
+	}
 	var f delay.Filter
 	for _, set := range []func(){
 		func() { f.Topic = m.lane().Topic }, func() { f.Key = m.key() }, func() { f.Level = m.lane().Level },
-		func() { f.State = delay.State(1 + m.rand.IntN(3)) }, func() { f.Until = m.due() },
+		func() { f.State = delay.State(1 + m.rand.IntN(states)) }, func() { f.Until = m.due() },
 	} {
 		if m.rand.IntN(3) == 0 {
 			set()
@@ -176,7 +244,7 @@ func (m *model) tallyAll() {
 		periods = append(periods, delay.Period{Number: first[0].Number + n}, delay.Period{Hour: true, Number: first[1].Number + n})
 	}
 	want := make([]int64, len(periods))
-	for _, e := range m.sorted(func(h *delay.Message) bool { return h.State != delay.Parked }) {
+	for _, e := range m.sorted(isHeld) {
 		want[2*(e.Due/60_000-epoch/60_000)]++
 		want[2*(e.Due/3_600_000-epoch/3_600_000)+1]++
 	}
@@ -193,6 +261,9 @@ func (m *model) restart() {
 		m.ok(err)
 	}
 	m.term = m.lead()
+	if m.keepsCopies {
+		m.adoptMarks()
+	}
 	for _, e := range m.sorted(func(h *delay.Message) bool { return h.State == delay.InFlight }) {
 		w := delay.Window{After: delay.Position{Due: e.Due, ID: e.ID - 1}, Until: e.Due, Messages: 1}
 		got, _, err := m.Store.Claim(m.Context(), m.term, e.Lane, w)
@@ -200,5 +271,17 @@ func (m *model) restart() {
 		equal(m.fixture, "what was left in flight", got, []delay.Message{*m.held[e.ID]})
 		m.settle(m.term, delay.Outcome{ID: e.ID, Fate: delay.Remove})
 		delete(m.held, e.ID)
+	}
+}
+
+// adoptMarks checks that a crash has marked what was in flight, and has cleared no mark. A store
+// may mark more, so the model takes those over.
+func (m *model) adoptMarks() {
+	for id, held := range m.held {
+		marked := m.get(id).MaybeSent
+		if !marked && (held.MaybeSent || held.State == delay.InFlight) {
+			m.Fatalf("after a restart, this is not marked as maybe sent: %+v", held.Entry)
+		}
+		held.MaybeSent = marked
 	}
 }

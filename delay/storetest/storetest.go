@@ -1,5 +1,6 @@
 // Package storetest checks an implementation of [delay.Store] and [delay.Meta]
-// against their contracts. Call [Run] from a test.
+// against their contracts. Call [Run] from a test. The checks of [delay.CopyKeeper] and
+// [delay.ConditionalEditor] are skipped for a store that does not implement them.
 package storetest
 
 import (
@@ -44,6 +45,13 @@ func Run(t *testing.T, open func(t *testing.T) Subject) {
 		{"ReschedulingEndsParking", reschedulingEndsParking},
 		{"WritesSurviveARestart", writesSurviveARestart},
 		{"SwapIsAtomic", swapIsAtomic},
+		{"ACopyIsInSightAndOutOfReach", aCopyIsInSightAndOutOfReach},
+		{"ResolvingEndsACopy", resolvingEndsACopy},
+		{"AStaleTermResolvesNothing", aStaleTermResolvesNothing},
+		{"MaybeSentIsRemembered", maybeSentIsRemembered},
+		{"ACrashMarksWhatWasInFlight", aCrashMarksWhatWasInFlight},
+		{"EditIfNeedsWhatWasSeen", editIfNeedsWhatWasSeen},
+		{"ConcurrentEditsAddUp", concurrentEditsAddUp},
 		{"AgreesWithAModel", agreesWithAModel},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(&fixture{T: t, Subject: open(t)}) })
