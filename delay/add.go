@@ -89,7 +89,7 @@ func (s *Scheduler) noteAdded(messages []Message) {
 	defer s.mu.Unlock()
 	for i := range messages {
 		if m := &messages[i]; m.State != Parked {
-			s.noteLocked([]LaneInfo{{Lane: m.Lane, Head: m.Due}}, now)
+			s.noteNew(m.Lane, m.Due, now)
 		}
 	}
 }

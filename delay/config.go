@@ -18,11 +18,12 @@ const (
 	turnBytes    = 512 << 10
 	minTurnBytes = 64 << 10
 	brokerBytes  = 4 << 20
+	detourBytes  = brokerBytes / 2
 	totalBytes   = 32 << 20
 
 	// When a lane without a backlog is delivered later than crowdedLate, its broker's turns are
-	// short for crowdedFor. Backlogs then drain a little slower, and are less in the way. Short turns
-	// bring no broker nearer, so its quickest round trip, which stands for tripMemory, is not counted.
+	// short for crowdedFor. Backlogs then drain a little slower, and are less in the way.
+	// The broker's quickest round trip of the last tripMemory does not count as lateness.
 	crowdedLate    = 20 * time.Millisecond
 	crowdedFor     = time.Second
 	tripMemory     = time.Minute
@@ -36,6 +37,22 @@ const (
 
 	minBackOff = 50 * time.Millisecond
 	maxBackOff = 5 * time.Second
+	// maxProbeWait is the longest pause between two probes of a broker that is down.
+	maxProbeWait = time.Second
+	// After a shorter outage than longOutage the back-offs are short, and not worth a pass over every lane.
+	longOutage = time.Second
+	// A broker is no longer taken to be down when it has not been probed for downtimeMemory.
+	downtimeMemory = time.Minute
+
+	// An account stays barred for barMemory after its last refusal.
+	barMemory = time.Hour
+	maxBarred = 10_000
+
+	// Unconfirmed copies are looked at every copyPoll, and read and resolved resolveBatch at a time.
+	// Each is charged copyOverhead beyond its payload, which bounds their number too.
+	copyPoll     = 250 * time.Millisecond
+	resolveBatch = 256
+	copyOverhead = 256
 
 	// maxSleep bounds how long a step of the wall clock, or a lost hint, goes unseen.
 	maxSleep = time.Second
@@ -68,6 +85,11 @@ type Config struct {
 	RerouteAfter time.Duration
 	// ParkAfter is how long a refused message is retried: by default ten minutes.
 	ParkAfter time.Duration
+	// KeepUnconfirmed is how long the copy of an [Unconfirmed] message is kept at most. Zero keeps
+	// none. Copies need a Store that is a [CopyKeeper], and a Sink that is a [Confirmer].
+	KeepUnconfirmed time.Duration
+	// KeepUnconfirmedBytes bounds the copies of the whole Group: by default to 256 MiB.
+	KeepUnconfirmedBytes int64
 	// ReadAhead, if set, picks the lanes whose messages may be claimed 20 ms before they are
 	// due, and so be too late to edit. That keeps the store out of their lateness, and shares
 	// its writes. What is added to such a lane with less notice may be overtaken. It must not block.
@@ -78,6 +100,8 @@ type Config struct {
 	OnDelivered func(m *Message, late time.Duration)
 	// Outage, if set, is shared with the schedulers of the other shards.
 	Outage *Outage
+	// Group, if set, is shared with them too.
+	Group *Group
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
 }
@@ -90,6 +114,8 @@ func (c Config) withDefaults() Config {
 	c.ParkAfter = cmp.Or(c.ParkAfter, 10*time.Minute)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Outage = cmp.Or(c.Outage, new(Outage))
+	c.Group = cmp.Or(c.Group, new(Group))
+	c.KeepUnconfirmedBytes = cmp.Or(c.KeepUnconfirmedBytes, 256<<20)
 	return c
 }
 
@@ -100,6 +126,10 @@ type Stats struct {
 	Parked     int64
 	BackOffs   int64
 	ClockSteps int64
+	// How the [Unconfirmed] deliveries have ended.
+	Confirmed int64
+	Resent    int64
+	GivenUp   int64
 	// Leading says that this scheduler is the one that releases.
 	Leading bool
 	// StoreError is the failure of the last check on the store, or nil.

@@ -131,13 +131,12 @@ func TestARefusedBacklogIsParkedAfterTenMinutes(t *testing.T) {
 
 func TestAnOutageDoesNotCountTowardsParking(t *testing.T) {
 	run(t, delay.Config{}, func(f *fixture) {
-		answer := func(s delay.Status) { f.setAnswer(func(delay.Batch, string) delay.Status { return s }) }
-		answer(delay.Refused)
+		f.answerAll(delay.Refused)
 		id := f.add(orders, "m", sec)
 		f.expect(time.Minute)
-		answer(delay.Unavailable)
+		f.answerAll(delay.Unavailable)
 		f.expect(20 * time.Minute)
-		answer(delay.Refused)
+		f.answerAll(delay.Refused)
 		f.expect(29 * time.Minute)
 		f.expectState(id, delay.Waiting)
 	})

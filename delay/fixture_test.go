@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -48,6 +49,7 @@ type fixture struct {
 	busy      map[delay.Lane]int // messages being delivered
 	peak      int                // of those, for one queue
 	attempts  []time.Duration
+	verdict   delay.Fate // on every unconfirmed copy
 }
 
 var (
@@ -58,7 +60,7 @@ var (
 
 func run(t *testing.T, cfg delay.Config, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, clock: &steppingClock{Clock: delay.SystemClock()}, busy: map[delay.Lane]int{}}
+		f := &fixture{T: t, clock: &steppingClock{Clock: delay.SystemClock()}, busy: map[delay.Lane]int{}, verdict: delay.Keep}
 		f.store, f.start = newMemoryStore(f.clock), f.clock.Now()
 		cfg.Store, cfg.Sink, cfg.Clock, cfg.Logger = f.store, f, f.clock, slog.New(slog.DiscardHandler)
 		f.cfg, f.Scheduler = cfg, delay.New(cfg)
@@ -74,7 +76,7 @@ func run(t *testing.T, cfg delay.Config, test func(*fixture)) {
 
 func (f *fixture) elapsed() time.Duration { return f.clock.Now().Sub(f.start) }
 
-// Deliver also checks the rules that hold for every batch.
+// Deliver also checks the rules that hold for every batch. A slow answer may have been stored.
 func (f *fixture) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -113,13 +115,35 @@ func (f *fixture) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 		if f.answer != nil {
 			status = f.answer(b, string(m.Payload))
 		}
-		if results = append(results, delay.Result{Status: status, Remark: "about " + string(m.Payload)}); status == delay.Delivered {
+		result := delay.Result{Status: status, Remark: "about " + string(m.Payload), MaybeSent: f.latency != nil}
+		if sender, _, signed := strings.Cut(string(m.Payload), ":"); signed {
+			result.Sender = sender
+		}
+		results = append(results, result)
+		if status == delay.Delivered || status == delay.Unconfirmed {
 			f.delivered = append(f.delivered, delivery{string(m.Payload), b.Lane, f.elapsed(), b.Elsewhere})
 		} else if status != delay.Rejected {
 			break
 		}
 	}
 	return results
+}
+
+func (f *fixture) Confirm(string, time.Duration) delay.Fate {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.verdict
+}
+
+func (f *fixture) setVerdict(verdict delay.Fate) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.verdict = verdict
+}
+
+// answerAll gives every message the same answer.
+func (f *fixture) answerAll(status delay.Status) {
+	f.setAnswer(func(delay.Batch, string) delay.Status { return status })
 }
 
 func (f *fixture) setAnswer(answer func(b delay.Batch, name string) delay.Status) {
@@ -135,6 +159,7 @@ func (f *fixture) setLatency(latency func(delay.Batch) time.Duration) {
 }
 
 // add holds a message until a time since the start. A name that ends in "!" is pinned.
+// What comes before a colon in a name is its sender.
 func (f *fixture) add(lane delay.Lane, name string, due time.Duration) delay.ID {
 	f.Helper()
 	f.count++

@@ -1,118 +1,183 @@
 package delay
 
+// The life of a lane
+//
+// The scheduler remembers a lane for as long as it holds a waiting message. A lane delivers in
+// turns: it claims some messages, sends them, and stores the outcome. It asks for a turn through
+// a task. Every lane has a direct task, which sends to the lane's own broker. While that broker has
+// been down for longer than RerouteAfter, the lane also has a detour task, which sends to another.
+//
+//	          its wake time comes                 a budget admits it
+//	sleeping ─────────────────────► queued ──────────────────────────► running
+//	   ▲  ▲                           │                                   │
+//	   │  └───────────────────────────┘                                   │
+//	   │    its topic was paused, or the clock went back                  │
+//	   └──────────────────────────────────────────────────────────────────┘
+//	        the turn ends. If the lane is empty then, it is forgotten
+//
+// While one task of a lane runs, the other is taken off the run queue. Both go back to sleep
+// when the turn ends. A task's wake time is the later of its first message's due time and the end
+// of its back-off.
+//
+//	The turn ends with   The task                     The broker
+//	all stored           ends its back-off            is up
+//	a refusal            backs off; see refusals      is up
+//	no answer, or busy   backs off                    is down, unless it answered others meanwhile
+//	a failing store      backs off                    is as it was
+//
+// A broker that is down admits one direct turn at a time, of one message: the probe. Lanes
+// take it in the order in which they queued. Detours have a budget of their own, so the requests
+// that hang on a frozen broker take nothing from them. A detour says nothing of the lane's broker.
+//
+// Invariants
+//
+//  1. A message is sent only if it is due by a reading of the clock that was taken after its claim.
+//  2. A lane has one turn at a time, and the next starts only when the outcome is stored. A turn
+//     stops at the first message that must be tried again. So first deliveries keep the lane's order.
+//     There is one exception. A detour passes over pinned messages, and over those that it would park
+//     if it could.
+//  3. A message leaves the store only after a broker has said that it has it.
+//  4. A lane's head is never later than the due time of its first waiting message. A turn resets the
+//     head when it starts and lowers it when it ends, so what is noted during the turn is not lost.
+//  5. Unless its lane is running, every task is either sleeping or queued.
+//  6. Only the lane's own broker can have a message parked.
+//
+// What can be delivered is delivered, within these bounds:
+//
+//   - Behind other lanes: one turn of each lane that queued before it.
+//   - Behind refused messages: ParkAfter and one back-off, however many they are.
+//   - After its broker is back: the probe that hangs, if any, and one back-off.
+//   - While its broker is down, unless it is pinned: RerouteAfter, and one request that hangs.
+
 import (
-	"math"
+	"container/list"
 	"time"
-)
-
-// never is a due time that does not come.
-const never = math.MaxInt64
-
-// instant is one reading of both of a clock's hands.
-type instant struct {
-	wall time.Time
-	up   time.Duration
-}
-
-// at converts an uptime to the wall clock, as the two stand now.
-func (now instant) at(up time.Duration) int64 {
-	if up <= now.up {
-		return 0
-	}
-	return DueAt(now.wall.Add(up - now.up))
-}
-
-// spell is a stretch of time that may not have begun.
-type spell struct {
-	on    bool
-	since time.Duration // uptime
-}
-
-func (s *spell) begin(now instant) {
-	if !s.on {
-		*s = spell{on: true, since: now.up}
-	}
-}
-
-// backOff is a doubling wait. Its zero value does not wait.
-type backOff struct {
-	wait  time.Duration
-	until time.Duration // uptime
-}
-
-func (b *backOff) extend(now instant) {
-	b.wait = min(max(minBackOff, 2*b.wait), maxBackOff)
-	b.until = now.up + b.wait
-}
-
-type laneState uint8
-
-const (
-	sleeping laneState = iota // in the board's heap
-	ready                     // in its broker's line
-	busy                      // taking a turn
 )
 
 // lane is what the scheduler remembers of a [Lane] that holds messages.
 type lane struct {
 	Lane
-	broker *broker
-	state  laneState
-	wake   int64 // when to look at it again, while sleeping
-	index  int   // in the heap
+	lines   *brokerLines
+	running bool
+	backlog bool // its last direct turn could not claim all that was due
 
-	// head is no later than the first message's due time. Too early is harmless: it
-	// costs an empty claim, which corrects it.
-	head    int64
-	behind  bool // its last turn was full
-	retry   backOff
-	refused spell // the broker answers, and will not take the first message
-
-	// While the broker is unavailable, messages that are not pinned overtake those
-	// that are. detourAfter saves reading the pinned ones again.
-	stuck       bool
-	detourAfter Position
-	detourHead  int64 // as head, for what comes after detourAfter
-	detourRetry backOff
+	// head may be too early. That costs an empty claim, which corrects it.
+	head   int64
+	direct task
+	detour *detour // nil unless the broker's messages are being rerouted
 }
 
-// directAt returns when the lane can next try its own broker.
-func (l *lane) directAt(now instant) int64 { return max(l.head, now.at(l.retry.until)) }
+type taskState uint8
 
-// detourAt returns when the lane can next try another broker.
-func (l *lane) detourAt(now instant, rerouteAfter time.Duration) int64 {
-	if !l.stuck || !l.broker.down.on || rerouteAfter == 0 {
-		return never
+const (
+	offQueue taskState = iota // its lane is running
+	sleeping                  // in the run queue's heap
+	queued                    // in a line
+)
+
+// task is a lane's request for a turn, with what its earlier turns have taught it.
+type task struct {
+	lane      *lane
+	elsewhere bool // it is a detour's
+
+	state   taskState
+	wake    int64         // while sleeping, in epoch milliseconds
+	index   int           // while sleeping, in the heap
+	element *list.Element // while queued
+
+	retry    backOff
+	refusals refusals
+}
+
+// detour is how far a lane has been searched for messages to reroute.
+type detour struct {
+	task
+	// after is zero until a message is passed over. It then saves reading such messages again.
+	after Position
+	// head is like the lane's, for the messages that follow after.
+	head int64
+	// rescanAt is the uptime at which the search starts again from the lane's head. That gives
+	// refused messages another try, and finds what has been added before after.
+	rescanAt time.Duration
+}
+
+// refusals measures how long a task has been held up by refused messages. Delivering other
+// messages does not reset it, or each of many refused messages would hold the lane up anew.
+type refusals struct {
+	stopwatch
+	message ID // the one that is being refused
+}
+
+// wakeTime returns when the task can next take a turn.
+func (t *task) wakeTime(now instant) int64 {
+	l := t.lane
+	wake := max(l.head, now.at(t.retry.until))
+	if t.elsewhere {
+		wake = max(wake, min(l.detour.head, now.at(l.detour.rescanAt)))
 	}
-	return max(l.head, l.detourHead, now.at(l.broker.down.since+rerouteAfter), now.at(l.detourRetry.until))
+	return wake
 }
 
-func (l *lane) unstick() {
-	l.stuck, l.detourAfter, l.detourHead, l.detourRetry = false, Position{}, 0, backOff{}
+// begin starts a turn, and returns the position after which it is to read.
+func (d *detour) begin(now instant, rescanEvery time.Duration) Position {
+	caughtUp := d.head > now.wall.UnixMilli()
+	if now.up >= d.rescanAt && (caughtUp || d.after == Position{}) {
+		d.after = Position{}
+		d.rescanAt = now.up + rescanEvery
+	}
+	d.head = never
+	return d.after
+}
+
+// lower records that the lane holds a message with this due time.
+func (l *lane) lower(due int64) {
+	l.head = min(l.head, due)
+	if l.detour != nil && due >= l.detour.after.Due {
+		l.detour.head = min(l.detour.head, due)
+	}
 }
 
 // queue is a lane without its level.
 func (l *lane) queue() Lane { return Lane{Broker: l.Broker, Topic: l.Topic, Queue: l.Queue} }
 
-// laneHeap orders sleeping lanes by wake, for container/heap.
-type laneHeap []*lane
-
-func (h laneHeap) Len() int           { return len(h) }
-func (h laneHeap) Less(i, j int) bool { return h[i].wake < h[j].wake }
-
-func (h laneHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
+// learn updates the lane from a turn that has ended.
+func (l *lane) learn(t *turn, r *report, now instant) {
+	if t.fromHead() {
+		l.head = min(l.head, r.head)
+	}
+	if d := l.detour; d != nil && t.task == &d.task {
+		d.head = min(d.head, r.resume)
+		if r.passed.Compare(d.after) > 0 {
+			d.after = r.passed
+		}
+	}
+	if !t.task.elsewhere {
+		l.backlog = r.full
+	}
+	t.task.learn(r, now)
+	if l.detour != nil && !t.task.elsewhere && r.unavailable() {
+		// A probe that hangs keeps the whole lane waiting. The detour gets some time before the next one.
+		l.direct.retry.until = max(l.direct.retry.until, now.up+min(r.trip, maxBackOff))
+	}
 }
 
-func (h *laneHeap) Push(x any) {
-	l, _ := x.(*lane)
-	l.index, *h = len(*h), append(*h, l)
-}
+func (t *task) learn(r *report, now instant) {
+	caughtUp := r.stopped == nil && !r.failed && r.resume > now.wall.UnixMilli()
+	if r.refusalPassed || caughtUp {
+		t.refusals = refusals{}
+	}
+	if r.refused() {
+		t.refusals.start(now)
+		t.refusals.message = r.stoppedAt
+	} else {
+		t.refusals.pause(now)
+	}
 
-func (h *laneHeap) Pop() any {
-	last := len(*h) - 1
-	l := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return l
+	mustWait := r.stopped != nil || r.failed
+	if r.stored > 0 || !mustWait {
+		t.retry = backOff{}
+	}
+	if mustWait {
+		t.retry.extend(now, maxBackOff)
+	}
 }

@@ -47,7 +47,7 @@ func (s *Scheduler) poll(ctx context.Context) (err error) {
 	}
 	s.mu.Lock()
 	s.yielding = !chosen
-	held, drained := s.term != 0, s.board.turns == 0
+	held, drained := s.term != 0, s.queue.turns == 0
 	if !chosen && drained {
 		s.enter(0)
 	}
@@ -85,10 +85,14 @@ func (s *Scheduler) lead(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	now := s.now()
-	s.noteLocked(lanes, now)
-	if s.rota != nil {
-		for _, l := range lanes {
-			s.board.recheckDetour(l.Lane, now)
+	for _, l := range lanes {
+		s.noteHead(l, now)
+		if s.rota != nil {
+			s.queue.recheckDetour(l.Lane, now)
+		}
+		if l.Unconfirmed > 0 && !s.listed {
+			s.copiesUnread = true
+			signal(s.copiesChanged)
 		}
 	}
 	s.listed = true
@@ -102,9 +106,14 @@ func (s *Scheduler) enter(term Term) {
 	if term == s.term {
 		return
 	}
-	s.term, s.listed = term, false
-	if s.board.turns == 0 { // what it knows of lanes and outages goes stale under another leader
-		s.board = newBoard(s.cfg.RerouteAfter, s.board.paused)
+	s.term = term
+	s.listed = false
+	// What it knows of lanes and copies goes stale under another leader.
+	s.ledger.clear()
+	s.copiesUnread = false
+	if s.queue.turns == 0 {
+		s.queue.standDown()
+		s.queue = newRunQueue(&s.cfg, s.poke, s.queue.paused)
 	}
 	if s.rota != nil && term != 0 {
 		s.cfg.Logger.Info("leading", "term", uint64(term))
@@ -122,9 +131,6 @@ func (s *Scheduler) handBack(ctx context.Context) error {
 
 // leave withdraws first, so that whoever hears of the free lease finds itself chosen.
 func (s *Scheduler) leave(ctx context.Context) error {
-	s.mu.Lock()
-	s.enter(0)
-	s.mu.Unlock()
 	if s.rota != nil {
 		if _, err := s.rota.Stand(ctx, s.cfg.Owner, 0); err != nil {
 			return err

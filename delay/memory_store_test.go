@@ -106,7 +106,7 @@ func (s *memoryStore) Lead(_ context.Context, owner string, ttl time.Duration) (
 			s.owner, s.term = owner, s.term+1
 			for _, m := range s.held {
 				if m.State == delay.InFlight {
-					m.State = delay.Waiting
+					m.State, m.MaybeSent = delay.Waiting, true
 				}
 			}
 		}
@@ -124,9 +124,12 @@ func (s *memoryStore) Lanes(context.Context) (lanes []delay.LaneInfo, err error)
 			if !ok {
 				i, index[m.Lane], lanes = len(lanes), len(lanes), append(lanes, delay.LaneInfo{Lane: m.Lane})
 			}
-			if m.State == delay.Parked {
+			switch m.State {
+			case delay.Parked:
 				lanes[i].Parked++
-			} else {
+			case delay.UnconfirmedCopy:
+				lanes[i].Unconfirmed++
+			default:
 				lanes[i].Head, lanes[i].Held = m.Due, lanes[i].Held+1
 			}
 		}
@@ -144,7 +147,7 @@ func (s *memoryStore) Claim(_ context.Context, term delay.Term, lane delay.Lane,
 			s.onClaim()
 		}
 		for _, m := range s.held {
-			if m.Lane != lane || m.State == delay.Parked || m.Position().Compare(w.After) <= 0 {
+			if m.Lane != lane || !isScheduled(m) || m.Position().Compare(w.After) <= 0 {
 				continue
 			}
 			if w.Bytes -= m.Size; m.Due > w.Until || len(claimed) == w.Messages || w.Bytes < 0 && len(claimed) > 0 {
@@ -165,12 +168,18 @@ func (s *memoryStore) Settle(_ context.Context, term delay.Term, outcomes []dela
 			return delay.ErrNotLeader
 		}
 		for _, o := range outcomes {
-			switch m := s.byID[o.ID]; {
-			case m == nil || m.State != delay.InFlight:
-			case o.Fate == delay.Remove:
+			m := s.byID[o.ID]
+			if m == nil || m.State != delay.InFlight {
+				continue
+			}
+			m.MaybeSent = m.MaybeSent || o.MaybeSent || o.Fate == delay.Keep
+			switch o.Fate {
+			case delay.Remove:
 				s.remove(m)
-			case o.Fate == delay.Park:
+			case delay.Park:
 				m.State, m.Remark = delay.Parked, o.Remark
+			case delay.Keep:
+				m.State, m.Remark = delay.UnconfirmedCopy, o.Remark
 			default:
 				m.State = delay.Waiting
 			}
@@ -179,12 +188,32 @@ func (s *memoryStore) Settle(_ context.Context, term delay.Term, outcomes []dela
 	})
 }
 
+func (s *memoryStore) Resolve(_ context.Context, term delay.Term, outcomes []delay.Outcome) error {
+	return s.do(func() error {
+		if term != s.term {
+			return delay.ErrNotLeader
+		}
+		for _, o := range outcomes {
+			switch m := s.byID[o.ID]; {
+			case m == nil || m.State != delay.UnconfirmedCopy:
+			case o.Fate == delay.Return:
+				m.State, m.Remark = delay.Waiting, ""
+			default:
+				s.remove(m)
+			}
+		}
+		return nil
+	})
+}
+
+func isScheduled(m *delay.Message) bool { return m.State == delay.Waiting || m.State == delay.InFlight }
+
 func (s *memoryStore) Edit(_ context.Context, id delay.ID, change delay.Change) (was delay.Entry, err error) {
 	err = s.do(func() error {
 		m := s.byID[id]
 		if m == nil {
 			return delay.ErrNotFound
-		} else if m.State == delay.InFlight {
+		} else if m.State == delay.InFlight || m.State == delay.UnconfirmedCopy {
 			return delay.ErrTooLate
 		}
 		s.remove(m)
@@ -226,7 +255,7 @@ func (s *memoryStore) Tally(_ context.Context, periods []delay.Period) ([]int64,
 	return counts, s.do(func() error {
 		for _, m := range s.held {
 			for _, p := range delay.PeriodsOf(m.Due) {
-				if i := slices.Index(periods, p); i >= 0 && m.State != delay.Parked {
+				if i := slices.Index(periods, p); i >= 0 && isScheduled(m) {
 					counts[i]++
 				}
 			}

@@ -15,28 +15,37 @@ var ErrStopped = errors.New("the scheduler has stopped")
 
 // Scheduler releases the messages of one [Store].
 type Scheduler struct {
-	cfg     Config
-	rota    Rota // nil unless the store is shared
-	intake  intake
-	poke    chan struct{} // has the loop look again
-	renew   chan struct{} // has the lease renewed now
+	cfg       Config
+	rota      Rota       // nil unless the store is shared
+	keeper    CopyKeeper // nil unless both the store and the sink can deal with copies
+	confirmer Confirmer
+	intake    intake
+
+	poke          chan struct{} // has the loop look again
+	renew         chan struct{} // has the lease renewed now
+	copiesChanged chan struct{} // has the copies looked at now
+
 	stop    context.CancelFunc
 	stopped <-chan struct{}
 	abort   context.CancelFunc // ends turns that Stop can no longer wait for
 	workers sync.WaitGroup
 	resign  context.CancelFunc // ends the renewal of the lease, which outlasts the workers
 	renewer sync.WaitGroup
-	logRate *rate.Limiter // thousands of lanes can fail together
 
-	mu       sync.Mutex // guards all below. Never held across a call to the store or the sink
-	term     Term       // 0 while another owner leads
-	leaseEnd time.Duration
-	yielding bool  // the shard falls to another: no turn starts, and the lease goes back after the last
-	listed   bool  // the board knows every lane of this term
-	wakeAt   int64 // when the loop will next look, in epoch milliseconds
-	board    board
-	flushes  []chan struct{}
-	stats    Stats
+	logRate    *rate.Limiter // thousands of lanes can fail together
+	giveUpRate *rate.Limiter
+
+	mu           *sync.Mutex // the group's; guards all below. Never held across I/O
+	term         Term        // 0 while another owner leads
+	leaseEnd     time.Duration
+	yielding     bool  // the shard falls to another: no turn starts, and the lease goes back after the last
+	listed       bool  // the run queue knows every lane of this term
+	wakeAt       int64 // when the loop will next look, in epoch milliseconds
+	queue        *runQueue
+	ledger       ledger
+	copiesUnread bool // the store may have copies that the ledger lacks
+	flushes      []chan struct{}
+	stats        Stats
 }
 
 // New starts a scheduler. It runs until [Scheduler.Stop].
@@ -46,13 +55,23 @@ func New(cfg Config) *Scheduler {
 	turns, abort := context.WithCancel(context.Background())
 	renewing, resign := context.WithCancel(context.Background())
 	s := &Scheduler{
-		cfg: cfg, intake: intake{arrived: make(chan struct{}, 1)}, poke: make(chan struct{}, 1), renew: make(chan struct{}, 1),
-		stop: stop, stopped: running.Done(), abort: abort, board: newBoard(cfg.RerouteAfter, setOf(cfg.Paused)),
-		resign: resign, logRate: rate.NewLimiter(1, 10),
+		cfg: cfg, mu: &cfg.Group.mu, intake: intake{arrived: make(chan struct{}, 1)},
+		poke: make(chan struct{}, 1), renew: make(chan struct{}, 1), copiesChanged: make(chan struct{}, 1),
+		stop: stop, stopped: running.Done(), abort: abort, resign: resign,
+		logRate: rate.NewLimiter(1, 10), giveUpRate: rate.NewLimiter(rate.Every(time.Minute), 1),
 	}
+	s.queue = newRunQueue(&s.cfg, s.poke, setOf(cfg.Paused))
+	s.ledger.cfg = &s.cfg
 	s.rota, _ = cfg.Store.(Rota)
+	s.confirmer, _ = cfg.Sink.(Confirmer)
+	if s.confirmer != nil {
+		s.keeper, _ = cfg.Store.(CopyKeeper)
+	}
 	s.workers.Go(func() { s.run(running, turns) })
 	s.renewer.Go(func() { s.keepLease(renewing) })
+	if s.keeper != nil {
+		s.workers.Go(func() { s.watchCopies(running, turns) })
+	}
 	writers := committers
 	if s.rota != nil {
 		writers = 1 // the other shards keep the store busy, and larger groups cost it less
@@ -73,6 +92,9 @@ func (s *Scheduler) Stop(ctx context.Context) error {
 	s.workers.Wait()
 	s.resign()
 	s.renewer.Wait()
+	s.mu.Lock()
+	s.enter(0)
+	s.mu.Unlock()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -111,7 +133,9 @@ func (s *Scheduler) noteEdited(was Entry, change Change) {
 	}
 	lane := was.Lane
 	lane.Level = change.Level
-	s.note(LaneInfo{Lane: lane, Head: change.Due})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.noteNew(lane, change.Due, s.now())
 }
 
 // SetPaused replaces the list of topics whose messages wait even when they are due.
@@ -119,8 +143,8 @@ func (s *Scheduler) noteEdited(was Entry, change Change) {
 func (s *Scheduler) SetPaused(topics []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.board.paused = setOf(topics)
-	s.board.replan(s.now())
+	s.queue.paused = setOf(topics)
+	s.queue.replan(s.now())
 	signal(s.poke)
 }
 
@@ -171,25 +195,26 @@ func (s *Scheduler) now() instant {
 	return instant{wall: s.cfg.Clock.Now(), up: s.cfg.Clock.Uptime()}
 }
 
-// note records that lanes hold messages due at the given heads.
-func (s *Scheduler) note(heads ...LaneInfo) {
-	now := s.now()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.noteLocked(heads, now)
+// noteHead records a lane's head, as the store has told it. It needs s.mu.
+func (s *Scheduler) noteHead(l LaneInfo, now instant) {
+	// Whoever becomes leader starts from the store's list, so the others need not keep track.
+	if s.term != 0 && l.Head != 0 {
+		s.queue.noteHead(l.Lane, l.Head, now)
+		s.wakeBy(l.Head)
+	}
 }
 
-func (s *Scheduler) noteLocked(heads []LaneInfo, now instant) {
-	if s.term == 0 {
-		return // whoever becomes leader starts from the store's list
+// noteNew records a message that this process has just put in a lane. It needs s.mu.
+func (s *Scheduler) noteNew(lane Lane, due int64, now instant) {
+	if s.term != 0 {
+		s.queue.noteNew(lane, due, now)
+		s.wakeBy(due)
 	}
-	for _, h := range heads {
-		if h.Head == 0 {
-			continue
-		}
-		if s.board.note(h.Lane, h.Head, now); h.Head < s.wakeAt {
-			signal(s.poke)
-		}
+}
+
+func (s *Scheduler) wakeBy(due int64) {
+	if due < s.wakeAt {
+		signal(s.poke)
 	}
 }
 
@@ -208,10 +233,15 @@ func (s *Scheduler) run(running, turns context.Context) {
 		case <-s.cfg.Clock.After(sleep):
 		case <-s.poke:
 		case hint := <-s.cfg.Store.Wake():
-			s.note(hint)
+			s.mu.Lock()
+			s.noteHead(hint, s.now())
+			s.mu.Unlock()
 		case <-running.Done():
 		}
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue.standDown()
 }
 
 func (s *Scheduler) followClock(last, now instant) {
@@ -221,29 +251,28 @@ func (s *Scheduler) followClock(last, now instant) {
 	}
 	s.stats.ClockSteps++
 	s.cfg.Logger.Warn("the wall clock stepped; due times follow it", "by", step.Round(time.Millisecond).String())
-	s.board.replan(now)
+	s.queue.replan(now)
 }
 
 // dispatch starts every turn that is due and fits, and returns how long to sleep.
 func (s *Scheduler) dispatch(ctx context.Context, now instant) time.Duration {
-	sleep := maxSleep
-	if s.leading(now) && !s.yielding {
-		s.board.promote(now)
-		for t := s.board.nextTurn(now); t != nil; t = s.board.nextTurn(now) {
-			t.term = s.term
-			t.readAhead(s.cfg.ReadAhead)
-			s.workers.Go(func() { s.take(ctx, t) })
-		}
-		if at, ok := s.board.nextWake(); ok {
-			sleep = min(sleep, time.UnixMilli(at).Sub(now.wall))
-		}
-		if s.listed && s.board.turns == 0 {
-			for _, done := range s.flushes {
-				close(done)
-			}
-			s.flushes = nil
-		}
+	s.wakeAt = DueAt(now.wall.Add(maxSleep))
+	if !s.leading(now) || s.yielding {
+		s.queue.standDown()
+		return maxSleep
 	}
-	s.wakeAt = DueAt(now.wall.Add(sleep))
-	return sleep
+	s.queue.followBrokers(now)
+	s.queue.promote(now)
+	for t := s.queue.nextTurn(now); t != nil; t = s.queue.nextTurn(now) {
+		t.term = s.term
+		s.workers.Go(func() { s.take(ctx, t) })
+	}
+	if len(s.flushes) > 0 && s.listed && s.queue.idle() {
+		for _, done := range s.flushes {
+			close(done)
+		}
+		s.flushes = nil
+	}
+	s.wakeAt = min(s.wakeAt, s.queue.nextWake(now))
+	return min(maxSleep, -now.since(s.wakeAt))
 }

@@ -64,6 +64,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 			out.gauge("held_messages", "Messages that wait or are in flight, in the whole schedule.", t.Held, "level", strconv.Itoa(level))
 		}
 		out.gauge("parked_messages", "Messages that the broker refused, and that wait for an operator.", sum.Parked)
+		out.gauge("unconfirmed_messages", "Copies of releases that a broker has not flushed or replicated.", sum.Unconfirmed)
 		out.put(prometheus.GaugeValue, "oldest_overdue_seconds", "How long the oldest due message has waited, paused topics apart.", sum.Overdue.Seconds())
 		unreadable = unwritable
 	}
@@ -75,7 +76,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		if p.Broker == "" {
 			out.up("name_server_up", "Whether a name server answers.", p.Trouble, "addr", p.Addr)
 		} else {
-			out.up("broker_up", "Whether a broker's master answers.", p.Trouble, "broker", p.Broker)
+			out.up("broker_up", "Whether a broker's master answers, and takes sends.", p.Trouble, "broker", p.Broker)
 		}
 	}
 
@@ -89,6 +90,10 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.counter("suspicious_times_total", "Sends whose time looked like seconds or a duration, and that went at once.", stats.Suspicious)
 	out.counter("released_total", "Messages delivered to a broker.", stats.Released)
 	out.counter("rerouted_total", "Those of them that went to another broker than their own.", stats.Rerouted)
+	const unconfirmed = "Releases answered 10, 11 or 12, by how they ended: confirmed later, sent again, or given up."
+	out.counter("unconfirmed_total", unconfirmed, stats.Confirmed, "outcome", "confirmed")
+	out.counter("unconfirmed_total", unconfirmed, stats.Resent, "outcome", "resent")
+	out.counter("unconfirmed_total", unconfirmed, stats.GivenUp, "outcome", "given_up")
 	out.counter("parked_total", "Messages parked.", stats.Parked)
 	out.counter("cancelled_total", "Messages cancelled, recalled or purged.", stats.Cancelled)
 	out.counter("rescheduled_total", "Messages rescheduled, released early or retried.", stats.Rescheduled)

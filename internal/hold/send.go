@@ -2,32 +2,44 @@ package hold
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // send makes one request of a release, and says what its answer means.
 func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, signer compat.Credentials) delay.Result {
 	req := send.Command()
 	signer.Sign(req)
-	reply, err := r.cluster.Call(ctx, broker, req)
+	began := r.clock.Uptime()
+	reply, conn, err := r.cluster.Send(ctx, broker, req)
 	if err != nil {
-		return delay.Result{Status: delay.Unavailable, Remark: err.Error(), MaybeSent: true}
+		return delay.Result{Status: delay.Unavailable, Remark: err.Error(), MaybeSent: !errors.Is(err, upstream.ErrNotSent)}
 	}
 	if reply.Code.IsStored() {
-		return delay.Result{Status: delay.Delivered}
-	}
-	result := delay.Result{Status: delay.Refused, Remark: fmt.Sprintf("code %d: %.500s", reply.Code, reply.Remark)}
-	if compat.IsBusy(reply) {
-		result.Status = delay.Unavailable
+		result := r.confirmer.record(ctx, broker, began, conn, reply)
+		result.Sender = signer.AccessKey
 		return result
 	}
-	if reply.Code == codec.MessageIllegal {
+
+	result := delay.Result{
+		Status:    delay.Refused,
+		Remark:    fmt.Sprintf("code %d: %.500s", reply.Code, reply.Remark),
+		MaybeSent: policy.MayHaveStored(reply),
+	}
+	switch {
+	case compat.IsBusy(reply):
+		result.Status = delay.Unavailable
+		return result
+	case reply.Code == codec.MessageIllegal:
 		result.Status = delay.Rejected
+	case compat.IsACLRefusal(reply):
+		result.Sender = signer.AccessKey
 	}
 	if !send.Batch { // a refused batch is sent again singly
 		r.noteRefused(send, policy.Refusal{

@@ -35,8 +35,11 @@ type Config struct {
 	Cluster      *upstream.Cluster
 	Policy       policy.Policy
 	RerouteAfter time.Duration
-	Clock        *Clock
-	Logger       *slog.Logger
+	// KeepUnconfirmed and KeepUnconfirmedBytes bound the copies of releases that a broker may yet lose.
+	KeepUnconfirmed      time.Duration
+	KeepUnconfirmedBytes int64
+	Clock                *Clock
+	Logger               *slog.Logger
 }
 
 // Service is safe for concurrent use.
@@ -62,23 +65,29 @@ func New(ctx context.Context, cfg Config) (*Service, error) {
 	if err := s.readPaused(ctx); err != nil {
 		return nil, err
 	}
-	owner, outage := rand.Text(), &delay.Outage{Logger: cfg.Logger}
+	owner := rand.Text()
+	outage := &delay.Outage{Logger: cfg.Logger}
+	group := new(delay.Group)
+	sink := &releaser{confirmer: newConfirmer(cfg.Cluster), cluster: cfg.Cluster, clock: cfg.Clock, counters: &s.counters}
 	for shard, store := range cfg.Shards {
 		logger := cfg.Logger
 		if len(cfg.Shards) > 1 {
 			logger = logger.With("shard", shard)
 		}
 		s.schedulers = append(s.schedulers, delay.New(delay.Config{
-			Store:        store,
-			Owner:        owner,
-			Outage:       outage,
-			Sink:         &releaser{cluster: cfg.Cluster, clock: cfg.Clock, counters: &s.counters},
-			Clock:        cfg.Clock,
-			RerouteAfter: cfg.RerouteAfter,
-			ReadAhead:    s.hasNotice,
-			Paused:       s.Paused(),
-			OnDelivered:  s.counters.delivered,
-			Logger:       logger,
+			Store:                store,
+			Owner:                owner,
+			Outage:               outage,
+			Sink:                 sink,
+			Group:                group,
+			Clock:                cfg.Clock,
+			RerouteAfter:         cfg.RerouteAfter,
+			KeepUnconfirmed:      cfg.KeepUnconfirmed,
+			KeepUnconfirmedBytes: cfg.KeepUnconfirmedBytes,
+			ReadAhead:            s.hasNotice,
+			Paused:               s.Paused(),
+			OnDelivered:          s.counters.delivered,
+			Logger:               logger,
 		}))
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))

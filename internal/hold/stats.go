@@ -28,8 +28,10 @@ type Stats struct {
 	Parked     int64
 	BackOffs   int64
 	ClockSteps int64
-	Leading    int // shards
-	Shards     int
+	// How the unconfirmed releases have ended.
+	Confirmed, Resent, GivenUp int64
+	Leading                    int // shards
+	Shards                     int
 }
 
 type counters struct {
@@ -62,6 +64,9 @@ func (s *Service) Stats() Stats {
 		st.Rerouted += one.Rerouted
 		st.Parked += one.Parked
 		st.BackOffs += one.BackOffs
+		st.Confirmed += one.Confirmed
+		st.Resent += one.Resent
+		st.GivenUp += one.GivenUp
 		st.ClockSteps = max(st.ClockSteps, one.ClockSteps) // they share the clock
 	}
 	return st

@@ -34,6 +34,9 @@ type Config struct {
 	RerouteAfter time.Duration
 	TestClock    bool
 
+	KeepUnconfirmed      time.Duration
+	KeepUnconfirmedBytes int64
+
 	Broker broker.Options // of the embedded one; the server fills in what it shares with it
 
 	Admin      string // empty serves no HTTP
@@ -50,15 +53,17 @@ type Config struct {
 // DefaultConfig returns the defaults of the flags.
 func DefaultConfig() Config {
 	return Config{
-		Listen:         "127.0.0.1:9876",
-		BrokerPorts:    proxy.PortRange{First: 19911, Last: 20310},
-		SecurityConfig: defaultSecurityConfig(),
-		StoreConfig:    defaultStoreConfig(),
-		DelayMode:      policy.ModeExact,
-		MaxDelay:       policy.DefaultMaxDelay,
-		RerouteAfter:   30 * time.Second,
-		Admin:          "127.0.0.1:9880",
-		LogFormat:      "text",
+		Listen:               "127.0.0.1:9876",
+		BrokerPorts:          proxy.PortRange{First: 19911, Last: 20310},
+		SecurityConfig:       defaultSecurityConfig(),
+		StoreConfig:          defaultStoreConfig(),
+		DelayMode:            policy.ModeExact,
+		MaxDelay:             policy.DefaultMaxDelay,
+		RerouteAfter:         30 * time.Second,
+		KeepUnconfirmed:      time.Hour,
+		KeepUnconfirmedBytes: 256 << 20,
+		Admin:                "127.0.0.1:9880",
+		LogFormat:            "text",
 		Broker: broker.Options{
 			AutoCreate: true, MaxTopics: broker.DefaultMaxTopics, RetainFor: broker.DefaultRetainFor,
 			RetainBytes: broker.DefaultRetainBytes, TransactionCheckInterval: broker.DefaultTransactionCheckInterval,

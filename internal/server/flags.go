@@ -41,6 +41,9 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.PositiveDuration(&c.MaxDelay), "max-delay", "the longest delay that is accepted")
 	fs.Var(flagvalue.Duration(&c.RerouteAfter), "reroute-after",
 		"how long a broker may be down before its due messages without a sharding key go to another; 0 is never")
+	fs.Var(flagvalue.Duration(&c.KeepUnconfirmed), "keep-unconfirmed",
+		"how long to keep a copy of a release that its broker has not flushed or replicated; 0 keeps none")
+	fs.Var(flagvalue.Size(&c.KeepUnconfirmedBytes), "keep-unconfirmed-bytes", "how much such copies may take, for each replica")
 	flagvalue.Bool(fs, &c.TestClock, "test-clock", "let POST /api/v1/clock/advance move time forward")
 
 	fs.Var(flagvalue.New(&c.Namespace, compat.ParseNamespace, compat.Namespace.String), "namespace",

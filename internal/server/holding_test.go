@@ -66,17 +66,6 @@ func TestARefusedBatchIsRetriedSingly(t *testing.T) {
 	contains(t, f.log.String(), "parked a message", "parked=1")
 }
 
-func TestASlowFlushCountsAsDelivered(t *testing.T) {
-	f := start(t)
-	c := f.dialBroker()
-	for _, code := range []codec.Code{codec.FlushDiskTimeout, codec.SlaveNotAvailable, codec.FlushSlaveTimeout} {
-		f.broker.setRefuse(func(codec.Send) codec.Code { return code })
-		c.expect(codec.Success, order("x", "DELAY", "2").Command())
-		f.advance(2 * time.Minute)
-	}
-	equal(t, "sends and what is left", []int{len(f.broker.got(codec.SendMessageV2)), len(f.held())}, []int{3, 0})
-}
-
 func TestTheBrokerIsAskedAboutATopicWithNoRoute(t *testing.T) {
 	f := start(t)
 	c := f.dialBroker()

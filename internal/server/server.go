@@ -115,8 +115,9 @@ func within(limit time.Duration, stop func(context.Context) error) func() error 
 func (s *Server) startHold(ctx context.Context) (err error) {
 	s.hold, err = hold.New(ctx, hold.Config{
 		Shards: s.shards, Meta: s.meta, Cluster: s.cluster, Clock: s.clock, Logger: s.cfg.Logger,
-		Policy:       policy.Policy{Mode: s.cfg.DelayMode, Levels: s.cfg.Levels, MaxDelay: s.cfg.MaxDelay},
-		RerouteAfter: s.cfg.RerouteAfter,
+		Policy:          policy.Policy{Mode: s.cfg.DelayMode, Levels: s.cfg.Levels, MaxDelay: s.cfg.MaxDelay},
+		RerouteAfter:    s.cfg.RerouteAfter,
+		KeepUnconfirmed: s.cfg.KeepUnconfirmed, KeepUnconfirmedBytes: s.cfg.KeepUnconfirmedBytes,
 	})
 	if err == nil {
 		s.onClose(within(releaseGrace, s.hold.Stop))

@@ -13,7 +13,7 @@ import (
 type Peer struct {
 	Broker  string // empty for a name server
 	Addr    string
-	Trouble error // nil if it answers
+	Trouble error // nil if it answers, and a broker takes sends
 }
 
 // BrokerNames returns every broker that has been known, sorted.
@@ -49,7 +49,7 @@ func (c *Cluster) Health(more []string) []Peer {
 	for _, name := range slices.Compact(brokers) {
 		p := Peer{Broker: name, Addr: c.Addr(name, codec.MasterID), Trouble: errors.New("no name server has named its master")}
 		if p.Addr != "" {
-			p.Trouble = c.pool.trouble(p.Addr)
+			p.Trouble = c.masterTrouble(name, p.Addr)
 		}
 		peers = append(peers, p)
 	}

@@ -2,18 +2,66 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 )
+
+// busyLasts is how long a broker's "busy" counts against its health, if it says nothing more.
+const busyLasts = time.Minute
+
+// ErrNotSent is wrapped by the error for a request that certainly did not reach its server.
+var ErrNotSent = errors.New("not sent")
+
+// busyAnswer is a broker's last answer to a release, if that said that it takes no sends.
+type busyAnswer struct {
+	err error
+	at  time.Time
+}
 
 // Call makes a request of a broker's master.
 func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (*codec.Command, error) {
+	reply, _, err := c.callMaster(ctx, broker, req)
+	return reply, err
+}
+
+// Send is [Cluster.Call] for a release. It also returns the connection that answered, and lets
+// the answer count towards the broker's health.
+func (c *Cluster) Send(ctx context.Context, broker string, req *codec.Command) (*codec.Command, *Conn, error) {
+	reply, conn, err := c.callMaster(ctx, broker, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	if compat.IsBusy(reply) {
+		busy := fmt.Errorf("it takes no sends: code %d: %.200s", reply.Code, reply.Remark)
+		c.pool.busy.Store(broker, busyAnswer{err: busy, at: time.Now()})
+	} else {
+		c.pool.busy.Delete(broker)
+	}
+	return reply, conn, nil
+}
+
+func (c *Cluster) callMaster(ctx context.Context, broker string, req *codec.Command) (*codec.Command, *Conn, error) {
 	addr := c.Addr(broker, codec.MasterID)
 	if addr == "" {
-		return nil, fmt.Errorf("no name server has named a master for broker %q", broker)
+		return nil, nil, fmt.Errorf("%w: no name server has named a master for broker %q", ErrNotSent, broker)
 	}
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
-	return c.pool.call(ctx, addr, req)
+	return c.pool.exchange(ctx, addr, req)
+}
+
+// masterTrouble returns why the master at addr takes no releases, or nil.
+func (c *Cluster) masterTrouble(broker, addr string) error {
+	if err := c.pool.trouble(addr); err != nil {
+		return err
+	}
+	last, _ := c.pool.busy.Load(broker)
+	if busy, ok := last.(busyAnswer); ok && time.Since(busy.at) < busyLasts {
+		return busy.err
+	}
+	return nil
 }

@@ -32,14 +32,16 @@ type pool struct {
 
 	mu    sync.Mutex
 	peers map[string]*peer
+
+	busy sync.Map // a broker's name to its busyAnswer
 }
 
 type peer struct {
 	askedAt atomic.Pointer[time.Time] // of the first request since the last reply
 	trouble atomic.Pointer[error]     // of the last dial or request, if that failed
 
-	turn     chan struct{} // a lock that can be given up on; guards the rest
-	client   *remoting.Client
+	turn     chan struct{} // a lock that can be given up on; guards changes to the rest
+	conn     atomic.Pointer[Conn]
 	failure  error
 	failedAt time.Time
 }
@@ -69,36 +71,47 @@ func (to *peer) note(err error) {
 }
 
 func (p *pool) call(ctx context.Context, addr string, req *codec.Command) (*codec.Command, error) {
+	reply, _, err := p.exchange(ctx, addr, req)
+	return reply, err
+}
+
+// exchange also returns the connection that it used.
+func (p *pool) exchange(ctx context.Context, addr string, req *codec.Command) (*codec.Command, *Conn, error) {
 	to := p.peer(addr)
-	client, err := p.connect(ctx, addr, to)
+	conn, err := p.connect(ctx, addr, to)
 	if err != nil {
-		return nil, err
+		return nil, nil, notSent{err}
 	}
 	to.askedAt.CompareAndSwap(nil, new(time.Now()))
-	reply, err := client.Call(ctx, req)
+	reply, err := conn.client.Call(ctx, req)
 	to.note(err)
 	if asked := to.askedAt.Load(); err == nil {
 		to.askedAt.Store(nil)
 	} else if asked != nil && time.Since(*asked) >= sendTimeout {
-		client.Close() // TCP can take many minutes to notice that the other end has vanished
+		conn.client.Close() // TCP can take many minutes to notice that the other end has vanished
 	}
-	return reply, err
+	return reply, conn, err
 }
 
-func (p *pool) connect(ctx context.Context, addr string, to *peer) (*remoting.Client, error) {
+// notSent adds [ErrNotSent] to an error, and leaves its text as it is.
+type notSent struct{ error }
+
+func (e notSent) Unwrap() []error { return []error{ErrNotSent, e.error} }
+
+func (p *pool) connect(ctx context.Context, addr string, to *peer) (*Conn, error) {
 	select {
 	case to.turn <- struct{}{}:
 		defer func() { <-to.turn }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if to.client != nil && to.client.Err() == nil {
-		return to.client, nil
+	if conn := to.conn.Load(); conn != nil && conn.client.Err() == nil {
+		return conn, nil
 	}
 	if time.Since(to.failedAt) < redialPause {
 		return nil, to.failure
 	}
-	conn, err := p.dial(ctx, addr)
+	socket, err := p.dial(ctx, addr)
 	if err != nil || to.failure != nil { // a frozen peer takes connections, so only a failed dial is made good by one
 		to.note(err)
 	}
@@ -106,9 +119,10 @@ func (p *pool) connect(ctx context.Context, addr string, to *peer) (*remoting.Cl
 		to.failedAt = time.Now()
 		return nil, err
 	}
-	to.client = remoting.NewClient(conn, nil)
+	conn := newConn(addr, remoting.NewClient(socket, nil))
+	to.conn.Store(conn)
 	to.askedAt.Store(nil)
-	return to.client, nil
+	return conn, nil
 }
 
 // close must follow the last call.
@@ -116,8 +130,8 @@ func (p *pool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, to := range p.peers {
-		if to.client != nil {
-			to.client.Close()
+		if conn := to.conn.Load(); conn != nil {
+			conn.client.Close()
 		}
 	}
 }
