@@ -112,6 +112,9 @@ func (c *simCluster) scriptMessages() (all []*simMessage) {
 	r := c.rand
 	for n := range simMessages {
 		k := n % simLanes
+		if n >= 3*simLanes {
+			k = n % 8 // a few lanes are busy, and have many refused messages between good ones
+		}
 		lane := delay.Lane{
 			Broker: fmt.Sprint("broker", k%simBrokers), Topic: fmt.Sprint("topic", k/4%5), Queue: int32(k / 20 % 10), Level: 1 + k/200,
 		}
