@@ -36,7 +36,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} cannot reach broker {{ $labels.broker }}"
+          summary: "{{ $labels.instance }} cannot release to broker {{ $labels.broker }}"
           description: Its plain sends fail, and its delayed messages wait or are rerouted. If it was retired, restart tminus.
       - alert: TminusNameServerDown
         expr: tminus_name_server_up == 0
@@ -51,6 +51,19 @@ groups:
         annotations:
           summary: "{{ $value }} messages are parked"
           description: The broker refused them. The console has its remark. Mend the cause, and retry them.
+      - alert: TminusReleasesUnconfirmed
+        expr: max by (job) (tminus_unconfirmed_messages) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A broker has not flushed or replicated {{ $value }} releases"
+          description: Check its slave and its disk. tminus pending list --state unconfirmed shows the messages.
+      - alert: TminusUnconfirmedGivenUp
+        expr: sum by (job) (increase(tminus_unconfirmed_total{outcome="given_up"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Copies of unconfirmed releases are being given up
+          description: Only the master has those messages now. Mend its slave, or raise --keep-unconfirmed and its byte limit.
       - alert: TminusReleasesLate
         expr: histogram_quantile(0.99, sum by (job, le) (rate(tminus_lateness_seconds_bucket[5m]))) > 1
         for: 10m
