@@ -88,3 +88,36 @@ func fillsTheDisk(t *testing.T, flags ...string) {
 		delete(acknowledged, record.Key())
 	}
 }
+
+func TestAPurgeMakesRoomOnAFullDisk(t *testing.T) {
+	const size = (256 + 128) << 20 // the default floor, and some room
+	disk, small := rig.SmallDisk(t, size)
+	if !small {
+		t.Skip("no file system can be mounted")
+	}
+	tminus := rig.StartEmbedded(t, "--data-dir", filepath.Join(disk, "data"))
+	topic := tminus.Endpoint.NewTopic(t, "orders").Name
+	conn := dialBroker(t, tminus.Endpoint, topic)
+	sendNext := func() error {
+		key := rig.Unique("order")
+		send := sendInAnHour(topic, key)
+		send.Body = incompressible(key)
+		if reply := conn.Call(t, send.Command()); reply.Code != codec.Success {
+			return fmt.Errorf("a send got code %d: %s", reply.Code, reply.Remark)
+		}
+		return nil
+	}
+	// At the floor tminus deletes its spare logs, which makes room for more.
+	for refusals := 0; refusals < 10; {
+		if sendNext() == nil {
+			refusals = 0
+			continue
+		}
+		refusals++
+		time.Sleep(100 * time.Millisecond)
+	}
+	// Another program takes more, so that only the messages' own space is enough.
+	must(t, os.WriteFile(filepath.Join(disk, "neighbour"), make([]byte, 20<<20), 0o600))
+	tminus.Pending(t, "", "purge", "--all", "--yes")
+	rig.Eventually(t, sendNext)
+}

@@ -31,6 +31,7 @@ func (s *Store) Lead(_ context.Context, owner string, ttl time.Duration) (delay.
 			return 0, delay.ErrNotLeader
 		}
 		s.lease = lease{owner: owner, term: s.lease.term + 1}
+		s.abandoned = s.abandoned || len(s.flying) > 0
 		clear(s.flying)
 	}
 	s.lease.until = now + ttl
@@ -47,12 +48,12 @@ func (s *Store) Claim(_ context.Context, term delay.Term, lane delay.Lane, w del
 	s.mu.Unlock()
 
 	var (
-		messages []delay.Message
-		next     int64
-		err      error
+		records []record
+		next    int64
+		err     error
 	)
 	if sum.held > 0 {
-		messages, next, err = s.readWindow(lane, later(sum.head, successor(w.After)), w)
+		records, next, err = s.readWindow(lane, later(sum.head, successor(w.After)), w)
 	}
 
 	s.mu.Lock()
@@ -63,11 +64,13 @@ func (s *Store) Claim(_ context.Context, term delay.Term, lane delay.Lane, w del
 	} else if err != nil {
 		return nil, 0, err
 	}
-	messages = slices.DeleteFunc(messages, func(m delay.Message) bool { return c.moved[m.ID] })
-	entries := make([]delay.Entry, len(messages))
-	for i := range messages {
-		entries[i] = messages[i].Entry
-		s.flying[entries[i].ID] = &entries[i]
+	messages := make([]delay.Message, 0, len(records))
+	for i := range records {
+		if r := &records[i]; !c.moved[r.ID] {
+			messages = append(messages, r.Message)
+			r.Payload = nil
+			s.flying[r.ID] = r
+		}
 	}
 	return messages, next, nil
 }
@@ -78,105 +81,29 @@ type reading struct {
 	moved map[delay.ID]bool
 }
 
-func (s *Store) readWindow(lane delay.Lane, from delay.Position, w delay.Window) (messages []delay.Message, next int64, err error) {
-	bytes := 0
+func (s *Store) readWindow(lane delay.Lane, from delay.Position, w delay.Window) ([]record, int64, error) {
+	var (
+		records []record
+		next    int64
+		bytes   int
+		readErr error
+	)
 	walkErr := s.walk(waitingPrefix, lane, from, func(it *pebble.Iterator) bool {
 		p := positionOf(it.Key())
-		if next = p.Due; p.Due > w.Until || len(messages) >= w.Messages {
+		next = p.Due
+		if p.Due > w.Until || len(records) >= w.Messages {
 			return false
 		}
-		var m delay.Message
-		if m, err = readAt(it, delay.Entry{ID: p.ID, Lane: lane, Due: p.Due, State: delay.InFlight}); err != nil {
+		var r record
+		r, readErr = s.readAt(it, delay.Entry{ID: p.ID, Lane: lane, Due: p.Due, State: delay.InFlight})
+		bytes += r.Size
+		if readErr != nil || bytes > w.Bytes && len(records) > 0 {
 			return false
 		}
-		if bytes += m.Size; bytes > w.Bytes && len(messages) > 0 {
-			return false
-		}
-		m.Payload = slices.Clone(m.Payload)
-		messages, next = append(messages, m), 0
+		r.Payload = slices.Clone(r.Payload)
+		records = append(records, r)
+		next = 0
 		return true
 	})
-	return messages, next, errors.Join(err, walkErr)
-}
-
-// Settle implements [delay.Store].
-func (s *Store) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
-	var changed map[delay.Lane]*laneChange
-	err := s.write(len(outcomes)*160, func(tx *txn) error {
-		changed = tx.lanes
-		if !s.lease.is(term) {
-			return delay.ErrNotLeader
-		}
-		tx.sweepTallies()
-		for _, o := range outcomes {
-			e := s.flying[o.ID]
-			if e == nil || tx.landed[o.ID] {
-				continue
-			}
-			tx.landed[o.ID] = true
-			if err := tx.land(e, o); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err == nil && errors.Is(s.Writable(ctx), delay.ErrFull) {
-		drained := map[delay.Lane]delay.Position{}
-		for lane, c := range changed {
-			drained[lane] = c.head
-		}
-		s.reclaim(drained)
-	}
-	return err
-}
-
-// land gives a message in flight its fate.
-func (tx *txn) land(e *delay.Entry, o delay.Outcome) error {
-	if o.Fate == delay.Remove {
-		tx.remove(e)
-		return nil
-	}
-	if o.Fate == delay.Return && (e.MaybeSent || !o.MaybeSent) {
-		return nil // its record is right as it is
-	}
-	m, err := tx.s.read(o.ID)
-	if err != nil {
-		return err
-	}
-	tx.remove(e)
-	m.MaybeSent = m.MaybeSent || o.MaybeSent || o.Fate == delay.Keep
-	switch o.Fate {
-	case delay.Park:
-		m.State, m.Remark = delay.Parked, o.Remark
-	case delay.Keep:
-		m.State, m.Remark = delay.UnconfirmedCopy, o.Remark
-	}
-	tx.place(&m)
-	return nil
-}
-
-// Resolve implements [delay.CopyKeeper].
-func (s *Store) Resolve(_ context.Context, term delay.Term, outcomes []delay.Outcome) error {
-	return s.write(0, func(tx *txn) error {
-		if !s.lease.is(term) {
-			return delay.ErrNotLeader
-		}
-		done := make(map[delay.ID]bool, len(outcomes))
-		for _, o := range outcomes {
-			m, err := s.read(o.ID)
-			if err != nil && !errors.Is(err, delay.ErrNotFound) {
-				return err
-			}
-			if m.State != delay.UnconfirmedCopy || done[o.ID] {
-				continue
-			}
-			done[o.ID] = true
-			tx.remove(&m.Entry)
-			if o.Fate == delay.Return {
-				m.State, m.Remark = delay.Waiting, ""
-				tx.place(&m)
-			}
-		}
-		return nil
-	})
+	return records, next, errors.Join(readErr, walkErr)
 }

@@ -18,6 +18,7 @@ import (
 //	n                    the highest id ever added
 //	p lane due id        a parked message's record
 //	r name               a receipt
+//	s                    the number of unclean stops, the last one's time, and whether the store is in use
 //	t unit number        how many waiting messages are due in a minute (m) or an hour (h)
 //	u lane due id        an unconfirmed copy's record
 //	w lane due id        a waiting message's record
@@ -29,6 +30,7 @@ const (
 	lastIDKey     = 'n'
 	parkedPrefix  = 'p'
 	receiptPrefix = 'r'
+	stopsKey      = 's'
 	tallyPrefix   = 't'
 	copyPrefix    = 'u'
 	waitingPrefix = 'w'

@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // maxRereads is far more moves than one read can be overtaken by.
@@ -22,7 +23,7 @@ func (s *Store) each(lower, upper []byte, visit func(*pebble.Iterator) bool) err
 	for ok := it.First(); ok && visit(it); {
 		ok = it.Next()
 	}
-	return it.Close()
+	return pebbledb.Cause(it.Close())
 }
 
 // walk is each over one lane's messages in one state.
@@ -30,44 +31,63 @@ func (s *Store) walk(prefix byte, lane delay.Lane, from delay.Position, visit fu
 	return s.each(messageKey(prefix, lane, from), messageKey(prefix, lane, endOfLane), visit)
 }
 
-// readAt completes e from the iterator's value, which the payload aliases.
-func readAt(it *pebble.Iterator, e delay.Entry) (delay.Message, error) {
-	value, err := it.ValueAndErr()
-	if err != nil {
-		return delay.Message{}, err
+// complete makes a record of an entry that was read from a key, and the outcome of reading its value.
+// The payload aliases value.
+func (s *Store) complete(e delay.Entry, value []byte, readErr error) (record, error) {
+	if readErr != nil && !pebbledb.IsLostValue(readErr) {
+		return record{}, readErr
 	}
-	return parseRecord(e, value)
+	r, parseErr := parseRecord(e, value)
+	if cause := cmp.Or(readErr, parseErr); cause != nil {
+		r = lostRecord(e, cause)
+	}
+	r.MaybeSent = r.MaybeSent || s.stops.mayHaveCut(&r)
+	return r, nil
+}
+
+// readAt completes e from the iterator's value, which the payload aliases.
+func (s *Store) readAt(it *pebble.Iterator, e delay.Entry) (record, error) {
+	lazy := it.LazyValue() // unlike ValueAndErr, this leaves the iterator usable after an error
+	value, _, err := lazy.Value(nil)
+	return s.complete(e, value, pebbledb.Cause(err))
+}
+
+// readKey returns the record under a w, p or u key, or [delay.ErrNotFound].
+func (s *Store) readKey(key []byte) (record, error) {
+	e, err := parseMessageKey(key)
+	if err != nil {
+		return record{}, err
+	}
+	value, err := s.get(key)
+	if err == nil && value == nil {
+		return record{}, delay.ErrNotFound
+	}
+	return s.complete(e, value, err)
 }
 
 // read follows the id index, again if the message moves in between. It knows nothing of flights.
-func (s *Store) read(id delay.ID) (delay.Message, error) {
+func (s *Store) read(id delay.ID) (record, error) {
 	for range maxRereads {
 		key, err := s.get(idKey(id))
 		if err != nil || key == nil {
-			return delay.Message{}, cmp.Or(err, delay.ErrNotFound)
+			return record{}, cmp.Or(err, delay.ErrNotFound)
 		}
-		e, err := parseMessageKey(key)
-		if err != nil {
-			return delay.Message{}, err
-		}
-		if value, err := s.get(key); err != nil {
-			return delay.Message{}, err
-		} else if value != nil {
-			return parseRecord(e, value)
+		if r, err := s.readKey(key); !errors.Is(err, delay.ErrNotFound) {
+			return r, err
 		}
 	}
-	return delay.Message{}, errCorrupt
+	return record{}, errCorrupt
 }
 
-// Get implements [delay.Store].
+// Get implements [delay.Store]. A message whose record is damaged has an empty payload, and a remark.
 func (s *Store) Get(_ context.Context, id delay.ID) (delay.Message, error) {
-	m, err := s.read(id)
+	r, err := s.read(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil && s.flying[id] != nil {
-		m.State = delay.InFlight
+		r.State = delay.InFlight
 	}
-	return m, err
+	return r.Message, err
 }
 
 func (s *Store) loadLanes() (err error) {

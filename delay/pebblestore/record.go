@@ -9,15 +9,20 @@ import (
 const (
 	pinnedFlag    = 1
 	maybeSentFlag = 2
+	stopsFlag     = 4
 )
 
-// appendRecord writes what a message's key does not hold: flags (1), the accepted
-// time (8), the remark, the number of keys and each key, and then the payload.
-func appendRecord(b []byte, m *delay.Message) []byte {
-	return append(appendEntry(b, &m.Entry), m.Payload...)
+// record is a message as it is stored.
+type record struct {
+	delay.Message
+	stops  uint64 // how many unclean stops the store had had when this was written
+	length int    // of the stored value
+	lost   bool   // the value cannot be read, so only what the key says is known
 }
 
-func appendEntry(b []byte, m *delay.Entry) []byte {
+// appendRecord writes what a message's key does not hold: flags (1), the number of unclean stops if
+// there were any, the accepted time (8), the remark, the number of keys and each key, and then the payload.
+func appendRecord(b []byte, m *delay.Message, stops uint64) []byte {
 	var flags byte
 	if m.Pinned {
 		flags |= pinnedFlag
@@ -25,18 +30,27 @@ func appendEntry(b []byte, m *delay.Entry) []byte {
 	if m.MaybeSent {
 		flags |= maybeSentFlag
 	}
-	b = binary.BigEndian.AppendUint64(append(b, flags), uint64(m.Accepted))
+	if stops > 0 {
+		b = binary.AppendUvarint(append(b, flags|stopsFlag), stops)
+	} else {
+		b = append(b, flags)
+	}
+	b = binary.BigEndian.AppendUint64(b, uint64(m.Accepted))
 	b = binary.AppendUvarint(appendText(b, m.Remark), uint64(len(m.Keys)))
 	for _, key := range m.Keys {
 		b = appendText(b, key)
 	}
-	return b
+	return append(b, m.Payload...)
 }
 
 // parseRecord completes an entry that was read from a key. The payload aliases value.
-func parseRecord(e delay.Entry, value []byte) (delay.Message, error) {
+func parseRecord(e delay.Entry, value []byte) (record, error) {
+	r := record{length: len(value)}
 	d := decoder{b: value}
 	flags := d.fixed(1)
+	if flags&stopsFlag != 0 {
+		r.stops = d.uvarint()
+	}
 	e.Pinned = flags&pinnedFlag != 0
 	e.MaybeSent = flags&maybeSentFlag != 0
 	e.Accepted = int64(d.fixed(8))
@@ -45,7 +59,19 @@ func parseRecord(e delay.Entry, value []byte) (delay.Message, error) {
 		e.Keys = append(e.Keys, d.text())
 	}
 	e.Size = len(d.b)
-	return delay.Message{Entry: e, Payload: d.b}, d.err
+	r.Message = delay.Message{Entry: e, Payload: d.b}
+	return r, d.err
+}
+
+// lostRecord stands in for one that cannot be read. Its payload is empty, so its release parks it.
+// It is pinned, so that the messages behind it can be rerouted without it.
+//
+// Its keys are not known, so they stay in the index for good. They find the message while it is
+// held, and nothing afterwards, because a look-up goes on through the index of ids.
+func lostRecord(e delay.Entry, cause error) record {
+	e.Pinned = true
+	e.Remark = "the message is lost: " + cause.Error()
+	return record{Message: delay.Message{Entry: e}, lost: true}
 }
 
 // summary is stored for each lane, in the same batch as every change to it.

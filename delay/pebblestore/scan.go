@@ -81,8 +81,8 @@ func (s *Store) fill(p *page) error {
 			heads[lane] = sum
 		}
 	}
-	for _, e := range s.flying {
-		p.offer(*e)
+	for _, r := range s.flying {
+		p.offer(r.Entry)
 	}
 	s.mu.Unlock()
 

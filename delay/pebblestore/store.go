@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -22,7 +23,7 @@ import (
 )
 
 // formatVersion is that of the layout in keys.go and record.go. Version 2 only adds to
-// version 1: unconfirmed copies, and the flag for a message that may have been sent.
+// version 1: unconfirmed copies, the flag for a message that may have been sent, and stops.go.
 const (
 	formatVersion = 2
 	formatKey     = "format"
@@ -35,6 +36,9 @@ type Options struct {
 	MinFree uint64
 	// Clock times leases, and defaults to [delay.SystemClock].
 	Clock delay.Clock
+	// Now is the time that due times are compared with, and defaults to Clock's. [Open] asks
+	// for it after a crash, to tell which messages may have been sent. It may read the store's values.
+	Now func(delay.Meta) (time.Time, error)
 	// FS defaults to the real file system. Tests use it to simulate power loss.
 	FS vfs.FS
 	// Logger defaults to [slog.Default].
@@ -43,22 +47,25 @@ type Options struct {
 
 // Store is a [delay.Store] and a [delay.Meta].
 type Store struct {
-	db    *pebble.DB
+	db    *pebbledb.DB
 	opts  Options
 	disk  pebbledb.Disk
-	pacer *pebbledb.Pacer
+	stops stops // changed only by Open and Close
 
-	reclaimer reclaimer
+	deleted        atomic.Bool // there may be space to reclaim
+	stopReclaiming context.CancelFunc
+	reclaimer      sync.WaitGroup
 
 	// mu orders writes. It is held until a batch is visible, and not for its sync,
 	// so concurrent writes share one.
-	mu       sync.Mutex
-	lanes    map[delay.Lane]summary
-	flying   map[delay.ID]*delay.Entry
-	readings map[*reading]struct{}
-	added    addedIDs
-	lease    lease
-	swept    time.Duration // uptime
+	mu        sync.Mutex
+	lanes     map[delay.Lane]summary
+	flying    map[delay.ID]*record // without payloads
+	abandoned bool                 // a change of owner has dropped flights
+	readings  map[*reading]struct{}
+	added     addedIDs
+	lease     lease
+	swept     time.Duration // uptime
 }
 
 var (
@@ -69,7 +76,7 @@ var (
 )
 
 // Open opens the store in dir, or creates it. It refuses a directory that another
-// process has open, and one in a newer format.
+// process has open, one in a newer format, and one that has lost a file that it cannot do without.
 func Open(dir string, opts Options) (*Store, error) {
 	opts.MinFree = cmp.Or(opts.MinFree, 256<<20)
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
@@ -79,20 +86,31 @@ func Open(dir string, opts Options) (*Store, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	db, pacer, err := pebbledb.Open(dir, pebbleOptions(opts))
+	if opts.Now == nil {
+		opts.Now = func(delay.Meta) (time.Time, error) { return opts.Clock.Now(), nil }
+	}
+	db, err := pebbledb.Open(dir, pebbleOptions(opts), opts.Logger)
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{
-		db: db, pacer: pacer, opts: opts, swept: opts.Clock.Uptime() - 59*time.Minute, disk: pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},
-		lanes: map[delay.Lane]summary{}, flying: map[delay.ID]*delay.Entry{}, readings: map[*reading]struct{}{},
+		db:       db,
+		opts:     opts,
+		disk:     pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},
+		lanes:    map[delay.Lane]summary{},
+		flying:   map[delay.ID]*record{},
+		readings: map[*reading]struct{}{},
+		swept:    opts.Clock.Uptime() - 59*time.Minute,
 	}
-	if err = s.checkFormat(); err == nil {
-		err = errors.Join(s.loadLanes(), s.loadLastID())
+	for _, load := range []func() error{s.checkFormat, s.loadLanes, s.loadLastID, s.noteOpen} {
+		if err := load(); err != nil {
+			return nil, errors.Join(fmt.Errorf("open %s: %w", dir, pebbledb.Explain(err)), db.Close())
+		}
 	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), db.Close())
-	}
+	s.deleted.Store(true) // by an earlier process
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopReclaiming = cancel
+	s.reclaimer.Go(func() { s.reclaim(ctx) })
 	return s, nil
 }
 
@@ -108,16 +126,20 @@ func (s *Store) checkFormat() error {
 }
 
 // Writable returns [delay.ErrFull] while the disk is below [Options.MinFree]. Only
-// additions are refused then: releases go on, and make room.
-func (s *Store) Writable(context.Context) error { return s.disk.Check(s.opts.MinFree) }
+// additions are refused then: releases go on, and make room. It also fails once part of
+// the store's keys is known to be damaged, because a new message could be stuck behind that part.
+func (s *Store) Writable(context.Context) error {
+	return cmp.Or(s.db.Damaged(), s.disk.Check(s.opts.MinFree))
+}
 
 // Wake returns nil: only this process writes to the store.
 func (*Store) Wake() <-chan delay.LaneInfo { return nil }
 
 // Close implements [delay.Store].
 func (s *Store) Close() error {
-	s.reclaimer.worker.Wait()
-	return s.db.Close()
+	s.stopReclaiming()
+	s.reclaimer.Wait()
+	return errors.Join(s.noteClose(), s.db.Close())
 }
 
 // get returns a copy of the value under key, or nil.
@@ -126,18 +148,40 @@ func (s *Store) get(key []byte) ([]byte, error) {
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
-		return nil, err
+		return nil, pebbledb.Cause(err)
 	}
-	return append([]byte{}, value...), closer.Close()
+	return append([]byte{}, value...), pebbledb.Cause(closer.Close())
 }
 
-// Load implements [delay.Meta].
-func (s *Store) Load(_ context.Context, key string) ([]byte, error) { return s.get(metaKey(key)) }
+// Load implements [delay.Meta]. A value that is in a damaged file is deleted, with a line in
+// the log, or nothing could be released for want of it.
+func (s *Store) Load(_ context.Context, key string) ([]byte, error) {
+	value, err := s.get(metaKey(key))
+	if !pebbledb.IsLostValue(err) {
+		return value, err
+	}
+	err = s.write(0, func(tx *txn) (err error) {
+		value, err = tx.meta(key)
+		return err
+	})
+	return value, err
+}
+
+// meta returns a value of [delay.Meta], and deletes one that is lost.
+func (tx *txn) meta(key string) ([]byte, error) {
+	value, err := tx.s.get(metaKey(key))
+	if !pebbledb.IsLostValue(err) {
+		return value, err
+	}
+	tx.s.opts.Logger.Error("a stored value is lost, and starts afresh", "name", key, "error", err)
+	tx.delete(metaKey(key))
+	return nil, nil
+}
 
 // Swap implements [delay.Meta].
 func (s *Store) Swap(_ context.Context, key string, old, value []byte) (swapped bool, err error) {
 	err = s.write(0, func(tx *txn) error {
-		current, err := s.get(metaKey(key))
+		current, err := tx.meta(key)
 		if swapped = err == nil && string(current) == string(old); swapped && len(value) == 0 {
 			tx.delete(metaKey(key))
 		} else if swapped {

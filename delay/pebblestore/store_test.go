@@ -18,8 +18,11 @@ import (
 
 type stoppedClock struct {
 	delay.Clock
-	up atomic.Int64
+	up  atomic.Int64
+	now atomic.Int64 // epoch milliseconds
 }
+
+func (c *stoppedClock) Now() time.Time { return time.UnixMilli(c.now.Load()) }
 
 func (c *stoppedClock) Uptime() time.Duration { return time.Duration(c.up.Load()) }
 
@@ -50,6 +53,7 @@ func message(n uint64, payload []byte) delay.Message {
 func TestContract(t *testing.T) {
 	storetest.Run(t, func(t *testing.T) storetest.Subject {
 		fs, clock := vfs.NewCrashableMem(), &stoppedClock{}
+		clock.now.Store(time.Now().UnixMilli()) // all of the suite's messages are due
 		s := mustOpen(t, "db", Options{FS: fs, Clock: clock})
 		t.Cleanup(func() { must(t, s.Close()) })
 		return storetest.Subject{
@@ -127,7 +131,7 @@ func TestStoredLayout(t *testing.T) {
 		{string(idKey(m.ID)), "i" + id},
 		{string(indexKey("k", m.Position())), "k\x01k" + due + id},
 		{string(tallyKey(delay.Period{Hour: true, Number: 5})), "th" + due},
-		{string(appendRecord(nil, &m)), "\x01\x00\x00\x00\x00\x00\x00\x00\x02\x01r\x01\x01kbody"},
+		{string(appendRecord(nil, &m, 0)), "\x01\x00\x00\x00\x00\x00\x00\x00\x02\x01r\x01\x01kbody"},
 		{string(summary{head: m.Position(), held: 300, parked: 1}.encode()), due + id + "\xac\x02\x01"},
 	} {
 		if c.got != c.want {
@@ -139,16 +143,17 @@ func TestStoredLayout(t *testing.T) {
 func FuzzStoredBytes(f *testing.F) {
 	m := message(1, []byte("body"))
 	m.Keys = []string{"a", "b"}
-	f.Add(messageKey(waitingPrefix, lane, m.Position()), appendRecord(nil, &m))
+	f.Add(messageKey(waitingPrefix, lane, m.Position()), appendRecord(nil, &m, 1))
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		_, _, _ = parseSummary(key, value)
+		_, _ = parseStops(value)
 		e, _ := parseMessageKey(key)
 		first, err := parseRecord(e, value)
 		if err != nil {
 			return
 		}
-		encoded := appendRecord(nil, &first)
-		if second, err := parseRecord(e, encoded); err != nil || string(appendRecord(nil, &second)) != string(encoded) {
+		encoded := appendRecord(nil, &first.Message, first.stops)
+		if second, err := parseRecord(e, encoded); err != nil || string(appendRecord(nil, &second.Message, second.stops)) != string(encoded) {
 			t.Fatalf("%+v came back as %+v, %v", first, second, err)
 		}
 	})

@@ -9,7 +9,7 @@ import (
 
 // pebbleOptions suits values of about a kilobyte that are written in random key order.
 func pebbleOptions(o Options) *pebble.Options {
-	opts := pebbledb.Options("schedule", o.FS, o.Logger)
+	opts := pebbledb.Options(o.FS)
 	opts.Merger = sumMerger
 	opts.MemTableSize = 16 << 20 // each log sets this much disk aside, which must stay well within the floor
 	opts.MemTableStopWritesThreshold = 6

@@ -20,6 +20,7 @@ type txn struct {
 	tallies   map[delay.Period]int64 // changes
 	scratch   []byte
 	landed    map[delay.ID]bool // no longer in flight once this is written
+	deletes   bool
 }
 
 type laneChange struct {
@@ -69,7 +70,7 @@ func (tx *txn) apply() error {
 		// A repeat finds the first attempt visible, which does not yet mean synced.
 		_ = tx.batch.LogData(nil, nil)
 	}
-	tx.s.pacer.Wrote(tx.batch.Len())
+	tx.s.db.Pacer.Wrote(tx.batch.Len())
 	if err := tx.s.db.ApplyNoSyncWait(tx.batch, pebble.Sync); err != nil {
 		return err
 	}
@@ -85,6 +86,9 @@ func (tx *txn) apply() error {
 				}
 			}
 		}
+	}
+	if tx.deletes {
+		tx.s.deleted.Store(true)
 	}
 	for id := range tx.landed {
 		delete(tx.s.flying, id)
@@ -149,7 +153,7 @@ func (tx *txn) place(m *delay.Message) {
 		}
 	}
 	key := recordKey(&m.Entry)
-	tx.scratch = appendRecord(tx.scratch[:0], m)
+	tx.scratch = appendRecord(tx.scratch[:0], m, tx.s.stops.count)
 	tx.set(key, tx.scratch)
 	_ = tx.ids.Set(idKey(m.ID), key, nil)
 	for _, text := range m.Keys {
@@ -157,8 +161,19 @@ func (tx *txn) place(m *delay.Message) {
 	}
 }
 
+// placeWaiting writes a record that has been removed, as a waiting message.
+func (tx *txn) placeWaiting(r *record) {
+	r.State = delay.Waiting
+	if !r.lost {
+		r.Remark = ""
+	}
+	tx.place(&r.Message)
+}
+
 // remove undoes place.
-func (tx *txn) remove(e *delay.Entry) {
+func (tx *txn) remove(r *record) {
+	e := &r.Entry
+	tx.deletes = true
 	c := tx.lane(e.Lane)
 	switch e.State {
 	case delay.Parked:
@@ -173,8 +188,7 @@ func (tx *txn) remove(e *delay.Entry) {
 		tx.tally(e.Due, -1)
 	}
 	// The size tells compaction how much it would free by dropping the tombstone. A wrong one slows it down.
-	tx.scratch = appendEntry(tx.scratch[:0], e)
-	_ = tx.batch.DeleteSized(recordKey(e), uint32(len(tx.scratch)+e.Size), nil)
+	_ = tx.batch.DeleteSized(recordKey(e), uint32(r.length), nil)
 	_ = tx.ids.Delete(idKey(e.ID), nil)
 	for _, text := range e.Keys {
 		_ = tx.keys.Delete(indexKey(text, e.Position()), nil)

@@ -102,11 +102,11 @@ func (s *Store) edit(id delay.ID, seen *delay.Entry, change delay.Change) (was d
 			return delay.ErrChanged
 		}
 		was = m.Entry
-		if tx.remove(&was); change.Cancel {
-			return nil
+		tx.remove(&m)
+		if !change.Cancel {
+			m.Due, m.Lane.Level = change.Due, change.Level
+			tx.placeWaiting(&m)
 		}
-		m.Due, m.Lane.Level, m.State, m.Remark = change.Due, change.Level, delay.Waiting, ""
-		tx.place(&m)
 		return nil
 	})
 	return was, err

@@ -1,12 +1,16 @@
-// Package pebbledb is what tminus's Pebble databases have in common.
+// Package pebbledb is what tminus's Pebble databases have in common: their options, the pace of
+// their compactions, and what happens when their files are damaged or missing. Start with [Open].
 package pebbledb
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
+	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -14,59 +18,119 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// Open opens a database whose compactions follow the pacer that it returns. It says so when
-// another server has the directory.
-func Open(dir string, opts *pebble.Options) (*pebble.DB, *Pacer, error) {
-	// Pebble would wait for any compaction that recovery sets off, which can take seconds,
-	// so the one permit is taken until the database is open.
-	pacer := &Pacer{running: true}
-	opts.Experimental.CompactionScheduler = pacer
-	db, err := pebble.Open(dir, opts)
+// flushPatience bounds the wait for a flush, which never ends on a full disk.
+const flushPatience = 5 * time.Second
+
+// DB is an open database.
+type DB struct {
+	*pebble.DB
+	Pacer *Pacer
+
+	dir       string
+	fs        vfs.FS // the caller's, without the guard
+	log       *slog.Logger
+	damage    *damageList
+	synced    *syncRecord
+	rewriting atomic.Pointer[string] // see guardedFS
+
+	stopWatching context.CancelFunc
+	watcher      sync.WaitGroup
+}
+
+// Open opens the database in dir, or creates it. opts come from [Options].
+//
+// It refuses a directory that another server has, and one that has lost writes. The error then
+// names the file and the way out, and the directory is left as it was.
+func Open(dir string, opts *pebble.Options, log *slog.Logger) (*DB, error) {
+	db := &DB{dir: dir, fs: opts.FS, log: log, damage: newDamageList(log), synced: &syncRecord{}}
+	err := db.open(opts)
 	switch {
 	case err == nil:
-		pacer.start()
-		return db, pacer, nil
-	case errors.Is(err, syscall.EAGAIN), strings.Contains(err.Error(), "lock held by current process"): // Pebble has no sentinel for that
-		return nil, nil, fmt.Errorf("%s is locked by another tminus; stop that one, or use another directory", dir)
+		return db, nil
+	// Pebble has no sentinel for the second.
+	case errors.Is(err, syscall.EAGAIN), strings.Contains(err.Error(), "lock held by current process"):
+		return nil, fmt.Errorf("%s is locked by another tminus; stop that one, or use another directory", dir)
+	case pebble.IsCorruptionError(err), errors.Is(err, pebble.ErrDBNotPristine):
+		return nil, fmt.Errorf("open %s: %s; %s", dir, strings.ReplaceAll(err.Error(), "\n", "; "), restoreAdvice)
 	}
-	return nil, nil, fmt.Errorf("open %s: %w", dir, err)
+	return nil, fmt.Errorf("open %s: %w", dir, err)
 }
 
-// Options suits values that are written once and deleted. Value separation keeps them out of
-// compactions, which makes filling several times faster and scans of keys ten times faster.
-// name is the database's, in the log.
-func Options(name string, fs vfs.FS, log *slog.Logger) *pebble.Options {
-	opts := &pebble.Options{
-		FS: fs, Logger: logger{log}, FormatMajorVersion: pebble.FormatValueSeparation, L0StopWritesThreshold: 50,
-		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { log.Error("a store failed in the background", "store", name, "error", err) },
-		},
+func (db *DB) open(opts *pebble.Options) error {
+	if err := db.checkFiles(); err != nil {
+		return err
 	}
-	opts.Levels[0].BlockSize = 32 << 10 // the other levels inherit it. Reads are in order, so larger blocks save system calls
-	opts.Experimental.ValueSeparationPolicy = func() pebble.ValueSeparationPolicy {
-		return pebble.ValueSeparationPolicy{
-			Enabled:               true,
-			MinimumSize:           256,
-			MaxBlobReferenceDepth: 100,
-			RewriteMinimumAge:     5 * time.Minute,
-			TargetGarbageRatio:    0.2,
+	if err := db.openPebble(opts); err != nil {
+		return err
+	}
+	replaced, err := db.checkBlobs()
+	if err == nil && replaced {
+		// Pebble knows only the files that were there when it opened the directory.
+		if err := db.DB.Close(); err != nil {
+			return err
 		}
+		return db.open(opts)
 	}
-	return opts
+	if err == nil {
+		err = db.startRecording()
+	}
+	if err != nil {
+		return errors.Join(err, db.DB.Close(), db.synced.close())
+	}
+	db.Pacer.start()
+	ctx, cancel := context.WithCancel(context.Background())
+	db.stopWatching = cancel
+	db.watcher.Go(func() { db.watchLogs(ctx) })
+	return nil
 }
 
-type logger struct{ *slog.Logger }
-
-func (l logger) Infof(format string, args ...any) {
-	l.Debug("pebble", "detail", fmt.Sprintf(format, args...))
+func (db *DB) openPebble(opts *pebble.Options) (err error) {
+	// Pebble would wait for any compaction that recovery sets off, which can take seconds,
+	// so the one permit is taken until the database is open.
+	db.Pacer = &Pacer{running: true}
+	opts = opts.Clone()
+	opts.FS = guardedFS{FS: db.fs, damage: db.damage, synced: db.synced, rewriting: &db.rewriting}
+	opts.Logger = newLogger(db.log)
+	opts.Experimental.CompactionScheduler = db.Pacer
+	opts.Experimental.ValueSeparationPolicy = db.valueSeparation
+	opts.EventListener = db.listener()
+	db.DB, err = pebble.Open(db.dir, opts)
+	if err == nil {
+		return nil
+	}
+	if match := badTable.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("%s is missing or has the wrong size; put back a good copy of it, or %s",
+			db.path(match[1]+tableSuffix), restoreAdvice)
+	}
+	return err
 }
 
-func (l logger) Errorf(format string, args ...any) {
-	l.Error("pebble", "detail", fmt.Sprintf(format, args...))
+// badTable matches Pebble's words for a table that differs from the manifest. It has no sentinel for that.
+var badTable = regexp.MustCompile(`^L\d: (\d+): (object size mismatch|.*does not exist)`)
+
+// Close first moves what is only in the logs into tables, so that a stopped database needs no log.
+func (db *DB) Close() error {
+	db.stopWatching()
+	db.watcher.Wait()
+	if err := db.flush(context.Background()); err != nil {
+		db.log.Warn("cannot flush a store; keep its *.log files, which hold messages", "dir", db.dir, "error", err)
+		return errors.Join(db.DB.Close(), db.synced.close())
+	}
+	return errors.Join(db.synced.markFlushed(), db.DB.Close(), db.synced.close())
 }
 
-// Fatalf must not return: Pebble would go on as if the write had been synced.
-func (l logger) Fatalf(format string, args ...any) {
-	l.Errorf(format, args...)
-	os.Exit(1)
+// flush returns once all earlier writes are in tables, and their logs are no longer needed.
+func (db *DB) flush(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, flushPatience)
+	defer cancel()
+	done, err := db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("wait for a flush: %w", ctx.Err())
+	}
 }

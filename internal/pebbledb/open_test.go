@@ -24,37 +24,31 @@ func (fs watchedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fil
 }
 
 func TestOpeningWaitsForNoCompaction(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	disk, log := vfs.NewMem(), slog.New(slog.DiscardHandler)
-	opts := Options("test", disk, log)
+	opts := Options(disk)
 	opts.DisableAutomaticCompactions = true
-	db, _, err := Open("db", opts)
-	must(err)
+	db, err := Open("db", opts, log)
+	must(t, err)
 	for range 10 {
-		must(errors.Join(db.Flush(), db.Set([]byte("key"), []byte("value"), pebble.Sync)))
+		must(t, errors.Join(db.Flush(), db.Set([]byte("key"), []byte("value"), pebble.Sync)))
 	}
-	must(db.Close())
+	must(t, db.Close())
 
 	opened, compacted := make(chan struct{}), make(chan struct{}, 100)
-	db, _, err = Open("db", Options("test", watchedFS{disk, func() {
+	db, err = Open("db", Options(watchedFS{disk, func() {
 		select {
 		case <-opened:
 		case <-time.After(10 * time.Second):
 			t.Error("Open waits for a compaction")
 		}
 		compacted <- struct{}{}
-	}}, log))
-	must(err)
+	}}), log)
+	must(t, err)
 	close(opened)
 	select {
 	case <-compacted:
 	case <-time.After(10 * time.Second):
 		t.Error("the compaction never ran")
 	}
-	must(db.Close())
+	must(t, db.Close())
 }

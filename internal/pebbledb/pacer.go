@@ -15,6 +15,8 @@ const (
 	// maxDebt is how much may be written while compactions wait. In memtables of 16 MiB
 	// it stays far below the 50 at which Pebble stops writes.
 	maxDebt = 160 << 20
+	// restTicks is how long no compaction starts after one has failed. Pebble would repeat it at once.
+	restTicks = int(5 * time.Second / pacerTick)
 )
 
 // Pacer is a [pebble.CompactionScheduler] that runs one compaction at a time, and starts none during
@@ -35,6 +37,7 @@ type Pacer struct {
 	running bool
 	rushed  bool  // in the last tick
 	debt    int64 // written in rushes since no compaction was last waiting
+	resting int   // ticks
 }
 
 // Wrote counts a write to the database.
@@ -75,7 +78,8 @@ func (p *Pacer) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	written := p.written.Load()
-	if p.running || (p.rushed || written >= rushBytes) && p.debt+written < maxDebt && !p.Urgent.Load() {
+	inRush := (p.rushed || written >= rushBytes) && p.debt+written < maxDebt
+	if p.running || p.resting > 0 || inRush && !p.Urgent.Load() {
 		return false, nil
 	}
 	p.running = true
@@ -85,9 +89,16 @@ func (p *Pacer) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 // UpdateGetAllowedWithoutPermission implements [pebble.CompactionScheduler].
 func (*Pacer) UpdateGetAllowedWithoutPermission() {}
 
+func (p *Pacer) rest() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.resting = restTicks
+}
+
 func (p *Pacer) tick() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.resting = max(p.resting-1, 0)
 	written := p.written.Swap(0)
 	if p.rushed = written >= rushBytes; p.rushed {
 		p.debt += written

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/spf13/pflag"
@@ -66,9 +67,18 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 }
 
 // openPebble returns the clock that decides what is due.
-func (s *Server) openPebble(_ context.Context, machine delay.Clock) (delay.Clock, error) {
-	store, err := pebblestore.Open(s.cfg.scheduleDir(),
-		pebblestore.Options{MinFree: uint64(s.cfg.MinFree), Clock: machine, FS: s.cfg.ScheduleFS, Logger: s.cfg.Logger})
+func (s *Server) openPebble(ctx context.Context, machine delay.Clock) (delay.Clock, error) {
+	// The test clock may be ahead of the machine's.
+	now := func(meta delay.Meta) (time.Time, error) {
+		clock, err := hold.OpenClock(ctx, machine, meta)
+		if err != nil {
+			return time.Time{}, err
+		}
+		return clock.Now(), nil
+	}
+	store, err := pebblestore.Open(s.cfg.scheduleDir(), pebblestore.Options{
+		MinFree: uint64(s.cfg.MinFree), Clock: machine, Now: now, FS: s.cfg.ScheduleFS, Logger: s.cfg.Logger,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}

@@ -43,7 +43,7 @@ type Options struct {
 
 // Store is safe for concurrent use.
 type Store struct {
-	db      *pebble.DB
+	db      *pebbledb.DB
 	kick    chan struct{} // tells the committer that there is work
 	stopped chan struct{} // closed when the committer has gone
 
@@ -73,7 +73,7 @@ func Open(dir string, opts Options) (*Store, error) {
 	if opts.FS == nil {
 		opts.FS = vfs.Default
 	}
-	db, _, err := pebbledb.Open(dir, pebbleOptions(opts))
+	db, err := pebbledb.Open(dir, pebbleOptions(opts), opts.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		s.checkFormat, s.loadCounters, s.loadTopics, s.loadQueues, s.loadGroups, s.loadOffsets, s.loadHalves,
 	} {
 		if err := load(); err != nil {
-			return nil, errors.Join(fmt.Errorf("open %s: %w", dir, err), db.Close())
+			return nil, errors.Join(fmt.Errorf("open %s: %w", dir, pebbledb.Explain(err)), db.Close())
 		}
 	}
 	go s.commitLoop()
@@ -125,9 +125,9 @@ func (s *Store) get(key []byte) ([]byte, error) {
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, ErrNotFound
 	} else if err != nil {
-		return nil, err
+		return nil, pebbledb.Cause(err)
 	}
-	return append([]byte{}, value...), closer.Close()
+	return append([]byte{}, value...), pebbledb.Cause(closer.Close())
 }
 
 func (s *Store) iterate(prefix byte) (*pebble.Iterator, error) {
@@ -141,7 +141,11 @@ func (s *Store) each(prefix byte, visit func(key, value []byte) error) error {
 		return err
 	}
 	for ok := it.First(); ok && err == nil; ok = it.Next() {
-		err = visit(it.Key()[1:], it.Value())
+		value, readErr := it.ValueAndErr()
+		if readErr != nil {
+			break // Close returns it
+		}
+		err = visit(it.Key()[1:], value)
 	}
 	return errors.Join(err, it.Close())
 }

@@ -10,7 +10,7 @@ import (
 
 // pebbleOptions suits a log: records are written in key order and dropped by range.
 func pebbleOptions(o Options) *pebble.Options {
-	opts := pebbledb.Options("broker", o.FS, o.Logger)
+	opts := pebbledb.Options(o.FS)
 	opts.MemTableSize = 8 << 20 // each has a log of its size set aside on disk
 	opts.MemTableStopWritesThreshold = 3
 	opts.CacheSize = 32 << 20 // memtables are charged to it
