@@ -34,7 +34,9 @@ Flags win, then the environment.`,
 			return cfg.Validate()
 		},
 		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			cfg.Logger = newLogger(cmd.ErrOrStderr(), cfg)
+			handler := server.LimitLog(logHandler(cmd.ErrOrStderr(), cfg))
+			defer handler.Flush()
+			cfg.Logger = slog.New(handler)
 			slog.SetDefault(cfg.Logger)
 			server.WarnOfUnknownVariables(cmd.Flags(), os.Environ(), cfg.Logger)
 			if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minProcs {
@@ -49,6 +51,7 @@ Flags win, then the environment.`,
 			if err := s.Close(); err != nil {
 				return err
 			}
+			handler.Flush()
 			held, _ := s.Stats()
 			cfg.Logger.Info("stopped", "accepted", held.Accepted, "released", held.Released, "parked", held.Parked)
 			return nil
@@ -58,10 +61,10 @@ Flags win, then the environment.`,
 	return cmd
 }
 
-func newLogger(w io.Writer, cfg server.Config) *slog.Logger {
+func logHandler(w io.Writer, cfg server.Config) slog.Handler {
 	opts := &slog.HandlerOptions{Level: cfg.LogLevel}
 	if cfg.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(w, opts))
+		return slog.NewJSONHandler(w, opts)
 	}
-	return slog.New(slog.NewTextHandler(w, opts))
+	return slog.NewTextHandler(w, opts)
 }
