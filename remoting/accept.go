@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net"
 	"time"
+
+	"github.com/panjf2000/gnet/v2"
 )
 
 // Serve accepts connections in the background until l or the engine is closed.
@@ -39,27 +41,52 @@ func (e *Engine) admit(nc net.Conn, accept func(*Conn) Handler) {
 	c := e.newConn(nc, nil)
 	c.opened = func() { c.handler = accept(c) }
 	turnAway := func(err error) {
-		e.open.Add(-1)
 		_ = nc.Close()
-		if !errors.Is(err, errSilent) && e.stopping.Err() == nil {
-			e.turnedAway.Do(func() { e.opts.Logger.Warn("turned a connection away", "client", c.remote.String(), "reason", err) })
+		c.giveUpSockets()
+		e.open.Add(-1)
+		if errors.Is(err, errSilent) || e.stopping.Err() != nil {
+			return
 		}
+		total := e.turnedAway.Add(1)
+		e.turnedAwayLog.Do(func() {
+			e.opts.Logger.Warn("turned a connection away", "client", c.remote.String(), "reason", err, "so_far", total)
+		})
 	}
 	enrol := func(socket net.Conn, err error) {
 		if err == nil {
-			_, err = e.pool.EnrollContext(socket, c)
+			err = c.enrol(nil, socket)
 		}
 		if err != nil {
 			turnAway(err)
 		}
 	}
 
-	switch open := e.open.Add(1); {
-	case open > int64(e.opts.MaxConns):
+	if e.open.Add(1) > int64(e.opts.MaxConns) {
 		turnAway(fmt.Errorf("%d connections are open, which is the limit", e.opts.MaxConns))
+		return
+	}
+	switch err := c.takeSockets(); {
+	case err != nil:
+		turnAway(err)
 	case e.opts.TLS == nil:
 		enrol(nc, nil)
 	case !e.spawn(func() { enrol(e.negotiate(nc)) }):
 		turnAway(net.ErrClosed)
 	}
+}
+
+// enrol moves the socket to a loop, or to the least busy one if on is nil. It closes the socket if it fails.
+func (c *Conn) enrol(on *loop, socket net.Conn) (err error) {
+	c.engine.enrolling <- struct{}{}
+	defer func() { <-c.engine.enrolling }()
+	if on == nil {
+		_, err = c.engine.pool.EnrollContext(socket, c)
+		return err
+	}
+	enrolled, err := on.Enroll(gnet.NewContext(context.Background(), c), socket)
+	if err != nil {
+		_ = socket.Close()
+		return err
+	}
+	return (<-enrolled).Err
 }

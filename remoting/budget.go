@@ -14,11 +14,12 @@ const (
 )
 
 // budget counts the bytes held for an accepted connection and those it dialled.
-// gnet cannot pause reading, so there is no back-pressure: a handler sheds work
-// while congested, and the engine closes whoever goes on regardless.
+// Only large frames on dialled connections are made to wait; see [queue]. For the rest, a handler
+// sheds work while congested, and the engine closes whoever goes on regardless.
 type budget struct {
-	owner *Conn
-	held  atomic.Int64
+	owner   *Conn
+	held    atomic.Int64
+	sockets sockets
 }
 
 // Charge counts n bytes that the handler keeps on the connection's behalf. A
@@ -35,16 +36,52 @@ func (c *Conn) Congested() bool {
 	return held > opts.ConnBytes/2 || held > smallShare && c.engine.total.Load() > opts.TotalBytes/2
 }
 
+// usage is what a connection holds, by the sum that it counts in.
+type usage struct {
+	held    int64 // in its budget, and in the engine's total
+	replies int64 // the part of that which is on its way to an accepted connection
+	start   int64 // of a frame, while the connection is paused
+}
+
+func (c *Conn) usage() usage {
+	read, unsent := int64(c.inbound.cost()), int64(c.Unsent())
+	switch {
+	case c.closed:
+		return usage{}
+	case c.accepted():
+		return usage{held: read + unsent, replies: unsent}
+	case c.paused != nil:
+		return usage{held: unsent, start: read}
+	default:
+		return usage{held: max(read, c.wanted) + unsent, replies: c.wanted}
+	}
+}
+
+// recount brings the sums up to date with the connection's own buffers.
+func (c *Conn) recount() {
+	now, before := c.usage(), c.counted
+	if now == before {
+		return
+	}
+	c.counted = now
+	c.Charge(int(now.held - before.held))
+	if now.start != before.start {
+		c.engine.starts.Add(now.start - before.start)
+	}
+	if now.replies == before.replies {
+		return
+	}
+	c.engine.replies.Add(now.replies - before.replies)
+	if now.replies > 0 && c.accepted() {
+		c.loop.queue.unsent[c] = struct{}{}
+	} else {
+		delete(c.loop.queue.unsent, c)
+	}
+}
+
 // account charges the connection's own buffers, and enforces the limits.
 func (c *Conn) account() {
-	var buffered int64
-	if !c.closed {
-		buffered = int64(c.inbound.cost() + c.Unsent())
-	}
-	if buffered != c.counted {
-		c.Charge(int(buffered - c.counted))
-		c.counted = buffered
-	}
+	c.recount()
 
 	var err error
 	switch held, total, opts := c.budget.held.Load(), c.engine.total.Load(), &c.engine.opts; {

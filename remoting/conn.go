@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/panjf2000/gnet/v2"
@@ -20,6 +21,7 @@ var (
 	ErrOverBudget   = errors.New("too many bytes buffered")
 	ErrFrameTimeout = errors.New("a frame was left half sent")
 	ErrIdle         = errors.New("idle")
+	ErrPanic        = errors.New("a panic while serving it")
 )
 
 const maxWrite = 256 << 10
@@ -32,17 +34,27 @@ type Conn struct {
 	local, remote netip.AddrPort
 	opened        func() // sets handler; runs on the loop before any frame
 
-	gc       gnet.Conn
+	gc       gnet.Conn // nil while paused or resuming
 	loop     *loop
 	handler  Handler
 	closed   bool // gnet does not check: a write after close can reach another connection
 	closeErr error
 	inbound  inbound
-	counted  int64 // inbound and gnet's outbound buffer, as last charged
+	counted  usage       // as last charged
+	heard    bool        // a whole frame has come
+	failed   atomic.Bool // a panic is about to close it
+
+	wanted  int64    // the size of the large frame that a dialled connection is reading, or waits to read
+	paused  net.Conn // the socket, while it waits
+	pending []byte   // written while gc was nil
+
+	written int64 // bytes that Write has sent or kept
+	drained int64 // Sent, at the last tick
 
 	// Time is read on ticks only, so traffic costs no clock reading.
 	active, progressed   bool
 	lastActive, lastDone time.Time
+	lastDrained          time.Time
 
 	mailbox struct {
 		sync.Mutex
@@ -54,6 +66,7 @@ type Conn struct {
 
 func (e *Engine) newConn(nc net.Conn, shared *budget) *Conn {
 	c := &Conn{engine: e, budget: shared, local: addrPort(nc.LocalAddr()), remote: addrPort(nc.RemoteAddr())}
+	c.handler = noHandler{}
 	if shared == nil {
 		c.budget = &budget{owner: c}
 	}
@@ -80,7 +93,7 @@ func (c *Conn) open(gc gnet.Conn) {
 	c.loop.conns[c] = struct{}{}
 	c.active, c.progressed = true, true
 	c.engine.conns.Add(1)
-	c.opened()
+	c.guard(c.opened)
 }
 
 // Write sends b, with one system call for each 256 KiB, and copies what the socket does not take
@@ -92,27 +105,41 @@ func (c *Conn) Write(b []byte) {
 			return
 		}
 		c.active = true
-		_, _ = c.gc.Write(piece) // a failure closes the connection, and the handler hears of it
+		if c.gc == nil {
+			c.writeOffLoop(piece)
+		} else {
+			_, _ = c.gc.Write(piece) // a failure closes the connection, and the handler hears of it
+		}
+		if !c.closed {
+			c.written += int64(len(piece))
+		}
 	}
 	c.account()
 }
 
 // Unsent returns how many written bytes the socket has not yet taken.
 func (c *Conn) Unsent() int {
-	if c.closed {
+	switch {
+	case c.closed:
 		return 0
+	case c.gc == nil:
+		return len(c.pending)
+	default:
+		return c.gc.OutboundBuffered()
 	}
-	return c.gc.OutboundBuffered()
 }
+
+// Sent returns how many written bytes the socket is known to have taken. It holds after a close too.
+func (c *Conn) Sent() int64 { return c.written - int64(c.Unsent()) }
 
 // Send is Write for any goroutine. Commands that gather while the loop is busy
 // go out together.
 func (c *Conn) Send(cmd *codec.Command) {
 	c.mailbox.Lock()
+	defer c.wakeAndUnlock()
 	before := len(c.mailbox.bytes)
 	c.mailbox.bytes = cmd.Append(c.mailbox.bytes)
 	c.Charge(len(c.mailbox.bytes) - before)
-	c.wakeAndUnlock()
 }
 
 // Post runs f on the loop, after earlier posts, even if the connection has
@@ -141,7 +168,7 @@ func (c *Conn) deliver() {
 	c.Charge(-len(bytes))
 	c.Write(bytes)
 	for _, f := range calls {
-		f()
+		c.guard(f)
 	}
 }
 
@@ -150,21 +177,28 @@ func (c *Conn) deliver() {
 // socket, and must give up when its context ends. done runs on the loop, before
 // h hears anything; c may have closed by then.
 func (c *Conn) Connect(dial func(context.Context) (net.Conn, error), h Handler, done func(*Conn, error)) {
-	fail := func(err error) { c.Post(func() { done(nil, err) }) }
+	if !c.beginDial() {
+		c.Post(func() { done(nil, errNoSockets) })
+		return
+	}
+	fail := func(err error) {
+		c.Post(func() {
+			c.endDial()
+			done(nil, err)
+		})
+	}
 	started := c.engine.spawn(func() {
-		nc, err := dial(c.engine.stopping)
+		var nc net.Conn
+		err := ErrPanic // unless dial returns
+		c.guard(func() { nc, err = dial(c.engine.stopping) })
 		if err != nil {
 			fail(err)
 			return
 		}
 		peer := c.engine.newConn(nc, c.budget)
-		peer.handler, peer.opened = h, func() { done(peer, nil) }
-		enrolled, err := c.loop.Enroll(gnet.NewContext(context.Background(), peer), nc)
-		if err == nil {
-			err = (<-enrolled).Err
-		}
-		if err != nil {
-			_ = nc.Close()
+		peer.handler = h
+		peer.opened = func() { done(peer, nil) }
+		if err := peer.enrol(c.loop, nc); err != nil {
 			fail(err)
 		}
 	})
@@ -180,6 +214,10 @@ func (c *Conn) Close(err error) {
 		return
 	}
 	c.closeErr = err
+	if c.gc == nil {
+		c.finish(err)
+		return
+	}
 	_ = c.loop.Close(c.gc) // it can only fail to close a descriptor that is gone anyway
 }
 
@@ -188,20 +226,29 @@ func (c *Conn) finish(err error) {
 	if c.closeErr != nil {
 		err = c.closeErr
 	}
+	c.written = c.Sent()
 	c.closed = true
+	c.pending = nil
+	if c.paused != nil {
+		_ = c.paused.Close()
+	}
 	c.account()
 	delete(c.loop.conns, c)
 	c.Post(func() {
 		defer c.engine.conns.Done()
 		c.inbound.free() // not sooner: the handler may be in the middle of a run
 		if c.accepted() {
+			c.giveUpSockets()
 			c.engine.open.Add(-1)
+		} else {
+			c.endDial()
 		}
 		c.handler.OnClose(c, err)
 	})
 }
 
 func (c *Conn) tick(now time.Time) {
+	defer c.Recover()
 	if c.active {
 		c.lastActive = now
 	} else if c.inbound.size() == 0 {
@@ -210,11 +257,23 @@ func (c *Conn) tick(now time.Time) {
 	if c.progressed || c.inbound.size() == 0 {
 		c.lastDone = now
 	}
+	if c.Sent() > c.drained || c.Unsent() == 0 {
+		c.lastDrained = now
+	}
+	if c.heard && c.accepted() {
+		c.trimSockets()
+	}
+	c.drained = c.Sent()
 	c.active, c.progressed = false, false
 	c.account()
 
 	switch opts := &c.engine.opts; {
-	case c.closed:
+	case c.closed, c.failed.Load():
+	case c.blocksOthers(now):
+		c.Close(fmt.Errorf("%w: it has read none of its %d for %s, and replies are waiting for the room",
+			ErrOverBudget, c.Unsent(), stallLimit))
+	case c.paused != nil && now.Sub(c.lastDone) > opts.FrameTimeout:
+		c.Close(fmt.Errorf("%w: a frame of %d has found no room for %s", ErrOverBudget, c.wanted, opts.FrameTimeout))
 	case now.Sub(c.lastDone) > opts.FrameTimeout:
 		c.Close(fmt.Errorf("%w for over %s, after %d bytes", ErrFrameTimeout, opts.FrameTimeout, c.inbound.size()))
 	case c.accepted() && now.Sub(c.lastActive) > opts.IdleTimeout:

@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"math"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -45,11 +46,16 @@ type Options struct {
 	IdleTimeout time.Duration
 	// MaxConns bounds the accepted connections, by default to 20,000. Further ones are closed at once.
 	MaxConns int
+	// MaxSockets bounds the descriptors of the accepted connections and of those they dial. By default there
+	// is no bound. A connection is accepted only while there is room for it to dial; see [Options.Capacity].
+	MaxSockets int
+	// SocketsPerDial is how many descriptors a dialled connection takes: by default 1.
+	SocketsPerDial int
 	// TLS, if set, serves the connections whose first byte starts a TLS handshake.
 	TLS *tls.Config
 	// RequireTLS closes all the others.
 	RequireTLS bool
-	// Logger is told of connections that are turned away: by default [slog.Default].
+	// Logger is told of connections that are turned away, and of panics: by default [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -62,12 +68,15 @@ func (o Options) WithDefaults() Options {
 	o.FrameTimeout = cmp.Or(o.FrameTimeout, time.Minute)
 	o.IdleTimeout = cmp.Or(o.IdleTimeout, 2*time.Minute)
 	o.MaxConns = cmp.Or(o.MaxConns, 20_000)
+	o.MaxSockets = cmp.Or(o.MaxSockets, math.MaxInt32)
+	o.SocketsPerDial = cmp.Or(o.SocketsPerDial, 1)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	return o
 }
 
 // Handler receives what happens on a [Conn]. Its methods run on the connection's
 // event loop, one at a time and never inside one another. They must not block.
+// A panic in one closes its connection; see [Conn.Recover].
 type Handler interface {
 	// OnFrames delivers one or more whole frames, back to back. The handler may
 	// edit the bytes, and must copy whatever it keeps.
@@ -86,7 +95,15 @@ type Engine struct {
 	total atomic.Int64 // bytes held
 	open  atomic.Int64 // accepted connections, those in a handshake included
 
-	turnedAway rate.Sometimes
+	sockets   atomic.Int64  // descriptors counted against MaxSockets
+	enrolling chan struct{} // a semaphore
+
+	replies  atomic.Int64              // bytes on their way to accepted connections, with the room taken for large frames
+	starts   atomic.Int64              // bytes that paused connections have read of their frames
+	queuedAt atomic.Pointer[time.Time] // when a connection was last seen waiting for room
+
+	turnedAway, panics atomic.Int64
+	turnedAwayLog      rate.Sometimes
 
 	stopping context.Context //nolint:containedctx // the engine's lifetime
 	stop     context.CancelFunc
@@ -105,7 +122,8 @@ type Engine struct {
 // NewEngine starts the event loops.
 func NewEngine(opts Options) (*Engine, error) {
 	opts = opts.WithDefaults()
-	e := &Engine{opts: opts, loops: map[gnet.EventLoop]*loop{}, turnedAway: rate.Sometimes{First: 10, Interval: time.Second}}
+	e := &Engine{opts: opts, loops: map[gnet.EventLoop]*loop{}, enrolling: make(chan struct{}, maxEnrolling)}
+	e.turnedAwayLog = rate.Sometimes{First: 10, Interval: time.Second}
 	var err error
 	if e.pool, err = gnet.NewClient(&events{}, gnet.WithNumEventLoop(opts.Loops), gnet.WithLogger(gnetLogger{})); err == nil {
 		err = e.pool.Start()
@@ -123,6 +141,12 @@ func (e *Engine) Connections() int { return int(e.open.Load()) }
 
 // Held returns the bytes counted against [Options.TotalBytes].
 func (e *Engine) Held() int64 { return e.total.Load() }
+
+// TurnedAway returns how many connections were closed at once: over a limit, or without the TLS that is asked for.
+func (e *Engine) TurnedAway() int64 { return e.turnedAway.Load() }
+
+// Panics returns how many panics have been recovered from.
+func (e *Engine) Panics() int64 { return e.panics.Load() }
 
 // Close stops accepting, waits until ctx ends for what has been written to leave,
 // and closes every connection. No handler runs after it returns.

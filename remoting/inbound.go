@@ -79,14 +79,20 @@ func (c *Conn) receive(data []byte) {
 	}
 	if err != nil {
 		c.Close(err)
+	} else if next > queuedFrame && c.wanted == 0 && !c.accepted() && !c.closed {
+		c.seekRoom(next)
 	}
 }
 
 func (c *Conn) handOver(run []byte) {
-	if len(run) > 0 && !c.closed {
-		c.progressed = true
-		c.handler.OnFrames(c, run)
+	if len(run) == 0 || c.closed || c.failed.Load() {
+		return
 	}
+	defer c.Recover()
+	c.progressed = true
+	c.heard = true
+	c.wanted = 0
+	c.handler.OnFrames(c, run)
 }
 
 // wholeFrames returns how much of data is complete frames, and the size of the next

@@ -12,11 +12,12 @@ import (
 	"github.com/panjf2000/gnet/v2"
 )
 
-// loop is one event loop. Only code that runs on it touches conns.
+// loop is one event loop. Only code that runs on it touches conns and queue.
 type loop struct {
 	gnet.EventLoop
 	engine *Engine
 	conns  map[*Conn]struct{}
+	queue  queue
 }
 
 // run queues f on the loop, and reports false if the loop has stopped.
@@ -35,6 +36,7 @@ func (e *Engine) loopOf(gc gnet.Conn) *loop {
 	l := e.loops[gc.EventLoop()]
 	if l == nil {
 		l = &loop{EventLoop: gc.EventLoop(), engine: e, conns: map[*Conn]struct{}{}}
+		l.queue.unsent = map[*Conn]struct{}{}
 		e.loops[l.EventLoop] = l
 	}
 	return l
@@ -65,8 +67,17 @@ func (e *Engine) eachConn(f func(*Conn)) {
 type events struct{ gnet.BuiltinEventEngine }
 
 func (*events) OnOpen(gc gnet.Conn) ([]byte, gnet.Action) {
-	if c, ok := gc.Context().(*Conn); ok {
+	c, ok := gc.Context().(*Conn)
+	switch {
+	case !ok:
+	case c.loop == nil:
 		c.open(gc)
+	case c.closed: // while it was resuming
+		gc.SetContext(nil)
+		return nil, gnet.Close
+	default:
+		c.gc = gc
+		c.rejoin()
 	}
 	return nil, gnet.None
 }
@@ -101,7 +112,7 @@ func (gnetLogger) Errorf(format string, args ...any) {
 	slog.Error("event loop", "detail", fmt.Sprintf(format, args...))
 }
 
-func (l gnetLogger) Fatalf(format string, args ...any) {
-	l.Errorf(format, args...)
+func (gnetLogger) Fatalf(format string, args ...any) {
+	slog.Error("an event loop cannot go on", "detail", fmt.Sprintf(format, args...))
 	os.Exit(1)
 }
