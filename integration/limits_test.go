@@ -321,3 +321,39 @@ func TestClientsThatNeverRead(t *testing.T) {
 		time.Sleep(3 * time.Second) // for the replies to pile up
 	})
 }
+
+func TestOneLargeMessageReachesEveryLongPoll(t *testing.T) {
+	b := embeddedBystander(t)
+	b.outlasts(t, func() { b.tminus.FanOut(t, 100, time.Second) })
+}
+
+func TestIdleClientsCannotTakeTheStoresDescriptors(t *testing.T) {
+	tminus := &rig.Tminus{Daemon: rig.NewDaemon(t, "tminus", `"msg":"ready"`,
+		"/bin/sh", "-c", `ulimit -n 256 && exec "$@"`, "sh", os.Getenv("TMINUS_BIN"), "serve", "--log-format", "json",
+		"--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir", "data")}
+	tminus.Start(t)
+	topic := tminus.Endpoint.NewTopic(t, "orders").Name
+	producer := rig.Dial(t, string(tminus.Endpoint))
+	mustAccept(t, producer, sendOfSize(topic, 100))
+	for range 300 {
+		rig.Dial(t, string(tminus.Endpoint))
+	}
+	if _, err := tminus.API().Topics(t.Context()); err != nil {
+		t.Errorf("the admin address has no room: %v", err)
+	}
+	for range 300 {
+		rig.Dial(t, tminus.Admin)
+	}
+
+	for range 100 { // enough for both stores to need many new files
+		mustAccept(t, producer, sendOfSize(topic, 512<<10))
+		delayed := sendInAnHour(topic, "delayed")
+		delayed.Body = sendOfSize(topic, 512<<10).Body
+		mustAccept(t, producer, delayed)
+	}
+	tminus.Stop(t)
+	log := tminus.Log(t)
+	if !strings.Contains(log, "caps client connections") || strings.Contains(log, "too many open files") || len(log) > 50_000 {
+		t.Errorf("the log has %d bytes:\n%.5000s", len(log), log)
+	}
+}

@@ -23,6 +23,8 @@ type Config struct {
 	// Clients and Load tell of the front end.
 	Clients func() []adminapi.Connection
 	Load    func() Load
+	// PortTrouble, if set, returns why a broker's port cannot be served, or nil.
+	PortTrouble func() error
 	// Token, if set, is required by the console and the API.
 	Token string
 	// Loopback says that only this machine can connect.
@@ -87,14 +89,20 @@ func Handler(cfg Config) http.Handler {
 	return withSafeHeaders(mux)
 }
 
-// ready depends on the store and not on the upstream: with the brokers down, delayed
+// ready depends on the store and the ports, and not on the upstream: with the brokers down, delayed
 // sends are still accepted, and a load balancer must go on bringing them.
 func (cfg Config) ready(w http.ResponseWriter, r *http.Request) {
 	if err := cfg.Hold.Ready(r.Context()); err != nil {
 		text(w, http.StatusServiceUnavailable, "store: "+err.Error())
-	} else {
-		text(w, http.StatusOK, "ready")
+		return
 	}
+	if cfg.PortTrouble != nil {
+		if err := cfg.PortTrouble(); err != nil {
+			text(w, http.StatusServiceUnavailable, "ports: "+err.Error())
+			return
+		}
+	}
+	text(w, http.StatusOK, "ready")
 }
 
 // nameServer serves /nsaddr, which clients configured with ONSAddr fetch unsigned.

@@ -63,8 +63,7 @@ func (s *session) mayEdit(r *request) bool { return r.caller.AccessKey != "" || 
 // deny also logs, as some clients hide the remark and one-way requests get none.
 func (s *session) deny(h codec.Head, err error) {
 	total := s.p.denied.Add(1)
-	s.p.denyLog.Do(func() {
-		s.p.cfg.Logger.Warn("refused a request", "client", s.client.RemoteAddr().String(), "request", int(h.Code), "reason", err, "so_far", total)
-	})
+	s.p.cfg.Logger.Warn("refused a request",
+		"client", s.client.RemoteAddr().String(), "request", int(h.Code), "reason", err, "so_far", total)
 	s.answerError(h, err)
 }

@@ -9,17 +9,20 @@ import (
 	"syscall"
 )
 
+var errRangeFull = errors.New("none is free")
+
 // pair is a broker's port and its VIP port.
 type pair struct {
 	port      uint16
 	main, vip net.Listener
 }
 
-func (b *pair) close() {
-	if b.main != nil {
-		_, _ = b.main.Close(), b.vip.Close()
+func (b pair) close() {
+	for _, l := range []net.Listener{b.main, b.vip} {
+		if l != nil {
+			_ = l.Close()
+		}
 	}
-	*b = pair{}
 }
 
 func (p *ports) listen(port uint16) (net.Listener, error) {
@@ -61,7 +64,8 @@ func (p *ports) bindUnassigned(all []assignment) (pair, error) {
 		}
 		bound.close()
 	}
-	return pair{}, fmt.Errorf("none is free in --broker-ports %s, of which %d are assigned; widen the range, by %d for each broker", p.span, len(all), portStep)
+	return pair{}, fmt.Errorf("%w in --broker-ports %s, of which %d are assigned; widen the range, by %d for each broker",
+		errRangeFull, p.span, len(all), portStep)
 }
 
 // VIPPortIsFree reports whether a broker served on l could have its VIP port too.

@@ -28,6 +28,7 @@ func (s *session) intercept(f codec.Frame, h codec.Head) bool {
 	}
 	s.client.Charge(len(f) + workerCost)
 	s.p.workers.Go(func() {
+		defer s.client.Recover()
 		defer s.client.Charge(-len(f) - workerCost)
 		if reply, resume := taken(s.p.life); reply != nil {
 			s.answer(h, reply.Code, reply.Remark, reply.Fields...)

@@ -77,6 +77,7 @@ func (k kind) forNameServers() bool { return k >= route }
 type role struct {
 	names  bool
 	broker brokerID
+	port   *binding // nil on the name-server port
 }
 
 func (r role) isBroker() bool { return r.broker.Name != "" }

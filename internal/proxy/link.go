@@ -42,6 +42,7 @@ type link struct {
 	addr    string
 	dialing bool
 	backlog []byte
+	oneWays oneWays
 
 	wanted    time.Time // when the client last had something to send
 	connected time.Time
@@ -62,7 +63,7 @@ func (l *link) forward(run []byte) {
 	l.wanted = l.now
 	switch l.state {
 	case up:
-		l.conn.Write(run)
+		l.write(run)
 	case down:
 		l.refuse(run)
 	case idle, connecting:
@@ -114,7 +115,7 @@ func (l *link) dialed(conn *remoting.Conn, err error) {
 
 func (l *link) open() {
 	l.state, l.replay, l.replaying = up, false, false
-	l.conn.Write(l.takeBacklog())
+	l.write(l.takeBacklog())
 	l.closeIfDone()
 }
 
@@ -185,7 +186,8 @@ func (l *link) OnTick(_ *remoting.Conn, now time.Time) {
 	l.closeIfDone()
 }
 
-func (l *link) OnClose(_ *remoting.Conn, err error) {
+func (l *link) OnClose(conn *remoting.Conn, err error) {
+	l.loseUnsent(conn)
 	l.state, l.conn, l.replay, l.replaying = idle, nil, true, false
 	if err != nil && !l.gone && (len(l.waiting.requests) > 0 || l.hasHeartbeat()) {
 		l.logOutage(err)

@@ -38,9 +38,7 @@ func (s *session) askNameServer(ctx context.Context, r *request) (reply *codec.C
 		reply, found, err = s.lookUp(ctx, r)
 	}
 	if found != nil {
-		reply.Body, err = found.Rewrite(found.QuotedIDs, func(name string, id int64) (string, error) {
-			return s.addrOf(ctx, brokerID{Name: name, ID: id})
-		})
+		reply.Body, err = s.rewriteRoute(ctx, found)
 	}
 	return reply, err
 }
@@ -65,14 +63,24 @@ func (s *session) lookUp(ctx context.Context, r *request) (*codec.Command, *code
 	return reply, found, err
 }
 
-// addrOf returns where this client is to find a broker.
-func (s *session) addrOf(ctx context.Context, b brokerID) (string, error) {
-	port, err := s.p.ports.ensure(ctx, b)
-	if err != nil {
-		s.p.portLog.Do(func() { s.p.cfg.Logger.Error("cannot give a client its route", "error", err) })
-		return "", err
+// rewriteRoute puts tminus's ports in a route, and leaves out the brokers that have none.
+func (s *session) rewriteRoute(ctx context.Context, route *codec.Route) ([]byte, error) {
+	var brokers []brokerID
+	for _, b := range route.Brokers {
+		for id := range b.Addrs {
+			brokers = append(brokers, brokerID{Name: b.Name, ID: id})
+		}
 	}
-	return s.p.dialAddr(s.client.LocalAddr(), port), nil
+	found, err := s.p.ports.ensure(ctx, brokers)
+	if err != nil && len(found) > 0 { // with none, the client does better to keep the route that it has
+		route, err = route.Without(func(name string, id int64) bool { return found[brokerID{Name: name, ID: id}] == 0 })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return route.Rewrite(route.QuotedIDs, func(name string, id int64) (string, error) {
+		return s.p.dialAddr(s.client.LocalAddr(), found[brokerID{Name: name, ID: id}]), nil
+	})
 }
 
 // askSystemTopics serves 304, whose reply names a broker that the client then asks too.
@@ -89,9 +97,11 @@ func (s *session) askSystemTopics(ctx context.Context, req *codec.Command) (*cod
 		return nil, fmt.Errorf("the name server's list of topics: %w", err)
 	}
 	name, id, known := s.p.cfg.Cluster.BrokerAt(list.Broker)
-	if list.Broker = ""; known {
-		if list.Broker, err = s.addrOf(ctx, brokerID{Name: name, ID: id}); err != nil {
-			return nil, err
+	list.Broker = ""
+	if known {
+		b := brokerID{Name: name, ID: id}
+		if found, err := s.p.ports.ensure(ctx, []brokerID{b}); err == nil {
+			list.Broker = s.p.dialAddr(s.client.LocalAddr(), found[b])
 		}
 	}
 	reply.Body, err = json.Marshal(list)

@@ -6,6 +6,7 @@ import "github.com/tminus-mq/tminus/codec"
 func (l *link) refuse(run []byte) {
 	_, _ = filter(run, func(f codec.Frame, h codec.Head) codec.Frame { // their headers have been read before
 		if h.IsReply() {
+			l.p.lostReplies.Add(1)
 			return nil
 		}
 		r := &request{note: l.waiting.remove(h.Opaque), frame: f}
@@ -36,8 +37,6 @@ func (l *link) logOutage(err error) {
 	if l.p.draining.Load() {
 		return
 	}
-	l.p.outageLog.Do(func() {
-		l.p.cfg.Logger.Warn("cannot reach the upstream for a client, which stays connected",
-			"broker", l.role.broker.Name, "id", l.role.broker.ID, "addr", l.addr, "error", err)
-	})
+	l.p.cfg.Logger.Warn("cannot reach the upstream for a client, which stays connected",
+		"broker", l.role.broker.Name, "id", l.role.broker.ID, "addr", l.addr, "error", err)
 }

@@ -14,8 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
@@ -56,6 +54,14 @@ type Stats struct {
 	Outage      int64 // requests that found their broker down
 	Denied      int64 // requests refused by --acl
 	Dropped     int64 // connections closed for breaking a limit or the protocol
+	TurnedAway  int64 // connections closed at once
+	Panics      int64
+	Stopping    int64 // requests answered 14 because the server is stopping
+	LostReplies int64 // replies, from either side, that were not passed on
+	LostOneWay  int64 // one-way sends that were neither stored nor written to a broker
+	Bypassed    int64 // pulled messages that a broker stored before their delivery time
+	PastTimes   int64 // sends whose delivery time was long past
+	LeftOut     int   // brokers that routes leave out, for lack of a port
 }
 
 // Proxy serves clients until [Proxy.Close].
@@ -72,8 +78,8 @@ type Proxy struct {
 	draining atomic.Bool
 	owed     atomic.Int64 // answers that Close waits for: to sends, and to whatever a worker has
 
-	shed, outage, denied, dropped        atomic.Int64
-	outageLog, denyLog, dropLog, portLog rate.Sometimes
+	shed, outage, denied, dropped                          atomic.Int64
+	stopping, lostReplies, lostOneWay, bypassed, pastTimes atomic.Int64
 }
 
 // Start binds the brokers' remembered ports and begins to serve.
@@ -84,19 +90,15 @@ func Start(ctx context.Context, cfg Config) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{
-		cfg: cfg, engine: engine,
-		outageLog: rate.Sometimes{Interval: 5 * time.Second}, portLog: rate.Sometimes{Interval: 5 * time.Second},
-		dropLog: rate.Sometimes{First: 10, Interval: time.Second}, denyLog: rate.Sometimes{First: 10, Interval: time.Second},
-	}
+	p := &Proxy{cfg: cfg, engine: engine}
 	p.life, p.end = context.WithCancel(context.Background())
 	if p.advertiseIP, err = cfg.Advertise.resolve(ctx); err != nil {
 		cfg.Logger.Warn("cannot resolve --advertise; message ids will carry the address on which each client arrived", "error", err)
 	}
-	p.ports = newPorts(cfg, func(l net.Listener, b brokerID) { p.serve(l, role{broker: b}) })
+	p.ports = newPorts(cfg, func(l net.Listener, b *binding) { p.serve(l, role{broker: b.broker, port: b}) })
 	if cfg.OnlyBroker != "" {
 		p.ports.share(brokerID{Name: cfg.OnlyBroker, ID: codec.MasterID})
-	} else if err := p.ports.reopen(ctx); err != nil {
+	} else if err := cmp.Or(p.ports.sync(ctx, time.Now()), p.ports.ready()); err != nil {
 		_ = p.Close(ctx)
 		return nil, err
 	} else {
@@ -114,6 +116,7 @@ func (p *Proxy) serve(l net.Listener, r role) {
 // then closes every connection. New sends get 14 meanwhile, which clients retry.
 func (p *Proxy) Close(ctx context.Context) error {
 	p.draining.Store(true)
+	_ = p.cfg.Listener.Close()
 	p.ports.close()
 	for p.owed.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(2 * time.Millisecond)
@@ -136,10 +139,17 @@ func (p *Proxy) NameServerAddr(local netip.Addr) string {
 	return p.dialAddr(netip.AddrPortFrom(local, 0), home.Port())
 }
 
+// Ready returns why this replica cannot serve a broker's port, or nil. A broker that has no
+// port at all is no reason: it has none on any replica, and the other brokers are served.
+func (p *Proxy) Ready() error { return p.ports.ready() }
+
 // Stats returns the counters.
 func (p *Proxy) Stats() Stats {
 	return Stats{
 		Connections: p.engine.Connections(), HeldBytes: p.engine.Held(),
 		Shed: p.shed.Load(), Outage: p.outage.Load(), Denied: p.denied.Load(), Dropped: p.dropped.Load(),
+		TurnedAway: p.engine.TurnedAway(), Panics: p.engine.Panics(),
+		Stopping: p.stopping.Load(), LostReplies: p.lostReplies.Load(), LostOneWay: p.lostOneWay.Load(),
+		Bypassed: p.bypassed.Load(), PastTimes: p.pastTimes.Load(), LeftOut: p.ports.leftOut(),
 	}
 }

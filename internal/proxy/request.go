@@ -101,6 +101,7 @@ func (s *session) shed(n note) bool {
 	case n.head.IsOneWay() || !n.kind.retried() && !n.kind.forNameServers():
 		return false
 	case s.p.draining.Load():
+		s.p.stopping.Add(1)
 		s.answer(n.head, codec.ServiceNotAvailable, "tminus is shutting down; try again")
 	case s.client.Congested():
 		s.p.shed.Add(1)

@@ -15,6 +15,9 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 	n := s.waiting.remove(h.Opaque)
 	switch {
 	case n.sent == 0 && s.p.cfg.Accounts != nil: // it answers nothing that is known to have been checked
+		if !s.gone {
+			s.dropReply(h, "no request is waiting for it")
+		}
 		return nil
 	case n.kind == send || n.kind == reply:
 		if codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost()); n.transactionID != "" {
@@ -23,14 +26,16 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 		return f
 	case len(f.Body()) == 0:
 		return f
-	case n.kind == pull && s.client.Unsent() > 0 && s.client.Congested():
-		// The broker cannot be made to wait, but a pull can be repeated.
+	case n.repeatable() && s.client.Unsent() > 0 && s.client.Congested():
 		s.p.shed.Add(1)
 		return n.head.Reply(codec.ServiceNotAvailable, "tminus: this consumer is not reading its replies fast enough; pull again").Encode()
 	case n.kind == pull || n.kind == query:
 		if err := mayView(n, f); err != nil {
 			s.deny(n.head, err)
 			return nil
+		}
+		if n.kind == pull {
+			s.noteBypassed(f.Body())
 		}
 		f = rewriteRecords(f, s.storeHost())
 	}

@@ -27,6 +27,7 @@ func (s *session) divertSend(r *request, brokerDown bool) bool {
 		s.mendHalf(r, &send)
 	}
 	if ticket == nil {
+		s.notePastTime(&send)
 		return false
 	}
 
@@ -45,17 +46,21 @@ const maxQuickHold = 64 << 10
 func (s *session) holdQuickly(r *request, req *hold.Request) bool {
 	head, size := r.head, 2*len(r.frame)+waitingCost // the message, and its copy in the store's write
 	s.owe(size, 1)
-	taken := s.p.cfg.Hold.TryHold(req, func(receipt hold.Receipt, err error) {
+	taken := false
+	defer func() {
+		if !taken { // or a panic came first
+			s.owe(size, -1)
+		}
+	}()
+	taken = s.p.cfg.Hold.TryHold(req, func(receipt hold.Receipt, err error) {
+		defer s.client.Recover() // this runs on the goroutine that writes to the store
+		defer s.owe(size, -1)
 		if err != nil {
 			s.answerError(head, err)
 		} else {
 			s.answerHeld(head, receipt)
 		}
-		s.owe(size, -1)
 	})
-	if !taken {
-		s.owe(size, -1)
-	}
 	return taken
 }
 

@@ -44,6 +44,9 @@ func newSession(p *Proxy, r role, client *remoting.Conn) *session {
 
 // OnFrames takes what the client sent.
 func (s *session) OnFrames(_ *remoting.Conn, run []byte) {
+	if s.role.port != nil {
+		s.role.port.use()
+	}
 	kept, err := filter(run, func(f codec.Frame, h codec.Head) codec.Frame {
 		switch {
 		case !h.IsReply() && s.p.cfg.Intercept != nil && s.intercept(f, h):
@@ -51,8 +54,10 @@ func (s *session) OnFrames(_ *remoting.Conn, run []byte) {
 		case !h.IsReply():
 			return s.take(f, h)
 		case s.link.state != up: // it answers a request of the broker's, which a new connection would not know
+			s.dropReply(h, "the broker's connection has gone")
 			return nil
 		case len(f)-len(f.Body()) > maxHeader:
+			s.dropReply(h, "its header is too large")
 			return nil
 		case s.p.cfg.Accounts != nil: // so that the broker too reads it as a reply; see identify
 			return edit(f, func(*codec.Command) {})
@@ -69,7 +74,15 @@ func (s *session) OnFrames(_ *remoting.Conn, run []byte) {
 func (s *session) answer(h codec.Head, code codec.Code, remark string, fields ...codec.Pair) {
 	if !h.IsOneWay() {
 		s.client.Send(h.Reply(code, remark, fields...))
+	} else if code != codec.Success && s.isOneWaySend(h) {
+		s.loseOneWay(1, remark)
 	}
+}
+
+func (s *session) dropReply(h codec.Head, reason string) {
+	s.p.lostReplies.Add(1)
+	s.p.cfg.Logger.Warn("dropped a reply",
+		"client", s.client.RemoteAddr().String(), "code", int(h.Code), "reason", reason)
 }
 
 // owe counts an answer that is to come (1) or has been given (-1), and the bytes kept for it.
@@ -89,7 +102,7 @@ func (s *session) work(r *request, size int, job func(context.Context) codec.Fra
 		s.owe(size, -1)
 	}
 	s.p.workers.Go(func() {
-		f := job(s.p.life)
+		f := s.runJob(job)
 		if f == nil {
 			done()
 			return
@@ -100,6 +113,12 @@ func (s *session) work(r *request, size int, job func(context.Context) codec.Fra
 			s.link.forward(f)
 		})
 	})
+}
+
+// runJob returns nil after a panic, which closes the client's connection.
+func (s *session) runJob(job func(context.Context) codec.Frame) codec.Frame {
+	defer s.client.Recover()
+	return job(s.p.life)
 }
 
 // storeHost returns the address to put in this broker's records and ids. A slave's
@@ -114,19 +133,21 @@ func (s *session) storeHost() netip.AddrPort {
 
 func (s *session) OnTick(_ *remoting.Conn, now time.Time) {
 	s.now = now
+	if s.role.port != nil && s.role.port.closed.Load() {
+		s.client.Close(nil)
+		return
+	}
 	s.waiting.expire()
 	s.link.maintain()
 }
 
 func (s *session) OnClose(_ *remoting.Conn, err error) {
-	if errors.Is(err, codec.ErrMalformed) || errors.Is(err, remoting.ErrOverBudget) || errors.Is(err, remoting.ErrFrameTimeout) {
-		s.p.dropped.Add(1)
-		s.p.dropLog.Do(func() {
-			s.p.cfg.Logger.Warn("closed a client's connection", "client", s.client.RemoteAddr().String(), "reason", err)
-		})
-	}
 	s.gone = true
 	s.p.sessions.Delete(s)
+	if errors.Is(err, codec.ErrMalformed) || errors.Is(err, remoting.ErrOverBudget) || errors.Is(err, remoting.ErrFrameTimeout) {
+		s.p.dropped.Add(1)
+		s.p.cfg.Logger.Warn("closed a client's connection", "client", s.client.RemoteAddr().String(), "reason", err)
+	}
 	s.waiting.drain(func(note) {})
 	s.link.keepHeartbeat(nil)
 	s.link.closeIfDone()

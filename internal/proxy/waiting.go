@@ -27,6 +27,10 @@ type note struct {
 	repeats       int    // earlier requests in flight under the same opaque, which no real client has
 }
 
+// repeatable reports whether asking again brings the same messages. A pop's are hidden
+// for a while, and come back as retries.
+func (n note) repeatable() bool { return n.kind == pull && n.head.Code != codec.PopMessage }
+
 // waiting is the requests that are upstream and whose replies matter. With ACL, all do.
 type waiting struct {
 	*session
@@ -37,6 +41,9 @@ type waiting struct {
 func (w *waiting) add(n note) {
 	matters := n.kind.retried() || n.kind == query || n.kind == heartbeat ||
 		n.renaming != compat.Renaming{} && compat.ReplyHasNames(n.head.Code)
+	if w.isOneWaySend(n.head) {
+		w.link.oneWays.seen = true
+	}
 	guarded := w.p.cfg.Accounts != nil
 	if !matters && !guarded || n.head.IsOneWay() || w.gone {
 		return

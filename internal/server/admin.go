@@ -3,19 +3,21 @@ package server
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"log"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/tminus-mq/tminus/internal/admin"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 func (s *Server) adminConfig() admin.Config {
 	cfg := admin.Config{
 		Hold: s.hold, StoreKind: "pebble", NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken, Loopback: isLoopback(s.AdminAddr()),
 		Load: func() admin.Load { return admin.Load(s.proxy.Stats()) }, Clients: s.clients, Logger: s.cfg.Logger,
+		PortTrouble: s.proxy.Ready,
 	}
 	if s.cfg.Redis != "" {
 		cfg.StoreKind = "redis"
@@ -52,7 +54,8 @@ func (s *Server) startAdmin(context.Context) error {
 			handler.ServeHTTP(w, r)
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(s.cfg.Logger.Handler(), slog.LevelWarn),
+		ErrorLog:  log.New(httpLog{s.cfg.Logger}, "", 0),
+		ConnState: capConnections(adminConnections(pebbledb.ProcessFileLimit()), s.cfg.Logger),
 	}
 	served := make(chan struct{})
 	go func() {

@@ -87,16 +87,6 @@ func TestAdvertiseNamesAnotherHost(t *testing.T) {
 	}
 }
 
-func TestRunningOutOfPortsLeaksNoAddress(t *testing.T) {
-	f := start(t)
-	port := netip.MustParseAddrPort(f.brokerAddr()).Port()
-	f.cfg.BrokerPorts = proxy.PortRange{First: port, Last: port}
-	f.names.register(f.broker, newFakeBroker(t, "b"))
-	reply := f.start().dial(f.Addr()).expect(codec.ServiceNotAvailable, routeRequest("orders"))
-	contains(t, reply.Remark, "broker b", "--broker-ports", "widen")
-	equal(t, "the body's length", len(reply.Body), 0)
-}
-
 func TestAOneWaySendOutlivesItsConnection(t *testing.T) {
 	f := prepare(t)
 	f.cfg.DelayMode, f.cfg.TestClock = policy.ModeLevel, false

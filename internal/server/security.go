@@ -107,5 +107,5 @@ func (s *Server) warnOfRisks() {
 func (s *Server) limits() remoting.Options {
 	opts := s.cfg.Limits
 	opts.MaxFrame, opts.TLS, opts.RequireTLS = int(s.cfg.MaxFrame), s.secrets.clientTLS, s.cfg.TLSMode == enforcing
-	return opts
+	return s.shareDescriptors(opts)
 }

@@ -1,0 +1,44 @@
+package proxy
+
+import (
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/policy"
+)
+
+// noteBypassed warns of pulled messages whose delay nobody kept: their producer sent them
+// straight to a broker that does not know the property.
+func (s *session) noteBypassed(records []byte) {
+	for len(records) > 0 {
+		raw, rest, err := codec.NextRecord(records)
+		if err != nil {
+			return
+		}
+		records = rest
+		if !policy.MayBeEarly(raw.RawProperties()) {
+			continue
+		}
+		record := raw.Decode()
+		ask, early := policy.StoredEarly(&record)
+		if !early {
+			continue
+		}
+		total := s.p.bypassed.Add(1)
+		s.p.cfg.Logger.Warn("a message was delivered before its time; point its producer at tminus, and not at the name server",
+			"topic", short(record.Topic), "producer", record.BornHost.String(), "property", ask.String(),
+			"stored", time.UnixMilli(record.StoreTime), "so_far", total)
+	}
+}
+
+// notePastTime warns of a send that goes at once, because its delivery time is long past.
+func (s *session) notePastTime(send *codec.Send) {
+	ask, past := policy.LongPast(send, s.now)
+	if !past {
+		return
+	}
+	total := s.p.pastTimes.Add(1)
+	s.p.cfg.Logger.Warn("a delivery time is past, so the message goes at once; check the producer's time zone and clock",
+		"topic", short(send.Topic), "group", short(send.Group), "property", ask.String(),
+		"past_by", s.now.Sub(time.UnixMilli(ask.Value)).Round(time.Minute).String(), "so_far", total)
+}
