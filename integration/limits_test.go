@@ -353,7 +353,8 @@ func TestIdleClientsCannotTakeTheStoresDescriptors(t *testing.T) {
 	}
 	tminus.Stop(t)
 	log := tminus.Log(t)
-	if !strings.Contains(log, "caps client connections") || strings.Contains(log, "too many open files") || len(log) > 50_000 {
+	warned := strings.Contains(log, "caps client connections")
+	if !warned || strings.Contains(log, "too many open files") || len(log) > 50_000 {
 		t.Errorf("the log has %d bytes:\n%.5000s", len(log), log)
 	}
 }

@@ -98,7 +98,7 @@ type Engine struct {
 	sockets   atomic.Int64  // descriptors counted against MaxSockets
 	enrolling chan struct{} // a semaphore
 
-	replies  atomic.Int64              // bytes on their way to accepted connections, with the room taken for large frames
+	replies  atomic.Int64              // bytes on their way to accepted connections, or reserved for that
 	starts   atomic.Int64              // bytes that paused connections have read of their frames
 	queuedAt atomic.Pointer[time.Time] // when a connection was last seen waiting for room
 

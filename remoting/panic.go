@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Recover, when deferred, turns a panic into the end of this connection, with [ErrPanic]. If the
+// Recover must be deferred. It turns a panic into the end of this connection, with [ErrPanic]. If the
 // connection was dialled, the accepted one that it belongs to ends too. The engine does that for
 // all that runs on a loop. Any goroutine that works for the connection should do the same.
 func (c *Conn) Recover() {

@@ -39,9 +39,9 @@ func (c *Conn) hasRoom(size int64) bool {
 	case total > opts.TotalBytes/2 && total+2*size > opts.TotalBytes: // a frame counts twice while it is copied
 		return false
 	case c.behind():
-		return replies < opts.TotalBytes/6 && c.budget.held.Load()+size <= opts.ConnBytes/2
+		return replies < opts.TotalBytes/8 && c.budget.held.Load()+size <= opts.ConnBytes/2
 	default:
-		return replies < opts.TotalBytes/3
+		return replies < opts.TotalBytes/5
 	}
 }
 

@@ -22,7 +22,7 @@ func (out series) load(load Load) {
 	out.gauge("connections", "Open client connections.", int64(load.Connections))
 	out.gauge("connection_bytes", "Bytes buffered for clients, which --max-total-bytes limits.", load.HeldBytes)
 	out.counter("connections_dropped_total", "Connections closed for breaking a limit or the protocol.", load.Dropped)
-	out.counter("connections_refused_total", "Connections closed at once, over a limit or for their TLS.", load.TurnedAway)
+	out.counter("connections_refused_total", "Connections closed at once, for a limit or for TLS.", load.TurnedAway)
 	out.gauge("brokers_without_port", "Brokers that routes leave out, for lack of a port.", int64(load.LeftOut))
 	out.counter("panics_total", "Panics while serving a client, each of which closed its connection.", load.Panics)
 

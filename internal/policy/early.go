@@ -49,6 +49,7 @@ func LongPast(send *codec.Send, now time.Time) (Ask, bool) {
 		return ask, false
 	}
 	// A consumer that sends on a message leaves in it the time of its first delivery.
-	sentOn := wasDelayed(send.Properties) || strings.Contains(send.Topic, "%RETRY%") || strings.Contains(send.Topic, "%DLQ%")
+	sentOn := wasDelayed(send.Properties) ||
+		strings.Contains(send.Topic, "%RETRY%") || strings.Contains(send.Topic, "%DLQ%")
 	return ask, !sentOn
 }

@@ -185,7 +185,9 @@ func (p *plan) unserved() []brokerID {
 			brokers = append(brokers, a.brokerID)
 		}
 	}
-	slices.SortFunc(brokers, func(a, b brokerID) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(brokers, func(a, b brokerID) int {
+		return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Name, b.Name))
+	})
 	return slices.DeleteFunc(slices.Compact(brokers), func(b brokerID) bool { return p.binding(b) != nil })
 }
 
@@ -286,7 +288,8 @@ func (p *plan) report(storeErr error) {
 		}
 		n.err = cmp.Or(storeErr, p.failures[b], errPortPending)
 		if first {
-			p.logger.Error("a broker has no port, and is left out of routes", "broker", b.Name, "id", b.ID, "error", n.err)
+			p.logger.Error("a broker has no port, and is left out of routes",
+				"broker", b.Name, "id", b.ID, "error", n.err)
 		}
 	}
 }

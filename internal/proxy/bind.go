@@ -64,7 +64,8 @@ func (p *ports) bindUnassigned(all []assignment) (pair, error) {
 		}
 		bound.close()
 	}
-	return pair{}, fmt.Errorf("%w in --broker-ports %s, of which %d are assigned; widen the range, by %d for each broker",
+	return pair{}, fmt.Errorf(
+		"%w in --broker-ports %s, of which %d are assigned; widen the range, by %d for each broker",
 		errRangeFull, p.span, len(all), portStep)
 }
 

@@ -71,8 +71,9 @@ func newPortWorld(t *testing.T, first, second brokerID) (w *portWorld, one, othe
 func (w *portWorld) addReplica(host string) *portReplica {
 	r := &portReplica{world: w}
 	r.ports = &ports{
-		home: netip.AddrPortFrom(netip.MustParseAddr(host), 0), span: w.span, meta: r, logger: slog.New(slog.DiscardHandler),
-		serve: func(net.Listener, *binding) {}, list: w.list, needs: map[brokerID]*need{},
+		home: netip.AddrPortFrom(netip.MustParseAddr(host), 0), span: w.span, meta: r,
+		logger: slog.New(slog.DiscardHandler),
+		serve:  func(net.Listener, *binding) {}, list: w.list, needs: map[brokerID]*need{},
 	}
 	w.t.Cleanup(r.close)
 	w.replicas = append(w.replicas, r)

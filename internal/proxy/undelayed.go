@@ -25,7 +25,7 @@ func (s *session) noteBypassed(records []byte) {
 			continue
 		}
 		total := s.p.bypassed.Add(1)
-		s.p.cfg.Logger.Warn("a message was delivered before its time; point its producer at tminus, and not at the name server",
+		s.p.cfg.Logger.Warn("a message was delivered before its time; point its producer at tminus",
 			"topic", short(record.Topic), "producer", record.BornHost.String(), "property", ask.String(),
 			"stored", time.UnixMilli(record.StoreTime), "so_far", total)
 	}

@@ -48,7 +48,8 @@ func TestABrokerWithoutAPortIsLeftOutOfRoutes(t *testing.T) {
 		body := names.expect(codec.Success, req).Body
 		route, err := codec.ParseRoute(body)
 		must(t, err)
-		equal(t, "the brokers", route.Brokers, []codec.Broker{{Name: "a", Cluster: "c", Addrs: map[int64]string{0: addr}}})
+		only := codec.Broker{Name: "a", Cluster: "c", Addrs: map[int64]string{0: addr}}
+		equal(t, "the brokers", route.Brokers, []codec.Broker{only})
 		equal(t, "b is named", bytes.Contains(body, []byte(`"b"`)), false)
 	}
 	f.expectFrontEndSeries("tminus_brokers_without_port 1")
@@ -178,7 +179,8 @@ func TestATimeThatIsLongPastIsCounted(t *testing.T) {
 	retry := order("sent back", startAt, wrongZone)
 	retry.Topic = "%RETRY%shop"
 	for _, send := range []*codec.Send{
-		order("just past", startAt, in(-time.Second)), order("zero", startAt, "0"), order("seconds", startAt, "1800000000"),
+		order("just past", startAt, in(-time.Second)), order("zero", startAt, "0"),
+		order("seconds", startAt, "1800000000"),
 		order("sent on", startAt, wrongZone, codec.PropertyRealTopic, "orders"), retry,
 	} {
 		c.expect(codec.Success, send.Command())
