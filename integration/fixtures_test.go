@@ -161,7 +161,7 @@ func checkIntact(t *testing.T, s sent, got rig.Delivery) {
 		same("the id", got.ID, s.ID)
 	}
 	for name, want := range s.Properties {
-		if name != timerDeliverMS && name != timerDelayMS && name != timerDelaySec { // a release drops these
+		if name != timerDeliverMS && name != timerDelayMS && name != timerDelaySec { // these come back with a sign, or not at all from a broker's level
 			same("property "+name, got.Properties[name], want)
 		}
 	}

@@ -49,7 +49,7 @@ func isDropped(name string) bool {
 		codec.PropertyRegion, codec.PropertyTraceOn, compat.PropertyBorn, propertyVia:
 		return true
 	}
-	return strings.HasPrefix(name, "TIMER_")
+	return strings.HasPrefix(name, "TIMER_") || policy.IsKeptDelay(name)
 }
 
 // properties returns those of m's copy. The source has delivered m, so a delivery time

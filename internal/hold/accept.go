@@ -137,7 +137,8 @@ func (s *Service) plan(r *Request, settings compat.Settings) (plan policy.Plan, 
 	case plan.Action == policy.Hold:
 		// Lanes and caches keep the topic, which would keep the whole header that it is a part of.
 		send = r.Send
-		send.Topic, send.Properties = strings.Clone(send.Topic), plan.Properties
+		send.Topic = strings.Clone(send.Topic)
+		send.Properties = policy.HeldProperties(plan, r.ask)
 		err = errors.Join(policy.CheckTopic(send.Topic, settings), policy.CheckSize(&send, settings))
 	}
 	return plan, send, err

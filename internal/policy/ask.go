@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -128,26 +127,12 @@ func renewal(properties codec.Pairs, now time.Time) (Ask, bool) {
 }
 
 func parseClamped(text string) (int64, error) {
-	text = strings.Map(asciiDigit, text)
 	n, err := strconv.ParseInt(text, 10, 64)
 	// ParseInt reports the overflow without reading on, so the rest may not be digits.
 	if errors.Is(err, strconv.ErrRange) && strings.Trim(text[1:], "0123456789") == "" {
 		return n, nil
 	}
 	return n, err
-}
-
-// asciiDigit turns a digit of any script, such as the full-width "３", into ASCII. Java parses them all.
-func asciiDigit(r rune) rune {
-	if r <= unicode.MaxASCII {
-		return r
-	}
-	for _, digits := range unicode.Digit.R16 { // each range starts at a zero
-		if rune(digits.Lo) <= r && r <= rune(digits.Hi) {
-			return '0' + (r-rune(digits.Lo))%10
-		}
-	}
-	return r
 }
 
 // tidy returns a copy of the properties in which the five are plain digits, or gone if blank.

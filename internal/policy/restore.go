@@ -24,6 +24,9 @@ const (
 
 var keptNames = []string{keptLevel, keptSeconds, keptMillis, keptDeliverAt, keptTimerOut}
 
+// IsKeptDelay reports whether [Restore] would turn a property into DELAY or a timer property.
+func IsKeptDelay(name string) bool { return slices.Contains(keptNames, name) }
+
 // spentSign is written before a TIMER_DELAY_SEC or TIMER_DELAY_MS that has been waited out.
 // Every client reads the same number with it, and none writes it. So when a consumed message is
 // sent again, its old delay, which a broker ignores, can be told from a new one of equal length.

@@ -98,14 +98,9 @@ func TestRestoringAPlainRecordAllocatesNothing(t *testing.T) {
 	}
 }
 
-func TestKeysAndNumbersAreReadAsJavaReadsThem(t *testing.T) {
+func TestKeysAreSplitAtSpacesOnly(t *testing.T) {
 	got := policy.Keys(properties("KEYS=a  b\tc\u3000d ;UNIQ_KEY=u"))
 	if want := []string{"a", "b\tc\u3000d", "u"}; !slices.Equal(got, want) {
 		t.Errorf("keys are %q, want %q", got, want)
-	}
-	for _, twelve := range []string{"１２", "١٢", "+012"} {
-		if ask, err := policy.ReadAsk(properties("DELAY=" + twelve)); err != nil || ask.Value != 12 {
-			t.Errorf("DELAY=%s is %d, %v", twelve, ask.Value, err)
-		}
 	}
 }

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -105,4 +106,27 @@ func TestACapitalisedHeartbeatIsRenamed(t *testing.T) {
 
 	f.broker.push(codec.NewRequest(40, codec.Pair{Name: "consumerGroup", Value: "g"}))
 	equal(t, "the notice's group", (<-c.requests).Fields.Get("consumerGroup"), "MQ_INST_1_a%g")
+}
+
+func TestAConsumerSeesTheLevelThatWasSent(t *testing.T) {
+	f := start(t)
+	c := f.dialBroker()
+	receipt := c.expect(codec.Success, order("x", "DELAY", "2").Command())
+	id, err := codec.ParseOffsetID(receipt.Fields.Get("msgId"))
+	must(t, err)
+	levelIn := func(req *codec.Command) string {
+		records, err := codec.ParseRecords(c.expect(codec.Success, req).Body)
+		must(t, err)
+		return records[0].Properties.Get("DELAY")
+	}
+	equal(t, "the level while it is held", levelIn(codec.NewRequest(codec.ViewMessage, codec.Int("offset", id.Offset))), "2")
+
+	f.advance(2 * time.Minute)
+	released := f.broker.sends()[0]
+	equal(t, "the level that the broker sees", released.Properties.Get("DELAY"), "")
+	stored := codec.Record{Topic: "orders", Properties: released.Properties}
+	for _, code := range []codec.Code{codec.PullMessage, codec.PopMessage, codec.QueryMessage} {
+		f.broker.answer(code, string(stored.Append(nil)))
+		equal(t, "the level that a consumer sees", levelIn(codec.NewRequest(code)), "2")
+	}
 }
