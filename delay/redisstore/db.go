@@ -17,8 +17,10 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 
 	"github.com/tminus-mq/tminus/delay"
 )
@@ -76,6 +78,9 @@ type DB struct {
 	unfit    atomic.Pointer[error] // why nothing more may be added
 	tooFew   atomic.Bool           // at the start, a master had fewer replicas than writes wait for
 
+	mended    atomic.Int64 // how many damaged values have been repaired
+	damageLog rate.Sometimes
+
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 }
@@ -99,6 +104,7 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{url: u, opts: opts, client: c, metaKey: keyName(opts.Name, "meta", "values"), clock: &clock{Clock: opts.Clock}}
+	db.damageLog.Interval = time.Minute
 	for _, step := range []func(context.Context) error{db.checkSettings, db.checkFormat, db.openShards, db.identify, db.sampleClock} {
 		if err := step(ctx); err != nil {
 			_ = c.close() // the first error is the one to report

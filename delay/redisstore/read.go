@@ -19,7 +19,24 @@ const (
 	maxRanges = 256 // in one round trip
 )
 
+// maxRescans is far more moves than one scan by key can be overtaken by. A damaged index would
+// otherwise look like a move for ever.
+const maxRescans = 100
+
 func (s *shard) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
+	lanes, damaged, err := s.readLanes(ctx)
+	if err != nil || len(damaged) == 0 {
+		return lanes, err
+	}
+	if err := s.mendLanes(ctx, damaged); err != nil {
+		return nil, err
+	}
+	lanes, _, err = s.readLanes(ctx) // what is damaged even now is no lane's name
+	return lanes, err
+}
+
+// readLanes returns the lanes that can be read, and the stored names of the rest.
+func (s *shard) readLanes(ctx context.Context) (lanes []delay.LaneInfo, damaged []string, err error) {
 	var summaries, copies map[string]string
 	if err := s.db.onMaster(ctx, s.keys[lanesPart], func(ctx context.Context, node *redis.Client) error {
 		pipe := node.Pipeline()
@@ -29,25 +46,25 @@ func (s *shard) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
 		summaries, copies = first.Val(), second.Val()
 		return err
 	}); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for lane := range copies {
-		if summaries[lane] == "" {
+		if _, ok := summaries[lane]; !ok {
 			summaries[lane] = string(make([]byte, summarySize))
 		}
 	}
-	lanes := make([]delay.LaneInfo, 0, len(summaries))
 	for lane, summary := range summaries {
 		info, err := parseNotice(summary + lane)
-		if err != nil {
-			return nil, err
+		if count, ok := copies[lane]; ok && err == nil {
+			info.Unconfirmed, err = strconv.ParseInt(count, 10, 64)
 		}
-		if count, ok := copies[lane]; ok {
-			info.Unconfirmed, _ = strconv.ParseInt(count, 10, 64) // HINCRBY wrote it
+		if err != nil || len(summary) != summarySize {
+			damaged = append(damaged, lane)
+		} else {
+			lanes = append(lanes, info)
 		}
-		lanes = append(lanes, info)
 	}
-	return lanes, nil
+	return lanes, damaged, nil
 }
 
 func (s *shard) Receipt(ctx context.Context, name string) ([]byte, error) {
@@ -79,18 +96,30 @@ func (s *shard) Tally(ctx context.Context, periods []delay.Period) ([]int64, err
 	return counts, nil
 }
 
+// Get returns no payload in place of one that has the wrong size.
 func (s *shard) Get(ctx context.Context, id delay.ID) (delay.Message, error) {
-	found, err := s.read(ctx, "payloads", []delay.Position{{ID: id}})
-	if err != nil || len(found) == 0 {
-		return delay.Message{}, cmp.Or(err, delay.ErrNotFound)
+	found, damaged, err := s.read(ctx, "payloads", []delay.Position{{ID: id}})
+	switch {
+	case err != nil:
+		return delay.Message{}, err
+	case damaged:
+		return delay.Message{}, errDamagedEntry
+	case len(found) == 0:
+		return delay.Message{}, delay.ErrNotFound
 	}
-	return found[0], nil
+	m := found[0]
+	if len(m.Payload) != m.Size {
+		m.Payload = nil
+		m.Remark = cmp.Or(m.Remark, "its payload in Redis is missing or damaged")
+	}
+	return m, nil
 }
 
-// read returns those of the messages that are still held, wherever they are now.
-// what is "payloads" or "entries".
-func (s *shard) read(ctx context.Context, what string, positions []delay.Position) ([]delay.Message, error) {
-	var found []delay.Message
+// read returns those of the messages that are still held, wherever they are now. It leaves
+// out those with a damaged entry, and reports whether there are any. what is "payloads" or "entries".
+func (s *shard) read(
+	ctx context.Context, what string, positions []delay.Position,
+) (found []delay.Message, damaged bool, err error) {
 	for some := range slices.Chunk(positions, maxPage) {
 		args := []any{what}
 		for _, p := range some {
@@ -98,17 +127,18 @@ func (s *shard) read(ctx context.Context, what string, positions []delay.Positio
 		}
 		reply, err := s.run(ctx, readScript, args...)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		for ; len(reply) >= 4; reply = reply[4:] {
 			e, err := parseEntry(reply[0], states[reply[1]], reply[2])
 			if err != nil {
-				return nil, err
+				damaged = true
+				continue
 			}
 			found = append(found, delay.Message{Entry: e, Payload: []byte(reply[3])})
 		}
 	}
-	return found, nil
+	return found, damaged, nil
 }
 
 // Scan costs a seek in each lane that could have something for the page, or one in
@@ -117,38 +147,67 @@ func (s *shard) Scan(ctx context.Context, f delay.Filter, after delay.Position, 
 	if f.State == delay.InFlight {
 		return s.scanFlights(ctx, f, after, limit)
 	}
+	found, moved, err := s.scanOnce(ctx, f, after, limit)
+	for rescans := 0; moved && f.Key != "" && rescans < maxRescans; rescans++ {
+		found, moved, err = s.scanOnce(ctx, f, after, limit)
+	}
+	return found, err
+}
+
+// scanOnce leaves out what has moved since its position was read, and reports whether any has.
+func (s *shard) scanOnce(
+	ctx context.Context, f delay.Filter, after delay.Position, limit int,
+) (found []delay.Entry, moved bool, err error) {
 	runs, err := s.runsFor(ctx, f)
+	if err != nil {
+		return nil, false, err
+	}
+	for size := min(limit, maxPage); len(found) < limit; size = min(2*size, maxPage) {
+		positions, err := s.merge(ctx, runs, after, cmp.Or(f.Until, math.MaxInt64), size)
+		if err != nil {
+			return nil, false, err
+		}
+		messages, err := s.readMended(ctx, positions, f.Key)
+		if err != nil {
+			return nil, false, err
+		}
+		// An id that is listed twice is read twice.
+		slices.SortFunc(messages, func(a, b delay.Message) int { return a.Position().Compare(b.Position()) })
+		for _, m := range slices.CompactFunc(messages, func(a, b delay.Message) bool { return a.ID == b.ID }) {
+			_, stayed := slices.BinarySearchFunc(positions, m.Position(), delay.Position.Compare)
+			switch {
+			case !matches(f, &m.Entry):
+			case stayed:
+				found = append(found, m.Entry)
+			default:
+				moved = true
+			}
+		}
+		if len(positions) < size {
+			break
+		}
+		after = positions[size-1]
+	}
+	return found[:min(len(found), max(limit, 0))], moved, nil
+}
+
+// readMended reads the entries that were listed at some positions. Most of those that are not
+// there have just gone or moved, but the rest are damaged, and are repaired first.
+func (s *shard) readMended(ctx context.Context, positions []delay.Position, key string) ([]delay.Message, error) {
+	messages, _, err := s.read(ctx, "entries", positions)
 	if err != nil {
 		return nil, err
 	}
-	var found []delay.Entry
-	for size, from := min(limit, maxPage), after; len(found) < limit; size = min(2*size, maxPage) {
-		positions, err := s.merge(ctx, runs, from, cmp.Or(f.Until, math.MaxInt64), size)
-		if err != nil {
-			return nil, err
-		}
-		messages, err := s.read(ctx, "entries", positions)
-		if err != nil {
-			return nil, err
-		}
-		moved := false
-		for _, m := range messages {
-			// What has moved since its position was read is left out, and the page topped up.
-			if _, stayed := slices.BinarySearchFunc(positions, m.Position(), delay.Position.Compare); !stayed {
-				moved = true
-			} else if matches(f, &m.Entry) {
-				found = append(found, m.Entry)
-			}
-		}
-		if moved && f.Key != "" {
-			found, from = nil, after
-			continue
-		} else if len(positions) < size {
-			break
-		}
-		from = positions[size-1]
+	inPlace := make(map[delay.Position]bool, len(messages))
+	for i := range messages {
+		inPlace[messages[i].Position()] = true
 	}
-	return found[:min(len(found), max(limit, 0))], nil
+	absent := slices.DeleteFunc(slices.Clone(positions), func(p delay.Position) bool { return inPlace[p] })
+	mended, err := s.mendPlaces(ctx, absent, key)
+	if mended {
+		messages, _, err = s.read(ctx, "entries", positions)
+	}
+	return messages, err
 }
 
 func matchesLane(f delay.Filter, l delay.Lane) bool {
@@ -172,7 +231,7 @@ func (s *shard) scanFlights(ctx context.Context, f delay.Filter, after delay.Pos
 	}); err != nil {
 		return nil, err
 	}
-	messages, err := s.read(ctx, "entries", flights)
+	messages, _, err := s.read(ctx, "entries", flights)
 	var found []delay.Entry
 	for _, m := range messages {
 		if matches(f, &m.Entry) && m.Position().Compare(after) > 0 {

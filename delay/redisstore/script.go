@@ -26,6 +26,12 @@ const (
 var (
 	//go:embed lua/prelude.lua
 	prelude string
+	//go:embed lua/damage.lua
+	damage string
+	//go:embed lua/mend_places.lua
+	mendPlacesLua string
+	//go:embed lua/mend_lanes.lua
+	mendLanesLua string
 	//go:embed lua/add.lua
 	addLua string
 	//go:embed lua/claim.lua
@@ -56,7 +62,7 @@ const (
 
 var (
 	addScript     = newScript(needsRoom+prelude+addLua, true)
-	claimScript   = newScript(evenFull+prelude+claimLua, true)
+	claimScript   = newScript(evenFull+prelude+damage+claimLua, true)
 	settleScript  = newScript(evenFull+prelude+settleLua, true)
 	resolveScript = newScript(evenFull+prelude+resolveLua, true)
 	editScript    = newScript(evenFull+prelude+editLua, true)
@@ -64,6 +70,10 @@ var (
 	swapScript    = newScript(evenFull+swapLua, true)
 	readScript    = newScript(evenFull+prelude+readLua, false)
 	standScript   = newScript(evenFull+prelude+standLua, false)
+
+	// A repair that a fail-over loses is made again.
+	mendPlacesScript = newScript(evenFull+prelude+damage+mendPlacesLua, false)
+	mendLanesScript  = newScript(evenFull+prelude+mendLanesLua, false)
 )
 
 // script returns a list of strings.
@@ -110,6 +120,7 @@ var outcomes = map[string]error{
 	"NOTFOUND":  delay.ErrNotFound,
 	"TOOLATE":   delay.ErrTooLate,
 	"CHANGED":   delay.ErrChanged,
+	"DAMAGED":   errDamagedEntry,
 	"OOM":       fmt.Errorf("%w: Redis has reached maxmemory; raise it, or wait for held messages to leave", delay.ErrFull),
 }
 

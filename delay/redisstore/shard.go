@@ -135,8 +135,13 @@ func (s *shard) Claim(ctx context.Context, term delay.Term, lane delay.Lane, w d
 	if err != nil {
 		return nil, 0, err
 	}
+	mended, err := leadingNumber(reply[1:])
+	if err != nil {
+		return nil, 0, err
+	}
+	s.noteMended(int(mended))
 	messages := make([]delay.Message, 0, len(reply)/2)
-	for rest := reply[1:]; len(rest) >= 2; rest = rest[2:] {
+	for rest := reply[2:]; len(rest) >= 2; rest = rest[2:] {
 		e, err := parseEntry(rest[0], delay.InFlight, "")
 		if err != nil {
 			return nil, 0, err

@@ -51,7 +51,11 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 			trouble = fmt.Errorf("the store failed after %d messages: %w; export again", number, err)
 		case h.State == delay.UnconfirmedCopy: // it has been delivered
 		case h.Unreadable != nil:
-			trouble = fmt.Errorf("it lacks %s, and any others like it: %w; upgrade tminus, or cancel that message", h.Envelope.ID, h.Unreadable)
+			remedy := "cancel that message"
+			if errors.Is(h.Unreadable, delay.ErrNewerFormat) {
+				remedy = "upgrade tminus, or " + remedy
+			}
+			trouble = fmt.Errorf("it lacks %s, and any others like it: %w; %s", h.Envelope.ID, h.Unreadable, remedy)
 		default:
 			if number++; lines.Encode(newEntry(&h, name, number)) != nil {
 				return nil // the client has gone

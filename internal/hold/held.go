@@ -2,6 +2,7 @@ package hold
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -36,7 +37,11 @@ func (s *Service) Get(ctx context.Context, id delay.ID) (Held, error) {
 		return Held{}, err
 	}
 	h := Held{Entry: s.onRealClock(m.Entry), Position: m.Position()}
-	if h.Envelope, h.Unreadable = openEnvelope(m.Payload); h.Unreadable != nil {
+	h.Envelope, h.Unreadable = openEnvelope(m.Payload)
+	if len(m.Payload) == 0 && m.Remark != "" { // the store has lost the payload, and says how
+		h.Unreadable = errors.New(m.Remark)
+	}
+	if h.Unreadable != nil {
 		h.Envelope = Envelope{ID: codec.OffsetID{Host: netip.AddrPortFrom(netip.IPv4Unspecified(), 0), Offset: int64(id)}.String()}
 	} else {
 		h.Envelope.follow(m.Due, m.Due-h.Due)
@@ -48,7 +53,9 @@ func (s *Service) Get(ctx context.Context, id delay.ID) (Held, error) {
 func (s *Service) onRealClock(e delay.Entry) delay.Entry {
 	offset := s.cfg.Clock.offset.Load()
 	e.Due -= offset
-	e.Accepted -= offset
+	if e.Accepted != 0 { // a damaged message may have lost it
+		e.Accepted -= offset
+	}
 	return e
 }
 

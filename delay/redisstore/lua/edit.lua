@@ -6,6 +6,7 @@ local entry = redis.call('HGET', entries, id)
 if not entry and redis.call('HEXISTS', copies, id) == 1 then return redis.error_reply('TOOLATE it is delivered') end
 if not entry then return redis.error_reply('NOTFOUND no such message') end
 if redis.call('HEXISTS', flying, id) == 1 then return redis.error_reply('TOOLATE it is in flight') end
+if not isWhole(entry, id) then return redis.error_reply('DAMAGED its entry cannot be read') end
 local place, remark = placeOf(entry), redis.call('HGET', remarks, id)
 if seenPlace ~= '' and (seenPlace ~= place or seenParked ~= (remark ~= false)) then
   return redis.error_reply('CHANGED it is not as it was seen')

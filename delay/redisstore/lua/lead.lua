@@ -11,9 +11,13 @@ if holder ~= owner then
   term = string.format('%d', math.max(tonumber(term or 0) + 1, at))
   -- The old owner may yet send what it claimed. With this mark,
   -- a message stays out of reach of edits until it is delivered or parked.
-  local marks = {}
-  for _, id in ipairs(redis.call('HKEYS', flying)) do push(marks, id, ORPHANED) end
+  local ids, marks, flagged = redis.call('HKEYS', flying), {}, {}
+  for n, entry in ipairs(fetch(entries, ids)) do
+    push(marks, ids[n], ORPHANED)
+    if isWhole(entry, ids[n]) then push(flagged, ids[n], markMaybeSent(entry)) end
+  end
   bulk('HSET', flying, marks)
+  bulk('HSET', entries, flagged)
 end
 touch()
 redis.call('HSET', lease, 'owner', owner, 'term', term, 'since', at, 'ttl', ttl)

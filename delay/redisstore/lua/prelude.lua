@@ -8,7 +8,8 @@ local channel = ARGV[1]
 local CHUNK = 1000
 -- The mark in flying of what a former leader claimed. It is above every serial number.
 local ORPHANED = '9007199254740991'
-local MAYBE_SENT = 2
+-- The flags of an entry.
+local PINNED, MAYBE_SENT = 1, 2
 
 local function bulk(command, key, args)
   for i = 1, #args, CHUNK do
@@ -55,9 +56,19 @@ local function leads(term) return redis.call('HGET', lease, 'term') == term end
 
 local function placeOf(entry) return (struct.unpack('>I4c0', entry)) end
 local function laneOf(place) return place:sub(1, -17) end
-local function dueOf(place) return (struct.unpack('>I8', place, #place - 15)) end
+local function dueOf(place) return #place >= 16 and struct.unpack('>I8', place, #place - 15) or 1 end
 local function idOf(place) return place:sub(-8) end
 local function sizeOf(entry) return (struct.unpack('>I4', entry, struct.unpack('>I4', entry) + 5)) end
+
+-- isWhole reports whether an entry is there, is that of an id, and can be taken apart.
+local function isWhole(entry, id)
+  if not entry or #entry < 4 then return false end
+  local placeEnd = 4 + struct.unpack('>I4', entry)
+  if placeEnd < 28 or entry:sub(placeEnd - 7, placeEnd) ~= id then return false end
+  local at = placeEnd + 14 -- the first key
+  while at + 3 <= #entry do at = at + 4 + struct.unpack('>I4', entry, at) end
+  return at == #entry + 1
+end
 
 -- markMaybeSent returns an entry with that flag set.
 local function markMaybeSent(entry)
@@ -65,13 +76,16 @@ local function markMaybeSent(entry)
   return entry:sub(1, at - 1) .. string.char(bit.bor(entry:byte(at), MAYBE_SENT)) .. entry:sub(at + 1)
 end
 
--- countCopies counts places that have joined (1) or left (-1) the unconfirmed copies.
-local function countCopies(places, change)
-  local sums = {}
-  for _, place in ipairs(places) do sums[laneOf(place)] = (sums[laneOf(place)] or 0) + change end
-  for lane, sum in pairs(sums) do
-    if redis.call('HINCRBY', copyLanes, lane, sum) == 0 then redis.call('HDEL', copyLanes, lane) end
-  end
+local function recountCopies(lane)
+  local count = redis.call('ZLEXCOUNT', copyPlaces, '[' .. lane, '(' .. lane .. '\255')
+  if count == 0 then redis.call('HDEL', copyLanes, lane) else redis.call('HSET', copyLanes, lane, count) end
+end
+
+-- countCopies follows places that have joined or left the unconfirmed copies.
+local function countCopies(places)
+  local changed = {}
+  for _, place in ipairs(places) do changed[laneOf(place)] = true end
+  for lane in pairs(changed) do recountCopies(lane) end
 end
 
 -- indexed appends an entry's members of the index to a list.
@@ -96,7 +110,8 @@ local function tally(places, change)
   end
   local function add(unit, number, sum)
     local field = string.format('%s%d', unit, number)
-    if redis.call('HINCRBY', tallies, field, sum) == 0 then redis.call('HDEL', tallies, field) end
+    local count = redis.pcall('HINCRBY', tallies, field, sum) -- a damaged count must not stop a script halfway
+    if type(count) ~= 'number' or count <= 0 then redis.call('HDEL', tallies, field) end
   end
   for minute, sum in pairs(sums) do
     add('m', minute, sum)
@@ -124,7 +139,7 @@ end
 -- only of an earlier head: it finds the rest when it gets there.
 local function announce(lane)
   local old = redis.call('HGET', lanes, lane)
-  local was = old and struct.unpack('>I8', old) or 0
+  local was = old and #old >= 8 and struct.unpack('>I8', old) or 0
   local notice, head = summarize(lane)
   if was == 0 or head < was then notify(notice) end
 end

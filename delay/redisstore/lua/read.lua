@@ -1,5 +1,5 @@
 -- ARGV[3...] are ids. Returns an entry, state, remark and payload for each that is
--- held; the payload is empty unless ARGV[2] asks for it.
+-- held; the payload is empty unless ARGV[2] asks for it. A damaged entry is empty.
 local ids = {}
 for i = 3, #ARGV do push(ids, ARGV[i]) end
 local marks, reasons = fetch(flying, ids), fetch(remarks, ids)
@@ -8,8 +8,9 @@ local kept = fetch(copies, ids)
 
 local reply = {}
 for n, entry in ipairs(fetch(entries, ids)) do
-  if entry or kept[n] then
-    push(reply, entry or kept[n], kept[n] and 'copy' or marks[n] and 'flying' or reasons[n] and 'parked' or 'waiting')
+  entry = entry or kept[n]
+  if entry then
+    push(reply, isWhole(entry, ids[n]) and entry or '', kept[n] and 'copy' or marks[n] and 'flying' or reasons[n] and 'parked' or 'waiting')
     push(reply, reasons[n] or '', bodies[n] or '')
   end
 end

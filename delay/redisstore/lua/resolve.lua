@@ -7,13 +7,13 @@ for i = 3, #ARGV, 2 do push(ids, ARGV[i]) end
 
 local resolved, places, gone, goneKeys, backEntries, backPlaces, seen, changed = {}, {}, {}, {}, {}, {}, {}, {}
 for n, entry in ipairs(fetch(copies, ids)) do
-  local id = ids[n]
-  if entry and not seen[id] then
+  local id, fate = ids[n], ARGV[2 * n + 2]
+  if (fate == 'return' or fate == 'remove') and isWhole(entry, id) and not seen[id] then
     local place = placeOf(entry)
     seen[id] = true
     push(resolved, id)
     push(places, place)
-    if ARGV[2 * n + 2] == 'return' then
+    if fate == 'return' then
       push(backEntries, id, entry)
       push(backPlaces, place)
       changed[laneOf(place)] = true
@@ -26,7 +26,7 @@ end
 bulk('HDEL', copies, resolved)
 bulk('HDEL', remarks, resolved)
 bulk('ZREM', copyPlaces, places)
-countCopies(places, -1)
+countCopies(places)
 bulk('HDEL', payloads, gone)
 bulk('ZREM', index, goneKeys)
 bulk('HSET', entries, backEntries)

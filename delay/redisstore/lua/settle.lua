@@ -12,11 +12,12 @@ local landed, lifted, gone, goneKeys, aside, reasons, seen, changed = {}, {}, {}
 local flagged, keptIDs, keptEntries, keptPlaces = {}, {}, {}, {}
 for n, id in ipairs(ids) do
   local fate, remark = ARGV[4 * n + 1], ARGV[4 * n + 2]
-  if marks[n] and found[n] and not seen[id] then
+  -- A message whose entry was damaged during the flight is parked by the next claim or scan.
+  if marks[n] and isWhole(found[n], id) and not seen[id] then
     local place = placeOf(found[n])
     seen[id], changed[laneOf(place)] = true, true
     -- A settlement that was held up on its way must not end a later flight.
-    if fate ~= 'return' or tonumber(marks[n]) < serial then push(landed, id) end
+    if fate ~= 'return' or (tonumber(marks[n]) or 0) < serial then push(landed, id) end
     if fate ~= 'return' then push(lifted, place) end
     if fate == 'remove' then
       push(gone, id)
@@ -40,7 +41,7 @@ enlist(parked, aside)
 bulk('HSET', remarks, reasons)
 bulk('HSET', copies, keptEntries)
 enlist(copyPlaces, keptPlaces)
-countCopies(keptPlaces, 1)
+countCopies(keptPlaces)
 bulk('HDEL', entries, keptIDs)
 bulk('ZREM', waiting, lifted)
 tally(lifted, -1)

@@ -42,7 +42,7 @@ export async function showDetail(listed, now, refresh) {
       facts([
         ["State", statePill(m)], ["Due", `${localTime(m.due, true)} (${relative(m.due, now)})`], ["Level", m.level], ["Topic", m.topic],
         ["Queue", `${m.queue} on ${m.broker}`], ["Keys", m.keys?.join(" ")], ["Tag", m.tag], ["Message id", m.unique_key, "mono"], ["TMINUS_ID", m.id, "mono"],
-        ["Accepted", localTime(m.accepted, true)], ["Producer group", m.group], ["Account", m.access_key],
+        ["Accepted", Date.parse(m.accepted) ? localTime(m.accepted, true) : undefined], ["Producer group", m.group], ["Account", m.access_key],
       ]),
       h("h3", {}, "Properties"), facts(Object.entries(m.properties).map(([name, value]) => [name, value, "mono"])),
       h("h3", {}, "Body ", h("small", {}, bytes(m.size), " as sent")), body(m));
