@@ -29,6 +29,24 @@ func incompressible(key string) []byte {
 	return body
 }
 
+// fillToTheFloor sends until the refusals last. The first ones may not, because at the floor
+// tminus deletes its spare logs.
+func fillToTheFloor(t *testing.T, diskSize int, sendNext func() codec.Code) {
+	t.Helper()
+	for accepted, refusals := 0, 0; refusals < 20; {
+		switch code := sendNext(); {
+		case code == codec.ServiceNotAvailable:
+			refusals++
+			time.Sleep(100 * time.Millisecond)
+		case code == codec.Success && accepted<<16 < diskSize:
+			accepted++
+			refusals = 0
+		default:
+			t.Fatalf("after %d messages a send got code %d, want 14", accepted, code)
+		}
+	}
+}
+
 func fillsTheDisk(t *testing.T, flags ...string) {
 	const (
 		defaultFloor = 256 << 20
@@ -63,13 +81,7 @@ func fillsTheDisk(t *testing.T, flags ...string) {
 		tminus.Start(t, "--min-free-disk", fmt.Sprint(int64(1)<<60))
 		conn = dialBroker(t, tminus.Endpoint, topic)
 	}
-	code := codec.Success
-	for code == codec.Success && len(acknowledged)<<16 < defaultFloor+room {
-		code = sendNext()
-	}
-	if code != codec.ServiceNotAvailable {
-		t.Fatalf("after %d messages a send got code %d, want 14", len(acknowledged), code)
-	}
+	fillToTheFloor(t, defaultFloor+room, sendNext)
 	if small {
 		// Another program takes more, so that the disk stays below its floor.
 		must(t, os.WriteFile(neighbour, make([]byte, defaultFloor/4), 0o600))
@@ -98,26 +110,20 @@ func TestAPurgeMakesRoomOnAFullDisk(t *testing.T) {
 	tminus := rig.StartEmbedded(t, "--data-dir", filepath.Join(disk, "data"))
 	topic := tminus.Endpoint.NewTopic(t, "orders").Name
 	conn := dialBroker(t, tminus.Endpoint, topic)
-	sendNext := func() error {
+	sendNext := func() codec.Code {
 		key := rig.Unique("order")
 		send := sendInAnHour(topic, key)
 		send.Body = incompressible(key)
-		if reply := conn.Call(t, send.Command()); reply.Code != codec.Success {
-			return fmt.Errorf("a send got code %d: %s", reply.Code, reply.Remark)
-		}
-		return nil
+		return conn.Call(t, send.Command()).Code
 	}
-	// At the floor tminus deletes its spare logs, which makes room for more.
-	for refusals := 0; refusals < 10; {
-		if sendNext() == nil {
-			refusals = 0
-			continue
-		}
-		refusals++
-		time.Sleep(100 * time.Millisecond)
-	}
+	fillToTheFloor(t, size, sendNext)
 	// Another program takes more, so that only the messages' own space is enough.
 	must(t, os.WriteFile(filepath.Join(disk, "neighbour"), make([]byte, 20<<20), 0o600))
 	tminus.Pending(t, "", "purge", "--all", "--yes")
-	rig.Eventually(t, sendNext)
+	rig.Eventually(t, func() error {
+		if code := sendNext(); code != codec.Success {
+			return fmt.Errorf("after the purge a send got code %d", code)
+		}
+		return nil
+	})
 }

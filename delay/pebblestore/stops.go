@@ -65,9 +65,9 @@ func (s *Store) noteOpen() error {
 	return s.saveStops(true)
 }
 
-// noteClose records a clean stop, unless a flight was never settled.
+// noteClose records a clean stop, unless a flight was never settled or the disk is full.
 func (s *Store) noteClose() error {
-	if s.abandoned || len(s.flying) > 0 {
+	if s.abandoned || len(s.flying) > 0 || !s.db.HasRoom() {
 		return nil
 	}
 	return s.saveStops(false)

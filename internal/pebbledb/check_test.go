@@ -2,11 +2,17 @@ package pebbledb
 
 import (
 	"bytes"
+	"errors"
+	"log/slog"
 	"path"
 	"reflect"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 func TestAStoppedDatabaseNeedsNoLog(t *testing.T) {
@@ -168,4 +174,46 @@ func FuzzStoredBytes(f *testing.F) {
 			t.Fatalf("%+v came back as %+v", first, second)
 		}
 	})
+}
+
+// fullDisk takes no more bytes once it is full.
+type fullDisk struct {
+	vfs.FS
+	full atomic.Bool
+}
+
+func (d *fullDisk) GetDiskUsage(string) (vfs.DiskUsage, error) { return vfs.DiskUsage{}, nil }
+
+func (d *fullDisk) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := d.FS.Create(name, category)
+	return fileOnFullDisk{file, d}, err
+}
+
+type fileOnFullDisk struct {
+	vfs.File
+	disk *fullDisk
+}
+
+func (f fileOnFullDisk) Write(p []byte) (int, error) {
+	if f.disk.full.Load() {
+		return 0, syscall.ENOSPC
+	}
+	return f.File.Write(p)
+}
+
+func TestAStopOnAFullDiskLosesNothing(t *testing.T) {
+	f := &fixture{t: t, fs: vfs.NewMem()}
+	disk := &fullDisk{FS: f.fs}
+	var err error
+	f.DB, err = Open("db", Options(disk), slog.New(slog.NewTextHandler(f, nil)))
+	must(t, err)
+	f.put(0, 10)
+	disk.full.Store(true)
+	if err := f.Close(); !errors.Is(err, syscall.ENOSPC) {
+		t.Errorf("Close got %v", err)
+	}
+	f.expectOneLine("keep its *.log files")
+	must(t, f.open())
+	f.expect(10)
+	f.stop()
 }

@@ -18,8 +18,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// flushPatience bounds the wait for a flush, which never ends on a full disk.
-const flushPatience = 5 * time.Second
+const (
+	// flushPatience bounds the wait for a flush, which never ends on a full disk.
+	flushPatience = 5 * time.Second
+	// leastRoom is the free space below which only what must be written is.
+	leastRoom = 1 << 20
+)
 
 // DB is an open database.
 type DB struct {
@@ -119,8 +123,17 @@ func (db *DB) Close() error {
 	return errors.Join(db.synced.markFlushed(), db.DB.Close(), db.synced.close())
 }
 
+// HasRoom reports whether a small write is safe. Pebble ends the process if it cannot write to a log.
+func (db *DB) HasRoom() bool {
+	usage, err := db.fs.GetDiskUsage(db.dir)
+	return err != nil || usage.AvailBytes >= leastRoom
+}
+
 // flush returns once all earlier writes are in tables, and their logs are no longer needed.
 func (db *DB) flush(ctx context.Context) error {
+	if !db.HasRoom() {
+		return errors.New("the disk is full")
+	}
 	ctx, cancel := context.WithTimeout(ctx, flushPatience)
 	defer cancel()
 	done, err := db.AsyncFlush()

@@ -53,7 +53,8 @@ func (db *DB) dropLogs(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	// The first write sets the new log's space aside, so that releases go on if the disk fills up.
+	return db.LogData(nil, pebble.Sync)
 }
 
 // steps returns keys in order, from before the first to after the last.

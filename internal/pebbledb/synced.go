@@ -169,20 +169,23 @@ type followedFile struct {
 	vfs.File
 	record  *syncRecord
 	written syncedFile
+	failed  bool // a write has, so written says too much
 }
 
 func (f *followedFile) Write(p []byte) (int, error) {
-	// Write may change p. After an error, Pebble does not use the file again.
+	// Write may change p.
 	f.written.Checksum = crc32.Update(f.written.Checksum, castagnoli, p)
 	f.written.Length += int64(len(p))
-	return f.File.Write(p)
+	n, err := f.File.Write(p)
+	f.failed = f.failed || err != nil
+	return n, err
 }
 
 func (f *followedFile) Sync() error     { return f.report(f.File.Sync()) }
 func (f *followedFile) SyncData() error { return f.report(f.File.SyncData()) }
 
 func (f *followedFile) report(err error) error {
-	if err == nil {
+	if err == nil && !f.failed {
 		f.record.update(f.written)
 	}
 	return err
