@@ -31,6 +31,7 @@ var agreements = map[string]func(*side){
 	"request and reply": compareRequestReply,
 	"look-ups":          compareLookUps,
 	"administration":    compareAdministration,
+	"lenient bodies":    compareLenientBodies,
 	"SQL92 results":     compareSQLResults,
 	"SQL92 mistakes":    compareSQLMistakes,
 }
@@ -406,6 +407,18 @@ func compareLookUps(s *side) {
 	}
 }
 
+// compareLenientBodies sends what is not quite JSON, or not quite as Java writes it.
+func compareLenientBodies(s *side) {
+	s.see(bodyRequest(codec.Heartbeat, `{client_id:%q,"ConsumerDataSet":[{'group-name':'%[1]s',"MessageModel":"Clustering",`+
+		`"ConsumeType":1,/**/"consumeFromWhere":"consume_from_first_offset",`+
+		`"SubscriptionDataSet":[{"Topic":%q,"SubString":"*","subVersion":"1,000"},]}]}`+"\x00", s.group, s.topic))
+	s.see(fieldRequest(codec.GetConsumers, "consumerGroup", s.group))
+	s.see(bodyRequest(codec.LockQueues, `{"ConsumerGroup":%q,"ClientId":17,"MQSet":[{"Topic":%q,"broker_name":"tminus","QueueId":"1"}]}`,
+		s.group, s.topic))
+	s.see(bodyRequest(codec.UpdateGroup, `{"GroupName":%q,"isConsumeEnable":"N"}`, s.group))
+	s.see(s.pull())
+}
+
 func compareAdministration(s *side) {
 	status := fieldRequest(202, "topic", s.topic)
 	s.store("k")
@@ -419,6 +432,13 @@ func compareAdministration(s *side) {
 	s.seeOn(s.names, order)
 	s.seeOn(s.names, fieldRequest(100, "namespace", "ORDER_TOPIC_CONFIG", "key", s.topic, "value", "tminus:5"))
 	s.seeOn(s.names, order)
+	for range 2 {
+		s.seeOn(s.names, fieldRequest(102, "namespace", "ORDER_TOPIC_CONFIG", "key", s.topic))
+		s.seeOn(s.names, order)
+	}
+	s.seeOn(s.names, fieldRequest(codec.GetSystemTopics))
+	s.seeOn(s.names, fieldRequest(224, "cluster", "NoSuchCluster"))
+	s.see(fieldRequest(315, "statsName", "GROUP_GET_NUMS", "statsKey", s.topic+"@nobody"))
 
 	s.see(bodyRequest(200, `{"groupName":%q,"retryQueueNums":3}`, s.group))
 	s.seeOn(s.dial(), s.heartbeat("", "TAG", "*", 1))

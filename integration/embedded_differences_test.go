@@ -129,9 +129,20 @@ var differences = map[string]difference{
 	}},
 
 	"One topic's settings": {"code 3", "readQueueNums:2", func(s *side) { s.see(fieldRequest(351, "topic", s.topic)) }},
+	"One group's settings": {"code 3", "retryQueueNums:1", func(s *side) { s.see(fieldRequest(352, "group", s.group)) }},
+	"Lists of topics and groups": {"code 3", "code 0", func(s *side) {
+		s.see(bodyRequest(18, `{"topicConfigList":[{"topicName":%q}]}`, s.topic))
+		s.see(bodyRequest(225, `{"groupConfigList":[{"groupName":%q}]}`, s.group))
+	}},
+	"Messages in flight": {"pulled: false", "pulled: true", func(s *side) {
+		s.store("k")
+		s.do(s.pull())
+		progress := s.do(fieldRequest(codec.GetConsumeStats, "consumerGroup", s.group, "topic", s.topic))
+		s.note("pulled: %t", strings.Contains(string(progress.Body), `"pullOffset":1`))
+	}},
 	"Other requests": {"code 0", "code 3", func(s *side) {
-		const allConsumerOffsets, allDelayOffsets, systemTopics = 43, 45, 305
-		for _, code := range []codec.Code{allConsumerOffsets, allDelayOffsets, systemTopics} {
+		const allConsumerOffsets, allDelayOffsets = 43, 45
+		for _, code := range []codec.Code{allConsumerOffsets, allDelayOffsets} {
 			s.note("code %d", s.conn.Call(s.t, codec.NewRequest(code)).Code)
 		}
 	}},

@@ -202,7 +202,7 @@ func describeRecord(r codec.Record) string {
 }
 
 // describeJSON puts a body's members in order, and drops those that are
-// measurements or that the embedded broker does not keep.
+// measurements or that only one of the brokers keeps.
 func (s *side) describeJSON(body []byte) string {
 	body = bareKey.ReplaceAll(objectKey.ReplaceAll(body, []byte(`"$2/$1":`)), []byte(`{"bare $1":`))
 	decoder := json.NewDecoder(strings.NewReader(string(body)))
@@ -213,7 +213,7 @@ func (s *side) describeJSON(body []byte) string {
 	tidy = func(value any) {
 		switch v := value.(type) {
 		case map[string]any:
-			for _, name := range []string{"consumeTps", "codeSet", "classFilterMode"} {
+			for _, name := range []string{"consumeTps", "topicPutTps", "codeSet", "classFilterMode", "pullOffset"} {
 				delete(v, name)
 			}
 			for _, member := range v {

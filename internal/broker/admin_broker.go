@@ -23,6 +23,11 @@ func (b *Broker) settings(r *request) error {
 		pair("autoCreateSubscriptionGroup", "true"),
 		pair("enablePropertyFilter", "true"),
 		pair("traceTopicEnable", "true"),
+		pair("traceOn", "true"),
+		pair("msgTraceTopicName", traceTopic),
+		pair("slaveReadEnable", "false"),
+		codec.Int("filterServerNums", 0),
+		pair("useTLS", "false"), // for a broker's own connections to others
 		pair("aclEnable", "false"),
 		codec.Int("fileReservedTime", int64(o.RetainFor.Hours())),
 		codec.Int("transactionCheckInterval", o.TransactionCheckInterval.Milliseconds()),
@@ -33,36 +38,19 @@ func (b *Broker) settings(r *request) error {
 	return r.okBody(text, pair("version", fmt.Sprintf(`{"counter":0,"timestamp":%d}`, b.started.UnixMilli())))
 }
 
-// runtimeInfo serves GET_BROKER_RUNTIME_INFO (28), for clusterList and brokerStatus.
-func (b *Broker) runtimeInfo(r *request) error {
-	now, log := b.now(), b.store.Extent()
-	number := func(n int64) string { return strconv.FormatInt(n, 10) }
-	out := fmt.Sprintf("%.1f", b.got.rate(now))
-	table := map[string]string{
-		"brokerVersion": "407", "brokerVersionDesc": "V4_9_7", "brokerActive": "true",
-		"bootTimestamp":      number(b.started.UnixMilli()),
-		"putTps":             fmt.Sprintf("%.1f", b.put.rate(now)),
-		"getTransferedTps":   out, // 4.x
-		"getTransferredTps":  out, // 5.x
-		"commitLogMinOffset": number(log.Min),
-		"commitLogMaxOffset": number(log.Max),
-	}
-	// clusterList prints these, and there is no such pool, lock or timer to wait for.
-	for _, name := range []string{
-		"sendThreadPoolQueueSize", "sendThreadPoolQueueHeadWaitTimeMills",
-		"pullThreadPoolQueueSize", "pullThreadPoolQueueHeadWaitTimeMills",
-		"ackThreadPoolQueueSize", "ackThreadPoolQueueHeadWaitTimeMills", "pageCacheLockTimeMills",
-		"timerReadBehind", "timerOffsetBehind", "timerCongestNum", "timerEnqueueTps", "timerDequeueTps",
-	} {
-		table[name] = "0"
-	}
-	if oldest, ok := b.store.Oldest(); ok {
-		table["earliestMessageTimeStamp"] = number(oldest)
-	}
-	if disk, err := b.opts.fs.GetDiskUsage(b.opts.Dir); err == nil && disk.TotalBytes > 0 {
-		table["commitLogDiskRatio"] = fmt.Sprintf("%.4f", float64(disk.UsedBytes)/float64(disk.TotalBytes))
-	}
-	return okJSON(r, struct {
-		Table map[string]string `json:"table"`
-	}{table})
+// updateSettings serves UPDATE_BROKER_CONFIG (25).
+func (*Broker) updateSettings(*request) error {
+	return refuse(codec.NotSupported, "the embedded broker cannot change while it runs; change the flags of tminus serve")
 }
+
+// dropExpired serves DELETE_EXPIRED_COMMITLOG (329). It does now what retention would do within a minute.
+func (b *Broker) dropExpired(r *request) error {
+	if _, err := b.store.Trim(b.now()-b.opts.RetainFor.Milliseconds(), 0); err != nil {
+		return err
+	}
+	return r.ok()
+}
+
+// cleanQueues serves CLEAN_EXPIRED_CONSUMEQUEUE (306) and CLEAN_UNUSED_TOPIC (316). There is never
+// anything to clean: a queue's index is deleted with its messages, and a topic's queues with the topic.
+func (*Broker) cleanQueues(r *request) error { return r.ok() }

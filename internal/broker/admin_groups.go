@@ -2,29 +2,56 @@ package broker
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
 )
 
+// sentGroup is a group's settings as an operator sends them. What is left out takes its default.
+type sentGroup struct{ storage.GroupConfig }
+
+// SetDefaults is called before a body is read into g.
+func (g *sentGroup) SetDefaults() { g.GroupConfig = storage.DefaultGroup("") }
+
 // updateGroup serves UPDATE_AND_CREATE_SUBSCRIPTIONGROUP (200).
 func (b *Broker) updateGroup(r *request) error {
-	group := storage.DefaultGroup("")
+	var group sentGroup
 	if err := decodeBody(r, &group); err != nil {
 		return err
 	}
-	if err := checkGroupName(group.Name); err != nil {
+	return b.putGroups(r, group)
+}
+
+// updateGroups serves UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST (225).
+func (b *Broker) updateGroups(r *request) error {
+	var body struct {
+		Groups []sentGroup `json:"groupConfigList"`
+	}
+	if err := decodeBody(r, &body); err != nil {
 		return err
 	}
-	if group.RetryQueues < 0 || group.RetryQueues > maxQueues {
-		return refuse(codec.SystemError, "group %q cannot have %d retry queues; it may have 0 to %d", group.Name, group.RetryQueues, maxQueues)
+	return b.putGroups(r, body.Groups...)
+}
+
+// putGroups checks every group before it changes any.
+func (b *Broker) putGroups(r *request, groups ...sentGroup) (err error) {
+	for _, group := range groups {
+		if err := checkGroupName(group.Name); err != nil {
+			return err
+		}
+		if group.RetryQueues < 0 || group.RetryQueues > maxQueues {
+			return refuse(codec.SystemError, "group %q cannot have %d retry queues; it may have 0 to %d",
+				group.Name, group.RetryQueues, maxQueues)
+		}
 	}
-	commit, err := b.store.PutGroup(group)
-	if err != nil {
-		return err
+	var last *storage.Commit
+	for _, group := range groups {
+		last, err = b.store.PutGroup(group.GroupConfig)
+		if err != nil {
+			return err
+		}
 	}
-	return r.okAfter(commit)
+	return r.okAfter(last)
 }
 
 // deleteGroup serves DELETE_SUBSCRIPTIONGROUP (207).
@@ -37,6 +64,7 @@ func (b *Broker) deleteGroup(r *request) error {
 	if err != nil {
 		return err
 	}
+	b.traffic.forgetGroup(name)
 	return r.okAfter(commit)
 }
 
@@ -48,43 +76,13 @@ func (b *Broker) groupConfigs(r *request) error {
 	}{dataVersion{Timestamp: b.now()}, b.store.Groups()})
 }
 
-type queueProgress struct {
-	End      int64 `json:"brokerOffset"`
-	Consumed int64 `json:"consumerOffset"`
-	Last     int64 `json:"lastTimestamp"` // the store time of the last one consumed
-}
-
-// consumerProgress serves GET_CONSUME_STATS (208). A group that is online shows
-// only the topics that it is subscribed to now.
-func (b *Broker) consumerProgress(r *request) error {
-	group, only := r.text("consumerGroup"), r.Fields.Get("topic")
-	if r.err != nil {
-		return r.err
+// groupConfig serves GET_SUBSCRIPTIONGROUP_CONFIG (352).
+func (b *Broker) groupConfig(r *request) error {
+	group, err := b.group(r.Fields.Get("group"))
+	if err != nil {
+		return err
 	}
-	var topics []storage.Topic
-	if only == "" {
-		topics = b.store.TopicsOf(group)
-	} else if t, ok := b.store.Topic(only); ok {
-		topics = append(topics, t)
-	}
-	live := b.clients.roster(groupKey{consuming, group})
-	var table offsetTable[queueProgress]
-	for _, topic := range topics {
-		if _, subscribed := live.subscriptions[topic.Name]; !subscribed && len(live.subscriptions) > 0 {
-			continue
-		}
-		for number := range topic.ReadQueues {
-			queue := topic.Queue(number)
-			consumed, _ := b.store.Offset(group, queue)
-			consumed = max(consumed, 0)
-			last, err := b.storeTime(queue, consumed-1, 0)
-			if err != nil {
-				return err
-			}
-			table.add(topic.Name, number, queueProgress{b.store.Bounds(queue).Max, consumed, last})
-		}
-	}
-	return r.okBody(table.body(fmt.Sprintf(`"consumeTps":%.1f,`, live.pulled.rate(b.now()))))
+	return okJSON(r, group)
 }
 
 func offline(group string) error {
@@ -126,4 +124,26 @@ func (b *Broker) producerConnections(r *request) error {
 	return okJSON(r, struct {
 		Members []member `json:"connectionSet"`
 	}{members})
+}
+
+// allProducers serves GET_ALL_PRODUCER_INFO (328).
+func (b *Broker) allProducers(r *request) error {
+	type producer struct {
+		ClientID string `json:"clientId"`
+		Addr     string `json:"remoteIP"`
+		Language string `json:"language"`
+		Version  int32  `json:"version"`
+		Seen     int64  `json:"lastUpdateTimestamp"`
+	}
+	now, uptime := b.now(), b.opts.wall.Uptime()
+	groups := map[string][]producer{}
+	for _, group := range b.clients.producerGroups() {
+		for _, m := range b.clients.roster(groupKey{producing, group}).members {
+			seen := now - (uptime - m.seen).Milliseconds()
+			groups[group] = append(groups[group], producer{m.ClientID, m.Addr, m.Language, m.Version, seen})
+		}
+	}
+	return okJSON(r, struct {
+		Groups map[string][]producer `json:"data"`
+	}{groups})
 }

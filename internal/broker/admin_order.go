@@ -45,3 +45,22 @@ func (b *Broker) getOrderConf(r *request) error {
 	}
 	return r.ok(pair("value", topic.OrderConf))
 }
+
+// deleteOrderConf serves DELETE_KV_CONFIG (102), which 5.x mqadmin sends for every topic that it
+// deletes. As on Apache, deleting what is not there succeeds.
+func (b *Broker) deleteOrderConf(r *request) error {
+	namespace, name := r.text("namespace"), r.text("key")
+	if r.err != nil {
+		return r.err
+	}
+	b.catalog.mu.Lock()
+	defer b.catalog.mu.Unlock()
+	topic, _ := b.store.Topic(name)
+	if namespace == orderNamespace && topic.OrderConf != "" {
+		topic.OrderConf = ""
+		if _, err := b.putTopic(name, topic.TopicConfig); err != nil {
+			return err
+		}
+	}
+	return r.ok()
+}

@@ -62,7 +62,8 @@ type Broker struct {
 	clients   clients
 	locks     locks
 	parked    *semaphore.Weighted
-	put, got  meter
+	traffic   *traffic
+	syncs     *syncTimes
 	stop      chan struct{}
 	workers   sync.WaitGroup
 	closeOnce func() error
@@ -83,6 +84,8 @@ func Open(opts Options) (*Broker, error) {
 		delaying: semaphore.NewWeighted(maxDelayingBytes), parked: semaphore.NewWeighted(maxParkedPulls),
 		largeReplies: make(chan struct{}, maxLargeReplies), stop: make(chan struct{}), conns: map[*conn]struct{}{},
 	}
+	b.traffic = newTraffic(b.started)
+	b.syncs = newSyncTimes(opts.wall)
 	b.closeOnce = sync.OnceValue(b.shutDown)
 	if err := b.openStores(); err != nil {
 		return nil, errors.Join(fmt.Errorf("embedded broker: %w", err), b.closeStores())
@@ -197,5 +200,6 @@ func (b *Broker) shutDown() error {
 		c.close()
 	}
 	b.workers.Wait()
+	defer b.syncs.watchers.Wait() // closing the store ends every commit
 	return errors.Join(b.scheduler.Stop(context.Background()), b.closeStores())
 }

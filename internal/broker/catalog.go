@@ -19,13 +19,14 @@ const (
 	permReadWrite = codec.PermRead | codec.PermWrite
 
 	abandonedTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
+	traceTopic     = "RMQ_SYS_TRACE_TOPIC"
 )
 
 // builtIn is the topics that a broker starts with.
 var builtIn = map[string]storage.TopicConfig{
 	compat.TemplateTopic:     {ReadQueues: 8, WriteQueues: 8, Perm: permReadWrite | permInherit},
 	abandonedTopic:           withQueues(1),
-	"RMQ_SYS_TRACE_TOPIC":    withQueues(1),
+	traceTopic:               withQueues(1),
 	Cluster + "_REPLY_TOPIC": withQueues(1),
 	Cluster:                  withQueues(1), // mqadmin finds a cluster's brokers by this route
 }

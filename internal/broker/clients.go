@@ -48,7 +48,6 @@ type liveGroup struct {
 	// As on Apache, the whole group has one subscription to a topic, and the latest
 	// heartbeat decides which topics those are.
 	subscriptions map[string]subscription
-	pulled        meter
 }
 
 type subscription struct {
@@ -130,7 +129,7 @@ func (c *clients) register(m member, h *heartbeat) (notices []notice, err error)
 func (g *liveGroup) subscribe(listed []subscriptionData) (changed bool) {
 	next := make(map[string]subscription, len(listed))
 	for _, data := range listed {
-		version, _ := data.Version.Int64()
+		version := *data.Version
 		sub, known := g.subscriptions[data.Topic]
 		if !known || version > sub.version {
 			sub.version = version
@@ -201,7 +200,6 @@ type roster struct {
 	members       []member // by client id
 	mode          consumeMode
 	subscriptions map[string]subscription // replaced whole, never edited
-	pulled        *meter
 }
 
 // roster has no members if the group is offline.
@@ -210,7 +208,7 @@ func (c *clients) roster(key groupKey) roster {
 	defer c.mu.Unlock()
 	g := cmp.Or(c.groups[key], &liveGroup{})
 	members := slices.SortedFunc(maps.Values(g.members), func(a, b member) int { return cmp.Compare(a.ClientID, b.ClientID) })
-	return roster{members, g.mode, g.subscriptions, &g.pulled}
+	return roster{members, g.mode, g.subscriptions}
 }
 
 // filterOf returns the filter for a pull that brings none.
@@ -235,12 +233,15 @@ func (c *clients) filterOf(group storage.GroupConfig, topic string, version int6
 	}
 }
 
-func (c *clients) countPulled(group string, now int64, n int) {
+func (c *clients) producerGroups() (groups []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if g := c.groups[groupKey{consuming, group}]; g != nil {
-		g.pulled.add(now, n)
+	for key := range c.groups {
+		if key.role == producing {
+			groups = append(groups, key.name)
+		}
 	}
+	return groups
 }
 
 // subscribers returns the live groups that are subscribed to a topic.

@@ -14,7 +14,7 @@ func (b *Broker) queryOffset(r *request) error {
 	if ok && offset >= 0 {
 		return r.ok(codec.Int("offset", offset))
 	}
-	if b.store.Bounds(queue).Min > 0 || r.Fields.Get("setZeroIfNotFound") == "false" {
+	if b.store.Bounds(queue).Min > 0 || r.isNot("setZeroIfNotFound") {
 		return refuse(codec.QueryNotFound, "group %.300q has no offset in this queue", group)
 	}
 	return r.ok(codec.Int("offset", 0))

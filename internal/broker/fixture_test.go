@@ -314,7 +314,7 @@ func pullRequest(topic, offset string, fields ...string) *codec.Command {
 
 func consumerHeartbeat(clientID string, subscriptions ...subscriptionData) *codec.Command {
 	for i := range subscriptions {
-		subscriptions[i].Version = cmp.Or(subscriptions[i].Version, "1")
+		subscriptions[i].Version = cmp.Or(subscriptions[i].Version, new(int64(1)))
 	}
 	list, _ := json.Marshal(subscriptions)
 	return withBody(req(codec.Heartbeat), `{"clientID":"`+clientID+`","consumerDataSet":[{"groupName":"billing",`+

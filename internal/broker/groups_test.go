@@ -158,11 +158,11 @@ func TestProgressAndStatusTables(t *testing.T) {
 	sendEachSecond(f)
 	f.ok(consumerHeartbeat("a", toOrders))
 	f.ok(pullRequest("orders", "0"))
-	f.wall.skip(time.Second)
+	f.wall.skip(7 * time.Second)
 	const key = `"offsetTable":{{"brokerName":"tminus","queueId":0,"topic":"orders"}:`
 	same(t, "progress", string(f.ok(req(208, "consumerGroup", "billing")).Body),
-		`{"consumeTps":0.3,`+key+`{"brokerOffset":3,"consumerOffset":2,"lastTimestamp":`+at(1000)+`}}}`)
-	same(t, "status", string(f.ok(req(202, "topic", "orders")).Body), `{`+key+`{"minOffset":0,"maxOffset":3,"lastUpdateTimestamp":`+at(2000)+`}}}`)
+		`{"consumeTps":0.3000,`+key+`{"brokerOffset":3,"consumerOffset":2,"lastTimestamp":`+at(1000)+`,"pullOffset":3}}}`)
+	same(t, "status", string(f.ok(req(202, "topic", "orders")).Body), `{"topicPutTps":0.3000,`+key+`{"minOffset":0,"maxOffset":3,"lastUpdateTimestamp":`+at(2000)+`}}}`)
 	same(t, "consumers", string(f.ok(req(300, "topic", "orders")).Body), `{"groupList":["billing"]}`)
 }
 

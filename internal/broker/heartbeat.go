@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"encoding/json"
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -27,10 +26,10 @@ type heartbeat struct {
 // subscriptionData leaves out tagsSet and codeSet, which follow from the
 // expression, and which Go writes as strings.
 type subscriptionData struct {
-	Topic      string      `json:"topic"`
-	Kind       string      `json:"expressionType"`
-	Expression string      `json:"subString"`
-	Version    json.Number `json:"subVersion"` // the C++ client quotes it
+	Topic      string `json:"topic"`
+	Kind       string `json:"expressionType"`
+	Expression string `json:"subString"`
+	Version    *int64 `json:"subVersion"`
 }
 
 type consumeMode struct {
@@ -48,27 +47,20 @@ type (
 
 const broadcasting messageModel = "BROADCASTING"
 
-func (e *consumeType) UnmarshalJSON(b []byte) error {
-	return unmarshalEnum(b, e, "CONSUME_ACTIVELY", "CONSUME_PASSIVELY", "CONSUME_POP")
+// Constants implements [fastjson.Enum].
+func (consumeType) Constants() []string {
+	return []string{"CONSUME_ACTIVELY", "CONSUME_PASSIVELY", "CONSUME_POP"}
 }
 
-func (e *messageModel) UnmarshalJSON(b []byte) error {
-	return unmarshalEnum(b, e, broadcasting, "CLUSTERING")
-}
+// Constants implements [fastjson.Enum].
+func (messageModel) Constants() []string { return []string{string(broadcasting), "CLUSTERING"} }
 
-func (e *consumeFrom) UnmarshalJSON(b []byte) error {
-	return unmarshalEnum(b, e, "CONSUME_FROM_LAST_OFFSET", "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST",
-		"CONSUME_FROM_MIN_OFFSET", "CONSUME_FROM_MAX_OFFSET", "CONSUME_FROM_FIRST_OFFSET", "CONSUME_FROM_TIMESTAMP")
-}
-
-// unmarshalEnum leaves e alone for a value that it does not know.
-func unmarshalEnum[E ~string](b []byte, e *E, names ...E) error {
-	for ordinal, name := range names {
-		if string(b) == `"`+string(name)+`"` || string(b) == string(rune('0'+ordinal)) {
-			*e = name
-		}
+// Constants implements [fastjson.Enum].
+func (consumeFrom) Constants() []string {
+	return []string{
+		"CONSUME_FROM_LAST_OFFSET", "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST", "CONSUME_FROM_MIN_OFFSET",
+		"CONSUME_FROM_MAX_OFFSET", "CONSUME_FROM_FIRST_OFFSET", "CONSUME_FROM_TIMESTAMP",
 	}
-	return nil
 }
 
 // heartbeat serves HEART_BEAT (34), which makes the connection a member of the
@@ -96,6 +88,11 @@ func (b *Broker) heartbeat(r *request) error {
 		}
 		if _, err := b.retryTopic(group); err != nil {
 			return err
+		}
+		for i, sub := range c.Subscriptions {
+			if sub.Version == nil {
+				c.Subscriptions[i].Version = new(b.now()) // as on Apache, it then replaces the one before
+			}
 		}
 	}
 	const maxLanguage = 16

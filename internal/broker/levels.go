@@ -53,12 +53,14 @@ func (b *Broker) hold(r *request, topic storage.Topic, record *codec.Record, lev
 		return err
 	}
 	later, reply := r.detach(), fields(offsetID(record.LogOffset))
+	amount := tallyOf(*record)
 	r.conn.spawn(func() {
 		defer b.delaying.Release(weight)
 		if err := b.scheduler.Add(ctx, m); err != nil {
 			later.fail(err)
 			return
 		}
+		b.traffic.count(flow{direction: stored, topic: scheduleTopic}, b.opts.wall.Now(), amount)
 		_ = later.ok(reply...)
 	})
 	return nil

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"math"
-	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -95,10 +94,10 @@ func (b *Broker) try(p *pull, largest int) error {
 	sel.Messages, sel.Bytes = p.messages, p.bytes
 	sel.Largest = largest
 	p.queue, p.filter = queue, f
-	if p.page, err = b.store.Read(queue, from, sel); err == nil && p.page.Count > 0 {
-		now := b.now()
-		b.got.add(now, p.page.Count)
-		b.clients.countPulled(p.group, now, p.page.Count)
+	began := b.opts.wall.Uptime()
+	p.page, err = b.store.Read(queue, from, sel)
+	if err == nil && !p.page.TooLarge {
+		b.traffic.countRead(p, b.opts.wall.Now(), b.opts.wall.Uptime()-began)
 	}
 	return err
 }
@@ -121,6 +120,7 @@ func (b *Broker) resolve(p *pull) (q storage.Queue, f *filter, err error) {
 	case p.number < 0 || p.number >= topic.ReadQueues:
 		return q, nil, refuse(codec.SystemError, "queueId[%d] is illegal, topic %q has %d read queues", p.number, p.topic, topic.ReadQueues)
 	}
+	p.group, p.topic = group.Name, topic.Name // the store's copies do not keep the request in memory
 	if f = p.own; f == nil {
 		f, err = b.clients.filterOf(group, p.topic, p.version)
 	}
@@ -136,7 +136,6 @@ func (b *Broker) park(r *request, p *pull, wait time.Duration) error {
 			maxParkedPullsPerConn, maxParkedPulls)
 	}
 	c.parked.Add(1)
-	p.group, p.topic = strings.Clone(p.group), strings.Clone(p.topic)
 	timeout := b.opts.wall.After(wait)
 	c.spawn(func() {
 		defer b.parked.Release(1)

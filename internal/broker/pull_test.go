@@ -71,11 +71,11 @@ func TestAPullWithoutAFilterUsesTheHeartbeats(t *testing.T) {
 	f.want(pull("5"), noSubscription, "no heartbeat")
 	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "other"}))
 	f.want(pull("5"), noSubscription, "not subscribed")
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "blue", Version: "5"}))
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "red", Version: "4"}))
+	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "blue", Version: new(int64(5))}))
+	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "red", Version: new(int64(4))}))
 	same(t, "the newer filter's", fmt.Sprint(bodies(f.records(f.ok(pull("5"))))), "[blue]")
 	f.want(pull("6"), staleSubscription, "")
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Kind: typeSQL92, Expression: "a >", Version: "6"}))
+	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Kind: typeSQL92, Expression: "a >", Version: new(int64(6))}))
 	f.want(pull("6"), noFilter, "it ends where")
 }
 
@@ -112,7 +112,7 @@ func TestANewFilterSeesWhatAWaitingPullPassedOver(t *testing.T) {
 	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "red"}))
 	parked := f.start(pullRequest("orders", "0", "sysFlag", "2"))
 	f.send("orders", "blue", "TAGS", "blue")
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "blue", Version: "2"}))
+	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "blue", Version: new(int64(2))}))
 	f.wall.advance(15 * time.Second)
 	same(t, "bodies", fmt.Sprint(bodies(f.records(f.reply(parked)))), "[blue]")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/broker/fastjson"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
 )
 
@@ -55,8 +56,11 @@ func (r *request) int32Or(name string, absent int32) int32 {
 
 func (r *request) is(name string) bool { return strings.EqualFold(r.Fields.Get(name), "true") }
 
+// isNot reports whether a field is there and is anything but true, which Java reads as false.
+func (r *request) isNot(name string) bool { return r.Fields.Get(name) != "" && !r.is(name) }
+
 func decodeBody[T any](r *request, into *T) error {
-	if err := json.Unmarshal(r.Body, into); err != nil {
+	if err := fastjson.Unmarshal(r.Body, into); err != nil {
 		return fmt.Errorf("%w body of request %d: %w", codec.ErrMalformed, r.Code, err)
 	}
 	return nil

@@ -38,16 +38,21 @@ var handlers = map[codec.Code]handler{
 	35: (*Broker).unregister,           // UNREGISTER_CLIENT
 
 	// The name server.
-	100: (*Broker).putOrderConf, // PUT_KV_CONFIG
-	101: (*Broker).getOrderConf, // GET_KV_CONFIG
-	105: (*Broker).route,        // GET_ROUTEINFO_BY_TOPIC
-	106: (*Broker).clusterInfo,  // GET_BROKER_CLUSTER_INFO
-	206: (*Broker).topicNames,   // GET_ALL_TOPIC_LIST_FROM_NAMESERVER
-	216: (*Broker).deleteTopic,  // DELETE_TOPIC_IN_NAMESRV
+	100: (*Broker).putOrderConf,    // PUT_KV_CONFIG
+	101: (*Broker).getOrderConf,    // GET_KV_CONFIG
+	102: (*Broker).deleteOrderConf, // DELETE_KV_CONFIG
+	105: (*Broker).route,           // GET_ROUTEINFO_BY_TOPIC
+	106: (*Broker).clusterInfo,     // GET_BROKER_CLUSTER_INFO
+	206: (*Broker).topicNames,      // GET_ALL_TOPIC_LIST_FROM_NAMESERVER
+	216: (*Broker).deleteTopic,     // DELETE_TOPIC_IN_NAMESRV
+	224: (*Broker).clusterTopics,   // GET_TOPICS_BY_CLUSTER
+	304: (*Broker).systemTopics,    // GET_SYSTEM_TOPIC_LIST_FROM_NS
 
 	// Administration.
 	17:  (*Broker).updateTopic,         // UPDATE_AND_CREATE_TOPIC
+	18:  (*Broker).updateTopics,        // UPDATE_AND_CREATE_TOPIC_LIST
 	21:  (*Broker).topicConfigs,        // GET_ALL_TOPIC_CONFIG
+	25:  (*Broker).updateSettings,      // UPDATE_BROKER_CONFIG
 	26:  (*Broker).settings,            // GET_BROKER_CONFIG
 	28:  (*Broker).runtimeInfo,         // GET_BROKER_RUNTIME_INFO
 	200: (*Broker).updateGroup,         // UPDATE_AND_CREATE_SUBSCRIPTIONGROUP
@@ -59,10 +64,19 @@ var handlers = map[codec.Code]handler{
 	208: (*Broker).consumerProgress,    // GET_CONSUME_STATS
 	215: (*Broker).deleteTopic,         // DELETE_TOPIC_IN_BROKER
 	222: (*Broker).resetOffsets,        // INVOKE_BROKER_TO_RESET_OFFSET
+	225: (*Broker).updateGroups,        // UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST
 	300: (*Broker).topicConsumers,      // QUERY_TOPIC_CONSUME_BY_WHO
+	305: (*Broker).builtInTopics,       // GET_SYSTEM_TOPIC_LIST_FROM_BROKER
+	306: (*Broker).cleanQueues,         // CLEAN_EXPIRED_CONSUMEQUEUE
 	307: (*Broker).relayToConsumer,     // GET_CONSUMER_RUNNING_INFO
 	309: (*Broker).consumeDirectly,     // CONSUME_MESSAGE_DIRECTLY
+	315: (*Broker).flowStats,           // VIEW_BROKER_STATS_DATA
+	316: (*Broker).cleanQueues,         // CLEAN_UNUSED_TOPIC
+	317: (*Broker).allProgress,         // GET_BROKER_CONSUME_STATS
+	328: (*Broker).allProducers,        // GET_ALL_PRODUCER_INFO
+	329: (*Broker).dropExpired,         // DELETE_EXPIRED_COMMITLOG
 	351: (*Broker).topicConfig,         // GET_TOPIC_CONFIG
+	352: (*Broker).groupConfig,         // GET_SUBSCRIPTIONGROUP_CONFIG
 }
 
 // Requests that the broker sends to clients, besides [codec.CheckTransaction].

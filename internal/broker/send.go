@@ -162,7 +162,7 @@ func (b *Broker) append(topic storage.Topic, queue int32, records []codec.Record
 	}
 	commit, err := b.store.Append(topic.Queue(queue), records)
 	if err == nil {
-		b.put.add(now, len(records))
+		b.countPut(commit, records...)
 	}
 	return commit, err
 }

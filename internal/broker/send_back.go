@@ -51,6 +51,7 @@ func (b *Broker) sendBack(r *request) error {
 			record.Properties.Set(origin.Name, origin.Value)
 		}
 	}
+	b.traffic.count(flow{sentBack, record.Properties.Get("RETRY_TOPIC"), group.Name}, b.opts.wall.Now(), tallyOf(record))
 	failures := record.ReconsumeTimes
 	record.ReconsumeTimes, record.PreparedOffset = failures+1, 0
 	if failures >= limit || level < 0 {

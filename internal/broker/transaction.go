@@ -41,6 +41,7 @@ func (b *Broker) prepare(r *request, s *codec.Send, topic storage.Topic, record 
 	if err != nil {
 		return err
 	}
+	b.traffic.count(flow{direction: stored, topic: halfTopic}, b.opts.wall.Now(), tallyOf(*record))
 	// ons-client before 1.8.8 shows transactionId to the application as the message's id.
 	return r.okAfter(commit, append(receipt(offsetID(record.LogOffset), record.Queue, record.QueueOffset),
 		pair("transactionId", transactionID(record)))...)
@@ -87,7 +88,7 @@ func (b *Broker) publish(half storage.Half, to storage.Queue, record *codec.Reco
 	}
 	commit, err := b.store.Decide(half.LogOffset, to, record)
 	if err == nil {
-		b.put.add(record.StoreTime, 1)
+		b.countPut(commit, *record)
 	}
 	return commit, err
 }

@@ -18,6 +18,8 @@ type GroupConfig struct {
 	Notify      bool   `json:"notifyConsumerIdsChangedEnable"`
 	RetryQueues int32  `json:"retryQueueNums"`
 	MaxRetries  int32  `json:"retryMaxTimes"`
+	// Orderly is kept only for tools to show. Each consumer decides for itself whether it keeps the order.
+	Orderly bool `json:"consumeMessageOrderly,omitempty"`
 }
 
 // DefaultGroup returns the settings that a group starts with.
