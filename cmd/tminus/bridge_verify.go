@@ -61,6 +61,7 @@ func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
 		all.Expired, all.Refused, all.Repeated = all.Expired+f.Expired, all.Refused+f.Refused, all.Repeated+f.Repeated
 		all.Reordered, all.Echoes, all.Aged = all.Reordered+f.Reordered, all.Echoes+f.Echoes, all.Aged+f.Aged
 		all.Unconsumed += f.Unconsumed
+		all.Unconfirmed += f.Unconfirmed
 		for _, example := range f.Examples {
 			fmt.Fprintf(&b, "%s: %s\n", printable(f.Source.String()), printable(example))
 		}
@@ -72,6 +73,8 @@ func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
 		{all.Reordered, "arrived out of order"},
 		{all.Echoes, "came from the target, and need no copy"},
 		{all.Aged, "could not be compared, because one side no longer keeps them"},
+		{all.Unconfirmed, "were stored without being flushed or replicated, so a fail-over of the target may lose them; " +
+			"keep the source until its slaves have caught up"},
 	} {
 		if note.n > 0 {
 			fmt.Fprintf(&b, "%d message(s) %s.\n", note.n, note.what)

@@ -52,8 +52,10 @@ type sink struct {
 	// Ours ends the run, from Start, that holds nothing but this bridge's copies.
 	Ours int64 `json:"ours"`
 	// Seen is where copies may begin that the lanes have not yet recorded.
-	Seen  int64   `json:"seen"`
-	Lanes []*lane `json:"lanes"`
+	Seen int64 `json:"seen"`
+	// Unconfirmed counts the latest copies, if the target has not said that it flushed or replicated them.
+	Unconfirmed int64   `json:"unconfirmed,omitempty"`
+	Lanes       []*lane `json:"lanes"`
 
 	// The rest is for a run. turn allows one request at a time, and guards what follows it.
 	turn    sync.Mutex

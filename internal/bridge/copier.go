@@ -27,6 +27,8 @@ type copier struct {
 	steady bool
 	// goal is where the source queue ended at first, or -1.
 	goal int64
+	// singlyBelow is the source offset that follows the last batch that was refused.
+	singlyBelow int64
 }
 
 func (c *copier) loop(ctx context.Context) {

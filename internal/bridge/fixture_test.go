@@ -38,6 +38,8 @@ type cluster struct {
 	client *upstream.Client
 	// answer, if set, may reply to a request in the server's place.
 	answer atomic.Pointer[func(*codec.Command) *codec.Command]
+	// lateAnswer is the same for a reply that has to wait for something.
+	lateAnswer atomic.Pointer[func(*codec.Command) func() *codec.Command]
 }
 
 func startCluster(t *testing.T, options ...func(*server.Config)) *cluster {
@@ -48,6 +50,11 @@ func startCluster(t *testing.T, options ...func(*server.Config)) *cluster {
 		if answer := c.answer.Load(); answer != nil {
 			if reply := (*answer)(req); reply != nil {
 				return func(context.Context) (*codec.Command, bool) { return reply, false }
+			}
+		}
+		if answer := c.lateAnswer.Load(); answer != nil {
+			if reply := (*answer)(req); reply != nil {
+				return func(context.Context) (*codec.Command, bool) { return reply(), false }
 			}
 		}
 		return nil
@@ -72,6 +79,10 @@ func (c *cluster) endpoint() upstream.Endpoint {
 
 func (c *cluster) intercept(answer func(*codec.Command) *codec.Command) { c.answer.Store(&answer) }
 func (c *cluster) relent()                                              { c.answer.Store(nil) }
+
+func (c *cluster) interceptLate(answer func(*codec.Command) func() *codec.Command) {
+	c.lateAnswer.Store(&answer)
+}
 
 func (c *cluster) call(req *codec.Command) *codec.Command {
 	c.t.Helper()
@@ -226,6 +237,7 @@ func verify(t *testing.T, cfg Config) (sum Finding) {
 		sum.Intact, sum.Missing, sum.Altered, sum.Repeated = sum.Intact+f.Intact, sum.Missing+f.Missing, sum.Altered+f.Altered, sum.Repeated+f.Repeated
 		sum.Expired, sum.Refused, sum.Echoes, sum.Aged = sum.Expired+f.Expired, sum.Refused+f.Refused, sum.Echoes+f.Echoes, sum.Aged+f.Aged
 		sum.Unconsumed += f.Unconsumed
+		sum.Unconfirmed += f.Unconfirmed
 		sum.Reordered, sum.Examples = sum.Reordered+f.Reordered, append(sum.Examples, f.Examples...)
 	}
 	return sum

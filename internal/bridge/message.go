@@ -46,7 +46,8 @@ func newMessage(r codec.Record, topic string) message {
 func isDropped(name string) bool {
 	switch name {
 	case codec.PropertyDelayLevel, codec.PropertyTransaction, codec.PropertyWait, codec.PropertyCluster,
-		codec.PropertyRegion, codec.PropertyTraceOn, compat.PropertyBorn, propertyVia:
+		codec.PropertyRegion, codec.PropertyTraceOn, compat.PropertyBorn, propertyVia,
+		"INNER_MULTI_QUEUE_OFFSET", "POP_CK", "__CRC32#":
 		return true
 	}
 	return strings.HasPrefix(name, "TIMER_") || policy.IsKeptDelay(name)

@@ -55,6 +55,8 @@ type runner struct {
 	failures map[string]int64   // by side
 	savedAt  time.Time
 
+	warnUnconfirmed rate.Sometimes
+
 	saving sync.Mutex
 	saved  []byte
 }
@@ -80,6 +82,7 @@ func Run(ctx context.Context, cfg Config, opts RunOptions) error {
 	r := &runner{
 		bridge: b, opts: opts, limiter: rate.NewLimiter(rate.Inf, maxBatch),
 		slots: map[string]*semaphore.Weighted{}, counts: map[string]*Counts{}, failures: map[string]int64{},
+		warnUnconfirmed: rate.Sometimes{Interval: time.Minute},
 	}
 	if opts.Rate > 0 {
 		r.limiter = rate.NewLimiter(rate.Limit(opts.Rate), min(max(opts.Rate/10, 1), maxBatch))

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// clockSkew is how far the target's clock is taken to be behind, once it has refused a batch.
+	// clockSkew is how far the target's clock is taken to be behind, for a copy that goes singly.
 	clockSkew = time.Hour
 	// entryProperties leaves room for what is added to a batch's entry, whose format cannot say that it has overflowed.
 	entryProperties = codec.MaxPropertiesSize - 2048
@@ -32,9 +32,9 @@ func (c *copier) send(ctx context.Context, messages []message) error {
 	for i := range messages {
 		sends[i] = c.copyOf(&messages[i], q, now)
 	}
-	for i, singlyUntil := 0, 0; i < len(sends) && ctx.Err() == nil; {
+	for i := 0; i < len(sends) && ctx.Err() == nil; {
 		n, asBatch := 1, false
-		if i < singlyUntil {
+		if messages[i].QueueOffset < c.singlyBelow || !policy.MayBatch(&sends[i], settings) {
 			sends[i] = c.copyOf(&messages[i], q, now.Add(-clockSkew))
 		} else {
 			n, asBatch = batchOf(sends[i:], settings)
@@ -46,12 +46,15 @@ func (c *copier) send(ctx context.Context, messages []message) error {
 		if asBatch {
 			request = policy.Batch(make([]byte, 0, batchBytes(sends[i:i+n])), sends[i:i+n], settings)
 		}
-		at, err := c.put(ctx, &request)
+		at, err := c.put(ctx, &request, n)
 		switch code, refused := refusalOf(err); {
 		case err == nil:
 			err = c.stored(ctx, messages[i:i+n], at)
+		case refused && asBatch && mayHaveStored(err): // the next turn looks first, and then sends them singly
+			c.sink.sure = false
+			c.singlyBelow = messages[i+n-1].QueueOffset + 1
 		case refused && asBatch: // it stored nothing, and one message may be to blame
-			singlyUntil = i + n
+			c.singlyBelow = messages[i+n-1].QueueOffset + 1
 			continue
 		case refused && (code == codec.MessageIllegal || len(request.Body) == 0): // 5.5 has no code for an empty body
 			err = c.refused(&messages[i], err)
@@ -87,8 +90,8 @@ func batchBytes(sends []codec.Send) (n int) {
 	return n
 }
 
-// put returns the offset at which a send was stored. It outlasts ctx, so that a clean stop repeats nothing.
-func (c *copier) put(ctx context.Context, send *codec.Send) (int64, error) {
+// put returns the offset at which a send of n messages was stored. It outlasts ctx, so that a clean stop repeats nothing.
+func (c *copier) put(ctx context.Context, send *codec.Send, n int) (int64, error) {
 	reply, err := c.to.call(context.WithoutCancel(ctx), c.sink.Target, send.Command())
 	if err != nil {
 		return 0, err
@@ -99,7 +102,22 @@ func (c *copier) put(ctx context.Context, send *codec.Send) (int64, error) {
 	if err != nil {
 		return 0, c.to.failed(err)
 	}
+	c.noteDurability(reply.Code, n)
 	return at, nil
+}
+
+// noteDurability follows the answers to sends. Codes 10 to 12 say that a disk or a slave is behind.
+// A later 0 covers them, because a broker flushes and replicates its log in order.
+func (c *copier) noteDurability(code codec.Code, n int) {
+	if code == codec.Success {
+		c.change(func() { c.sink.Unconfirmed = 0 })
+		return
+	}
+	c.change(func() { c.sink.Unconfirmed += int64(n) })
+	c.warnUnconfirmed.Do(func() {
+		c.cfg.Logger.Warn("the target stores copies without flushing or replicating them, so a fail-over may lose them; keep the source",
+			"queue", c.sink.Target.String(), "code", int(code))
+	})
 }
 
 func (c *copier) stored(ctx context.Context, messages []message, at int64) error {

@@ -53,6 +53,8 @@ type fault struct {
 	// refused says that the server answered with code, and was not merely busy.
 	refused bool
 	code    codec.Code
+	// doubtful says that a send may be stored in spite of the answer.
+	doubtful bool
 }
 
 func (f fault) Unwrap() error { return f.error }
@@ -76,13 +78,18 @@ func (s *side) refusal(what string, reply *codec.Command) error {
 	}
 	return fault{
 		error: fmt.Errorf("the %s answered %s with code %d: %.300q%s", s.name, what, reply.Code, reply.Remark, hint),
-		side:  s.name, refused: !compat.IsBusy(reply), code: reply.Code,
+		side:  s.name, refused: !compat.IsBusy(reply), code: reply.Code, doubtful: policy.MayHaveStored(reply),
 	}
 }
 
 func refusalOf(err error) (codec.Code, bool) {
 	f, _ := errors.AsType[fault](err)
 	return f.code, f.refused
+}
+
+func mayHaveStored(err error) bool {
+	f, _ := errors.AsType[fault](err)
+	return f.doubtful
 }
 
 // route returns an empty route for a topic that does not exist, or whose brokers are all down.
@@ -203,7 +210,7 @@ func mayRepeat(req, reply *codec.Command) bool {
 	return compat.IsBusy(reply) && (!req.Code.IsSend() || !policy.MayHaveStored(reply))
 }
 
-// settings are the defaults if the broker will not tell its own.
+// settings trust a broker with nothing if it will not tell its own.
 func (s *side) settings(ctx context.Context, q Queue) (compat.Settings, error) {
 	if known := s.known(q.Broker).settings; known != nil {
 		return *known, nil
@@ -211,6 +218,9 @@ func (s *side) settings(ctx context.Context, q Queue) (compat.Settings, error) {
 	reply, err := s.call(ctx, q, codec.NewRequest(codec.GetBrokerConfig))
 	if err != nil {
 		return compat.Settings{}, err
+	}
+	if compat.IsBusy(reply) {
+		return compat.Settings{}, s.refusal("a request for its settings", reply)
 	}
 	settings := compat.ParseSettings(reply)
 	s.update(q.Broker, func(m *master) { m.settings = &settings })

@@ -38,6 +38,9 @@ type Finding struct {
 	Echoes int64 `json:"echoes"`
 	// Aged could not be compared, since one side no longer keeps them.
 	Aged int64 `json:"aged"`
+	// Unconfirmed are the latest copies in the target queue, if it has not said that it flushed or
+	// replicated them. Where source queues share a target queue, the first of them has the count.
+	Unconfirmed int64 `json:"unconfirmed"`
 
 	// Examples describes the first few that are lost.
 	Examples []string `json:"examples,omitempty"`
@@ -102,6 +105,7 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 		}
 		if audits[s] == nil {
 			audits[s] = map[*lane]*audit{}
+			findings[i].Unconfirmed = s.Unconfirmed
 		}
 		findings[i].Target = s.Target
 		audits[s][l] = b.newAudit(l, &findings[i], firsts[q], ends[q], count)

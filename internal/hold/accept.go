@@ -116,6 +116,11 @@ func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
 			"broker %s has never answered, so what it would accept is unknown; try again when it is up", r.Broker)
 	}
 	plan, send, err := s.plan(r, settings)
+	if err == nil && plan.Delegated {
+		// Nothing can be taken back from the broker, so what it is trusted by must be true now.
+		settings = s.cfg.Cluster.CurrentSettings(ctx, r.Broker)
+		plan, send, err = s.plan(r, settings)
+	}
 	if err != nil || plan.Action != policy.Hold {
 		return Decision{Action: plan.Action, Properties: plan.Properties}, err
 	}
@@ -145,6 +150,12 @@ func (s *Service) plan(r *Request, settings compat.Settings) (plan policy.Plan, 
 }
 
 func (s *Service) seal(r *Request, send codec.Send, plan policy.Plan, settings compat.Settings) (delay.Message, Receipt) {
+	if r.ask.IsLevel() && s.cfg.Policy.Levels == nil && settings.Levels == nil {
+		s.counters.sometimes("assumed_table").Do(func() {
+			s.cfg.Logger.Warn("a DELAY level is read by RocketMQ's default table, because the broker's own is unknown; give the table with --levels",
+				"broker", r.Broker, "topic", send.Topic, "property", r.ask.String())
+		})
+	}
 	lane := delay.Lane{Broker: r.Broker, Topic: send.Topic, Queue: send.Queue, Level: plan.Level}
 	id := delay.MakeID(r.sequence, lane)
 	host := r.Host

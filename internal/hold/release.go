@@ -14,13 +14,9 @@ import (
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
-const (
-	// turnTime is how long a batch that takes several requests goes on starting new
-	// ones. It keeps turns short, and well inside the margin of a lease.
-	turnTime = 100 * time.Millisecond
-	// detourRouteAge is how old a route may be when another broker is picked from it.
-	detourRouteAge = 3 * time.Second
-)
+// turnTime is how long a batch that takes several requests goes on starting new
+// ones. It keeps turns short, and well inside the margin of a lease.
+const turnTime = 100 * time.Millisecond
 
 // batchBuffer has room for a turn's messages with their added properties.
 type batchBuffer [640 << 10]byte
@@ -35,91 +31,151 @@ type releaser struct {
 	counters *counters
 }
 
-// Deliver implements [delay.Sink].
-func (r *releaser) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
-	if !b.Elsewhere {
-		return r.deliverTo(ctx, b.Lane.Broker, b.Lane.Queue, b)
+// release is a message as it is sent.
+type release struct {
+	send   codec.Send
+	sender string // its access key
+	signer compat.Credentials
+	pinned bool
+	err    error // why it cannot be sent
+}
+
+func (rel *release) result(status delay.Status, why error) delay.Result {
+	return delay.Result{Status: status, Remark: why.Error(), Sender: rel.sender}
+}
+
+// deliverTo sends messages to one broker, in order. It returns at least one result.
+func (r *releaser) deliverTo(ctx context.Context, to destination, messages []delay.Message) []delay.Result {
+	releases := make([]release, len(messages))
+	for i := range messages {
+		releases[i] = r.prepare(&messages[i], to)
 	}
-	results := []delay.Result{{Status: delay.Unavailable, Remark: "the topic has no other broker"}}
-	route, err := r.cluster.Route(ctx, b.Lane.Topic, detourRouteAge)
+	settings, err := r.cluster.Settings(ctx, to.broker)
 	if err != nil {
-		return results
+		return []delay.Result{releases[0].result(delay.Unavailable, err)}
 	}
-	others := slices.DeleteFunc(slices.Clone(route.Queues), func(q codec.Queues) bool {
-		return q.Broker == b.Lane.Broker || q.Perm&codec.PermWrite == 0 || min(q.Read, q.Write) <= 0
-	})
-	for i := range others {
-		// A lane keeps to one queue, and the lanes of a broker spread over the others.
-		q := others[(int(b.Lane.Slot())+i)%len(others)]
-		if results = r.deliverTo(ctx, q.Broker, b.Lane.Queue%min(q.Read, q.Write), b); isStored(results[0]) {
+
+	results := make([]delay.Result, 0, len(releases))
+	var refusedBatch []delay.Result // the results up to the end of the last batch that was refused
+	start := r.clock.base.Uptime()
+	for len(results) < len(releases) {
+		rest := releases[len(results):]
+		if len(results) < len(refusedBatch) {
+			rest = rest[:1]
+		}
+		result, n := r.sendFirst(ctx, to.broker, settings, rest)
+		answers := slices.Repeat([]delay.Result{result}, n)
+		if n > 1 && !isStored(result) && result.Status != delay.Unavailable {
+			refusedBatch = slices.Concat(results, answers) // one message may be to blame, so they go singly
+			continue
+		}
+		results = append(results, answers...)
+
+		// A detour parks nothing, so what follows a rejected message must wait too.
+		settled := isStored(result) || result.Status == delay.Rejected && !to.detour
+		if !settled || r.clock.base.Uptime()-start >= turnTime {
 			break
 		}
 	}
-	return results
+	return keepMaybeSent(refusedBatch, results)
 }
 
-// deliverTo returns at least one result.
-func (r *releaser) deliverTo(ctx context.Context, broker string, queue int32, b delay.Batch) []delay.Result {
-	messages := b.Messages
-	settings, err := r.cluster.Settings(ctx, broker)
+// sendFirst makes one request, and returns how many of the first releases its result is for.
+func (r *releaser) sendFirst(ctx context.Context, broker string, settings compat.Settings, releases []release) (delay.Result, int) {
+	first := &releases[0]
+	if first.err != nil {
+		return first.result(delay.Rejected, first.err), 1
+	}
+	sends := batchable(releases, settings)
+	if len(sends) < 2 {
+		return r.sendSingly(ctx, upstream.Target{Broker: broker, Settings: settings, Signer: first.signer}, first), 1
+	}
+	buf, _ := batchBuffers.Get().(*batchBuffer)
+	batch := policy.Batch(buf[:0], sends, settings)
+	result := r.send(ctx, broker, &batch, first.signer)
+	if !result.MaybeSent { // otherwise it may still be being written
+		batchBuffers.Put(buf)
+	}
+	return result, len(sends)
+}
+
+// batchable returns the sends of the first releases that can share a request.
+func batchable(releases []release, settings compat.Settings) []codec.Send {
+	first := &releases[0]
+	if len(releases) == 1 || !policy.MayBatch(&first.send, settings) {
+		return nil
+	}
+	sends := make([]codec.Send, 0, len(releases))
+	for i := range releases {
+		next := &releases[i]
+		if next.err != nil || next.signer.AccessKey != first.signer.AccessKey || next.send.Queue != first.send.Queue {
+			break
+		}
+		sends = append(sends, next.send)
+	}
+	return sends[:policy.BatchSize(sends, settings)]
+}
+
+func (r *releaser) sendSingly(ctx context.Context, to upstream.Target, rel *release) delay.Result {
+	onlyDelays, err := r.cluster.TakesOnlyDelays(ctx, to, &rel.send)
 	if err != nil {
-		return []delay.Result{{Status: delay.Unavailable, Remark: err.Error()}}
+		return rel.result(delay.Unavailable, err)
 	}
-	sends, signers := make([]codec.Send, len(messages)), make([]compat.Credentials, len(messages))
-	unsendable := make([]error, len(messages))
-	for i := range messages {
-		sends[i], signers[i], unsendable[i] = r.prepare(&messages[i], broker, queue)
+	if onlyDelays {
+		policy.MarkAsDelay(&rel.send)
 	}
+	result := r.send(ctx, to.Broker, &rel.send, rel.signer)
 
-	results := make([]delay.Result, 0, len(sends))
-	start, singlyUntil := r.clock.base.Uptime(), 0
-	for i := 0; i < len(sends) && (i == 0 || r.clock.base.Uptime()-start < turnTime); i = len(results) {
-		if b.Elsewhere && i > 0 && !isStored(results[i-1]) {
-			break // a detour parks nothing, so what follows must wait too
-		} else if unsendable[i] != nil {
-			results = append(results, delay.Result{Status: delay.Rejected, Remark: unsendable[i].Error()})
-			continue
+	if _, wrongType := policy.ExpectedType(result.Remark); wrongType && result.Status == delay.Rejected {
+		// The topic's type may have just changed. Apache's proxy also says this when it cannot ask the broker for it.
+		if err := r.cluster.Reach(ctx, to, rel.send.Topic); err != nil {
+			return rel.result(delay.Unavailable, err)
 		}
-		end := i + 1
-		for i >= singlyUntil && end < len(sends) && unsendable[end] == nil && signers[end].AccessKey == signers[i].AccessKey {
-			end++
-		}
-		n, send := policy.BatchSize(sends[i:end], settings), sends[i]
-		var buf *batchBuffer
-		if n > 1 {
-			buf, _ = batchBuffers.Get().(*batchBuffer)
-			send = policy.Batch(buf[:0], sends[i:i+n], settings)
-		}
-		result := r.send(ctx, broker, &send, signers[i])
-		if buf != nil && !result.MaybeSent { // otherwise it may still be being written
-			batchBuffers.Put(buf)
-		}
-		switch {
-		case result.Status == delay.Unavailable, result.MaybeSent, result.Status == delay.Refused && n == 1:
-			return append(results, slices.Repeat([]delay.Result{result}, n)...)
-		case !isStored(result) && n > 1:
-			singlyUntil = i + n // a refused batch stored nothing, and one message may be to blame
-		default:
-			results = append(results, slices.Repeat([]delay.Result{result}, n)...)
-		}
+		result.Status = delay.Refused
 	}
-	return results
+	if rel.pinned && saysNoSuchQueue(result) {
+		result.Status = delay.Rejected // it would hold up the messages that can go to another queue
+	}
+	return result
 }
 
-// prepare returns a message as it is sent, and who signs it.
-func (r *releaser) prepare(m *delay.Message, broker string, queue int32) (send codec.Send, signer compat.Credentials, err error) {
+func (r *releaser) prepare(m *delay.Message, to destination) release {
 	e, err := openEnvelope(m.Payload)
 	if err != nil {
-		return send, signer, err
+		return release{err: err}
 	}
+	rel := release{sender: e.AccessKey, pinned: m.Pinned}
 	signer, ok := r.cluster.Signer(e.AccessKey)
 	if !ok {
-		return send, signer, fmt.Errorf("access key %q, which sent it, is no longer in --acl", e.AccessKey)
+		rel.err = fmt.Errorf("access key %q, which sent it, is no longer in --acl", e.AccessKey)
+		return rel
 	}
+	rel.signer = signer
+
 	offset := r.clock.offset.Load()
 	e.follow(m.Due, offset)
-	send = e.Send
-	send.Broker, send.Queue = broker, queue
-	policy.MarkReleased(&send, e.ID, m.Lane.Level, m.Due-offset)
-	return send, signer, nil
+	rel.send = e.Send
+	rel.send.Broker = to.broker
+	rel.send.Queue = to.queue
+	if m.Pinned {
+		rel.send.Queue = m.Lane.Queue
+		rel.err = to.notForPinned
+	}
+	policy.MarkReleased(&rel.send, e.ID, m.Lane.Level, m.Due-offset)
+	return rel
+}
+
+// keepMaybeSent returns the results of a later attempt at the same messages. Those that the
+// earlier attempt may have stored say so, even if the later one did not get as far.
+func keepMaybeSent(earlier, later []delay.Result) []delay.Result {
+	for i, result := range earlier {
+		switch {
+		case !result.MaybeSent:
+		case i < len(later):
+			later[i].MaybeSent = true
+		case i == len(later):
+			later = append(later, result)
+		}
+	}
+	return later
 }

@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -10,17 +12,40 @@ import (
 // BatchSize returns how many of the first sends, all for one queue, can go to the
 // broker as one batch and be stored just as they would be singly. It is at least 1.
 func BatchSize(sends []codec.Send, broker compat.Settings) int {
-	first, size := &sends[0], 0
+	first := &sends[0]
+	size := 0
 	for i := range sends {
 		s := &sends[i]
 		size += recordOverhead + len(s.Topic) + len(s.Body) + codec.PropertiesSize(s.Properties) + propertiesReserve
 		// A plain entry in a batch flagged as compressed makes Java consumers skip the rest of their pull.
-		if s.SysFlag != first.SysFlag || s.ReconsumeTimes != first.ReconsumeTimes || size > sizeLimit(broker) ||
-			s.Properties.Get("__LITE_TOPIC") != "" || s.Properties.Get("_SYS_MSG_PRIORITY_") != "" {
+		alike := s.SysFlag == first.SysFlag && s.ReconsumeTimes == first.ReconsumeTimes
+		if !alike || size > sizeLimit(broker) || !MayBatch(s, broker) {
 			return max(i, 1)
 		}
 	}
 	return len(sends)
+}
+
+// MayBatch reports whether the broker is known to store a send in a batch as it would store it singly.
+func MayBatch(send *codec.Send, broker compat.Settings) bool {
+	if !broker.Batches || send.SysFlag&codec.SysTransactionMask != 0 {
+		return false
+	}
+	return !slices.ContainsFunc(send.Properties, func(p codec.Pair) bool { return isForTheBroker(p.Name) })
+}
+
+// isForTheBroker reports a property that a broker may act on. It does that only for a single
+// send, because it never reads the properties inside a batch. Apache gives such properties
+// one of three prefixes, as in INNER_MULTI_DISPATCH, _SYS_MSG_PRIORITY_ and __LITE_TOPIC.
+// So any name with one counts, unless brokers are known to ignore it.
+func isForTheBroker(name string) bool {
+	switch name {
+	case "POP_CK":
+		return true
+	case compat.PropertyStartDeliverTime, "__SHARDINGKEY", "__SHARDING_KEY", "__BORNHOST", codec.PropertyTransactionID:
+		return false
+	}
+	return strings.HasPrefix(name, "INNER_") || strings.HasPrefix(name, "_SYS_") || strings.HasPrefix(name, "__")
 }
 
 // Batch joins sends that [BatchSize] has counted, in buf if they fit. The header has no

@@ -7,7 +7,6 @@ package policy
 import (
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
@@ -127,6 +126,8 @@ type Plan struct {
 	Properties codec.Pairs
 	Due        int64 // epoch milliseconds
 	Level      int
+	// Delegated says that the broker is trusted to hold the message.
+	Delegated bool
 }
 
 // Plan decides who holds a send for which [Policy.Read] returned ask. A broker that
@@ -140,10 +141,7 @@ func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker compat
 		return asItIs, nil
 	}
 
-	levels := p.Table(broker)
-	if p.Mode != ModeExact && broker.Levels != nil && ask.IsLevel() {
-		levels = broker.Levels
-	}
+	levels := p.tableFor(ask, broker)
 	due := ask.due(arrived, levels)
 	if err := p.checkDistance(ask, due, arrived); err != nil {
 		return Plan{}, err
@@ -155,10 +153,11 @@ func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker compat
 
 	if p.Mode != ModeExact && !down {
 		if holdsNatively(broker, send, ask, wait) {
+			asItIs.Delegated = true
 			return asItIs, nil
 		}
 		if property, ok := p.translate(due, wait, broker); ok && send.Properties.Get(propertyTombstone) == "" {
-			return Plan{Action: Edit, Properties: append(withoutDelay(send.Properties), property)}, nil
+			return Plan{Action: Edit, Properties: append(withoutDelay(send.Properties), property), Delegated: true}, nil
 		}
 	}
 	if send.Properties.Get(propertyTombstone) != "" {
@@ -184,18 +183,40 @@ func (p Policy) Table(broker compat.Settings) delay.Levels {
 	return delay.DefaultLevels()
 }
 
+// tableFor returns the table that an ask is read by. In the modes that leave levels to the
+// broker, they mean what they do there. The exception is a level that only --levels has.
+func (p Policy) tableFor(ask Ask, broker compat.Settings) delay.Levels {
+	if p.Mode == ModeExact || broker.Levels == nil || !ask.IsLevel() {
+		return p.Table(broker)
+	}
+	if ask.Value > int64(len(broker.Levels)) && len(p.Levels) > len(broker.Levels) {
+		return p.Levels
+	}
+	return broker.Levels
+}
+
 // translate returns the property that makes the broker hold a message for long enough.
 func (p Policy) translate(due int64, wait time.Duration, broker compat.Settings) (codec.Pair, bool) {
 	if p.Mode == ModeTimer {
-		return codec.Int(compat.PropertyDeliverAt, due), wait <= broker.TimerLimit
+		return codec.Int(compat.PropertyDeliverAt, due), broker.TimerLimit > 0 && wait <= broker.TimerLimit
 	}
 	level, ok := broker.Levels.Covering(wait)
-	return codec.Pair{Name: codec.PropertyDelayLevel, Value: strconv.Itoa(level)}, ok
+	return codec.Int(codec.PropertyDelayLevel, level), ok && keepsAtLevel(broker, level, wait)
+}
+
+// keepsAtLevel reports whether a broker is known to keep a message at a level for at least
+// as long as wait, and then to have it still.
+func keepsAtLevel(s compat.Settings, level int, wait time.Duration) bool {
+	if s.Levels == nil || s.LevelsInDoubt {
+		return false
+	}
+	kept := s.Levels.Duration(level)
+	return kept >= wait && (s.Retention == 0 || kept < s.Retention)
 }
 
 func holdsNatively(s compat.Settings, send *codec.Send, ask Ask, wait time.Duration) bool {
 	if ask.IsLevel() {
-		return true
+		return keepsAtLevel(s, ask.level(s.Levels), wait)
 	}
 	// A message that was consumed and sent again still has TIMER_OUT_MS, which turns the timer off.
 	return !ask.renewed && ask.Property != compat.PropertyStartDeliverTime && wait <= s.TimerLimit && send.Properties.Get(propertyTimerOut) == ""

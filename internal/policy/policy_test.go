@@ -21,7 +21,9 @@ var (
 	now     = time.UnixMilli(nowMs)
 	exact   = policy.Policy{Mode: policy.ModeExact, MaxDelay: policy.DefaultMaxDelay}
 	broker4 = compat.Settings{Version: 407, Levels: delay.DefaultLevels()}
-	broker5 = compat.Settings{Version: 513, Levels: delay.DefaultLevels(), TimerLimit: 72 * time.Hour, Cluster: "c", Region: "r", TraceOn: true}
+	broker5 = compat.Settings{
+		Version: 513, Levels: delay.DefaultLevels(), TimerLimit: 72 * time.Hour, Cluster: "c", Region: "r", TraceOn: true, Batches: true,
+	}
 )
 
 // properties reads "a=1;b=2", in which AT stands for ONS's property.
@@ -185,6 +187,37 @@ func TestWhoHoldsInEachMode(t *testing.T) {
 	p := policy.Policy{Mode: level, Levels: delay.Levels{time.Minute}, MaxDelay: policy.DefaultMaxDelay}
 	if got := describe(plan(p, codec.Send{Properties: properties("DELAY=3")}, broker4, true)); got != "hold 10000 ms, level 3" {
 		t.Errorf("with the broker down: %s", got)
+	}
+}
+
+func TestALevelIsLeftOnlyToABrokerThatKeepsIt(t *testing.T) {
+	const day = 24 * time.Hour
+	short := compat.Settings{Levels: delay.Levels{time.Second, time.Minute}}
+	updated := compat.Settings{Levels: delay.Levels{time.Second, day}, LevelsInDoubt: true}
+	forgetful := compat.Settings{Levels: delay.Levels{time.Second, 5 * day}, Retention: 3 * day}
+	longer := delay.Levels{time.Second, time.Minute, time.Hour}
+	for _, c := range []struct {
+		levels   delay.Levels
+		broker   compat.Settings
+		in, want string
+	}{
+		{nil, short, "DELAY=3", "pass"},
+		{longer, short, "DELAY=2", "pass"},
+		{longer, short, "DELAY=3", "hold 3600000 ms, level 3"},
+		{longer, compat.Settings{}, "DELAY=3", "hold 3600000 ms, level 3"},
+		{nil, compat.Settings{}, "DELAY=3", "hold 10000 ms, level 3"},
+		{nil, updated, "DELAY=2", "hold 86400000 ms, level 2"},
+		{nil, updated, "TIMER_DELAY_SEC=72000", "hold 72000000 ms, level 2"},
+		{nil, forgetful, "DELAY=1", "pass"},
+		{nil, forgetful, "DELAY=2", "hold 432000000 ms, level 2"},
+		{nil, forgetful, "TIMER_DELAY_SEC=2", "hold 2000 ms, level 2"},
+	} {
+		for _, mode := range []policy.Mode{policy.ModeLevel, policy.ModeTimer} {
+			p := policy.Policy{Mode: mode, Levels: c.levels, MaxDelay: policy.DefaultMaxDelay}
+			if got := describe(plan(p, codec.Send{Properties: properties(c.in)}, c.broker, false)); got != c.want {
+				t.Errorf("%s in %s mode, for %+v:\n got %s\nwant %s", c.in, mode, c.broker, got, c.want)
+			}
+		}
 	}
 }
 

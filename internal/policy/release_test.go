@@ -63,6 +63,11 @@ func TestOnlyLikeMessagesShareABatch(t *testing.T) {
 		{[]codec.Send{large, plain, large}, 2},
 		{[]codec.Send{priority, plain}, 1},
 		{[]codec.Send{plain, priority}, 1},
+		{[]codec.Send{plain, {Properties: properties("INNER_MULTI_DISPATCH=%LMQ%box")}}, 1},
+		{[]codec.Send{plain, {Properties: properties("__LITE_TOPIC=a")}}, 1},
+		{[]codec.Send{plain, {Properties: properties("POP_CK=0 1")}}, 1},
+		{[]codec.Send{plain, {Properties: properties("__CRC32#=1")}}, 1},
+		{[]codec.Send{plain, {Properties: properties("AT=1;__SHARDINGKEY=k;own=1")}}, 2},
 	} {
 		if got := policy.BatchSize(c.sends, broker5); got != c.want {
 			t.Errorf("case %d: %d, want %d", i, got, c.want)

@@ -133,11 +133,19 @@ type fakeBroker struct {
 
 func newFakeBroker(t *testing.T, name string) *fakeBroker {
 	b := &fakeBroker{fake: newFake(t), name: name}
-	b.answer(codec.GetBrokerConfig, "messageDelayLevel=1s 1m 1h\nautoCreateTopicEnable=true\n")
+	b.configure(0, "messageDelayLevel=1s 1m 1h\nautoCreateTopicEnable=true\n")
 	for _, code := range []codec.Code{codec.SendMessage, codec.SendMessageV2, codec.SendBatch} {
 		b.on(code, b.store)
 	}
 	return b
+}
+
+// configure sets the settings that it reports, and how often they were updated since its start.
+func (b *fakeBroker) configure(updates int, settings string) {
+	version := codec.Pair{Name: "version", Value: fmt.Sprintf(`{"counter":%d,"timestamp":1}`, updates)}
+	b.on(codec.GetBrokerConfig, func(req *codec.Command) *codec.Command {
+		return withBody(req.Reply(codec.Success, "", version), []byte(settings))
+	})
 }
 
 func (b *fakeBroker) store(req *codec.Command) *codec.Command {

@@ -3,10 +3,8 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,15 +15,58 @@ import (
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
-// unknownQueues bounds the queue ids taken on trust while a broker cannot be asked.
-const unknownQueues = 1024
+const (
+	// unknownQueues bounds the queue ids taken on trust while a broker cannot be asked.
+	unknownQueues = 1024
+	// brokerWait is how long a send waits for a broker's answer that it can do without.
+	brokerWait = 1500 * time.Millisecond
+	// notLeaderForQueue is a broker's answer for a static topic's queue that it does not have.
+	notLeaderForQueue codec.Code = 501
+)
 
-type verdictKey struct{ accessKey, broker, topic string }
+type verdictKey struct {
+	accessKey, broker, topic string
+	typeProperty             string // see [policy.TypeProperty]; only behind Apache's proxy
+}
 
 // verdict is what a broker would say to a send to a topic.
 type verdict struct {
 	refusal     error
 	read, write int32 // the numbers of queues
+
+	static  bool
+	logical []int32 // the queues of a static topic that are on this broker
+
+	compacted  bool
+	onlyDelays bool // Apache's proxy takes only what it counts as a delay message
+}
+
+// check returns the refusal that a send would get, or nil.
+func (v verdict) check(broker string, send *codec.Send) error {
+	queues := max(v.read, v.write)
+	switch {
+	case v.refusal != nil:
+		return v.refusal
+	case v.static && (len(v.logical) == 0 || send.Queue >= 0 && !slices.Contains(v.logical, send.Queue)):
+		return &policy.Refusal{Code: notLeaderForQueue, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
+			"queue %d of static topic %s is not on %s; refresh the route", send.Queue, send.Topic, broker)}
+	case !v.static && send.Queue >= queues:
+		// Code 1, as on Apache 4: a client with a stale route then tries another queue.
+		return &policy.Refusal{Code: codec.SystemError, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
+			"request queueId[%d] is illegal: topic %s has %d queues on %s; refresh the route", send.Queue, send.Topic, queues, broker)}
+	case v.compacted && strings.TrimSpace(send.Properties.Get(codec.PropertyKeys)) == "":
+		return policy.Illegal(policy.ReasonTopic,
+			"Required message key is missing: topic %s is compacted; give the message a key", send.Topic)
+	}
+	return nil
+}
+
+// anyQueue picks a queue as the broker would.
+func (v verdict) anyQueue() int32 {
+	if v.static {
+		return v.logical[rand.IntN(len(v.logical))]
+	}
+	return rand.Int32N(max(v.write, 1))
 }
 
 // Target is a broker, and who is sending to it.
@@ -35,28 +76,39 @@ type Target struct {
 	Signer   compat.Credentials // needed if the broker has ACL
 }
 
+// mayHaveACL includes a broker that would not tell its settings.
+func (to Target) mayHaveACL() bool { return to.Settings.ACL || to.Settings.Levels == nil }
+
+func (to Target) key(send *codec.Send) verdictKey {
+	key := verdictKey{broker: to.Broker, topic: send.Topic}
+	if to.mayHaveACL() { // otherwise the answer is the same for everybody
+		key.accessKey = to.Signer.AccessKey
+	}
+	if to.Settings.Proxy {
+		key.typeProperty = policy.TypeProperty(send.Properties)
+	}
+	return key
+}
+
 // Admit finds out whether the broker would take a send to this topic and queue,
 // and creates the topic if the send would have. It returns the queue, which it
 // picks if the producer left that to the broker. The error is a [*policy.Refusal].
 func (c *Cluster) Admit(ctx context.Context, to Target, send *codec.Send) (int32, error) {
 	v, err := c.verdict(ctx, to, send, freshFor)
-	if err == nil && (v.refusal != nil || send.Queue >= max(v.read, v.write)) {
+	if err == nil && v.check(to.Broker, send) != nil {
 		v, err = c.verdict(ctx, to, send, recheckAfter) // the topic may have just been made, or grown
 	}
 	if err != nil {
-		if v, err = c.benefitOfTheDoubt(ctx, to, send); err != nil {
-			return 0, err
-		}
+		v, err = c.benefitOfTheDoubt(ctx, to, send)
 	}
-	switch queues := max(v.read, v.write); {
-	case v.refusal != nil:
-		return 0, v.refusal
-	case send.Queue >= queues:
-		// Code 1, as on Apache 4: a client with a stale route then tries another queue.
-		return 0, &policy.Refusal{Code: codec.SystemError, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
-			"request queueId[%d] is illegal: topic %s has %d queues on %s; refresh the route", send.Queue, send.Topic, queues, to.Broker)}
-	case send.Queue < 0:
-		return rand.Int32N(max(v.write, 1)), nil
+	if err != nil {
+		return 0, err
+	}
+	if err := v.check(to.Broker, send); err != nil {
+		return 0, err
+	}
+	if send.Queue < 0 {
+		return v.anyQueue(), nil
 	}
 	return send.Queue, nil
 }
@@ -64,29 +116,68 @@ func (c *Cluster) Admit(ctx context.Context, to Target, send *codec.Send) (int32
 // Admitted returns the broker's settings if [Cluster.Admit] would take the send to the queue
 // that it names, by answers that are still fresh. It does not wait.
 func (c *Cluster) Admitted(broker, accessKey string, send *codec.Send) (compat.Settings, bool) {
-	settings, fresh := c.settings.peek(broker, freshFor)
-	if !settings.ACL {
-		accessKey = ""
+	read, fresh := c.settings.peek(broker, freshFor)
+	if !fresh || !c.isFromMaster(broker, read) {
+		return compat.Settings{}, false
 	}
-	v, known := c.verdicts.peek(verdictKey{accessKey, broker, send.Topic}, freshFor)
-	return settings, fresh && known && v.refusal == nil && send.Queue >= 0 && send.Queue < max(v.read, v.write)
+	to := Target{Broker: broker, Settings: read.Settings, Signer: compat.Credentials{AccessKey: accessKey}}
+	v, known := c.verdicts.peek(to.key(send), freshFor)
+	return read.Settings, known && send.Queue >= 0 && v.check(broker, send) == nil
+}
+
+// TakesOnlyDelays reports whether Apache's proxy would refuse a release, because its topic
+// has message.type=DELAY. It fails if the proxy has never been able to tell.
+func (c *Cluster) TakesOnlyDelays(ctx context.Context, to Target, send *codec.Send) (bool, error) {
+	if !to.Settings.Proxy {
+		return false, nil
+	}
+	v, err := c.verdict(ctx, to, send, freshFor)
+	if err == nil && v.refusal != nil {
+		v, err = c.verdict(ctx, to, send, recheckAfter)
+	}
+	return v.onlyDelays, err
 }
 
 func (c *Cluster) verdict(ctx context.Context, to Target, send *codec.Send, maxAge time.Duration) (verdict, error) {
-	if !to.Settings.ACL {
-		to.Signer = compat.Credentials{} // the answer is the same for everybody
+	key := to.key(send)
+	if key.accessKey == "" {
+		to.Signer = compat.Credentials{}
 	}
 	probe := codec.Send{Group: send.Group, Topic: send.Topic, Template: send.Template, TemplateQueues: send.TemplateQueues}
-	return c.verdicts.get(ctx, verdictKey{to.Signer.AccessKey, to.Broker, send.Topic}, maxAge, func(ctx context.Context) (verdict, error) {
-		if !to.Settings.ACL {
-			if route, err := c.Route(ctx, probe.Topic, 0); err == nil {
-				if q, ok := route.QueuesOn(to.Broker); ok {
-					return verdict{read: q.Read, write: q.Write}, nil
-				}
-			}
+	if key.typeProperty != "" {
+		probe.Properties.Set(key.typeProperty, "0")
+	}
+	return c.verdicts.get(ctx, key, maxAge, func(ctx context.Context) (verdict, error) {
+		if to.mayHaveACL() {
+			return c.probe(ctx, to, probe)
 		}
-		return c.probe(ctx, to, probe)
+		byRoute, ok := c.verdictOfRoute(ctx, to.Broker, probe.Topic, 0)
+		if !ok {
+			return c.probe(ctx, to, probe)
+		}
+		if to.Settings.Version < compat.Version5 || byRoute.static {
+			return byRoute, nil
+		}
+
+		// A route does not show that a topic is compacted.
+		ctx, cancel := context.WithTimeout(ctx, brokerWait)
+		defer cancel()
+		if v, err := c.probe(ctx, to, probe); err == nil {
+			return v, nil
+		}
+		byRoute.compacted = c.verdicts.last(key).compacted
+		return byRoute, nil
 	})
+}
+
+// verdictOfRoute reports false unless the route has the topic on the broker.
+func (c *Cluster) verdictOfRoute(ctx context.Context, broker, topic string, maxAge time.Duration) (verdict, bool) {
+	route, err := c.Layout(ctx, topic, maxAge)
+	if err != nil {
+		return verdict{}, false
+	}
+	q, ok := route.QueuesOn(broker)
+	return verdict{read: q.Read, write: q.Write, static: route.IsStatic(), logical: route.logicalOn(broker)}, ok
 }
 
 // Create makes a topic on every broker that creates topics on a first send, as far as
@@ -113,41 +204,12 @@ func (c *Cluster) Create(ctx context.Context, topic string, signer compat.Creden
 	return created.Load()
 }
 
-var queueCounts = regexp.MustCompile(`readQueueNums=(\d+), writeQueueNums=(\d+)`)
-
-// probe sends to a queue that cannot exist. The broker checks permission and creates
-// the topic before it looks at the queue, so its complaint about that is a yes.
-func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdict, error) {
-	send.Queue, send.Broker, send.BornTime, send.Body = math.MaxInt32, to.Broker, time.Now().UnixMilli(), []byte("probe")
-	req := send.Command()
-	to.Signer.Sign(req)
-	reply, err := c.Call(ctx, to.Broker, req)
-	switch {
-	case err != nil:
-		return verdict{}, err
-	case compat.IsBusy(reply):
-		return verdict{}, fmt.Errorf("it answered %d: %s", reply.Code, reply.Remark)
-	case to.Signer.AccessKey != "" && compat.IsACLRefusal(reply):
-		return verdict{refusal: &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(
-			"broker %s refuses access key %q on topic %s: %.500s", to.Broker, to.Signer.AccessKey, send.Topic, reply.Remark)}}, nil
-	case reply.Code != codec.Success && !strings.Contains(reply.Remark, "request queueId["):
-		return verdict{refusal: &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: reply.Remark}}, nil
-	}
-	v := verdict{read: send.TemplateQueues, write: send.TemplateQueues}
-	if counts := queueCounts.FindStringSubmatch(reply.Remark); counts != nil {
-		read, _ := strconv.ParseInt(counts[1], 10, 32) // only digits get here, and too many give the maximum
-		write, _ := strconv.ParseInt(counts[2], 10, 32)
-		v.read, v.write = int32(read), int32(write)
-	}
-	return v, nil
-}
-
 // benefitOfTheDoubt judges the first send to a topic on a broker that is down. The
 // producer's route is older than the outage, and the name server's no longer has
 // the broker. The message is safe if the broker will create the topic, or if
 // another broker has it. Permission is never taken on trust.
 func (c *Cluster) benefitOfTheDoubt(ctx context.Context, to Target, send *codec.Send) (verdict, error) {
-	if !to.Settings.ACL {
+	if !to.mayHaveACL() {
 		if route, err := c.Route(ctx, send.Topic, freshFor); to.Settings.AutoCreate || err == nil && len(route.Queues) > 0 {
 			return verdict{read: unknownQueues, write: 1}, nil
 		}

@@ -113,6 +113,45 @@ func (c *cache[K, V]) get(ctx context.Context, key K, maxAge time.Duration, load
 	return found.value, context.Canceled
 }
 
+// last returns the latest answer, however old, or the zero value.
+func (c *cache[K, V]) last(key K) (value V) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if found := c.cells[key]; found != nil {
+		return found.value
+	}
+	return value
+}
+
+// recent is for a caller that can do without an answer, and has no use for an old one. It
+// waits for a new one for as long as patience, and not at all if the last load failed.
+func (c *cache[K, V]) recent(ctx context.Context, key K, maxAge, patience time.Duration, load func(context.Context) (V, error)) (V, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found := c.cell(key)
+	age := time.Since(found.checked)
+	if found.err != nil {
+		if age >= retryAfter {
+			c.renew(found, load)
+		}
+		return found.value, false
+	}
+	if age < maxAge {
+		return found.value, true
+	}
+
+	loaded := c.renew(found, load)
+	asked := time.Now()
+	c.mu.Unlock()
+	select {
+	case <-loaded:
+	case <-time.After(patience):
+	case <-ctx.Done():
+	}
+	c.mu.Lock()
+	return found.value, found.err == nil && !found.checked.Before(asked)
+}
+
 // renew starts a load unless one is running. It needs c.mu.
 func (c *cache[K, V]) renew(target *cell[V], load func(context.Context) (V, error)) <-chan struct{} {
 	if target.loading != nil {

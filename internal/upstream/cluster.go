@@ -58,9 +58,9 @@ type Cluster struct {
 	names  *failover
 	silent atomic.Bool // no name server answers
 
-	settings cache[string, compat.Settings]
+	settings cache[string, reading]
 	verdicts cache[verdictKey, verdict]
-	fresh    cache[string, *codec.Route]
+	fresh    cache[string, *Layout]
 
 	mu      sync.RWMutex
 	known   knowledge
@@ -132,16 +132,23 @@ func (c *Cluster) Signer(accessKey string) (compat.Credentials, bool) {
 // survey follows brokers as they come, go and move, whether or not clients ask.
 func (c *Cluster) survey(ctx context.Context) {
 	complain := rate.Sometimes{Interval: time.Minute}
+	announce := rate.Sometimes{First: 1}
 	for {
 		reply, cluster, err := c.listBrokers(ctx)
-		if cluster != nil {
+		switch {
+		case cluster != nil:
 			for _, b := range cluster.Brokers {
 				c.mu.Lock()
 				c.registered[b.Name] = true
 				c.mu.Unlock()
 				c.prefetchSettings(b.Name)
 			}
-		} else if err == nil {
+		case err == nil && reply.Code == codec.NotSupported:
+			announce.Do(func() {
+				c.cfg.Logger.Warn("the upstream will not list its brokers, so it is taken for Apache's proxy; "+
+					"otherwise check that it is a name server (port 9876) and not a broker (10911)", "addr", c.NameServer())
+			})
+		case err == nil:
 			complain.Do(func() {
 				c.cfg.Logger.Warn("the upstream will not list its brokers; check that it is a name server (port 9876) and not a broker (10911)",
 					"addr", c.NameServer(), "code", int(reply.Code))

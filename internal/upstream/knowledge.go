@@ -22,6 +22,8 @@ type knowledge struct {
 	// Addrs keeps a broker after the name servers have dropped it: it may come back.
 	Addrs    map[string]map[int64]string `json:"addrs"`
 	Settings map[string]compat.Settings  `json:"settings"`
+	// Proxy says that the upstream is Apache's proxy, which gives its own address for every broker.
+	Proxy bool `json:"proxy,omitempty"`
 }
 
 func (c *Cluster) load(ctx context.Context) error {
@@ -37,6 +39,7 @@ func (c *Cluster) load(ctx context.Context) error {
 		case slices.ContainsFunc(was.NameServers, func(addr string) bool { return slices.Contains(c.cfg.NameServers, addr) }):
 			maps.Copy(c.known.Addrs, was.Addrs)
 			maps.Copy(c.known.Settings, was.Settings)
+			c.known.Proxy = was.Proxy
 		case old != nil && c.cfg.Held > 0 && !c.cfg.Adopt:
 			return nil, fmt.Errorf("%d message(s) are held for upstream %s, and this is %s; start with the old one, or pass --adopt to release them into this one",
 				c.cfg.Held, FormatAddrs(was.NameServers), FormatAddrs(c.cfg.NameServers))
@@ -49,7 +52,7 @@ func (c *Cluster) load(ctx context.Context) error {
 		return json.Marshal(c.known)
 	})
 	for broker, s := range c.known.Settings {
-		c.settings.seed(broker, s)
+		c.settings.seed(broker, reading{Settings: s})
 	}
 	return err
 }
@@ -102,6 +105,15 @@ func (c *Cluster) BrokerAt(addr string) (broker string, id int64, ok bool) {
 	return "", 0, false
 }
 
+func (c *Cluster) learnProxy(proxy bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.known.Proxy != proxy {
+		c.known.Proxy = proxy
+		c.noteChange()
+	}
+}
+
 func (c *Cluster) learnAddrs(brokers []codec.Broker) {
 	for _, b := range brokers {
 		for id, addr := range b.Addrs {
@@ -123,7 +135,7 @@ func (c *Cluster) moveBroker(name string, id int64, addr string, current []codec
 	defer c.mu.Unlock()
 	// A dead broker's address may be given to another, whose offsets mean something else.
 	for other, addrs := range c.known.Addrs {
-		if !slices.ContainsFunc(current, func(b codec.Broker) bool { return b.Name == other }) {
+		if !c.known.Proxy && !slices.ContainsFunc(current, func(b codec.Broker) bool { return b.Name == other }) {
 			maps.DeleteFunc(addrs, func(_ int64, at string) bool { return at == addr })
 		}
 	}

@@ -101,6 +101,9 @@ func (c *Cluster) AskAll(ctx context.Context, req *codec.Command) (*codec.Comman
 // The route is nil unless the reply's code is 0.
 func (c *Cluster) Brokers(ctx context.Context, req *codec.Command) (*codec.Command, *codec.Route, error) {
 	reply, err := c.Ask(ctx, req)
+	if err == nil && req.Code == codec.GetClusterInfo {
+		c.learnProxy(reply.Code == codec.NotSupported)
+	}
 	if err != nil || reply.Code != codec.Success {
 		return reply, nil, err
 	}

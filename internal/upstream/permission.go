@@ -65,7 +65,7 @@ func recallQuestion(topic string, to Target) question {
 	return question{
 		action:  "a recall",
 		request: send.Command(),
-		allowed: []string{"request queueId[", "sending message is forbidden", "not exist, apply first"},
+		allowed: []string{"request queueId[", "sending message is forbidden", "not exist, apply first", "the expected type is"},
 	}
 }
 

@@ -3,11 +3,13 @@ package upstream
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 )
 
@@ -17,6 +19,8 @@ const (
 	rememberFor = 24 * time.Hour
 	// confirmAfter is how often an unchanged route is stored again, with its new time.
 	confirmAfter = time.Hour
+	// routeWait is how long a release waits for a route.
+	routeWait = 200 * time.Millisecond
 )
 
 // memory is a topic's last route, as it is stored.
@@ -58,13 +62,50 @@ func (c *Cluster) Lookup(ctx context.Context, req *codec.Command) (*codec.Comman
 // Route returns a topic's route, no older than maxAge if the cluster is up. A
 // topic that does not exist has an empty one.
 func (c *Cluster) Route(ctx context.Context, topic string, maxAge time.Duration) (*codec.Route, error) {
-	return c.fresh.get(ctx, topic, maxAge, func(ctx context.Context) (*codec.Route, error) {
-		_, route, err := c.Lookup(ctx, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: topic}))
-		if route == nil {
-			route = &codec.Route{}
+	layout, err := c.Layout(ctx, topic, maxAge)
+	if err != nil {
+		return nil, err
+	}
+	return layout.Route, nil
+}
+
+// Layout is [Cluster.Route] for a caller that picks a queue.
+func (c *Cluster) Layout(ctx context.Context, topic string, maxAge time.Duration) (*Layout, error) {
+	return c.fresh.get(ctx, topic, maxAge, c.routeLoader(topic))
+}
+
+// RecentLayout is [Cluster.Layout] for a release, which a slow name server must not hold up.
+// It returns nil if it has no route that is recent enough.
+func (c *Cluster) RecentLayout(ctx context.Context, topic string, maxAge time.Duration) *Layout {
+	route, ok := c.fresh.recent(ctx, topic, maxAge, routeWait, c.routeLoader(topic))
+	if !ok {
+		return nil
+	}
+	return route
+}
+
+func (c *Cluster) routeLoader(topic string) func(context.Context) (*Layout, error) {
+	return func(ctx context.Context) (*Layout, error) {
+		var reply *codec.Command
+		for _, signer := range c.signers() { // Apache's proxy may want a signature
+			req := codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: topic})
+			signer.Sign(req)
+			answer, route, err := c.Lookup(ctx, req)
+			switch {
+			case err != nil:
+				return nil, err
+			case route != nil:
+				return newLayout(route)
+			case answer.Code == codec.TopicNotExist:
+				return &Layout{Route: &codec.Route{}}, nil
+			}
+			reply = answer
+			if !compat.IsACLRefusal(reply) {
+				break
+			}
 		}
-		return route, err
-	})
+		return nil, fmt.Errorf("the name server answered %d for topic %s: %.200s", reply.Code, topic, reply.Remark)
+	}
 }
 
 func (c *Cluster) allRegistered(ctx context.Context, route *codec.Route) bool {

@@ -32,13 +32,28 @@ listen broker
 // StartApacheProxy starts RocketMQ 5's own proxy, in cluster mode. `make bench` fetches it.
 func (c *Cluster) StartApacheProxy(t testing.TB) (*Daemon, Endpoint) {
 	t.Helper()
+	return c.startApacheProxy(t, false)
+}
+
+// StartTypedApacheProxy is [Cluster.StartApacheProxy] with Apache's default: the proxy refuses
+// a message that is not of its topic's message.type.
+func (c *Cluster) StartTypedApacheProxy(t testing.TB) (*Daemon, Endpoint) {
+	t.Helper()
+	return c.startApacheProxy(t, true)
+}
+
+// startApacheProxy starts it quickly and with its checks, or else tuned for speed and without them.
+func (c *Cluster) startApacheProxy(t testing.TB, checked bool) (*Daemon, Endpoint) {
+	t.Helper()
 	port, d := FreePorts(t, 2), NewDaemon(t, "apache-proxy", "startup successfully")
 	must(t, writeHome(d.Dir, map[string]string{"proxy.json": fmt.Sprintf(`{
   "rocketMQClusterName": %q, "namesrvAddr": %q, "proxyMode": "cluster", "remotingListenPort": %d, "grpcServerPort": %d,
-  "remotingAccessAddr": "127.0.0.1", "localServeAddr": "127.0.0.1", "enableTopicMessageTypeCheck": false
-}`, ClusterName, c.Endpoint(), port, port+1)}))
+  "remotingAccessAddr": "127.0.0.1", "localServeAddr": "127.0.0.1", "enableTopicMessageTypeCheck": %t
+}`, ClusterName, c.Endpoint(), port, port+1, checked)}))
 	cmd := java(context.Background(), d.Dir, jars("apache-proxy-"+string(c.Version)), "-DRMQ_PROXY_HOME="+d.Dir, "org.apache.rocketmq.proxy.ProxyStartup", "-pc", "proxy.json")
-	tune(cmd, "1g")
+	if !checked {
+		tune(cmd, "1g")
+	}
 	d.argv = cmd.Args
 	d.Start(t)
 	return d, Endpoint(loopback(port))

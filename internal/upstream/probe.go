@@ -1,0 +1,88 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
+)
+
+var queueCounts = regexp.MustCompile(`readQueueNums=(\d+), writeQueueNums=(\d+)`)
+
+// probe sends to a queue that cannot exist. The broker checks permission and creates
+// the topic before it looks at the queue, so its complaint about that is a yes.
+func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdict, error) {
+	send.Queue = math.MaxInt32
+	send.Broker = to.Broker
+	send.BornTime = time.Now().UnixMilli()
+	send.Body = []byte("probe")
+	reply, err := c.askAs(ctx, to, send.Command())
+	if err != nil {
+		return verdict{}, err
+	}
+
+	expected, wrongType := policy.ExpectedType(reply.Remark)
+	switch {
+	case wrongType && expected == "DELAY" && send.Properties.Get(codec.PropertyDelayLevel) == "":
+		send.Properties = nil
+		policy.MarkAsDelay(&send)
+		v, err := c.probe(ctx, to, send)
+		v.onlyDelays = true
+		return v, err
+	case wrongType:
+		// The proxy also says this when it cannot ask the broker for the topic's type.
+		refusal := policy.Illegal(policy.ReasonTopic,
+			"Apache's proxy would refuse this message when it is due: %.300s; send it to a topic that has message.type=DELAY", reply.Remark)
+		return verdict{refusal: refusal}, c.Reach(ctx, to, send.Topic)
+	case reply.Code == notLeaderForQueue:
+		v, ok := c.verdictOfRoute(ctx, to.Broker, send.Topic, recheckAfter)
+		if !ok || !v.static {
+			v.refusal = &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: fmt.Sprintf(
+				"topic %s is static on %s, and its route does not say where its queues are", send.Topic, to.Broker)}
+		}
+		return v, nil
+	case to.Signer.AccessKey != "" && compat.IsACLRefusal(reply):
+		return verdict{refusal: &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(
+			"broker %s refuses access key %q on topic %s: %.500s", to.Broker, to.Signer.AccessKey, send.Topic, reply.Remark)}}, nil
+	case compat.IsACLRefusal(reply) && to.mayHaveACL():
+		return verdict{refusal: policy.Illegal(policy.ReasonAccount,
+			"broker %s refuses an unsigned send to topic %s: %.500s; if it enforces ACL, put the sender's account in --acl",
+			to.Broker, send.Topic, reply.Remark)}, nil
+	case reply.Code != codec.Success && !strings.Contains(reply.Remark, "request queueId["):
+		return verdict{refusal: &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: reply.Remark}}, nil
+	}
+
+	// The complaint quotes the topic's configuration.
+	v := verdict{read: send.TemplateQueues, write: send.TemplateQueues}
+	v.compacted = strings.Contains(reply.Remark, "cleanup.policy=COMPACTION")
+	if counts := queueCounts.FindStringSubmatch(reply.Remark); counts != nil {
+		read, _ := strconv.ParseInt(counts[1], 10, 32) // only digits get here, and too many give the maximum
+		write, _ := strconv.ParseInt(counts[2], 10, 32)
+		v.read, v.write = int32(read), int32(write)
+	}
+	return v, nil
+}
+
+// Reach fails unless a broker answers. It asks what Apache's proxy passes on without a look at the topic.
+func (c *Cluster) Reach(ctx context.Context, to Target, topic string) error {
+	_, err := c.askAs(ctx, to, codec.NewRequest(codec.GetMaxOffset,
+		codec.Pair{Name: "topic", Value: topic}, codec.Int("queueId", 0), codec.Pair{Name: "bname", Value: to.Broker}))
+	return err
+}
+
+// askAs signs a request for the target's sender, and takes an answer of "busy" for none.
+func (c *Cluster) askAs(ctx context.Context, to Target, req *codec.Command) (*codec.Command, error) {
+	to.Signer.Sign(req)
+	reply, err := c.Call(ctx, to.Broker, req)
+	if err == nil && compat.IsBusy(reply) {
+		return nil, fmt.Errorf("broker %s answered %d: %.300s", to.Broker, reply.Code, reply.Remark)
+	}
+	return reply, err
+}
