@@ -66,7 +66,8 @@ func TestPendingShowsAndSteers(t *testing.T) {
 	pending("", "pause", "orders").expect(t, 0, "paused orders, which has 2 held messages")
 	pending("", "topics").expect(t, 0, "orders  2     0       paused")
 	pending("", "resume", "orders").expect(t, 0, "resumed orders")
-	pending("", "resume", "ordres").expect(t, 0, "was not paused")
+	pending("", "resume", "ordres").expect(t, 0, "was not paused", "unknown")
+	pending("", "pause", "ordres").expect(t, 0, "paused ordres", "unknown") // asking has not created it
 	pending("", "reschedule", first.ID, "--by", "-1d").expect(t, 0, "(in 2d)")
 	pending("", "release", first.ID).expect(t, 0, "released "+first.UniqueKey)
 	s.Advance(0)

@@ -64,7 +64,7 @@ func (s *shard) noteMended(count int) {
 	}
 	total := s.db.mended.Add(int64(count))
 	s.db.damageLog.Do(func() {
-		s.db.opts.Logger.Error("values in Redis were missing or damaged; the messages that they belong to are parked",
+		s.db.opts.Logger.Error("values in Redis were missing or damaged; messages that cannot be sent are parked",
 			"shard", s.number, "so_far", total, "see", "tminus pending list --state parked")
 	})
 }

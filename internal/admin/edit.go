@@ -151,8 +151,8 @@ func (cfg Config) apply(
 	if err == nil || result.Outcome == adminapi.Unknown {
 		cfg.changed(r, string(verb), slog.String("outcome", string(result.Outcome)), slog.String("id", m.ID),
 			slog.String("topic", m.Topic), slog.String("keys", fmt.Sprintf("%.200s", strings.Join(m.Keys, " "))),
-			slog.String("was_due", adminapi.Time(edited.Was.Due).String()), slog.String("due", result.Message.Due.String()),
-			slog.Bool("maybe_sent", edited.Is.MaybeSent))
+			slog.String("was_due", adminapi.Time(edited.Was.Due).String()),
+			slog.String("due", result.Message.Due.String()), slog.Bool("maybe_sent", edited.Is.MaybeSent))
 	}
 	return result
 }
@@ -181,9 +181,11 @@ func (cfg Config) noteOn(ctx context.Context, outcome adminapi.Outcome, e delay.
 func outcomeOf(err error, e delay.Entry) (adminapi.Outcome, string) {
 	switch {
 	case errors.Is(err, delay.ErrTooLate) && e.State == delay.UnconfirmedCopy:
-		return adminapi.TooLate, "too late: it was delivered, and a copy is kept only in case the broker loses it: " + e.Remark
+		return adminapi.TooLate, "too late: it was delivered, and a copy is kept only in case the broker loses it: " +
+			e.Remark
 	case errors.Is(err, delay.ErrTooLate):
-		return adminapi.TooLate, "too late: it is being delivered; if the broker does not take it, it can be changed again"
+		return adminapi.TooLate, "too late: it is being delivered; " +
+			"if the broker does not take it, it can be changed again"
 	case errors.Is(err, delay.ErrNotFound):
 		return adminapi.NotFound, "not found: it has just been delivered or cancelled"
 	case errors.Is(err, delay.ErrChanged):

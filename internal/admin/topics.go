@@ -46,7 +46,8 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 			return refuse(http.StatusServiceUnavailable, "the store failed, so the change may or may not have been made: %v; it is safe to repeat", err)
 		}
 		totals := totalsOf(cmp.Or(sum.Topics[topic], &hold.Totals{}))
-		answer := adminapi.Switched{Topic: adminapi.Topic{Topic: topic, Paused: paused, Totals: totals}, Changed: changed}
+		answer := adminapi.Switched{Changed: changed}
+		answer.Topic = adminapi.Topic{Topic: topic, Paused: paused, Totals: totals}
 		if totals == (adminapi.Totals{}) {
 			answer.Note = cfg.emptyTopicNote(r.Context(), topic)
 		}

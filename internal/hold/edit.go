@@ -128,7 +128,8 @@ func (s *Service) edit(
 		}
 		seen = current.Entry
 	}
-	return Edited{Was: seen, Is: seen}, fmt.Errorf("%w, %d times in a row; try again", delay.ErrChanged, maxEditAttempts)
+	err := fmt.Errorf("%w, %d times in a row; try again", delay.ErrChanged, maxEditAttempts)
+	return Edited{Was: seen, Is: seen}, err
 }
 
 // editIf is one attempt. A store that cannot edit on a condition edits without one.

@@ -95,7 +95,9 @@ func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptio
 
 // newCandidate fails for an entry that cannot be held. A missing queue is only an objection,
 // which does not count if the message is held already.
-func (s *Service) newCandidate(ctx context.Context, in *Import, brokers []string, opts ImportOptions) (candidate, error) {
+func (s *Service) newCandidate(
+	ctx context.Context, in *Import, brokers []string, opts ImportOptions,
+) (candidate, error) {
 	send := &in.Envelope.Send
 	exported := delay.Lane{Broker: in.Broker, Topic: send.Topic, Queue: send.Queue}
 	if opts.Broker != "" && !slices.Contains(brokers, in.Broker) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 )
 
@@ -58,8 +59,13 @@ func (s *Service) detour(e delay.Entry, route *codec.Route) string {
 		delay.FormatDuration(s.cfg.RerouteAfter))
 }
 
-// TopicExists reports whether the upstream has a topic. It fails if no name server has said.
+// TopicExists reports whether the upstream has a topic, and does not create it by asking. It fails
+// if no name server has said.
 func (s *Service) TopicExists(ctx context.Context, topic string) (bool, error) {
-	route, err := s.cfg.Cluster.Route(ctx, topic, outlookRouteAge)
-	return err == nil && len(route.Queues) > 0, err
+	reply, route, err := s.cfg.Cluster.Lookup(ctx, codec.NewRequest(codec.GetRoute,
+		codec.Pair{Name: "topic", Value: topic}, codec.Pair{Name: compat.FieldNoCreate, Value: "true"}))
+	if err == nil && route == nil && reply.Code != codec.TopicNotExist {
+		err = fmt.Errorf("the name server answered code %d", reply.Code)
+	}
+	return route != nil, err
 }

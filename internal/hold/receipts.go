@@ -60,11 +60,13 @@ func (s *Service) allReceipts(ctx context.Context, entries []candidate) (receipt
 func (s *Service) restoreOnce(
 	ctx context.Context, shard int, entries []candidate, earlier receipts, again bool,
 ) (done Imported, err error) {
+	latest := map[string][]byte{} // this shard's receipts
+	for name, byShard := range earlier {
+		latest[name] = byShard[shard]
+	}
 	for len(entries) > 0 {
 		r := delay.Receipt{Name: entries[0].receiptName()}
-		if r.Old, err = s.cfg.Shards[shard].Receipt(ctx, r.Name); err != nil {
-			return done, err
-		}
+		r.Old = latest[r.Name]
 		r.New = slices.Clone(r.Old)
 		var counted Imported
 		var fresh []delay.Message
@@ -90,6 +92,9 @@ func (s *Service) restoreOnce(
 		if stored {
 			entries = entries[n:]
 			done.add(counted)
+			latest[r.Name] = r.New
+		} else if latest[r.Name], err = s.cfg.Shards[shard].Receipt(ctx, r.Name); err != nil {
+			return done, err
 		}
 	}
 	return done, nil
