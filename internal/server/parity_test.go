@@ -56,7 +56,7 @@ func TestTheBrokerDecidesWhoSeesAndRecallsAHeldMessage(t *testing.T) {
 		{codec.NoPermission, codec.NoPermission, "User:shop has no permission to access Topic:orders from 127.0.0.1"},
 		{codec.NoPermission, codec.NoPermission, "User:shop is not found."},
 		{codec.SystemBusy, codec.ServiceNotAvailable, "[OVERLOAD]system busy"},
-		{codec.NotSupported, codec.ServiceNotAvailable, "request type 33 not supported"},
+		{codec.NotSupported, codec.NotSupported, "not support"},
 	} {
 		paritySay(f.broker, codec.ViewMessage, answer.code, answer.remark)
 		paritySay(f.broker, codec.RecallMessage, answer.code, answer.remark)
@@ -93,6 +93,23 @@ func TestABrokerWithoutRecallsIsAskedAboutASend(t *testing.T) {
 	paritySay(f.broker, codec.SendMessageV2, codec.NoPermission, "the broker[127.0.0.1] sending message is forbidden")
 	c.expect(codec.Success, recall())
 	equal(t, "held", len(f.held()), 0)
+}
+
+func TestApachesProxyIsAskedAboutASend(t *testing.T) {
+	f := prepare(t)
+	f.broker.on(codec.GetBrokerConfig, func(req *codec.Command) *codec.Command {
+		reply := req.Reply(codec.NotSupported, "request type 26 not supported")
+		reply.Version = 513
+		return reply
+	})
+	f.broker.enforceACL()
+	f.writeACL("accounts:\n" + shopAccount)
+	c := f.start().dialBroker()
+	_, recall := parityHold(c)
+
+	paritySay(f.broker, codec.SendMessageV2, codec.MessageIllegal,
+		"TopicMessageType validate failed, the expected type is DELAY, but actual type is NORMAL")
+	c.expect(codec.Success, recall())
 }
 
 func TestACapitalisedHeartbeatIsRenamed(t *testing.T) {

@@ -47,9 +47,10 @@ func viewQuestion(topic string, _ Target) question {
 }
 
 // recallQuestion recalls by a handle that names nothing. A recall needs the same permission
-// as a send, so a broker that has no recalls gets a send to a queue that cannot exist.
+// as a send, so a broker that has no recalls gets a send to a queue that cannot exist. So
+// does Apache's proxy, whose version does not tell whether its brokers have recalls.
 func recallQuestion(topic string, to Target) question {
-	if to.Settings.Version >= versionRecall {
+	if to.Settings.Version >= versionRecall && !to.Settings.Proxy {
 		handle := codec.Pair{Name: "recallHandle", Value: "none"}
 		return question{
 			action:  "a recall",
@@ -98,6 +99,9 @@ func (c *Cluster) checkPermission(
 	case compat.IsACLRefusal(reply):
 		return noPermission("broker %s refuses %s by access key %q on topic %s: %.500s",
 			broker, q.action, signer.AccessKey, topic, reply.Remark)
+	case reply.Code == codec.NotSupported: // Apache's proxy has no look-ups
+		return &policy.Refusal{Code: reply.Code, Reason: policy.ReasonUpstream, Remark: fmt.Sprintf(
+			"broker %s enforces ACL and does not support %s; use `tminus pending`", broker, q.action)}
 	default:
 		err = fmt.Errorf("it answered %d: %.200s", reply.Code, reply.Remark)
 	}
