@@ -82,7 +82,8 @@ func TestALostValueStartsAfresh(t *testing.T) {
 	f.stop()
 	f.overwrite(".blob")
 	f.start()
-	must(t, delay.Update(t.Context(), f, "ports", func(old []byte) ([]byte, error) { return append(old, "new"...), nil }))
+	extend := func(old []byte) ([]byte, error) { return append(old, "new"...), nil }
+	must(t, delay.Update(t.Context(), f, "ports", extend))
 	if value, err := f.Load(t.Context(), "ports"); err != nil || string(value) != "new" {
 		t.Errorf("got %q, %v", value, err)
 	}

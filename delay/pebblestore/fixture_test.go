@@ -71,7 +71,8 @@ func (f *fixture) add(numbers ...uint64) {
 }
 
 func (f *fixture) claim(until int64) []delay.Message {
-	messages, _, err := f.Claim(f.t.Context(), f.term, lane, delay.Window{Until: until, Messages: 1 << 20, Bytes: 1 << 30})
+	window := delay.Window{Until: until, Messages: 1 << 20, Bytes: 1 << 30}
+	messages, _, err := f.Claim(f.t.Context(), f.term, lane, window)
 	must(f.t, err)
 	return messages
 }

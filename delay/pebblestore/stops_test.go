@@ -21,7 +21,8 @@ func (f *fixture) expectMaybeSent(when string, want ...uint64) {
 }
 
 func TestAnUncleanStopMarksWhatMayHaveBeenInFlight(t *testing.T) {
-	for name, stop := range map[string]func(*fixture){"a crash": (*fixture).crash, "unsettled flights": (*fixture).stop} {
+	ways := map[string]func(*fixture){"a crash": (*fixture).crash, "unsettled flights": (*fixture).stop}
+	for name, stop := range ways {
 		t.Run(name, func(t *testing.T) {
 			clock := &stoppedClock{}
 			clock.now.Store(100)

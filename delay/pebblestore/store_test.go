@@ -153,7 +153,8 @@ func FuzzStoredBytes(f *testing.F) {
 			return
 		}
 		encoded := appendRecord(nil, &first.Message, first.stops)
-		if second, err := parseRecord(e, encoded); err != nil || string(appendRecord(nil, &second.Message, second.stops)) != string(encoded) {
+		second, err := parseRecord(e, encoded)
+		if err != nil || string(appendRecord(nil, &second.Message, second.stops)) != string(encoded) {
 			t.Fatalf("%+v came back as %+v, %v", first, second, err)
 		}
 	})
