@@ -68,12 +68,14 @@ func (b *Broker) deleteGroup(r *request) error {
 	return r.okAfter(commit)
 }
 
-// groupConfigs serves GET_ALL_SUBSCRIPTIONGROUP_CONFIG (201).
+// groupConfigs serves GET_ALL_SUBSCRIPTIONGROUP_CONFIG (201). 5.5.0 asks for a page and expects the
+// total; it stops asking when the first page has them all.
 func (b *Broker) groupConfigs(r *request) error {
+	groups := b.store.Groups()
 	return okJSON(r, struct {
 		Version dataVersion                    `json:"dataVersion"`
 		Table   map[string]storage.GroupConfig `json:"subscriptionGroupTable"`
-	}{dataVersion{Timestamp: b.now()}, b.store.Groups()})
+	}{dataVersion{Timestamp: b.now()}, groups}, codec.Int("totalGroupNum", len(groups)))
 }
 
 // groupConfig serves GET_SUBSCRIPTIONGROUP_CONFIG (352).

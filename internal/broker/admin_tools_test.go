@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -65,6 +66,8 @@ func TestCreatingFromLists(t *testing.T) {
 	f.ok(withBody(req(18), `{"topicConfigList":[{"topicName":"a"},{"topicName":"b","readQueueNums":2,"perm":4}]}`))
 	f.ok(withBody(req(225), `{"groupConfigList":[{"groupName":"a"},{"groupName":"b","retryMaxTimes":2,"consumeMessageOrderly":true}]}`))
 	f.losePower()
+	wantPairs(t, f.ok(req(21)).Fields, "totalTopicNum", strconv.Itoa(len(builtIn)+2))
+	wantPairs(t, f.ok(req(201)).Fields, "totalGroupNum", "2")
 	f.wantBody(req(351, "topic", "a"), `"readQueueNums":16,"writeQueueNums":16,"perm":6`)
 	f.wantBody(req(351, "topic", "b"), `"readQueueNums":2,"writeQueueNums":16,"perm":4`)
 	f.wantBody(req(352, "group", "a"), `"consumeEnable":true`, `"retryMaxTimes":16`)

@@ -143,7 +143,7 @@ func (b *Broker) topicConfig(r *request) error {
 	return okJSON(r, show(topic))
 }
 
-// topicConfigs serves GET_ALL_TOPIC_CONFIG (21).
+// topicConfigs serves GET_ALL_TOPIC_CONFIG (21), in one page.
 func (b *Broker) topicConfigs(r *request) error {
 	table := map[string]shownTopic{}
 	for _, t := range b.store.Topics() {
@@ -152,7 +152,7 @@ func (b *Broker) topicConfigs(r *request) error {
 	return okJSON(r, struct {
 		Version dataVersion           `json:"dataVersion"`
 		Table   map[string]shownTopic `json:"topicConfigTable"`
-	}{dataVersion{Timestamp: b.now()}, table})
+	}{dataVersion{Timestamp: b.now()}, table}, codec.Int("totalTopicNum", len(table)))
 }
 
 type queueStatus struct {

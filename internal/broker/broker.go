@@ -78,7 +78,6 @@ func Open(opts Options) (*Broker, error) {
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
-	opts.Logger = limitLog(opts.Logger, opts.wall)
 	b := &Broker{
 		opts: opts, disk: pebbledb.Disk{FS: opts.fs, Dir: opts.Dir, Clock: opts.wall}, started: opts.wall.Now(),
 		delaying: semaphore.NewWeighted(maxDelayingBytes), parked: semaphore.NewWeighted(maxParkedPulls),

@@ -50,7 +50,8 @@ type Options struct {
 	TransactionChecks        int
 	// MinFree is the free disk space below which sends get code 14.
 	MinFree uint64
-	// Logger defaults to [slog.Default].
+	// Logger defaults to [slog.Default]. The broker logs each event under a constant message, and
+	// leaves it to the logger to limit those that repeat.
 	Logger *slog.Logger
 
 	wall delay.Clock // times all that Clock does not

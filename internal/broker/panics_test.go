@@ -2,6 +2,7 @@ package broker
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/loglimit"
 )
 
 // logBuffer collects a broker's warnings and errors.
@@ -102,17 +104,17 @@ func TestAPanicKeepsARetry(t *testing.T) {
 	same(t, "panics logged", log.count("recovered from a panic"), 1)
 }
 
-func TestEachLogLineIsLimited(t *testing.T) {
+// The limit is on each message, so a client must not be able to vary the message.
+func TestAClientCannotFloodTheLog(t *testing.T) {
+	const requests = 500
 	var log logBuffer
-	f := newFixture(t, log.option)
-	for range logBurst + 90 {
-		f.want(req(codec.PullMessage), codec.SystemError, "")
-		f.b.opts.Logger.With("store", "broker").Error("the stores log here too")
+	limited := loglimit.New(slog.NewTextHandler(&log, nil))
+	f := newFixture(t, func(o *Options) { o.Logger = slog.New(limited) })
+	for i := range requests {
+		f.want(pullRequest("orders", fmt.Sprint("wrong-", i)), codec.SystemError, "")
 	}
-	same(t, "refusals logged", log.count("refused a request"), logBurst)
-	same(t, "other lines", log.count("the stores log here too"), logBurst)
-
-	f.wall.skip(time.Second)
-	f.want(req(codec.PullMessage), codec.SystemError, "")
-	same(t, "lines that count the skipped", log.count("skipped=90"), 1)
+	limited.Flush()
+	if lines := log.count("refused a request"); lines == 0 || lines > requests/5 {
+		t.Errorf("%d wrong requests wrote %d lines", requests, lines)
+	}
 }

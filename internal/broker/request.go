@@ -94,12 +94,12 @@ func (r *request) okBody(body []byte, fields ...codec.Pair) error {
 	return nil
 }
 
-func okJSON[T any](r *request, body T) error {
+func okJSON[T any](r *request, body T, fields ...codec.Pair) error {
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return err
 	}
-	return r.okBody(encoded)
+	return r.okBody(encoded, fields...)
 }
 
 // refusal is an error that has a reply code of its own.
