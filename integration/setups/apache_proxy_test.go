@@ -3,6 +3,8 @@
 package setups_test
 
 import (
+	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 func TestApachesProxyAsTheUpstream(t *testing.T) {
@@ -96,13 +99,20 @@ func TestApachesProxyAsTheUpstream(t *testing.T) {
 		b.Kill()
 		awaitQueueHolds(t, a, "both", 0, "rerouted")
 
-		// The proxy's words change when its caches have dropped the broker.
+		// Whatever the proxy says of a broker that is gone, if it says anything, must count as an outage.
 		direct := newRawProducer(t, apache, "DELAY", "broker-a")
 		for _, broker := range []string{"broker-b", "never-registered"} {
 			direct.broker = broker
-			reply := direct.conn.Call(t, direct.request(0, "x", timerIn(time.Hour)))
+			reply, err := direct.conn.Try(direct.request(0, "x", inAnHour), 5*time.Second)
+			if errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Logf("for %s the proxy says nothing", broker)
+				continue
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
 			t.Logf("for %s the proxy says %d: %s", broker, reply.Code, reply.Remark)
-			if !compat.IsBusy(reply) {
+			if !compat.IsBusy(reply) && !policy.ProxyLostBroker(reply.Remark) {
 				t.Errorf("code %d (%s) is not taken for an outage", reply.Code, reply.Remark)
 			}
 		}

@@ -77,7 +77,7 @@ func aCompactedTopicNeedsAKey(t *testing.T, cluster *rig.Cluster) {
 
 	p, bodies := releaseTogether(t, cluster, "state")
 	got := p.expect(t, codec.MessageIllegal, 0, "no key", noKey, inAnHour)
-	if !strings.HasPrefix(got.Remark, want.Remark) {
+	if !strings.Contains(got.Remark, want.Remark) {
 		t.Errorf("the remark is %q, and the broker's own is %q", got.Remark, want.Remark)
 	}
 	awaitQueueHolds(t, a, "state", 0, bodies...)

@@ -64,7 +64,6 @@ func timerIn(d time.Duration) codec.Pair {
 // awaitQueueHolds waits until a queue has just these bodies, in this order.
 func awaitQueueHolds(t *testing.T, b *rig.Broker, topic string, queue int, want ...string) {
 	t.Helper()
-	deadline := time.Now().Add(30 * time.Second)
 	rig.Eventually(t, func() error {
 		var got []string
 		for _, record := range b.ReadQueue(t, topic, queue) {
@@ -73,11 +72,7 @@ func awaitQueueHolds(t *testing.T, b *rig.Broker, topic string, queue int, want 
 		if slices.Equal(got, want) {
 			return nil
 		}
-		err := fmt.Errorf("queue %d of %s on %s holds %q, want %q", queue, topic, b.Name, got, want)
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-		return err
+		return fmt.Errorf("queue %d of %s on %s holds %q, want %q", queue, topic, b.Name, got, want)
 	})
 }
 

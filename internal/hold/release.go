@@ -57,10 +57,12 @@ func (r *releaser) deliverTo(ctx context.Context, to destination, messages []del
 
 	results := make([]delay.Result, 0, len(releases))
 	var refusedBatch []delay.Result // the results up to the end of the last batch that was refused
+	permitted := map[string]bool{}  // the senders that the broker has taken a message from
 	start := r.clock.base.Uptime()
 	for len(results) < len(releases) {
 		rest := releases[len(results):]
-		if len(results) < len(refusedBatch) {
+		unchecked := !policy.ChecksBatches(settings) && !permitted[rest[0].sender]
+		if len(results) < len(refusedBatch) || unchecked {
 			rest = rest[:1]
 		}
 		result, n := r.sendFirst(ctx, to.broker, settings, rest)
@@ -70,6 +72,7 @@ func (r *releaser) deliverTo(ctx context.Context, to destination, messages []del
 			continue
 		}
 		results = append(results, answers...)
+		permitted[rest[0].sender] = isStored(result)
 
 		// A detour parks nothing, so what follows a rejected message must wait too.
 		settled := isStored(result) || result.Status == delay.Rejected && !to.detour
@@ -132,6 +135,9 @@ func (r *releaser) sendSingly(ctx context.Context, to upstream.Target, rel *rele
 			return rel.result(delay.Unavailable, err)
 		}
 		result.Status = delay.Refused
+	}
+	if result.Status == delay.Refused && policy.ProxyLostBroker(result.Remark) {
+		result.Status = delay.Unavailable
 	}
 	if rel.pinned && saysNoSuchQueue(result) {
 		result.Status = delay.Rejected // it would hold up the messages that can go to another queue

@@ -34,6 +34,13 @@ func MayBatch(send *codec.Send, broker compat.Settings) bool {
 	return !slices.ContainsFunc(send.Properties, func(p codec.Pair) bool { return isForTheBroker(p.Name) })
 }
 
+// ChecksBatches reports whether a broker refuses a batch from an account that may not send to
+// its topic. ACL 1.0, which was removed in 5.3.3, checks only a batch's signature.
+func ChecksBatches(broker compat.Settings) bool {
+	const version533 = 479
+	return !broker.ACL || broker.Version >= version533
+}
+
 // isForTheBroker reports a property that a broker may act on. It does that only for a single
 // send, because it never reads the properties inside a batch. Apache gives such properties
 // one of three prefixes, as in INNER_MULTI_DISPATCH, _SYS_MSG_PRIORITY_ and __LITE_TOPIC.

@@ -29,5 +29,12 @@ func ExpectedType(remark string) (string, bool) {
 	return expected, ok
 }
 
+// ProxyLostBroker recognises the proxy's answer to a request for a broker that the name servers
+// have dropped. It finds a broker by the route of a topic with the broker's name, so the answer is
+// that of a missing topic. It means an outage only if the request was for a broker.
+func ProxyLostBroker(remark string) bool {
+	return strings.Contains(remark, "No topic route info in name server")
+}
+
 // MarkAsDelay makes the proxy count a send as of type DELAY. To a broker, level 0 is no delay.
 func MarkAsDelay(send *codec.Send) { send.Properties.Set(codec.PropertyDelayLevel, "0") }

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -65,7 +66,7 @@ func TestReleasesAreSignedByTheirOwnAccounts(t *testing.T) {
 
 	f.writeACL("accounts:\n" + shopAccount + rootAccount)
 	c := f.start().dialBroker()
-	for _, key := range []string{"shop", "shop", "root"} {
+	for _, key := range []string{"shop", "shop", "shop", "root"} {
 		c.expect(codec.Success, as(key, order(key, "DELAY", "2").Command()))
 	}
 	denied := order("x", "DELAY", "2")
@@ -73,9 +74,31 @@ func TestReleasesAreSignedByTheirOwnAccounts(t *testing.T) {
 	contains(t, c.expect(codec.NoPermission, as("shop", denied.Command())).Remark, `refuses access key "shop"`)
 
 	f.advance(2 * time.Minute)
-	equal(t, "delivered", f.broker.bodies(), []string{"shop", "shop", "root"})
-	equal(t, "signers", f.broker.signers(), []string{"shop", "root"})
+	equal(t, "delivered", f.broker.bodies(), []string{"shop", "shop", "shop", "root"})
+	equal(t, "signers", f.broker.signers(), []string{"shop", "shop", "root"}) // the second is a batch of two
 	f.expectNoTraceOf("Secret")
+}
+
+func TestABatchDoesNotGetPastACL1(t *testing.T) {
+	f := prepare(t)
+	f.broker.enforceACL()
+	f.writeACL("accounts:\n" + shopAccount)
+	c := f.start().dialBroker()
+	for range 3 {
+		c.expect(codec.Success, as("shop", order("x", "DELAY", "2").Command()))
+	}
+	// The account loses PUB, which ACL 1.0 checks only for a single send.
+	f.broker.on(codec.SendMessageV2, func(req *codec.Command) *codec.Command { return req.Reply(codec.SystemError, "AclException") })
+	advanced := make(chan error, 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		_, err := f.Advance(ctx, 2*time.Minute)
+		advanced <- err
+	}()
+	eventually(t, "the release is refused", func() bool { return strings.Contains(f.log.String(), "a release was refused") })
+	cancel()
+	<-advanced
+	equal(t, "batches", len(f.broker.got(codec.SendBatch)), 0)
 }
 
 func TestAWhitelistedClientIsSignedFor(t *testing.T) {

@@ -258,3 +258,19 @@ func TestADetourPassesOverABrokerInTrouble(t *testing.T) {
 	equal(t, "rerouted", len(well.sends()), 12)
 	equal(t, "sends to the broker in trouble", len(broken.got(codec.SendMessageV2, codec.SendBatch)), asked)
 }
+
+func TestABrokerThatTheProxyCannotFindIsAnOutage(t *testing.T) {
+	f := prepare(t)
+	f.behindApachesProxy("MIXED")
+	f.start().dialBroker().expect(codec.Success, orderFor(0, "x"))
+	var refused atomic.Bool
+	f.broker.onSend(func(req *codec.Command, _ codec.Send) *codec.Command {
+		if refused.Swap(true) {
+			return nil
+		}
+		return req.Reply(codec.TopicNotExist, "CODE: 17  DESC: No topic route info in name server for the topic: a")
+	})
+	f.advance(2 * time.Minute)
+	equal(t, "released", f.broker.bodies(), []string{"x"})
+	contains(t, f.log.String(), "a broker is not taking releases")
+}

@@ -81,7 +81,7 @@ func (c *Cluster) Reach(ctx context.Context, to Target, topic string) error {
 func (c *Cluster) askAs(ctx context.Context, to Target, req *codec.Command) (*codec.Command, error) {
 	to.Signer.Sign(req)
 	reply, err := c.Call(ctx, to.Broker, req)
-	if err == nil && compat.IsBusy(reply) {
+	if err == nil && (compat.IsBusy(reply) || policy.ProxyLostBroker(reply.Remark)) {
 		return nil, fmt.Errorf("broker %s answered %d: %.300s", to.Broker, reply.Code, reply.Remark)
 	}
 	return reply, err
