@@ -8,7 +8,7 @@ import (
 const (
 	// maxLargeReplies is how many replies above maxPullBytes may be in memory at once. Without it,
 	// one message of 4 MiB would be copied for all of its consumers at the same moment.
-	maxLargeReplies = 8
+	maxLargeReplies = 4
 	// largeReplyTimeout is how long one client may keep the others waiting. Java's consumers have
 	// given up on a pull by then.
 	largeReplyTimeout = 30 * time.Second
