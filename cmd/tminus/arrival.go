@@ -14,8 +14,8 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 // plumbing is the properties that a line leaves out. JSON has them all.

@@ -70,7 +70,8 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 	fs.IntVar(&cfg.Burst, "burst", cfg.Burst, "the `number` of messages in burst")
 	fs.BoolVar(&cfg.Bystander, "bystander", false, "also take the lateness of a second topic, of its own, while the burst drains")
 	fs.Var(flagvalue.Duration(&cfg.Lead), "lead", "the time allowed for sending the burst; 0 works it out from a trial")
-	fs.Var(flagvalue.Duration(&cfg.Patience), "patience", "how long nothing may arrive before the rest count as missing")
+	fs.Var(flagvalue.Duration(&cfg.Patience), "timeout", "how long nothing may arrive before the rest count as missing")
+	flagvalue.Formerly(fs, "timeout", "patience")
 	jsonFlag(fs, &asJSON)
 	access.add(fs, "")
 	return cmd

@@ -114,7 +114,8 @@ func (f *bridgeFlags) addQueues(cmd *cobra.Command) {
 }
 
 func (f *bridgeFlags) addWait(cmd *cobra.Command, usage string) {
-	cmd.Flags().Var(flagvalue.Duration(&f.cfg.Wait), "wait", usage)
+	cmd.Flags().Var(flagvalue.Duration(&f.cfg.Wait), "timeout", usage)
+	flagvalue.Formerly(cmd.Flags(), "timeout", "wait")
 }
 
 // listRows prints rows as JSON, or as a table whose cells come from cells.

@@ -74,7 +74,8 @@ It uses topics and groups of its own, and removes them afterwards.`,
 	fs.StringVar(&f.cfg.Topic, "topic", "", "an existing `topic` that nothing else uses (default: new ones)")
 	fs.StringVar(&f.cfg.Group, "group", "", "an existing consumer `group` that nothing else uses (default: new ones)")
 	fs.Var(flagvalue.New(&f.cfg.Levels, delay.ParseLevels, delay.Levels.String), "levels", "the endpoint's level `table` (default: the broker's own)")
-	fs.Var(flagvalue.PositiveDuration(&f.cfg.Patience), "patience", "how long to wait for what should have happened")
+	fs.Var(flagvalue.PositiveDuration(&f.cfg.Patience), "timeout", "how long to wait for what should have happened")
+	flagvalue.Formerly(fs, "timeout", "patience")
 	f.access.add(fs, "")
 	return cmd
 }

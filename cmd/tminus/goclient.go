@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -18,8 +20,12 @@ import (
 	"github.com/tminus-mq/tminus/remoting"
 )
 
-// askTimeout bounds what is asked of the endpoint before the library takes over.
-const askTimeout = 5 * time.Second
+const (
+	defaultNameServer  = "127.0.0.1:9876"
+	nameServerVariable = "TMINUS_NAMESRV"
+	// askTimeout bounds what is asked of the endpoint before the library takes over.
+	askTimeout = 5 * time.Second
+)
 
 // clientFlags are what send and consume share.
 type clientFlags struct {
@@ -34,17 +40,22 @@ type clientFlags struct {
 }
 
 func (c *clientFlags) add(fs *pflag.FlagSet) {
-	c.nameServers = []string{"127.0.0.1:9876"}
 	fs.SortFlags = false
 	fs.StringVar(&c.topic, "topic", "", "the `topic` (required)")
 	fs.Var(flagvalue.New(&c.nameServers, upstream.ParseAddrs, upstream.FormatAddrs), "namesrv",
-		"the name server, as `host:port`")
+		"the name server, as `host:port` (or "+nameServerVariable+"; default "+defaultNameServer+")")
 	jsonFlag(fs, &c.asJSON)
 }
 
 func (c *clientFlags) validate() (err error) {
 	if c.topic == "" {
 		return errors.New("name a topic with --topic")
+	}
+	if c.nameServers == nil {
+		c.nameServers, err = upstream.ParseAddrs(cmp.Or(strings.TrimSpace(os.Getenv(nameServerVariable)), defaultNameServer))
+		if err != nil {
+			return fmt.Errorf("%s: %w", nameServerVariable, err)
+		}
 	}
 	if c.access.useTLS && !c.access.insecure {
 		return errors.New("rocketmq-client-go, which this command uses, cannot verify a certificate; add --tls-insecure to use TLS all the same")

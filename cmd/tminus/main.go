@@ -54,7 +54,7 @@ func changed(fs *pflag.FlagSet, names ...string) (given []string) {
 	return given
 }
 
-func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "tminus",
 		Short:         "Delayed messages for RocketMQ and ONS clients, to the millisecond, on any broker",
@@ -70,6 +70,11 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		}
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
+	return root
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand()
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

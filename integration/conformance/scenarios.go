@@ -98,7 +98,7 @@ func scripts() []script {
 		{"transaction/commit", notAliONS, commits, "a half message is delivered after its commit, and not before", remedyTransactions, quick},
 		{"transaction/rollback", notAliONS, rollsBack, "a half message that is rolled back is not delivered", remedyTransactions, quick},
 		{"transaction/check-back", notAliONS, checksBack, "a producer is asked about an undecided transaction, and its answer counts",
-			"keep transactionCheckInterval at 60 s or less, or raise --patience; a proxy must pass the broker's requests on", slow},
+			"keep transactionCheckInterval at 60 s or less, or raise --timeout; a proxy must pass the broker's requests on", slow},
 
 		{"delay/start-deliver-time", all, honours(compat.PropertyStartDeliverTime), "`__STARTDELIVERTIME` holds a message until that time", remedyProxy, quick},
 		{"delay/level", only(aliONS, java, golang), honoursLevels, "`DELAY` holds a message for its level's duration", remedyProxy, quick},

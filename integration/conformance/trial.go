@@ -77,7 +77,7 @@ func (t *trial) fail(format string, args ...any) {
 // stopIfEnded skips the trial if the run has been interrupted, or is out of time.
 func (t *trial) stopIfEnded() {
 	if cause := context.Cause(t.ctx); errors.Is(cause, errOutOfTime) {
-		t.skip("mend what fails, select fewer scenarios with --run, or raise --patience", "%v", cause)
+		t.skip("mend what fails, select fewer scenarios with --run, or raise --timeout", "%v", cause)
 	} else if cause != nil {
 		t.skip("run again", "interrupted")
 	}

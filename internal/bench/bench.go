@@ -94,7 +94,7 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("--duration %s at --rate %d makes %.0f messages, and must make from 1 to %d", c.Duration, c.Rate, count, maxMessages)
 	}
 	if c.Delay <= 0 || c.Patience <= 0 {
-		return fmt.Errorf("--delay is %s and --patience is %s; both must be above 0", c.Delay, c.Patience)
+		return fmt.Errorf("--delay is %s and --timeout is %s; both must be above 0", c.Delay, c.Patience)
 	}
 	return nil
 }

@@ -23,11 +23,8 @@ const maxConfigSize = 1 << 20
 func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 	var err error
 	fs.VisitAll(func(f *pflag.Flag) {
-		name := flagvalue.Variable(f.Name)
-		if value, ok := lookupEnv(name); ok && err == nil && f.Name != "help" {
-			if err = fill(f, value); err != nil {
-				err = fmt.Errorf("%s: %w", name, err)
-			}
+		if err == nil && f.Name != "help" {
+			err = fillFromEnvironment(f, lookupEnv)
 		}
 	})
 	path := fs.Lookup(configFlag).Value.String()
@@ -44,9 +41,23 @@ func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 	return nil
 }
 
+func fillFromEnvironment(f *pflag.Flag, lookupEnv func(string) (string, bool)) error {
+	for _, name := range flagvalue.Names(f) {
+		variable := flagvalue.Variable(name)
+		value, ok := lookupEnv(variable)
+		if !ok {
+			continue
+		}
+		if err := fill(f, value); err != nil {
+			return fmt.Errorf("%s: %w", variable, err)
+		}
+	}
+	return nil
+}
+
 // othersVariable matches the NAME=VALUE of what is not meant for the server.
 var othersVariable = regexp.MustCompile(`^TMINUS_(` +
-	`([A-Z]+_)?(ACCESS|SECRET)_KEY=` + // the other commands'
+	`([A-Z]+_)?(ACCESS|SECRET)_KEY=|NAMESRV=` + // the other commands'
 	`|(\w+_)?(SERVICE_(HOST|PORT)|PORT=tcp://|PORT_\d+_TCP))`) // what Kubernetes sets for a Service named tminus
 
 // WarnOfUnknownVariables logs each TMINUS_ variable of environ that nothing reads. It
@@ -59,8 +70,11 @@ func WarnOfUnknownVariables(fs *pflag.FlagSet, environ []string, log *slog.Logge
 		}
 		known, advice := false, `the variables are TMINUS_<FLAG> for the flags of "tminus serve --help"`
 		fs.VisitAll(func(f *pflag.Flag) {
-			if variable := flagvalue.Variable(f.Name); sameWords(variable, name) {
-				known, advice = known || variable == name, "write it as "+variable
+			for _, flag := range flagvalue.Names(f) {
+				if variable := flagvalue.Variable(flag); sameWords(variable, name) {
+					known = known || variable == name
+					advice = "write it as " + flagvalue.Variable(f.Name)
+				}
 			}
 		})
 		if !known {
