@@ -38,6 +38,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot release to broker {{ $labels.broker }}"
           description: Its plain sends fail, and its delayed messages wait or are rerouted. If it was retired, restart tminus.
+      - alert: TminusBrokerWithoutPort
+        expr: tminus_brokers_without_port > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A broker is left out of routes
+          description: Widen --broker-ports, or check the store.
       - alert: TminusNameServerDown
         expr: tminus_name_server_up == 0
         for: 5m
@@ -83,6 +90,36 @@ groups:
         annotations:
           summary: A producer gives its delivery times in seconds, or as durations
           description: Those messages are delivered at once. The log names the topic and the producer group.
+      - alert: TminusPastTimes
+        expr: increase(tminus_past_times_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Delivery times are in the past
+          description: Those messages are delivered at once. Check the producer's time zone.
+      - alert: TminusBypassed
+        expr: increase(tminus_bypassed_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A producer bypasses tminus, so its messages arrive early
+          description: The log has the producer's address.
+      - alert: TminusLostOneWaySends
+        expr: increase(tminus_oneway_sends_lost_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: One-way sends were lost
+          description: The log says why.
+      - alert: TminusRefusesConnections
+        expr: increase(tminus_connections_refused_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Clients are turned away
+          description: The log says why.
+      - alert: TminusPanicked
+        expr: increase(tminus_panics_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A connection was closed after a panic
+          description: Report the stack that is in the log.
       - alert: TminusTopicLeftPaused
         expr: max by (job) (tminus_paused_topics) > 0
         for: 1h

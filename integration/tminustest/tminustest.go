@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/loglimit"
 	"github.com/tminus-mq/tminus/internal/server"
 )
 
@@ -60,6 +61,7 @@ func WithDataDir(dir string) Option {
 // methods fail the test if something goes wrong, or panic if it came from [New].
 type Server struct {
 	server  *server.Server
+	log     *loglimit.Handler
 	t       testing.TB
 	scratch string // the directory to remove
 
@@ -88,7 +90,8 @@ func New(options ...Option) (*Server, error) { return start(os.Stderr, options) 
 func start(log io.Writer, options []Option) (*Server, error) {
 	s, cfg := &Server{}, settings{Config: server.DefaultConfig()}
 	cfg.Listen, cfg.Admin, cfg.DataDir, cfg.TestClock, cfg.Intercept = "127.0.0.1:0", "127.0.0.1:0", "", true, s.intercept
-	cfg.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	s.log = server.LimitLog(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	cfg.Logger = slog.New(s.log)
 	var err error
 	for _, option := range options {
 		err = errors.Join(err, option(&cfg))
@@ -127,7 +130,10 @@ func (s *Server) Advance(d time.Duration) {
 
 // Close stops the server, and removes its data unless [WithDataDir] was given. It may
 // be called more than once.
-func (s *Server) Close() { s.check(errors.Join(s.server.Close(), os.RemoveAll(s.scratch))) }
+func (s *Server) Close() {
+	s.check(errors.Join(s.server.Close(), os.RemoveAll(s.scratch)))
+	s.log.Flush()
+}
 
 func (s *Server) check(err error) {
 	switch {

@@ -32,7 +32,9 @@ func (s *Service) Inspect(send *codec.Send) (*Ticket, error) {
 	if err != nil {
 		return nil, s.Refuse(send, err)
 	}
-	s.noteUndelayed(send, ask, now)
+	if ask.Suspicious() {
+		s.noteSuspicious(send, ask)
+	}
 	if !ask.Matters(now) {
 		return nil, nil
 	}

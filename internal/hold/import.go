@@ -187,7 +187,7 @@ func (n *Imported) add(more Imported) {
 
 // checkQueue objects only to what a route shows. A topic that has none may yet be created.
 func (s *Service) checkQueue(ctx context.Context, broker string, send *codec.Send) error {
-	if route, _ := s.cfg.Cluster.Route(ctx, send.Topic, time.Second); route != nil {
+	if route, _ := s.cfg.Cluster.Layout(ctx, send.Topic, time.Second); route != nil && !route.IsStatic() {
 		if q, ok := route.QueuesOn(broker); ok && send.Queue >= max(q.Read, q.Write) {
 			return fmt.Errorf("it is for queue %d, and topic %s has %d on %s; add queues to the topic, or pass --queues %[3]d",
 				send.Queue, send.Topic, max(q.Read, q.Write), broker)

@@ -81,11 +81,7 @@ func (s *Service) Refuse(send *codec.Send, err error) error {
 	return refusal
 }
 
-// noteUndelayed warns of a send that goes at once, though its producer probably meant a delay.
-func (s *Service) noteUndelayed(send *codec.Send, ask policy.Ask, _ time.Time) {
-	if !ask.Suspicious() {
-		return
-	}
+func (s *Service) noteSuspicious(send *codec.Send, ask policy.Ask) {
 	var total int64
 	s.counters.update(func(st *Stats) { st.Suspicious++; total = st.Suspicious })
 	s.counters.sometimes("suspicious").Do(func() {

@@ -22,7 +22,7 @@ func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, si
 		return delay.Result{Status: delay.Unavailable, Remark: err.Error(), MaybeSent: !errors.Is(err, upstream.ErrNotSent)}
 	}
 	if reply.Code.IsStored() {
-		result := r.confirmer.record(ctx, broker, began, conn, reply)
+		result := r.record(ctx, broker, began, conn, reply)
 		result.Sender = signer.AccessKey
 		return result
 	}

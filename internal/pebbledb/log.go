@@ -66,6 +66,6 @@ func (l logger) Errorf(format string, args ...any) {
 
 // Fatalf must not return: Pebble would go on as if the write had been synced.
 func (l logger) Fatalf(format string, args ...any) {
-	l.log.Error("pebble", "detail", fmt.Sprintf(format, args...))
+	l.log.Error("a store cannot go on", "detail", fmt.Sprintf(format, args...))
 	os.Exit(1)
 }

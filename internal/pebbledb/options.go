@@ -9,7 +9,10 @@ import (
 
 // Options suits values that are written once and deleted.
 func Options(fs vfs.FS) *pebble.Options {
-	opts := &pebble.Options{FS: fs, FormatMajorVersion: pebble.FormatValueSeparation, L0StopWritesThreshold: 50}
+	opts := &pebble.Options{
+		FS: fs, FormatMajorVersion: pebble.FormatValueSeparation, L0StopWritesThreshold: 50,
+		MaxOpenFiles: MaxOpenFiles(ProcessFileLimit()),
+	}
 	// The other levels inherit it. Reads are in order, so larger blocks save system calls.
 	opts.Levels[0].BlockSize = 32 << 10
 	return opts

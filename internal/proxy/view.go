@@ -18,6 +18,7 @@ func (s *session) divertView(r *request) bool {
 	}
 	n, host := r.note, s.storeHost()
 	if s.client.Congested() { // a small request can ask for a large answer
+		s.p.shed.Add(1)
 		s.answer(n.head, codec.SystemBusy, "tminus has too many bytes in flight for this connection; slow down and try again")
 		return true
 	}

@@ -8,7 +8,9 @@ import (
 )
 
 // auditMessages say who changed the schedule, so every one of their lines is written.
-var auditMessages = []string{"changed through the API", "recalled a message"}
+var auditMessages = []string{
+	"changed through the API", "recalled a message", "recalled a message that may have been delivered already",
+}
 
 // LimitLog returns the handler for [Config.Logger]. The server's parts log each event, and leave it
 // to this handler to limit the lines that repeat.

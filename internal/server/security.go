@@ -58,11 +58,14 @@ func (c *Config) securityFlags(fs *pflag.FlagSet) {
 		"the `rule` with --tls-client-ca: a TLS client's certificate is optional or required")
 
 	flagvalue.Bool(fs, &c.UpstreamTLS, "upstream-tls", "use TLS to the name servers and brokers, and verify their certificates")
-	file(&c.UpstreamCA, "upstream-ca", "a PEM `file` with the authorities that sign those (default: the system's)")
-	fs.StringVar(&c.UpstreamServerName, "upstream-server-name", "", "the `name` that those must be for (default: each one's host or IP)")
-	file(&c.UpstreamCert, "upstream-cert", "a PEM `file` with tminus's own certificate, for an upstream that asks")
-	file(&c.UpstreamKey, "upstream-key", "a PEM `file` with its private key")
+	file(&c.UpstreamCA, "upstream-tls-ca", "a PEM `file` with the authorities that sign those (default: the system's)")
+	fs.StringVar(&c.UpstreamServerName, "upstream-tls-server-name", "", "the `name` that those must be for (default: each one's host or IP)")
+	file(&c.UpstreamCert, "upstream-tls-cert", "a PEM `file` with tminus's own certificate, for an upstream that asks")
+	file(&c.UpstreamKey, "upstream-tls-key", "a PEM `file` with its private key")
 	flagvalue.Bool(fs, &c.UpstreamTLSInsecure, "upstream-tls-insecure", "do not verify the upstream's certificates")
+	for _, name := range []string{"ca", "server-name", "cert", "key"} {
+		flagvalue.Formerly(fs, "upstream-tls-"+name, "upstream-"+name)
+	}
 
 	fs.Var(flagvalue.Size(&c.MaxFrame), "max-frame", "the largest frame, in either direction")
 	fs.Var(flagvalue.Count(&c.Limits.MaxConns), "max-connections", "the most client connections")
@@ -78,7 +81,7 @@ func (c *Config) validateSecurity() error {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together; give both, even if they are one file")
 	case (c.UpstreamCert == "") != (c.UpstreamKey == ""):
-		return errors.New("--upstream-cert and --upstream-key go together; give both, even if they are one file")
+		return errors.New("--upstream-tls-cert and --upstream-tls-key go together; give both, even if they are one file")
 	case c.TLSCert == "" && (c.TLSMode == enforcing || c.TLSClientCA != ""):
 		return errors.New("--tls-mode enforcing and --tls-client-ca need a certificate; give --tls-cert and --tls-key")
 	case !c.UpstreamTLS && (c.UpstreamCA+c.UpstreamCert+c.UpstreamServerName != "" || c.UpstreamTLSInsecure):

@@ -35,6 +35,7 @@ func (c *Cluster) Send(ctx context.Context, broker string, req *codec.Command) (
 	if err != nil {
 		return nil, nil, err
 	}
+	c.askRun(conn) // a broker that is in trouble is slow to tell
 	if compat.IsBusy(reply) {
 		busy := fmt.Errorf("it takes no sends: code %d: %.200s", reply.Code, reply.Remark)
 		c.pool.busy.Store(broker, busyAnswer{err: busy, at: time.Now()})

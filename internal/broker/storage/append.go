@@ -17,6 +17,9 @@ const (
 // Append adds records to the end of a queue, together, and fills in their
 // offsets. It keeps no reference to them. A deleted topic gets [ErrNotFound].
 func (s *Store) Append(id Queue, records []codec.Record) (*Commit, error) {
+	if err := s.db.Damaged(); err != nil {
+		return nil, err
+	}
 	return s.write(func(c *Commit) error {
 		q, err := s.queue(id)
 		if err != nil {

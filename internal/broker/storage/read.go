@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // One read looks no further than this, however little its filter lets through.
@@ -87,11 +88,16 @@ func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
 		if !log.SeekGE(key) || string(log.Key()) != string(key) {
 			return errors.Join(fmt.Errorf("the log has no record at %d, where a queue expects one", e.logOffset), log.Error())
 		}
-		encoded, err := log.ValueAndErr() // it may lie in a file of its own, and the next seek would lose the cause of a failure
+		// It may lie in a file of its own. Unlike ValueAndErr, this leaves the iterator usable after an error.
+		lazy := log.LazyValue()
+		encoded, _, err := lazy.Value(nil)
+		examined += e.size
+		if pebbledb.IsLostValue(err) {
+			continue // the log names the damaged file, and consumers must get the messages behind it
+		}
 		if err != nil {
 			return err
 		}
-		examined += e.size
 		if sel.Properties != nil {
 			record, err := decode(encoded)
 			if err != nil {
