@@ -20,7 +20,6 @@ type visibleDifference struct {
 
 var visibleDifferences = []visibleDifference{
 	{`.*/receipt/has a queue offset`, `true`, `false`},
-	{`.*/receipt/transaction id`, `<id>`, `null`},
 	{`level/receipt/has a recall handle`, `false`, `true`},
 	{`.*/held/by the receipt's offset id`, `(SCHEDULE_TOPIC_XXXX|rmq_sys_wheel_timer) true .*`, `orders true .*`},
 	{`.*/afterwards/by the receipt's offset id`, `(SCHEDULE_TOPIC_XXXX|rmq_sys_wheel_timer) true .*`, `not found`},

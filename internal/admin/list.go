@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 const (
@@ -76,7 +77,7 @@ func (cfg Config) summarize(h *hold.Held) adminapi.Message {
 	m := adminapi.Message{
 		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
 		State: states[h.State], Paused: cfg.Hold.IsPaused(h.Lane.Topic), Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),
-		Keys: strings.Fields(send.Properties.Get(codec.PropertyKeys)), Tag: send.Properties.Get(codec.PropertyTags), Size: len(send.Body), Remark: h.Remark,
+		Keys: policy.SplitKeys(send.Properties.Get(codec.PropertyKeys)), Tag: send.Properties.Get(codec.PropertyTags), Size: len(send.Body), Remark: h.Remark,
 		MaybeSent: h.MaybeSent,
 	}
 	if h.Unreadable != nil {

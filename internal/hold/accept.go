@@ -71,8 +71,10 @@ type Receipt struct {
 	ID           string
 	Queue        int32
 	RecallHandle string
-	Region       string
-	TraceOn      bool
+	// TransactionID is the message's UNIQ_KEY where the broker would return that, as 5.x does for any send.
+	TransactionID string
+	Region        string
+	TraceOn       bool
 }
 
 // Accept decides on a request. A message that it holds is durable when it returns.
@@ -170,5 +172,11 @@ func (s *Service) seal(r *Request, send codec.Send, plan policy.Plan, settings c
 	}
 	m := e.message(id, lane, r.arrived.UnixMilli()+r.offset)
 	handle := codec.RecallHandle{Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.UniqueKey(), HeldID: e.ID}
-	return m, Receipt{ID: e.ID, Queue: send.Queue, RecallHandle: handle.String(), Region: settings.Region, TraceOn: settings.TraceOn}
+	receipt := Receipt{
+		ID: e.ID, Queue: send.Queue, RecallHandle: handle.String(), Region: settings.Region, TraceOn: settings.TraceOn,
+	}
+	if settings.Version >= compat.Version5 {
+		receipt.TransactionID = e.UniqueKey()
+	}
+	return m, receipt
 }

@@ -98,13 +98,17 @@ func (s *session) mendHalf(r *request, half *codec.Send) {
 }
 
 func (s *session) answerHeld(h codec.Head, r hold.Receipt) {
-	s.answer(h, codec.Success, "",
+	fields := append(make(codec.Pairs, 0, 7),
 		codec.Pair{Name: "msgId", Value: r.ID},
 		codec.Int("queueId", r.Queue),
 		codec.Int("queueOffset", -1),
 		codec.Pair{Name: "recallHandle", Value: r.RecallHandle},
 		codec.Pair{Name: codec.PropertyRegion, Value: r.Region},
 		codec.Pair{Name: codec.PropertyTraceOn, Value: strconv.FormatBool(r.TraceOn)})
+	if r.TransactionID != "" {
+		fields = append(fields, codec.Pair{Name: "transactionId", Value: r.TransactionID})
+	}
+	s.answer(h, codec.Success, "", fields...)
 }
 
 // answerError is the one place where errors become codes.
