@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -36,8 +37,12 @@ func IsACLRefusal(reply *codec.Command) bool {
 	if reply.Code == codec.NoPermission {
 		return !isReadOnly(reply)
 	}
-	return reply.Code == codec.SystemError && strings.Contains(reply.Remark, "AclException")
+	return reply.Code == codec.SystemError && aclRemark.MatchString(reply.Remark)
 }
+
+// aclRemark matches what ACL 1.0 says under code 1, and what Apache's proxy says for ACL 2.0.
+var aclRemark = regexp.MustCompile(`AclException|^username cannot be null|^check signature failed|` +
+	`^User:.* (has no permission to access|not found|is disabled)`)
 
 // IsBusy reports an answer that says nothing about the request, only that the server
 // cannot take it now. Many of these are system errors, which only their remark sets apart.
