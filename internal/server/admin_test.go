@@ -58,7 +58,7 @@ func TestBadRequestsAreExplained(t *testing.T) {
 	for query, want := range map[string]string{
 		"messages?topics=a": "there are: limit, cursor, topic", "messages?topic=a&topic=b": "give it once", "messages?topic=%zz": "percent-encode",
 		"messages?limit=1001": "from 1 to 1000", "messages?level=0": "from 1 up", "messages?level=2000": "1024", "messages?cursor=5": "not a cursor",
-		"messages?state=done": "waiting, in-flight or parked", "count?due_after=1900000000": "add 000", "count?due_after=2027-03-01T12:30:00+08:00": "%2B",
+		"messages?state=done": "waiting, in-flight, parked or unconfirmed", "count?due_after=1900000000": "add 000", "count?due_after=2027-03-01T12:30:00+08:00": "%2B",
 		"count?due_after=2028-01-01T00:00:00Z&due_before=2027-01-01T00:00:00Z": "swap the two", "messages/%20": "the id is empty",
 		"histogram?step=90s": "whole minutes", "histogram?step=30d": "within 500d", "histogram?from=1980-01-01T00:00:00Z": "within 500d of now",
 		"count?due_before=1970-01-01T00:00:00Z": "the epoch",
