@@ -13,6 +13,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 )
 
 const (
@@ -33,9 +34,17 @@ func must(t testing.TB, err error) {
 type upstream struct {
 	names  rig.Endpoint
 	broker string
-	addr   string      // the broker's own
+	addr   string // the broker's own
+	queues int
 	apache *rig.Broker // or nil
+
+	spare      *rig.Broker            // a second broker of the topic, or nil
+	controlled *rig.ControlledCluster // or nil
+	signer     rig.Credentials        // of the traffic, if the broker has accounts
+	flags      []string               // that a replica needs in front of it
 }
+
+func (up *upstream) guarded() bool { return up.signer != rig.Credentials{} }
 
 // startEmbedded runs tminus's own broker, which costs far less than a JVM. It
 // refuses to hold anything itself, which would hide an early release.
@@ -46,14 +55,20 @@ func startEmbedded(t testing.TB, latency time.Duration) *upstream {
 	cluster, err := s.Endpoint.ClusterInfo()
 	must(t, err)
 	s.Endpoint.CreateTopic(t, topic, queues)
-	return &upstream{names: s.Endpoint, broker: cluster.Brokers[0].Name, addr: addr}
+	return &upstream{names: s.Endpoint, broker: cluster.Brokers[0].Name, addr: addr, queues: queues}
 }
 
 func startApache(t testing.TB) *upstream {
 	t.Helper()
-	c := rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{Name: "broker-a"})
+	return newUpstream(t, rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{Name: "broker-a"}), queues)
+}
+
+// newUpstream creates the topic. The traffic goes to the cluster's first broker.
+func newUpstream(t testing.TB, c *rig.Cluster, queues int) *upstream {
+	t.Helper()
 	c.Endpoint().CreateTopic(t, topic, queues)
-	return &upstream{names: c.Endpoint(), broker: c.Brokers[0].Name, addr: c.Brokers[0].Addr, apache: c.Brokers[0]}
+	b := c.Brokers[0]
+	return &upstream{names: c.Endpoint(), broker: b.Name, addr: b.Addr, queues: queues, apache: b}
 }
 
 // replica is one tminus.
@@ -87,6 +102,22 @@ func startReplicas(t testing.TB, up *upstream, count int, flags func(i int, r *r
 		}
 	}
 	return replicas
+}
+
+func (r *replica) api() adminapi.Client { return adminapi.Client{Base: "http://" + r.Admin} }
+
+// list returns all the held messages that match, by due time.
+func (r *replica) list(t testing.TB, f adminapi.Filter) (all []adminapi.Message) {
+	t.Helper()
+	for cursor := ""; ; {
+		page, err := r.api().List(t.Context(), f, cursor, 500)
+		must(t, err)
+		all = append(all, page.Messages...)
+		cursor = page.Next
+		if cursor == "" {
+			return all
+		}
+	}
 }
 
 func (r *replica) start(t testing.TB) {

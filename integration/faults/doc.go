@@ -3,9 +3,10 @@
 // A scenario runs real processes under a steady flow of delayed sends and cancels,
 // strikes them with faults, and keeps a history of what producers were told and
 // what the broker stored. The history must show that nothing acknowledged was lost,
-// nothing was early, nothing cancelled was delivered, repeats stayed within what was
-// in flight, and first deliveries kept their lane's order. What was in flight is
-// known from a journal that each replica keeps of its claims and settlements.
+// nothing was early, nothing cancelled was delivered unless the answer warned of it,
+// repeats stayed within what was in flight, first deliveries kept their lane's order,
+// and a hung broker's messages were rerouted in time. What was in flight is known from
+// a journal that each replica keeps of its claims and settlements.
 //
 // `make integration` runs a few short scenarios on a fixed seed, and `make faults`
 // all of them on a fresh one. TMINUS_FAULT_SEED repeats a run's choices of faults,

@@ -18,11 +18,34 @@ import (
 func TestFaults(t *testing.T) {
 	onReplicas := []fault{kill, freeze, cutOff, dropReplies}
 	withFailOvers := []fault{cutOff, dropReplies, killBroker, failOver, failOver, hangOver}
+	loseMaster := []fault{failBrokerOver}
 	for _, sc := range []scenario{
 		{name: "PebbleKills", store: pebble, faults: []fault{crash}, rounds: 200, short: 15},
-		{name: "EverythingMixed", apache: true, skewed: true, mixed: true, faults: append(onReplicas, killRedis, killBroker), rounds: 2},
-		{name: "SentinelLinksAndBroker", store: sentinel, apache: true, relayed: true, mixed: true, faults: withFailOvers, rounds: 1},
-		{name: "ClusterLinksAndBroker", store: cluster, apache: true, relayed: true, mixed: true, faults: withFailOvers, rounds: 1},
+		{
+			name: "BrokerHangs", store: pebble, brokers: startTwoBrokers, heavy: true,
+			faults: []fault{hangBroker}, rounds: 1,
+		},
+		{name: "KeyRevoked", store: pebble, brokers: startGuarded, faults: []fault{revokeKey}, rounds: 1},
+		{
+			name: "BrokerFailOverOnPebble", store: pebble, brokers: startControlled, heavy: true,
+			faults: loseMaster, rounds: 1,
+		},
+		{
+			name: "BrokerFailOverOnRedis", sharers: 2, brokers: startControlled, heavy: true,
+			faults: loseMaster, rounds: 1,
+		},
+		{
+			name: "EverythingMixed", brokers: startApache, skewed: true, mixed: true,
+			faults: append(onReplicas, killRedis, killBroker), rounds: 2,
+		},
+		{
+			name: "SentinelLinksAndBroker", store: sentinel, brokers: startApache, relayed: true, mixed: true,
+			faults: withFailOvers, rounds: 1,
+		},
+		{
+			name: "ClusterLinksAndBroker", store: cluster, brokers: startApache, relayed: true, mixed: true,
+			faults: withFailOvers, rounds: 1,
+		},
 		{name: "SentinelMixed", store: sentinel, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
 		{name: "ClusterMixed", store: cluster, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
 		{name: "StandaloneMixed", skewed: true, mixed: true, faults: append(onReplicas, killRedis, restart), rounds: 2, short: 1},
@@ -38,7 +61,7 @@ func TestFaults(t *testing.T) {
 		{name: "ReplicaCutOff", faults: []fault{cutOff}, rounds: 4},
 		{name: "RepliesDropped", faults: []fault{dropReplies}, rounds: 4},
 		{name: "RedisKilled", faults: []fault{killRedis}, rounds: 4},
-		{name: "BrokerKilled", apache: true, faults: []fault{killBroker}, rounds: 3},
+		{name: "BrokerKilled", brokers: startApache, faults: []fault{killBroker}, rounds: 3},
 		{name: "ClocksApart", skewed: true, distant: 40 * time.Millisecond, faults: []fault{idle}, rounds: 3},
 		{name: "RollingRestart", faults: []fault{rollingRestart}, rounds: 5, short: 1},
 
@@ -46,6 +69,10 @@ func TestFaults(t *testing.T) {
 		{name: "CatchesIgnoringTheTerm", flags: []string{"--ignore-term"}, faults: []fault{freeze}, rounds: 1, short: 1, breaks: repeated},
 		{name: "CatchesNotWaitingUnderSentinel", store: sentinel, flags: []string{"--redis-wait=0"}, faults: []fault{lagOver}, rounds: 1, breaks: lost},
 		{name: "CatchesNotWaitingInACluster", store: cluster, flags: []string{"--redis-wait=0"}, faults: []fault{lagOver}, rounds: 1, breaks: lost},
+		{
+			name: "CatchesKeepingNoCopies", store: pebble, brokers: startControlled, heavy: true,
+			flags: []string{"--keep-unconfirmed=0"}, faults: loseMaster, rounds: 1, breaks: lost,
+		},
 	} {
 		rounds := sc.short
 		if fullSuite() {
@@ -66,6 +93,8 @@ type fault struct {
 	strike func(w *world, victim *replica) (heal func())
 	// ambushes says that strike has several steps, and calls [world.ambush] itself.
 	ambushes bool
+	// confirm, if set, has the finished history show that the fault did what it is meant to.
+	confirm func(w *world)
 }
 
 type target int

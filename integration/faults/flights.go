@@ -25,6 +25,10 @@ const (
 	unsettled ending = "unsettled"
 	// returned is a flight that the broker did not confirm.
 	returned ending = "returned"
+	// kept is a flight that a master stored and its slave did not confirm, so that tminus kept a copy.
+	kept ending = "kept"
+	// parked is a flight that the broker refused for good.
+	parked ending = "parked"
 )
 
 type span struct{ from, to int64 }
@@ -54,15 +58,23 @@ func (o outage) cut(flights []flight, i int) bool {
 }
 
 // mayHaveForgotten reports whether the broker could have the message while tminus took
-// it to be waiting. A cancel then promises only that there will be no further send.
+// it to be waiting.
 func (h *history) mayHaveForgotten(r record) bool {
 	flights := h.flightsOf(r)
 	for i, f := range flights {
-		if (f.end == returned || h.forgetful) && slices.ContainsFunc(h.outages, func(o outage) bool { return o.cut(flights, i) }) {
+		waitsAgain := f.end == returned || f.end == kept || h.forgetful
+		if waitsAgain && slices.ContainsFunc(h.outages, func(o outage) bool { return o.cut(flights, i) }) {
 			return true
 		}
 	}
 	return false
+}
+
+// wasSentAgain reports whether a flight of the message ended in that way, and another followed.
+func (h *history) wasSentAgain(r record, after ending) bool {
+	flights := h.flightsOf(r)
+	i := slices.IndexFunc(flights, func(f flight) bool { return f.end == after })
+	return i >= 0 && i+1 < len(flights)
 }
 
 // excuses allows a message one repeat for each flight that an outage cut and another

@@ -17,6 +17,7 @@ type history struct {
 	outages []outage
 	// troubles each last from a fault until all has recovered.
 	troubles []span
+	hangs    []hang
 	// forgetful says that the store does not remember flights over a crash.
 	forgetful bool
 }
@@ -24,6 +25,8 @@ type history struct {
 // send is a message, and what its producer was told.
 type send struct {
 	queue     int32
+	pinned    bool   // it has a sharding key
+	revocable bool   // its account is revoked for a time
 	via       int    // the replica
 	wait      int64  // the delay, if it was relative
 	due       int64  // at the earliest: a relative delay counts from when it was sent
@@ -31,6 +34,7 @@ type send struct {
 	acked     int64  // when, or 0
 	id        string // if it was acknowledged as held
 	cancelled int64  // when a cancel was confirmed, or 0
+	warned    bool   // the confirmation said that a broker may have it already
 	failed    span   // a cancel that was neither confirmed nor too late
 	wrong     string // an answer that it should never have got
 }
@@ -44,6 +48,8 @@ type record struct {
 	due    int64 // as tminus states it
 	stored int64
 	intact bool
+	// rerouted says that the second broker has it, and not the one that it was sent to.
+	rerouted bool
 }
 
 type rule string
@@ -57,6 +63,7 @@ const (
 	outOfOrder rule = "out of order"
 	altered    rule = "altered"
 	refused    rule = "wrongly refused"
+	heldUp     rule = "not rerouted in time"
 )
 
 // verdict has, for each rule that was broken, a line about every instance.
@@ -68,8 +75,9 @@ func (v verdict) add(r rule, format string, args ...any) {
 
 func (h *history) check() verdict {
 	type lane struct {
-		queue int32
-		level string
+		queue    int32
+		level    string
+		rerouted bool
 	}
 	v, lanes, firsts, repeats := verdict{}, map[lane][]record{}, map[string]record{}, newExcuses(h)
 	for _, r := range h.records {
@@ -82,14 +90,22 @@ func (h *history) check() verdict {
 			v.add(altered, "%+v was sent as %+v", r, s)
 			continue
 		}
-		if h.followsSettlement(r) || seen && !repeats.spendOn(r) {
+		if r.rerouted && s.pinned {
+			v.add(altered, "%s has a sharding key, and was rerouted", r.key)
+		}
+		if !s.revocable && h.wasSentAgain(r, parked) {
+			v.add(refused, "%s was parked, though its account was never revoked", r.key)
+		}
+		if h.followsSettlement(r) && !h.outlastedHang(r) || seen && !repeats.spendOn(r) {
 			v.add(repeated, "%s on queue %d, stored at %d and %d, with flights %+v", r.key, r.queue, first.stored, r.stored, h.flightsOf(r))
 		} else if !seen && r.id != "" {
-			lanes[lane{r.queue, r.level}] = append(lanes[lane{r.queue, r.level}], r)
+			l := lane{r.queue, r.level, r.rerouted}
+			lanes[l] = append(lanes[l], r)
 		}
-		s.checkTimes(r, v)
-		if s.cancelled != 0 && (r.stored > s.cancelled || !h.mayHaveForgotten(r)) {
-			v.add(cancelled, "%s, cancelled at %d and stored at %d, with flights %+v", r.key, s.cancelled, r.stored, h.flightsOf(r))
+		h.checkTimes(s, r, v)
+		if s.cancelled != 0 && !h.mayOutliveCancel(s, r) {
+			v.add(cancelled, "%s, cancelled at %d (with a note: %t) and stored at %d, with flights %+v",
+				r.key, s.cancelled, s.warned, r.stored, h.flightsOf(r))
 		}
 	}
 	for key, s := range h.sends {
@@ -108,7 +124,20 @@ func (h *history) check() verdict {
 	for _, records := range lanes {
 		h.checkOrder(records, v)
 	}
+	for key, waited := range h.rerouteTimes() {
+		if waited > rerouteBound {
+			v.add(heldUp, "%s waited %d ms: %+v", key, waited, *h.sends[key])
+		}
+	}
 	return v
+}
+
+// mayOutliveCancel reports whether a cancelled message may be at the broker all the same. The
+// answer must have said so, and the send must have begun before it and lost its answer in a fault.
+func (h *history) mayOutliveCancel(s *send, r record) bool {
+	claimedSince := slices.ContainsFunc(h.flightsOf(r), func(f flight) bool { return f.claimed > s.cancelled })
+	sentBefore := r.stored <= s.cancelled || h.outlastedHang(r) && !claimedSince
+	return s.warned && sentBefore && h.mayHaveForgotten(r)
 }
 
 // owes reports whether the message must arrive. A cancel that failed may have taken
@@ -121,13 +150,14 @@ func (h *history) owes(s *send) bool {
 
 // checkTimes also holds the stated due time to what the producer asked for. That
 // shows a wrong clock even where a slow release hides it.
-func (s *send) checkTimes(r record, v verdict) {
+func (h *history) checkTimes(s *send, r record, v verdict) {
 	switch {
 	case r.stored < max(s.due, r.due):
 		v.add(early, "%s by %d ms", r.key, max(s.due, r.due)-r.stored)
 	case r.id == "":
 	case r.due < s.due:
 		v.add(early, "%s was made due %d ms too soon by replica %d", r.key, s.due-r.due, s.via)
+	case h.wasSentAgain(r, parked): // a retry makes it due at that moment
 	case s.wait == 0 && r.due > s.due, s.wait != 0 && s.acked != 0 && r.due > s.acked+s.wait+clockDoubt:
 		v.add(postponed, "%s (%+v) was made due at %d", r.key, *s, r.due)
 	}
@@ -138,6 +168,9 @@ func (h *history) checkOrder(lane []record, v verdict) {
 	for i, r := range lane {
 		s := h.sends[r.key]
 		if !h.owes(s) { // an unconfirmed cancel can hide one, until a crash undoes it
+			continue
+		}
+		if h.wasSentAgain(r, parked) || h.wasSentAgain(r, kept) { // its lane went on without it
 			continue
 		}
 		for j := i - 1; j >= 0 && lane[j].stored >= s.due; j-- {

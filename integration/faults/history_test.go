@@ -32,7 +32,18 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 		}
 	}
 	cancel := func(at int64, forgetful bool, before edit) edit {
-		return func(h *history) { before(h); h.sends["b"].cancelled, h.forgetful = at, forgetful }
+		return func(h *history) {
+			before(h)
+			h.sends["b"].cancelled = at
+			h.sends["b"].warned = true
+			h.forgetful = forgetful
+		}
+	}
+	withoutNote := func(before edit) edit {
+		return func(h *history) {
+			cancel(250, false, before)(h)
+			h.sends["b"].warned = false
+		}
 	}
 	wholeFlight := func(n int) edit {
 		return func(h *history) {
@@ -96,6 +107,7 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 		"cancelled once sent, unanswered":    {cancel(250, false, again(returned, 0, brokerDown)), ""},
 		"cancelled once sent, and forgotten": {cancel(250, true, again(unsettled, 0, crash)), ""},
 		"cancelled in a remembered flight":   {cancel(250, false, again(unsettled, 0, crash)), cancelled},
+		"cancelled once sent, with no note":  {withoutNote(again(returned, 0, brokerDown)), cancelled},
 		"sent once cancelled":                {cancel(250, true, again(unsettled, 1, crash)), cancelled},
 
 		"overtaken":                      {behind(150, func(_, _ *send) {}), outOfOrder},
@@ -141,13 +153,93 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 		"a whole flight twice":                       {wholeFlight(delay.QueueFlight), ""},
 		"more than a flight twice":                   {wholeFlight(delay.QueueFlight + 1), repeated},
 	} {
-		h := &history{sends: map[string]*send{}, flights: map[string][]flight{}}
-		h.deliver("a", 100, 100)
-		h.deliver("b", 200, 201)
-		c.edit(h)
-		want := slices.DeleteFunc([]rule{c.want}, func(r rule) bool { return r == "" })
-		if got := h.check(); !slices.Equal(slices.Collect(maps.Keys(got)), want) {
-			t.Errorf("%s: got %v, want %q", name, got, want)
-		}
+		expectVerdict(t, name, c.edit, c.want)
+	}
+}
+
+// expectVerdict edits a sound history of "a" and "b", and wants it to break that rule alone, or none.
+func expectVerdict(t *testing.T, name string, edit func(*history), broken rule) {
+	t.Helper()
+	h := &history{sends: map[string]*send{}, flights: map[string][]flight{}}
+	h.deliver("a", 100, 100)
+	h.deliver("b", 200, 201)
+	edit(h)
+	want := slices.DeleteFunc([]rule{broken}, func(r rule) bool { return r == "" })
+	if got := h.check(); !slices.Equal(slices.Collect(maps.Keys(got)), want) {
+		t.Errorf("%s: got %v, want %q", name, got, want)
+	}
+}
+
+func TestTheCheckerJudgesAHungBroker(t *testing.T) {
+	const thaw = 50_000
+	// hung has the flight of "b" end unanswered, and the broker store it when it wakes.
+	hung := func(h *history) *send {
+		h.hangs = []hang{{span: span{150, thaw}, paused: 45_000}}
+		h.outages = []outage{{150, thaw, everyReplica, returned}}
+		h.flights["b"][0] = flight{claimed: 200, ended: 10_200, end: returned}
+		h.records[1].stored = thaw + 1
+		return h.sends["b"]
+	}
+	reroute := func(h *history, at int64) *send {
+		hung(h)
+		s := h.deliver("b", 200, at)
+		h.records[2].rerouted = true
+		return s
+	}
+	cancel := func(h *history, warned bool) {
+		s := hung(h)
+		s.cancelled = 46_000
+		s.warned = warned
+	}
+	for name, c := range map[string]struct {
+		edit func(*history)
+		want rule
+	}{
+		"rerouted in time":             {func(h *history) { reroute(h, 200+rerouteBound) }, ""},
+		"rerouted late":                {func(h *history) { reroute(h, 201+rerouteBound) }, heldUp},
+		"never rerouted":               {func(h *history) { hung(h) }, heldUp},
+		"waiting, with a sharding key": {func(h *history) { hung(h).pinned = true }, ""},
+		"rerouted with a sharding key": {func(h *history) { reroute(h, 15_000).pinned = true }, altered},
+		"rerouted, and stored later by a broker that was not waking": {func(h *history) {
+			reroute(h, 15_000)
+			h.records[1].stored = thaw - 1
+		}, repeated},
+		"cancelled with a note": {func(h *history) { cancel(h, true) }, ""},
+		"cancelled with none":   {func(h *history) { cancel(h, false) }, cancelled},
+		"claimed after a cancel with a note": {func(h *history) {
+			cancel(h, true)
+			h.flights["b"] = append(h.flights["b"], flight{claimed: 47_000, ended: 57_000, end: returned})
+		}, cancelled},
+	} {
+		expectVerdict(t, name, c.edit, c.want)
+	}
+}
+
+func TestTheCheckerJudgesWhatIsSentAgain(t *testing.T) {
+	// late has a first flight of "a" end in some way with nothing stored, and delivers it after "b".
+	late := func(h *history, end ending, due int64) *send {
+		h.flights["a"][0].end = end
+		h.records = h.records[1:]
+		return h.deliver("a", due, 500)
+	}
+	// twice has the slave get "b" without confirming it, and the old master die at some time.
+	twice := func(h *history, died int64) {
+		h.flights["b"][0].end = kept
+		h.outages = []outage{{0, died, everyReplica, kept}}
+		h.deliver("b", 200, 500)
+	}
+	for name, c := range map[string]struct {
+		edit func(*history)
+		want rule
+	}{
+		"a copy, behind later messages":   {func(h *history) { late(h, kept, 100) }, ""},
+		"no copy, behind later messages":  {func(h *history) { late(h, returned, 100) }, outOfOrder},
+		"a copy with a new due time":      {func(h *history) { late(h, kept, 450) }, postponed},
+		"a copy that the old master took": {func(h *history) { twice(h, 300) }, ""},
+		"a copy that the new master took": {func(h *history) { twice(h, 150) }, repeated},
+		"parked and retried":              {func(h *history) { late(h, parked, 450).revocable = true }, ""},
+		"parked, of a good account":       {func(h *history) { late(h, parked, 450) }, refused},
+	} {
+		expectVerdict(t, name, c.edit, c.want)
 	}
 }

@@ -28,6 +28,7 @@ type note struct {
 	From, To int64
 	Claimed  []delay.ID          `json:",omitempty"`
 	Ended    map[delay.ID]ending `json:",omitempty"`
+	Resent   []delay.ID          `json:",omitempty"` // copies that are about to wait again
 	Stalled  bool                `json:",omitempty"`
 }
 
@@ -116,12 +117,30 @@ func (w witness) Settle(ctx context.Context, term delay.Term, outcomes []delay.O
 			n.Ended[o.ID] = unsettled
 		case o.Fate == delay.Return:
 			n.Ended[o.ID] = returned
+		case o.Fate == delay.Keep:
+			n.Ended[o.ID] = kept
+		case o.Fate == delay.Park:
+			n.Ended[o.ID] = parked
 		default:
 			n.Ended[o.ID] = settled
 		}
 	}
 	w.journal.write(from, n)
 	return err
+}
+
+// Resolve writes first, since a call that fails may take effect all the same.
+func (w witness) Resolve(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
+	var n note
+	for _, o := range outcomes {
+		if o.Fate == delay.Return {
+			n.Resent = append(n.Resent, o.ID)
+		}
+	}
+	if len(n.Resent) > 0 {
+		w.journal.write(time.Now(), n)
+	}
+	return w.fullStore.Resolve(ctx, term, outcomes)
 }
 
 // sharedWitness also times the calls that keep a lease.
@@ -152,6 +171,7 @@ func digits(id delay.ID) string { return fmt.Sprintf("%016X", uint64(id)) }
 func (w *world) readJournals() {
 	h := &w.history
 	h.flights = map[string][]flight{}
+	var resends []note
 	for i, r := range w.replicas {
 		text, err := os.ReadFile(filepath.Join(r.Dir, journalFile))
 		must(w, err)
@@ -163,6 +183,9 @@ func (w *world) readJournals() {
 			}
 			if n.Stalled && w.store != pebble {
 				stalls = append(stalls, span{n.From, n.To})
+			}
+			if len(n.Resent) > 0 {
+				resends = append(resends, n)
 			}
 			for _, id := range n.Claimed {
 				h.flights[digits(id)] = append(h.flights[digits(id)], flight{replica: i, claimed: n.From, end: unsettled})
@@ -179,5 +202,24 @@ func (w *world) readJournals() {
 	}
 	for _, flights := range h.flights {
 		slices.SortStableFunc(flights, func(a, b flight) int { return cmp.Compare(a.claimed, b.claimed) })
+	}
+	for _, n := range resends {
+		for _, id := range n.Resent {
+			markKept(h.flights[digits(id)], n.From)
+		}
+	}
+}
+
+// markKept corrects the last flight before a copy was sent again. If the store's reply to its
+// settlement was lost, the journal does not know that it ended in a copy.
+func markKept(flights []flight, resent int64) {
+	for i, f := range slices.Backward(flights) {
+		if f.claimed >= resent {
+			continue
+		}
+		if f.end == unsettled {
+			flights[i].end = kept
+		}
+		return
 	}
 }

@@ -46,7 +46,7 @@ func hold(t *testing.T, conn *rig.Conn, key string, wait time.Duration) (reply *
 // awaitKey returns all that the broker has, once that includes key.
 func (up *upstream) awaitKey(t *testing.T, key string) []record {
 	t.Helper()
-	r := reader{line: line{addr: up.addr}}
+	r := up.newReader(up.addr)
 	defer r.line.close()
 	rig.Eventually(t, func() error {
 		if err := r.catchUp(); err != nil || slices.ContainsFunc(r.records, func(r record) bool { return r.key == key }) {

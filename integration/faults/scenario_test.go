@@ -34,9 +34,15 @@ const (
 
 // scenario is a deployment, and what happens to it.
 type scenario struct {
-	name    string
-	store   store
-	apache  bool
+	name  string
+	store store
+	// brokers starts the upstream. Without it, that is the embedded broker.
+	brokers func(testing.TB) *upstream
+	// heavy says that the upstream has three JVMs. Few such scenarios run at a time.
+	heavy bool
+	// sharers is how many replicas share a Redis, if not three.
+	sharers int
+
 	relayed bool // each replica has a link to Sentinel or Cluster that can fail, as it always has to a standalone Redis
 	skewed  bool // the replicas' clocks are 30 s apart
 	// distant is how long Redis's replies take to reach the last replica, which can
@@ -64,10 +70,12 @@ type world struct {
 	redis    *rig.RedisGroup
 	replicas []*replica
 	traffic  *traffic
-	reader   reader
+	reader   *reader
 	history  history
 	struck   int // faults so far
 	hits     []hit
+	cancels  map[string]operatorCancel // by key
+	advanced time.Duration             // the test clock, in all
 }
 
 func fullSuite() bool { return os.Getenv("TMINUS_FAULTS") == "all" }
@@ -86,12 +94,18 @@ func seed(t *testing.T) uint64 {
 }
 
 // turns keeps scenarios from starving one another into faults of their own.
-var turns = make(chan struct{}, 4)
+var (
+	turns      = make(chan struct{}, 4)
+	heavyTurns = make(chan struct{}, 2)
+)
 
-func takeTurn(t *testing.T) {
+// takeTurn first waits for a place in each of the further limits.
+func takeTurn(t *testing.T, limits ...chan struct{}) {
 	t.Parallel()
-	turns <- struct{}{}
-	t.Cleanup(func() { <-turns })
+	for _, limit := range append(limits, turns) {
+		limit <- struct{}{}
+		t.Cleanup(func() { <-limit })
+	}
 }
 
 // repeatCommand doubles the dollar for make, and quotes it for both shells.
@@ -110,7 +124,11 @@ func TestTheRepeatCommandRunsOneScenario(t *testing.T) {
 }
 
 func (sc scenario) run(t *testing.T, rounds int) {
-	takeTurn(t)
+	if sc.heavy {
+		takeTurn(t, heavyTurns)
+	} else {
+		takeTurn(t)
+	}
 	seed, stream := seed(t), crc64.Checksum([]byte(sc.name), crc64.MakeTable(crc64.ISO))
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -119,9 +137,9 @@ func (sc scenario) run(t *testing.T, rounds int) {
 	})
 	w := &world{T: t, scenario: sc, random: rand.New(rand.NewPCG(seed, stream))}
 	w.deploy()
-	w.traffic = startTraffic(w.replicas, rand.New(rand.NewPCG(seed, stream+1)))
+	w.traffic = startTraffic(w.upstream, w.replicas, rand.New(rand.NewPCG(seed, stream+1)))
 	defer w.traffic.stop()
-	defer w.reader.line.close()
+	defer func() { w.reader.line.close() }()
 
 	w.awaitFlow()
 	for round := range rounds {
@@ -159,16 +177,16 @@ func (w *world) deal(round int) (groups [][]fault) {
 func byTarget(a, b fault) int { return cmp.Compare(a.target, b.target) }
 
 func (w *world) deploy() {
-	if w.apache {
-		w.upstream = startApache(w)
+	if w.brokers != nil {
+		w.upstream = w.brokers(w)
 	} else {
 		w.upstream = startEmbedded(w, brokerLatency)
 	}
-	w.reader.line.addr = w.upstream.addr
+	w.reader = w.upstream.newReader(w.upstream.addr)
 	w.history.forgetful = w.store == pebble
 
-	count, busy := 3, map[uint8]bool{}
-	for q := range int32(queues) {
+	count, busy := cmp.Or(w.sharers, 3), map[uint8]bool{}
+	for q := range int32(w.upstream.queues) {
 		busy[delay.Lane{Broker: w.upstream.broker, Topic: topic, Queue: q}.Slot()%defaultShards] = true
 	}
 	if defaultShards-len(busy) >= defaultShards/count {
@@ -207,7 +225,7 @@ func (w *world) deploy() {
 		if w.skewed {
 			flags = append(flags, fmt.Sprintf("--skew=%ds", 30*(i-1)))
 		}
-		return append(flags, w.flags...)
+		return slices.Concat(flags, w.upstream.flags, w.flags)
 	})
 }
 
@@ -219,7 +237,7 @@ func (w *world) awaitFlow() {
 		awaitSpread(w, defaultShards, w.replicas...)
 	}
 	rig.Eventually(w, w.reader.catchUp)
-	released, accepted := w.reader.held, make([]int64, len(w.replicas))
+	released, accepted := slices.Clone(w.reader.held), make([]int64, len(w.replicas))
 	for i := range accepted {
 		accepted[i] = w.traffic.held[i].Load()
 	}
@@ -322,6 +340,17 @@ func (w *world) strike(faults []fault) (began rig.Millis) {
 // waits for the store to empty, since only then are all repeats in.
 func (w *world) drain() {
 	w.history.sends = w.traffic.sends
+	for key, c := range w.cancels {
+		s := w.history.sends[key]
+		s.cancelled = c.at
+		s.warned = c.warned
+	}
+	readers := []*reader{w.reader}
+	if spare := w.upstream.spare; spare != nil {
+		// It comes first, since what a hung broker stores when it wakes is the repeat.
+		readers = []*reader{w.upstream.newReader(spare.Addr), w.reader}
+		defer readers[0].line.close()
+	}
 	owed, patience := map[string]bool{}, 30*time.Second
 	for key, s := range w.history.sends {
 		if w.history.owes(s) {
@@ -332,11 +361,14 @@ func (w *world) drain() {
 		patience = 0
 	}
 	rig.Now().Add((longestDelay + wave) * time.Millisecond).Wait()
-	for read, news := 0, time.Now(); len(owed) > 0 && time.Since(news) < patience; time.Sleep(50 * time.Millisecond) {
-		rig.Eventually(w, w.reader.catchUp)
-		for ; read < len(w.reader.records); read++ {
-			delete(owed, w.reader.records[read].key)
-			news = time.Now()
+	read := make([]int, len(readers))
+	for news := time.Now(); len(owed) > 0 && time.Since(news) < patience; time.Sleep(50 * time.Millisecond) {
+		for i, r := range readers {
+			rig.Eventually(w, r.catchUp)
+			for ; read[i] < len(r.records); read[i]++ {
+				delete(owed, r.records[read[i]].key)
+				news = time.Now()
+			}
 		}
 	}
 	if w.breaks == "" {
@@ -348,8 +380,17 @@ func (w *world) drain() {
 	if w.breaks == lost {
 		w.awaitNoneHeld()
 	}
-	rig.Eventually(w, w.reader.catchUp)
-	w.history.records = w.reader.records
+	for _, r := range readers {
+		rig.Eventually(w, r.catchUp)
+		for _, stored := range r.records {
+			stored.rerouted = r != w.reader
+			// What waited through an advance of the test clock states a due time that much earlier.
+			if stored.id != "" && stored.due+w.advanced.Milliseconds() <= stored.stored {
+				stored.due += w.advanced.Milliseconds()
+			}
+			w.history.records = append(w.history.records, stored)
+		}
+	}
 }
 
 // awaitEmpty restarts a replica, which counts the store as it starts.
@@ -388,6 +429,11 @@ func (w *world) judge() {
 	planned := len(w.history.outages)
 	w.readJournals()
 	w.checkHits()
+	for _, f := range w.faults {
+		if f.confirm != nil && w.breaks == "" {
+			f.confirm(w)
+		}
+	}
 	var acked, cancels int
 	for _, s := range w.history.sends {
 		acked, cancels = acked+int(min(s.acked, 1)), cancels+int(min(s.cancelled, 1))

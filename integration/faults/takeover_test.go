@@ -28,7 +28,7 @@ func BenchmarkTakeover(b *testing.B) {
 func benchmarkTakeover(b *testing.B, end func(*replica)) (repeats int) {
 	up := startApache(b)
 	replicas := startReplicas(b, up, 3, sameFlags("--redis", rig.StartRedis(b).URL(), "--redis-shards", "1"))
-	r := bursts{reader: reader{line: line{addr: up.addr}}, arrived: map[string]bool{}}
+	r := bursts{reader: up.newReader(up.addr), arrived: map[string]bool{}}
 	defer r.line.close()
 
 	var first, last time.Duration
@@ -61,7 +61,7 @@ func benchmarkTakeover(b *testing.B, end func(*replica)) (repeats int) {
 
 // bursts follows messages that fall due together.
 type bursts struct {
-	reader
+	*reader
 	sent, repeats int
 	arrived       map[string]bool
 }

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,6 +34,7 @@ const (
 // line is a connection that is made again when it breaks.
 type line struct {
 	addr   string
+	signer rig.Credentials
 	mu     sync.Mutex
 	client *remoting.Client
 }
@@ -50,6 +53,7 @@ func (l *line) call(req *codec.Command) (*codec.Command, error) {
 	l.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), producerPatience)
 	defer cancel()
+	compat.Credentials{AccessKey: l.signer.AccessKey, Secret: compat.NewSecret(l.signer.SecretKey)}.Sign(req)
 	return client.Call(ctx, req)
 }
 
@@ -66,39 +70,49 @@ func delayedSend(key string, queue int32, due int64) *codec.Command {
 	return sendAsking(key, queue, codec.Int(compat.PropertyDeliverAt, due))
 }
 
-func sendAsking(key string, queue int32, ask codec.Pair) *codec.Command {
-	s := rig.NewSend(topic, int(queue), key, ask)
+func sendAsking(key string, queue int32, properties ...codec.Pair) *codec.Command {
+	s := rig.NewSend(topic, int(queue), key, properties...)
 	s.Body = body(key)
 	return s.Command()
 }
 
 // traffic sends through every replica, and cancels some messages about when they are due.
 type traffic struct {
-	lines []*line
-	held  []atomic.Int64   // acknowledgements, by replica
-	sends map[string]*send // to be read once it has stopped
-	ended atomic.Int64     // sends, however they ended
-	stop  func()
+	upstream *upstream
+	lines    []*line
+	// revocable are the lines of a second account, if the broker has accounts.
+	revocable []*line
+	held      []atomic.Int64   // acknowledgements, by replica
+	sends     map[string]*send // to be read once it has stopped
+	ended     atomic.Int64     // sends, however they ended
+	resting   atomic.Bool      // no new send begins
+	revoked   atomic.Bool      // the second account's sends may be refused
+	stop      func()
 }
 
-func startTraffic(replicas []*replica, random *rand.Rand) *traffic {
-	tr := &traffic{held: make([]atomic.Int64, len(replicas)), sends: map[string]*send{}}
+func startTraffic(up *upstream, replicas []*replica, random *rand.Rand) *traffic {
+	tr := &traffic{upstream: up, held: make([]atomic.Int64, len(replicas)), sends: map[string]*send{}}
 	for _, r := range replicas {
-		tr.lines = append(tr.lines, &line{addr: r.brokerAddr})
+		tr.lines = append(tr.lines, &line{addr: r.brokerAddr, signer: up.signer})
+		if up.guarded() {
+			tr.revocable = append(tr.revocable, &line{addr: r.brokerAddr, signer: revocableAccount.Credentials})
+		}
 	}
 	var running sync.WaitGroup
 	done := make(chan struct{})
 	tr.stop = sync.OnceFunc(func() {
 		close(done)
 		running.Wait()
-		for _, l := range tr.lines {
+		for _, l := range slices.Concat(tr.lines, tr.revocable) {
 			l.close()
 		}
 	})
 	running.Go(func() {
 		for {
 			for range sendsAtOnce {
-				running.Go(tr.plan(random))
+				if !tr.resting.Load() {
+					running.Go(tr.plan(random))
+				}
 			}
 			select {
 			case <-time.After(sendEvery):
@@ -113,7 +127,7 @@ func startTraffic(replicas []*replica, random *rand.Rand) *traffic {
 // plan makes one message's random choices, and returns its producer's work.
 func (tr *traffic) plan(random *rand.Rand) func() {
 	key := fmt.Sprint("m", len(tr.sends))
-	s := &send{queue: random.Int32N(queues), via: random.IntN(len(tr.lines))}
+	s := &send{queue: random.Int32N(int32(tr.upstream.queues)), via: random.IntN(len(tr.lines))}
 	tr.sends[key] = s
 	wait := 20 + random.Int64N(longestDelay)
 	s.due = int64(rig.Now()) + wait
@@ -131,21 +145,34 @@ func (tr *traffic) plan(random *rand.Rand) func() {
 		ask = codec.Int(compat.PropertyDeliverAt, s.due)
 	}
 	cancels, cancelVia, cancelAfterDue := random.IntN(8) == 0, random.IntN(len(tr.lines)), random.Int64N(60)-40
+	properties, via := []codec.Pair{ask}, tr.lines[s.via]
+	if tr.upstream.spare != nil && random.IntN(8) == 0 {
+		s.pinned = true
+		properties = append(properties, rig.Pair("__SHARDINGKEY", key))
+	}
+	if tr.upstream.guarded() && !cancels && random.IntN(4) == 0 {
+		s.revocable = true
+		via = tr.revocable[s.via]
+	}
 
 	return func() {
 		if s.sent = int64(rig.Now()); s.wait != 0 {
 			s.due = s.sent + s.wait
 		}
-		reply, err := tr.lines[s.via].call(sendAsking(key, s.queue, ask))
+		reply, err := via.call(sendAsking(key, s.queue, properties...))
 		tr.ended.Add(1)
 		if err != nil || reply.Code == codec.ServiceNotAvailable {
 			return
 		} else if !reply.Code.IsStored() {
 			// A message that is due on arrival gets the broker's own answer, which may be "busy".
-			if !compat.IsBusy(reply) {
+			mayBeRefused := s.revocable && tr.revoked.Load()
+			if !compat.IsBusy(reply) && !mayBeRefused {
 				s.wrong = fmt.Sprintf("code %d: %s", reply.Code, reply.Remark)
 			}
 			return
+		}
+		if reply.Code == codec.FlushSlaveTimeout || reply.Code == codec.SlaveNotAvailable {
+			return // it was due on arrival, and the master told its producer that no slave has it
 		}
 		if s.acked = int64(rig.Now()); reply.Fields.Get("queueOffset") != "-1" {
 			return
@@ -164,17 +191,29 @@ func (s *send) cancel(via *line, handle string) {
 	switch {
 	case err == nil && reply.Code == codec.Success:
 		s.cancelled = int64(rig.Now())
+	case err == nil && reply.Code == codec.IllegalOperation && strings.Contains(reply.Remark, "will not be sent again"):
+		s.cancelled = int64(rig.Now())
+		s.warned = true
 	case err != nil || reply.Code != codec.IllegalOperation: // which says too late, so it must arrive
 		s.failed = span{int64(asked), int64(rig.Now())}
 	}
 }
 
-// reader follows the broker's queues.
+// reader follows one broker's queues.
 type reader struct {
 	line    line
-	offsets [queues]int64
+	offsets []int64
 	records []record
-	held    [queues]int // records that a replica released
+	held    []int // records that a replica released
+}
+
+// newReader reads from the start.
+func (up *upstream) newReader(addr string) *reader {
+	return &reader{
+		line:    line{addr: addr, signer: up.signer},
+		offsets: make([]int64, up.queues),
+		held:    make([]int, up.queues),
+	}
 }
 
 // catchUp reads what is new. The broker may be down, and is then tried again next time.

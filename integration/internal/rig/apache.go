@@ -57,7 +57,8 @@ func (s *Server) start() (err error) {
 	if s.proc, err = startProcess(s.name, cmd); err != nil {
 		return err
 	}
-	_, err = s.proc.awaitLine("boot success")
+	// 5.5.0 needs several seconds of a core to start, which a busy machine is slow to give.
+	_, err = s.proc.awaitLineFor("boot success", 3*Patience)
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Metric returns the sum of the series with a name, such as `tminus_parked_messages`, or the one
@@ -48,6 +49,7 @@ func (r Ready) AwaitMetric(t testing.TB, series string, want float64) {
 	Eventually(t, func() error {
 		got, err := r.Metric(series)
 		if err == nil && got != want {
+			time.Sleep(250 * time.Millisecond) // each reading costs a call to every shard
 			return fmt.Errorf("%s is %v, want %v", series, got, want)
 		}
 		return err

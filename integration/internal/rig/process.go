@@ -66,7 +66,11 @@ func (p *process) output() ([]byte, error) {
 
 // awaitLine returns the first whole line of this run that contains marker.
 func (p *process) awaitLine(marker string) ([]byte, error) {
-	timeout := time.After(Patience)
+	return p.awaitLineFor(marker, Patience)
+}
+
+func (p *process) awaitLineFor(marker string, limit time.Duration) ([]byte, error) {
+	timeout := time.After(limit)
 	for {
 		out, err := p.output()
 		if err != nil {
@@ -81,7 +85,7 @@ func (p *process) awaitLine(marker string) ([]byte, error) {
 		case <-p.exited:
 			return nil, fmt.Errorf("%s ended (%s) before printing %q:\n%s", p.name, p.cmd.ProcessState, marker, logTail(p.name))
 		case <-timeout:
-			return nil, fmt.Errorf("%s did not print %q in %s:\n%s", p.name, marker, Patience, logTail(p.name))
+			return nil, fmt.Errorf("%s did not print %q in %s:\n%s", p.name, marker, limit, logTail(p.name))
 		case <-time.After(20 * time.Millisecond):
 		}
 	}
