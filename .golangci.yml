@@ -71,15 +71,27 @@ linters:
           files: ["**/remoting/*.go", "!$test"]
           allow: [github.com/tminus-mq/tminus/codec]
           deny: *ours
+        wire:
+          list-mode: lax
+          files: ["**/internal/wire/*.go", "!$test"]
+          allow: [github.com/tminus-mq/tminus/codec]
+          deny: *ours
         compat:
           list-mode: lax
           files: ["**/compat/*.go", "!$test"]
-          allow: [github.com/tminus-mq/tminus/codec, github.com/tminus-mq/tminus/delay$]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
         policy:
           list-mode: lax
           files: ["**/internal/policy/*.go", "!$test"]
-          allow: [github.com/tminus-mq/tminus/codec, github.com/tminus-mq/tminus/compat, github.com/tminus-mq/tminus/delay$]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
         auth:
           list-mode: lax
@@ -89,6 +101,17 @@ linters:
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/yamlfile
+            - github.com/tminus-mq/tminus/internal/wire
+          deny: *ours
+        client:
+          list-mode: lax
+          files: ["**/internal/client/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/internal/policy
+            - github.com/tminus-mq/tminus/internal/wire
+            - github.com/tminus-mq/tminus/remoting
           deny: *ours
         upstream:
           list-mode: lax
@@ -99,10 +122,12 @@ linters:
             - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/remoting
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
-        hold-and-bench:
+        hold:
           list-mode: lax
-          files: ["**/internal/hold/*.go", "**/internal/bench/*.go", "!$test"]
+          files: ["**/internal/hold/*.go", "!$test"]
           allow:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
@@ -111,17 +136,20 @@ linters:
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
-        bridge:
+        bridge-and-bench:
           list-mode: lax
-          files: ["**/internal/bridge/*.go", "!$test"]
+          files: ["**/internal/bridge/*.go", "**/internal/bench/*.go", "!$test"]
           allow:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/policy
-            - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
         proxy-and-admin:
           list-mode: lax
@@ -137,6 +165,8 @@ linters:
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/remoting
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
         broker:
           list-mode: lax
@@ -148,6 +178,7 @@ linters:
             - github.com/tminus-mq/tminus/internal/broker/
             - github.com/tminus-mq/tminus/internal/pebbledb
             - github.com/tminus-mq/tminus/remoting
+            - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
         conformance:
           list-mode: lax

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // outageRemarks are the parts of a system error's remark that show a server's state.
@@ -61,7 +62,7 @@ func IsBusy(reply *codec.Command) bool {
 
 func isOutageRemark(remark string) bool {
 	// These two quote names that a user chose.
-	if strings.Contains(remark, "request queueId[") || strings.Contains(remark, "AclException") {
+	if wire.SaysNoSuchQueue(remark) || strings.Contains(remark, "AclException") {
 		return false
 	}
 	return slices.ContainsFunc(outageRemarks, func(part string) bool { return strings.Contains(remark, part) })

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 var (
@@ -14,7 +15,7 @@ var (
 	legalInstance  = regexp.MustCompile(`^[\w-]{1,100}$`)
 
 	// Where names travel: header fields and the keys of JSON bodies, and properties.
-	nameKeys       = []string{"topic", "originTopic", "consumerGroup", "producerGroup", "group", "groupName"}
+	nameKeys       = []string{"topic", "originTopic", wire.FieldConsumerGroup, "producerGroup", "group", "groupName"}
 	nameProperties = []string{codec.PropertyProducerGroup, "RETRY_TOPIC", codec.PropertyRealTopic}
 
 	systemPrefixes = []string{"rmq_sys_", "RMQ_SYS_", "CID_RMQ_SYS_", "SELF_TEST_", "_INNER_TRACE_PRODUCER"}
@@ -114,41 +115,24 @@ func GroupOf(req *codec.Command) string {
 			return raw.Decode().Properties.Get(codec.PropertyProducerGroup)
 		}
 	}
-	if group := req.Fields.Get("consumerGroup"); group != "" {
+	if group := req.Fields.Get(wire.FieldConsumerGroup); group != "" {
 		return group
 	}
 	return req.Fields.Get("group")
 }
 
-// body is what a command's body holds, as far as names go.
-type body uint8
-
-const (
-	noNames body = iota
-	jsonNames
-	recordNames
-)
-
-func bodyOf(request codec.Code, isReply bool) body {
-	switch request {
-	case codec.PullMessage, codec.LitePullMessage, codec.PopMessage, codec.PeekMessage, codec.QueryMessage, codec.ViewMessage, codec.CheckTransaction:
-		return recordNames
-	case codec.ConsumeDirectly:
-		if !isReply {
-			return recordNames
-		}
-	case codec.Heartbeat, codec.LockQueues, codec.UnlockQueues, codec.CheckFilter, codec.QueryAssignment, codec.AckBatch,
-		codec.UpdateGroup, codec.GetTopicStats, codec.GetConsumers, codec.GetConsumeStats, codec.ResetClientOffsets, codec.ResetOffsets:
-		return jsonNames
+func bodyOf(request codec.Code, isReply bool) wire.Names {
+	if isReply && request == codec.ConsumeDirectly {
+		return wire.NoNames
 	}
-	return noNames
+	return wire.Describe(request).Names
 }
 
 // ReplyHasNames reports whether the reply to a request needs [Renaming.ToClient].
-func ReplyHasNames(request codec.Code) bool { return bodyOf(request, true) != noNames }
+func ReplyHasNames(request codec.Code) bool { return bodyOf(request, true) != wire.NoNames }
 
 // rename leaves a body that it cannot read as it is, for its receiver to refuse.
-func rename(c *codec.Command, kind body, change func(string) string) {
+func rename(c *codec.Command, kind wire.Names, change func(string) string) {
 	keys, properties := nameKeys, ""
 	if !c.IsReply() && (c.Code.IsSend() || c.Code == codec.SendReply || c.Code == codec.SendReplyV2) {
 		var group, topic string
@@ -166,14 +150,14 @@ func rename(c *codec.Command, kind body, change func(string) string) {
 	}
 	switch {
 	case len(c.Body) == 0:
-	case kind == jsonNames:
+	case kind == wire.InJSON:
 		c.Body, _ = codec.EditStrings(c.Body, func(key, value string) string {
 			if slices.ContainsFunc(nameKeys, func(name string) bool { return codec.SameKey(key, name) }) {
 				return change(value)
 			}
 			return value
 		})
-	case kind == recordNames:
+	case kind == wire.InRecords:
 		c.Body = codec.EditRecords(c.Body, func(r *codec.Record) {
 			r.Topic = change(r.Topic)
 			renameProperties(r.Properties, change)

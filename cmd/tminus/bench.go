@@ -10,8 +10,8 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/bench"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
-	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 func benchCommand() *cobra.Command {
@@ -33,7 +33,7 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 			if len(args) != 1 {
 				return errors.New("name one endpoint, as in: tminus bench 127.0.0.1:9876")
 			}
-			nameServers, err := upstream.ParseAddrs(args[0])
+			nameServers, err := client.ParseAddrs(args[0])
 			if err != nil {
 				return err
 			}

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tminus-mq/tminus/internal/bridge"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
-	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 func bridgeCommand() *cobra.Command {
@@ -50,8 +50,8 @@ func bridgeStep(cmd *cobra.Command, own func(*bridgeFlags), step func(*cobra.Com
 	f := &bridgeFlags{cfg: bridge.DefaultConfig()}
 	fs := cmd.Flags()
 	fs.SortFlags = false
-	fs.Var(flagvalue.New(&f.from, upstream.ParseAddrs, upstream.FormatAddrs), "from", "the source's name `servers`, as in 'a:9876;b:9876'")
-	fs.Var(flagvalue.New(&f.to, upstream.ParseAddrs, upstream.FormatAddrs), "to", "the target's name `servers`: tminus, or RocketMQ itself")
+	fs.Var(flagvalue.New(&f.from, client.ParseAddrs, client.FormatAddrs), "from", "the source's name `servers`, as in 'a:9876;b:9876'")
+	fs.Var(flagvalue.New(&f.to, client.ParseAddrs, client.FormatAddrs), "to", "the target's name `servers`: tminus, or RocketMQ itself")
 	fs.StringArrayVar(&f.topics, "topic", nil, "a `topic`, or OLD=NEW to rename it; repeat it, or use commas")
 	fs.StringArrayVar(&f.groups, "group", nil, "a consumer `group`, or OLD=NEW to rename it; repeat it, or use commas")
 	fs.StringVar(&f.cfg.Dir, "data-dir", f.cfg.Dir, "the `directory` of this bridge's checkpoint")

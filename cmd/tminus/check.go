@@ -15,8 +15,8 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/integration/conformance"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
-	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 type checkFlags struct {
@@ -86,7 +86,7 @@ func (f *checkFlags) read(args []string) (err error) {
 	if f.scenarios, err = conformance.Scenarios(f.cfg.Pattern); err != nil {
 		return fmt.Errorf("--run: %w", err)
 	}
-	_, notAddress := upstream.ParseAddrs(f.junit)
+	_, notAddress := client.ParseAddrs(f.junit)
 	switch {
 	case f.list:
 		return nil
@@ -98,7 +98,7 @@ func (f *checkFlags) read(args []string) (err error) {
 		return errors.New("--json and --junit - would both print; give --junit a file")
 	}
 	for _, arg := range args {
-		addrs, err := upstream.ParseAddrs(arg)
+		addrs, err := client.ParseAddrs(arg)
 		if err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (f *checkFlags) read(args []string) (err error) {
 		if err := cfg.Validate(); err != nil {
 			return err
 		}
-		f.endpoints = append(f.endpoints, &checked{addr: upstream.FormatAddrs(addrs), cfg: cfg})
+		f.endpoints = append(f.endpoints, &checked{addr: client.FormatAddrs(addrs), cfg: cfg})
 	}
 	return nil
 }

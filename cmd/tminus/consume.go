@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -18,8 +19,9 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // commitWait lets the library record the last message's offset, which it does after
@@ -129,24 +131,18 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 // refusal asks one of the topic's brokers for the group's offset, since the library would
 // take a refusal in silence and wait for ever. Any other trouble is left to the library.
 func (f *consumeFlags) refusal(ctx context.Context, topic, group string) (remark string, refused bool) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	client := upstream.NewClient(f.endpoint)
-	defer client.Close()
-	reply, err := client.Ask(ctx, routeRequest(topic))
-	if err != nil || reply.Code != codec.Success {
-		return "", false
+	err := f.ask(ctx, func(ctx context.Context, own *client.Client) error {
+		route, err := own.Brokers(ctx, wire.AboutTopic(codec.GetRoute, topic))
+		if err != nil || len(route.Brokers) == 0 {
+			return nil
+		}
+		_, _, err = own.Committed(ctx, group, wire.Queue{Topic: topic, Broker: route.Brokers[0].Name})
+		return err
+	})
+	if refusal, ok := errors.AsType[*client.Refusal](err); ok {
+		return refusal.Reply.Remark, compat.IsACLRefusal(refusal.Reply)
 	}
-	route, err := codec.ParseRoute(reply.Body)
-	if err != nil || len(route.Brokers) == 0 || route.Brokers[0].Addrs[codec.MasterID] == "" {
-		return "", false
-	}
-	reply, err = client.Call(ctx, route.Brokers[0].Addrs[codec.MasterID], codec.NewRequest(codec.QueryConsumerOffset,
-		codec.Pair{Name: "consumerGroup", Value: group}, codec.Pair{Name: "topic", Value: topic}, codec.Int("queueId", 0)))
-	if err != nil {
-		return "", false
-	}
-	return reply.Remark, compat.IsACLRefusal(reply)
+	return "", false
 }
 
 // printer is the consumer's listener.

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
 	"github.com/tminus-mq/tminus/internal/pemfiles"
 	"github.com/tminus-mq/tminus/internal/reload"
-	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // accessFlags say how a command gets into a cluster: with which account, in which
@@ -55,8 +55,8 @@ func (a *accessFlags) variable(flag string) string {
 }
 
 // endpoint checks the flags, and reads the files that they name.
-func (a *accessFlags) endpoint(nameServers []string) (upstream.Endpoint, error) {
-	e := upstream.Endpoint{NameServers: nameServers, Namespace: strings.TrimSuffix(strings.TrimSpace(a.namespace), "%")}
+func (a *accessFlags) endpoint(nameServers []string) (client.Endpoint, error) {
+	e := client.Endpoint{NameServers: nameServers, Namespace: strings.TrimSuffix(strings.TrimSpace(a.namespace), "%")}
 	accessKey := strings.TrimSpace(cmp.Or(a.accessKey, os.Getenv(a.variable("access-key"))))
 	secretKey := strings.TrimSpace(cmp.Or(a.secretKey, os.Getenv(a.variable("secret-key"))))
 	switch p := "--" + a.prefix; {

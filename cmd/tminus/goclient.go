@@ -15,9 +15,9 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
-	"github.com/tminus-mq/tminus/internal/upstream"
-	"github.com/tminus-mq/tminus/remoting"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -35,14 +35,14 @@ type clientFlags struct {
 	asJSON      bool
 	access      accessFlags
 
-	endpoint   upstream.Endpoint // set by validate
-	nameServer string            // set by resolver
+	endpoint   client.Endpoint // set by validate
+	nameServer string          // set by resolver
 }
 
 func (c *clientFlags) add(fs *pflag.FlagSet) {
 	fs.SortFlags = false
 	fs.StringVar(&c.topic, "topic", "", "the `topic` (required)")
-	fs.Var(flagvalue.New(&c.nameServers, upstream.ParseAddrs, upstream.FormatAddrs), "namesrv",
+	fs.Var(flagvalue.New(&c.nameServers, client.ParseAddrs, client.FormatAddrs), "namesrv",
 		"the name server, as `host:port` (or "+nameServerVariable+"; default "+defaultNameServer+")")
 	jsonFlag(fs, &c.asJSON)
 }
@@ -52,7 +52,7 @@ func (c *clientFlags) validate() (err error) {
 		return errors.New("name a topic with --topic")
 	}
 	if c.nameServers == nil {
-		c.nameServers, err = upstream.ParseAddrs(cmp.Or(strings.TrimSpace(os.Getenv(nameServerVariable)), defaultNameServer))
+		c.nameServers, err = client.ParseAddrs(cmp.Or(strings.TrimSpace(os.Getenv(nameServerVariable)), defaultNameServer))
 		if err != nil {
 			return fmt.Errorf("%s: %w", nameServerVariable, err)
 		}
@@ -76,13 +76,29 @@ func (c *clientFlags) credentials() primitive.Credentials {
 	return primitive.Credentials{AccessKey: c.endpoint.Credentials.AccessKey, SecretKey: c.endpoint.Credentials.Secret.Reveal()}
 }
 
+// ask runs some requests of tminus's own, for what the library would hide.
+func (c *clientFlags) ask(ctx context.Context, requests func(context.Context, *client.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	own := client.New(c.endpoint, client.Options{})
+	defer own.Close()
+	return requests(ctx, own)
+}
+
 // resolver returns the first name server that answers. The library reports a dead
 // one as a missing topic, so they are tried here.
 func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error) {
 	rlog.SetLogLevel("fatal") // it logs every step, on standard error
 	var err error
 	for _, addr := range c.nameServers {
-		if _, err = askRoute(ctx, c.endpoint.Dialer(), addr, compat.TemplateTopic); err == nil {
+		err = c.ask(ctx, func(ctx context.Context, own *client.Client) error {
+			reply, err := own.CallAddr(ctx, addr, wire.AboutTopic(codec.GetRoute, compat.TemplateTopic))
+			if errors.Is(err, client.ErrNotSent) || err == nil && reply.Code != codec.NotSupported {
+				return err
+			}
+			return fmt.Errorf("%s does not answer as a RocketMQ name server", addr)
+		})
+		if err == nil {
 			c.nameServer = addr
 			// Only with a scheme in front does the library accept a host name.
 			return primitive.NewPassthroughResolver([]string{"http://" + addr}), nil
@@ -91,39 +107,21 @@ func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error
 	return nil, fmt.Errorf("cannot reach a name server: %w; start one with \"tminus serve\", or name another with --namesrv", err)
 }
 
-func askRoute(ctx context.Context, dial upstream.Dialer, addr, topic string) (*codec.Command, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	conn, err := dial(ctx, addr)
-	if err != nil {
-		return nil, err
-	}
-	client := remoting.NewClient(conn, nil)
-	defer client.Close()
-	reply, err := client.Call(ctx, routeRequest(topic))
-	if err != nil || reply.Code == codec.NotSupported {
-		return nil, fmt.Errorf("%s does not answer as a RocketMQ name server", addr)
-	}
-	return reply, nil
-}
-
-func routeRequest(topic string) *codec.Command {
-	return codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: topic})
-}
-
 // explain finds out why the library has no route, which it reports alike whatever the cause.
 func (c *clientFlags) explain(ctx context.Context, err error, topic string) error {
 	if text := err.Error(); !strings.Contains(text, "route info not found") && !strings.Contains(text, "topic not exist") {
 		return err
 	}
-	for _, name := range []string{topic, compat.TemplateTopic} {
-		reply, err := askRoute(ctx, c.endpoint.Dialer(), c.nameServer, name)
-		if err != nil {
-			return err
+	return c.ask(ctx, func(ctx context.Context, own *client.Client) error {
+		for _, name := range []string{topic, compat.TemplateTopic} {
+			reply, err := own.CallAddr(ctx, c.nameServer, wire.AboutTopic(codec.GetRoute, name))
+			if err != nil {
+				return err
+			}
+			if reply.Code != codec.Success && reply.Code != codec.TopicNotExist {
+				return fmt.Errorf("%s gives no route for topic %s: %.500s", c.nameServer, topic, reply.Remark)
+			}
 		}
-		if reply.Code != codec.Success && reply.Code != codec.TopicNotExist {
-			return fmt.Errorf("%s gives no route for topic %s: %.500s", c.nameServer, topic, reply.Remark)
-		}
-	}
-	return fmt.Errorf("topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
+		return fmt.Errorf("topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
+	})
 }

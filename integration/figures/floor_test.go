@@ -15,16 +15,16 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 	"github.com/tminus-mq/tminus/internal/bench"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/policy"
-	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // bareBatches times the broker's own share of a burst: the batches that tminus would send,
 // built beforehand, with one in flight for each queue.
 func bareBatches(b *testing.B, e rig.Endpoint) (seconds samples) {
 	topic, addr := e.NewTopic(b, "floor"), e.BrokerAddr(b, "broker-a", codec.MasterID)
-	client, asking := upstream.NewClient(upstream.Endpoint{}), rig.Dial(b, addr)
-	defer client.Close()
+	direct, asking := client.New(client.Endpoint{}, client.Options{}), rig.Dial(b, addr)
+	defer direct.Close()
 	settings := compat.ParseSettings(asking.Call(b, codec.NewRequest(codec.GetBrokerConfig)))
 	each := bench.DefaultConfig().Burst / topic.Queues
 	for round := range rounds {
@@ -39,7 +39,7 @@ func bareBatches(b *testing.B, e rig.Endpoint) (seconds samples) {
 		for _, queue := range batches {
 			senders.Go(func() error {
 				for _, batch := range queue {
-					if reply, err := client.Call(b.Context(), addr, batch); err != nil || !reply.Code.IsStored() {
+					if reply, err := direct.CallAddr(b.Context(), addr, batch); err != nil || !reply.Code.IsStored() {
 						return fmt.Errorf("a batch got %+v: %w", reply, err)
 					}
 				}

@@ -16,7 +16,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 	"github.com/tminus-mq/tminus/internal/bench"
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -35,7 +35,7 @@ func startRedis(b *testing.B) []string {
 // settings are tminus bench's, for an endpoint that is warm, and a topic that it has.
 func settings(e rig.Endpoint, topic rig.Topic, run ...string) bench.Config {
 	cfg := bench.DefaultConfig()
-	cfg.Endpoint, cfg.Topic, cfg.Run = upstream.Endpoint{NameServers: []string{string(e)}}, topic.Name, run
+	cfg.Endpoint, cfg.Topic, cfg.Run = client.Endpoint{NameServers: []string{string(e)}}, topic.Name, run
 	cfg.WarmUp, cfg.Duration, cfg.Delay = 0, 5*time.Second, 1100*time.Millisecond
 	return cfg
 }
@@ -77,7 +77,7 @@ func (l load) send(b *testing.B, e rig.Endpoint, first, end int) {
 	senders, ctx := errgroup.WithContext(b.Context())
 	var taken atomic.Int64
 	for range l.connections {
-		conn, err := upstream.DialTCP(ctx, addr)
+		conn, err := client.DialTCP(ctx, addr)
 		must(b, err)
 		client := remoting.NewClient(conn, nil)
 		defer client.Close()

@@ -11,14 +11,14 @@ import (
 
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 	"github.com/tminus-mq/tminus/internal/bench"
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // path is one way to a broker, and its figures.
 type path struct {
 	name     string
 	endpoint rig.Endpoint
-	dial     upstream.Dialer
+	dial     client.Dialer
 	usage    func(testing.TB) rig.Usage // of what relays
 
 	sends, cpu, pulls samples
@@ -60,7 +60,7 @@ func BenchmarkPublishedRelay(b *testing.B) {
 				if addr == c.Brokers[0].Addr {
 					addr = front
 				}
-				return upstream.DialTCP(ctx, addr)
+				return client.DialTCP(ctx, addr)
 			}},
 			through("4.9.7, through tminus", c.Proxy(b)),
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 func TestANameServerThatIsNotReady(t *testing.T) {
@@ -26,9 +26,9 @@ func TestANameServerThatIsNotReady(t *testing.T) {
 	if reply := rig.Dial(t, string(cluster.Proxy(t).Endpoint)).Call(t, lookUp()); reply.Code != codec.TopicNotExist {
 		t.Errorf("through tminus: %d (%s), want the second name server's answer", reply.Code, reply.Remark)
 	}
-	client := upstream.NewClient(upstream.Endpoint{NameServers: strings.Split(string(cluster.Endpoint()), ";")})
-	defer client.Close()
-	if reply, err := client.Ask(t.Context(), lookUp()); err != nil || reply.Code != codec.TopicNotExist {
+	direct := client.New(client.Endpoint{NameServers: strings.Split(string(cluster.Endpoint()), ";")}, client.Options{})
+	defer direct.Close()
+	if reply, err := direct.Ask(t.Context(), lookUp()); err != nil || reply.Code != codec.TopicNotExist {
 		t.Errorf("a command's client: %+v, %v; want the second name server's answer", reply, err)
 	}
 }

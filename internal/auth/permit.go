@@ -5,6 +5,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 type rights uint8
@@ -19,33 +20,10 @@ func (r rights) String() string { return [...]string{"DENY", "PUB", "SUB", "PUB 
 // need is what a request needs of the names that it carries: any one of these rights.
 type need struct{ topic, group rights }
 
-var (
-	producing  = need{topic: pub}
-	consuming  = need{topic: sub, group: sub}
-	inspecting = need{topic: pub | sub, group: pub | sub}
-	anyAccount = need{}
-)
-
-// needs lists what an ordinary account may ask. Every other code, known or not, is for
-// admins: Apache lets most of them through unchecked, deletions included.
-var needs = map[codec.Code]need{
-	codec.SendMessage: producing, codec.SendMessageV2: producing, codec.SendBatch: producing,
-	codec.EndTransaction: producing, codec.RecallMessage: producing,
-	codec.SendReply: producing, codec.SendReplyV2: producing,
-
-	codec.PullMessage: consuming, codec.LitePullMessage: consuming, codec.PopMessage: consuming, codec.PeekMessage: consuming,
-	codec.QueryConsumerOffset: consuming, codec.UpdateConsumerOffset: consuming, codec.ResetOffsets: consuming,
-	codec.Heartbeat: consuming, codec.UnregisterClient: consuming, codec.GetConsumerList: consuming,
-	codec.SendMessageBack: consuming, codec.LockQueues: consuming, codec.UnlockQueues: consuming,
-	codec.CheckFilter: consuming, codec.QueryAssignment: consuming, codec.QueryMessage: consuming,
-	codec.AckBatch: consuming, 200051: consuming, 200053: consuming, 200054: consuming, // pop's ack, extension and notification
-
-	codec.ViewMessage: anyAccount, // it need name no topic, so its reply is checked instead
-
-	29: inspecting, codec.GetMaxOffset: inspecting, 31: inspecting, 32: inspecting, // offsets by time, and a queue's ends
-	codec.GetTopicStats: inspecting, codec.GetConsumers: inspecting, codec.GetConsumeStats: inspecting,
-	204: inspecting, 300: inspecting, 351: inspecting, // a topic's producers, groups and settings
-	21: anyAccount, 28: anyAccount, 101: anyAccount, 201: anyAccount, 206: anyAccount, codec.GetSystemTopics: anyAccount, 305: anyAccount, // listings
+var needs = map[wire.Access]need{
+	wire.Producing:  {topic: pub},
+	wire.Consuming:  {topic: sub, group: sub},
+	wire.Inspecting: {topic: pub | sub, group: pub | sub},
 }
 
 // Permit checks a request whose names are as the broker will see them. The error is a [*policy.Refusal].
@@ -53,13 +31,16 @@ func (c Caller) Permit(req *codec.Command) error {
 	if c.limits == nil {
 		return nil
 	}
-	n, listed := needs[req.Code]
-	if !listed && !c.limits.admin {
+	request := wire.Describe(req.Code)
+	if request.Access == wire.Admins && !c.limits.admin {
 		return refuse("request %d is for admins, and access key %q is not one", req.Code, c.AccessKey)
-	} else if n == anyAccount {
+	}
+	n, named := needs[request.Access]
+	if !named {
 		return nil
 	}
-	if isReply := req.Code == codec.SendReply || req.Code == codec.SendReplyV2; isReply || req.Code.IsSend() {
+	isReply := request.Kind == wire.Reply
+	if isReply || request.Kind == wire.Send {
 		_, field, _ := codec.SendFieldNames(req.Code)
 		topic := req.Fields.Get(field)
 		if isReply && strings.HasSuffix(topic, "_REPLY_TOPIC") { // a broker stores a reply in whatever topic it names
@@ -104,7 +85,7 @@ func (c Caller) onName(key, name string, n need) error {
 		return refuse("the request of access key %q cannot be checked, as it has a $ref", c.AccessKey)
 	case codec.SameKey(key, "topic"):
 		return c.onTopic(name, n.topic)
-	case codec.SameKey(key, "consumerGroup"), codec.SameKey(key, "group"), codec.SameKey(key, "groupName"):
+	case codec.SameKey(key, wire.FieldConsumerGroup), codec.SameKey(key, "group"), codec.SameKey(key, "groupName"):
 		return c.onGroup(name, n.group)
 	}
 	return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // The measurements, in the order that they run.
@@ -38,7 +38,7 @@ var properties = []string{
 
 // Config describes a run.
 type Config struct {
-	Endpoint upstream.Endpoint
+	Endpoint client.Endpoint
 
 	Topic     string // empty makes one, and deletes it afterwards
 	Group     string
@@ -189,13 +189,4 @@ func (e *endpoint) track(step string, done func() float64) (stop func()) {
 func timeShare(total time.Duration) func() float64 {
 	start := time.Now()
 	return func() float64 { return float64(time.Since(start)) / float64(max(total, 1)) }
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

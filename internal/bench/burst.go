@@ -9,6 +9,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // pollEvery is the resolution of a burst's figures.
@@ -102,7 +103,7 @@ func (e *endpoint) watch(ctx context.Context, step string, from []int64, count i
 			}
 		}
 		stored.Store(total)
-		if err := sleep(ctx, pollEvery); err != nil {
+		if err := client.Sleep(ctx, pollEvery); err != nil {
 			return nil, err
 		}
 	}

@@ -5,17 +5,20 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
 	silence        = 30 * time.Second
+	busyPause      = 20 * time.Millisecond
 	templateQueues = 4
 )
 
@@ -24,20 +27,12 @@ type endpoint struct {
 	cfg      Config
 	ownTopic bool
 	// Each direction has its own connections, as a producer and a consumer would.
-	sending, reading *upstream.Client
+	sending, reading *client.Client
 
-	brokers []broker
-	queues  []queue
+	queues  []wire.Queue
 	retried atomic.Int64
 
-	asked, answered atomic.Int64
-}
-
-type broker struct{ name, addr string }
-
-type queue struct {
-	broker
-	id int32
+	asked, answered atomic.Int64 // requests
 }
 
 func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
@@ -48,7 +43,10 @@ func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
 		e.cfg.Topic = "tminus-bench-" + strings.ToLower(rand.Text()[:8])
 	}
 	e.cfg.Topic, e.cfg.Group = cfg.Endpoint.Qualified(e.cfg.Topic), cfg.Endpoint.Qualified(cfg.Group)
-	e.sending, e.reading = upstream.NewClient(cfg.Endpoint), upstream.NewClient(cfg.Endpoint)
+	e.reading = client.New(cfg.Endpoint, client.Options{})
+	e.sending = client.New(cfg.Endpoint, client.Options{Retry: client.Retry{
+		Times: 200, MinPause: busyPause, MaxPause: busyPause, AnySend: true, Count: func() { e.retried.Add(1) },
+	}})
 	if err = e.findQueues(ctx); err == nil {
 		err = e.prime(ctx)
 	}
@@ -59,18 +57,12 @@ func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
 	return e, nil
 }
 
-func (e *endpoint) call(ctx context.Context, c *upstream.Client, addr string, req *codec.Command) (*codec.Command, error) {
-	e.asked.Add(1)
-	defer e.answered.Add(1)
-	return c.Call(ctx, addr, req)
-}
-
 // watchForSilence gives up on an endpoint that owes answers and gives none. A time-out for
 // each request would be a good part of the load's own cost.
 func (e *endpoint) watchForSilence(ctx context.Context, giveUp context.CancelCauseFunc) {
 	for {
 		asked, answered := e.asked.Load(), e.answered.Load()
-		if sleep(ctx, silence) != nil {
+		if client.Sleep(ctx, silence) != nil {
 			return
 		} else if asked > answered && e.answered.Load() == answered {
 			giveUp(fmt.Errorf("the endpoint has answered nothing for %s", silence))
@@ -78,44 +70,27 @@ func (e *endpoint) watchForSilence(ctx context.Context, giveUp context.CancelCau
 	}
 }
 
-func refused(what string, reply *codec.Command) error {
-	return fmt.Errorf("%s was answered with code %d: %.300q", what, reply.Code, reply.Remark)
-}
-
-func (e *endpoint) topicField() codec.Pair { return codec.Pair{Name: "topic", Value: e.cfg.Topic} }
-
 // findQueues falls back on the template's route, as a producer does for a new topic.
 func (e *endpoint) findQueues(ctx context.Context) error {
-	reply, err := e.reading.Ask(ctx, codec.NewRequest(codec.GetRoute, e.topicField()))
-	isNew := err == nil && reply.Code == codec.TopicNotExist
+	routeRequest := wire.AboutTopic(codec.GetRoute, e.cfg.Topic)
+	route, err := e.reading.Brokers(ctx, routeRequest)
+	isNew := err == nil && len(route.Brokers) == 0
 	if isNew {
-		reply, err = e.reading.Ask(ctx, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
+		routeRequest = wire.AboutTopic(codec.GetRoute, compat.TemplateTopic)
+		route, err = e.reading.Brokers(ctx, routeRequest)
 	}
-	switch {
-	case err != nil:
-		return err
-	case reply.Code == codec.TopicNotExist:
-		return fmt.Errorf("topic %s does not exist, and no broker creates topics; name one that does with --topic", e.cfg.Topic)
-	case reply.Code != codec.Success:
-		return refused("the route look-up", reply)
+	if err == nil {
+		_, err = e.sending.Brokers(ctx, routeRequest)
 	}
-	route, err := codec.ParseRoute(reply.Body)
 	if err != nil {
 		return err
 	}
-	for _, b := range route.Brokers {
-		q, _ := route.QueuesOn(b.Name)
-		count := min(q.Read, q.Write)
-		if isNew {
-			count = min(count, templateQueues)
-		}
-		if addr := b.Addrs[codec.MasterID]; addr != "" && q.Perm&codec.PermWrite != 0 {
-			e.brokers = append(e.brokers, broker{b.Name, addr})
-			for id := range count {
-				e.queues = append(e.queues, queue{broker{b.Name, addr}, id})
-			}
-		}
+	if len(route.Brokers) == 0 {
+		return fmt.Errorf("topic %s does not exist, and no broker creates topics; name one that does with --topic", e.cfg.Topic)
 	}
+	e.queues = slices.DeleteFunc(client.Queues(route, e.cfg.Topic, codec.PermWrite), func(q wire.Queue) bool {
+		return e.sending.MasterAddr(q.Broker) == "" || isNew && q.ID >= templateQueues
+	})
 	if len(e.queues) == 0 {
 		return fmt.Errorf("topic %s has no writable queue; name another with --topic", e.cfg.Topic)
 	}
@@ -133,11 +108,12 @@ func (e *endpoint) prime(ctx context.Context) error {
 	if e.cfg.Property != codec.PropertyDelayLevel || e.cfg.Levels != nil {
 		return nil
 	}
-	reply, err := e.call(ctx, e.reading, e.brokers[0].addr, codec.NewRequest(codec.GetBrokerConfig))
+	settings, err := e.reading.Settings(ctx, e.queues[0])
 	if err != nil {
 		return err
 	}
-	if e.cfg.Levels = compat.ParseSettings(reply).Levels; e.cfg.Levels == nil {
+	e.cfg.Levels = settings.Levels
+	if e.cfg.Levels == nil {
 		return errors.New("the broker does not tell its level table; give it with --levels")
 	}
 	return nil
@@ -147,11 +123,13 @@ func (e *endpoint) prime(ctx context.Context) error {
 func (e *endpoint) close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if e.ownTopic && len(e.brokers) > 0 {
-		for _, b := range e.brokers {
-			_, _ = e.reading.Call(ctx, b.addr, codec.NewRequest(codec.DeleteTopic, e.topicField()))
+	if e.ownTopic && len(e.queues) > 0 {
+		for _, q := range e.queues {
+			if q.ID == 0 {
+				_, _ = e.reading.Call(ctx, q, wire.AboutTopic(codec.DeleteTopic, q.Topic))
+			}
 		}
-		_, _ = e.reading.Ask(ctx, codec.NewRequest(codec.DeleteTopicRoute, e.topicField()))
+		_, _ = e.reading.Ask(ctx, wire.AboutTopic(codec.DeleteTopicRoute, e.cfg.Topic))
 	}
 	e.sending.Close()
 	e.reading.Close()

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // ends returns each queue's next offset.
@@ -17,15 +19,10 @@ func (e *endpoint) ends(ctx context.Context) ([]int64, error) {
 	offsets := make([]int64, len(e.queues))
 	asking, ctx := errgroup.WithContext(ctx)
 	for i, q := range e.queues {
-		asking.Go(func() error {
-			reply, err := e.call(ctx, e.reading, q.addr, codec.NewRequest(codec.GetMaxOffset,
-				e.topicField(), codec.Int("queueId", q.id), codec.Pair{Name: "bname", Value: q.name}))
-			if err != nil {
-				return err
-			} else if reply.Code != codec.Success {
-				return refused("the request for a queue's end", reply)
-			}
-			offsets[i], err = reply.Fields.Int64("offset")
+		asking.Go(func() (err error) {
+			e.asked.Add(1)
+			defer e.answered.Add(1)
+			offsets[i], err = e.reading.MaxOffset(ctx, q)
 			return err
 		})
 	}
@@ -40,7 +37,7 @@ func (e *endpoint) settledEnds(ctx context.Context) (ends []int64, err error) {
 		if ends, err = e.ends(ctx); err != nil || slices.Equal(ends, before) {
 			return ends, err
 		}
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
+		if err := client.Sleep(ctx, 200*time.Millisecond); err != nil {
 			return nil, err
 		}
 	}
@@ -48,27 +45,21 @@ func (e *endpoint) settledEnds(ctx context.Context) (ends []int64, err error) {
 }
 
 // pull makes one long poll, and returns the offset for the next.
-func (e *endpoint) pull(ctx context.Context, q queue, offset int64, saw func(body []byte)) (int64, error) {
-	const mayWait, hasSubscription = 2, 4
-	reply, err := e.call(ctx, e.reading, q.addr, codec.NewRequest(codec.PullMessage,
-		codec.Pair{Name: "consumerGroup", Value: e.cfg.Group}, e.topicField(), codec.Pair{Name: "bname", Value: q.name},
-		codec.Int("queueId", q.id), codec.Int("queueOffset", offset), codec.Int("maxMsgNums", 32),
-		codec.Int("sysFlag", mayWait|hasSubscription), codec.Int("commitOffset", 0), codec.Int("suspendTimeoutMillis", 10_000),
-		codec.Pair{Name: "subscription", Value: "*"}, codec.Int("subVersion", 0), codec.Pair{Name: "expressionType", Value: "TAG"}))
+func (e *endpoint) pull(ctx context.Context, q wire.Queue, offset int64, saw func(body []byte)) (int64, error) {
+	e.asked.Add(1)
+	pulled, err := e.reading.Pull(ctx, wire.PullRequest{Group: e.cfg.Group, Queue: q, Offset: offset, Wait: 10 * time.Second})
+	e.answered.Add(1)
 	if err != nil {
 		return 0, err
 	}
-	if offset, err = reply.Fields.Int64("nextBeginOffset"); err != nil {
-		return 0, refused("a pull", reply)
-	}
-	for rest := reply.Body; len(rest) > 0; {
+	for rest := pulled.Records; len(rest) > 0; {
 		var record codec.RawRecord
 		if record, rest, err = codec.NextRecord(rest); err != nil {
 			return 0, err
 		}
 		saw(record.Decode().Body)
 	}
-	return offset, nil
+	return pulled.Next, nil
 }
 
 // follow reads every queue from the given offsets with long polls, until ctx ends.
@@ -128,7 +119,7 @@ func (t *tally) await(ctx context.Context, due time.Time, patience time.Duration
 		if quiet > patience {
 			return nil
 		}
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+		if err := client.Sleep(ctx, 20*time.Millisecond); err != nil {
 			return err
 		}
 	}

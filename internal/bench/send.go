@@ -20,7 +20,6 @@ import (
 const (
 	// stampSize is the start of each body: the series, the message's number, and its due time.
 	stampSize = 24
-	maxTries  = 200
 )
 
 type stamp struct {
@@ -90,26 +89,13 @@ func (s *sender) send(ctx context.Context, n int, due time.Time) error {
 	be := binary.BigEndian
 	be.AppendUint64(be.AppendUint64(be.AppendUint64(s.body[:0], s.series), uint64(n)), uint64(due.UnixNano()))
 	copy(s.body[stampSize:], noise()[rand.IntN(3*maxSize):])
-	req := (&codec.Send{
+	s.asked.Add(1)
+	defer s.answered.Add(1)
+	_, err := s.sending.Send(ctx, q, &codec.Send{
 		Group: s.cfg.Group, Topic: s.cfg.Topic, Template: compat.TemplateTopic, TemplateQueues: templateQueues,
-		Broker: q.name, Queue: q.id, BornTime: now.UnixMilli(), Properties: properties, Body: s.body,
-	}).Command()
-
-	for try := 1; ; try++ {
-		reply, err := s.call(ctx, s.sending, q.addr, req)
-		switch {
-		case err != nil:
-			return err
-		case reply.Code.IsStored():
-			return nil
-		case !compat.IsBusy(reply) || try == maxTries:
-			return refused("a send", reply)
-		}
-		s.retried.Add(1)
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
-		}
-	}
+		Broker: q.Broker, Queue: q.ID, BornTime: now.UnixMilli(), Properties: properties, Body: s.body,
+	})
+	return err
 }
 
 // flood keeps sends in flight until stop closes or next says no, and counts them in

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // measureSteady sends on a fixed timetable, so a slow endpoint cannot lighten its own load.
@@ -29,7 +31,7 @@ func (e *endpoint) stream(ctx context.Context, step string, length time.Duration
 		start := time.Now()
 		err := e.flood(ctx, t.series, &sent, nil, func(ctx context.Context, n int) (time.Time, bool) {
 			at := start.Add(time.Duration(n) * time.Second / time.Duration(e.cfg.Rate))
-			ok := n < r.Messages && sleep(ctx, time.Until(at)) == nil
+			ok := n < r.Messages && client.Sleep(ctx, time.Until(at)) == nil
 			return time.Now().Add(e.cfg.Delay), ok
 		})
 		now := time.Now()

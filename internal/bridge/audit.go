@@ -192,11 +192,11 @@ func (a *audit) checkConsumed(ctx context.Context, g Rename) error {
 	if a.copiesFrom <= a.lane.Start {
 		return nil
 	}
-	atSource, _, err := a.from.committed(ctx, a.state.From.wire(g.From), a.Source)
+	atSource, _, err := a.from.Committed(ctx, a.state.From.wire(g.From), a.Source)
 	if err != nil {
 		return err
 	}
-	atTarget, _, err := a.to.committed(ctx, a.state.To.wire(g.To), a.Target)
+	atTarget, _, err := a.to.Committed(ctx, a.state.To.wire(g.To), a.Target)
 	if err != nil || atTarget >= a.targetFirst {
 		return err
 	}

@@ -11,7 +11,6 @@ package bridge
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"fmt"
 	"log/slog"
@@ -19,13 +18,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // Config is what every step needs. Once Dir has a checkpoint, the name servers,
 // namespaces, topics and groups may be left out.
 type Config struct {
-	From, To       upstream.Endpoint
+	From, To       client.Endpoint
 	Topics, Groups []Rename
 	Dir            string
 	// OwnGroup is the group in whose name the bridge pulls and sends. It never commits an offset.
@@ -96,8 +95,8 @@ func openStarted(cfg Config) (*bridge, error) {
 }
 
 func (b *bridge) close() {
-	b.from.client.Close()
-	b.to.client.Close()
+	b.from.Close()
+	b.to.Close()
 }
 
 // reconcile makes the configuration and the checkpoint agree, or says why they cannot.
@@ -123,7 +122,7 @@ func (b *bridge) reconcile() (err error) {
 	return nil
 }
 
-func (b *bridge) reconcileEnd(flag string, given *upstream.Endpoint, stored *end) error {
+func (b *bridge) reconcileEnd(flag string, given *client.Endpoint, stored *end) error {
 	if len(given.NameServers) == 0 {
 		given.NameServers = stored.NameServers
 	}
@@ -141,13 +140,4 @@ func (b *bridge) reconcileEnd(flag string, given *upstream.Endpoint, stored *end
 
 func overlap(a, b []string) bool {
 	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

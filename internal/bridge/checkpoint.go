@@ -8,7 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const formatVersion = 1
@@ -33,16 +34,10 @@ type end struct {
 	Namespace   string   `json:"namespace,omitempty"`
 }
 
-func endOf(e upstream.Endpoint) end { return end{e.NameServers, e.Namespace} }
+func endOf(e client.Endpoint) end { return end{e.NameServers, e.Namespace} }
 
 // Queue is a queue of either side. Its topic is named as on the wire.
-type Queue struct {
-	Topic  string `json:"topic"`
-	Broker string `json:"broker"`
-	ID     int32  `json:"queue"`
-}
-
-func (q Queue) String() string { return fmt.Sprintf("%s/%s/%d", q.Topic, q.Broker, q.ID) }
+type Queue = wire.Queue
 
 // sink is a target queue, and the lanes that are copied to it.
 type sink struct {

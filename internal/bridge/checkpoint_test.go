@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // sample is never edited: every release must read it.
@@ -30,8 +31,8 @@ func TestFormat1StaysReadable(t *testing.T) {
 		Version: 1, ID: "K3QZ7MVD2A",
 		From: end{[]string{"192.0.2.1:9876", "192.0.2.2:9876"}, "MQ_INST_1_abc"}, To: end{NameServers: []string{"192.0.2.9:9876"}},
 		Topics: []Rename{{"orders", "purchases"}}, Groups: []Rename{{billing, billing}},
-		Sinks: []*sink{{Target: Queue{"purchases", "broker-n", 1}, Start: 7, Ours: 57, Seen: 120, Lanes: []*lane{{
-			Source: Queue{"MQ_INST_1_abc%orders", "broker-a", 3}, Start: 100, Next: 210, Stored: 1_800_000_000_000,
+		Sinks: []*sink{{Target: Queue{Topic: "purchases", Broker: "broker-n", ID: 1}, Start: 7, Ours: 57, Seen: 120, Lanes: []*lane{{
+			Source: Queue{Topic: "MQ_INST_1_abc%orders", Broker: "broker-a", ID: 3}, Start: 100, Next: 210, Stored: 1_800_000_000_000,
 			Marks: marks{{100, 7}, {149, 56}, {209, 119}}, Opposite: []string{"B5XW4TNC6E"}, Expired: loss{4, 150, 154}, Refused: loss{1, 160, 161},
 		}}}},
 	}
@@ -126,7 +127,11 @@ func FuzzParsePage(f *testing.F) {
 	f.Add((&codec.Record{QueueOffset: 6}).Append((&codec.Record{QueueOffset: 5}).Append(nil)), int64(5), "7")
 	f.Add((&codec.Record{QueueOffset: 4}).Append(nil), int64(5), "7")
 	f.Fuzz(func(t *testing.T, body []byte, offset int64, next string) {
-		p, err := parsePage(&codec.Command{Body: body, Fields: codec.Pairs{pair("nextBeginOffset", next), pair("maxOffset", "9")}}, orders, offset)
+		pulled, err := wire.ParsePulled(&codec.Command{Body: body, Fields: codec.Pairs{pair("nextBeginOffset", next), pair("maxOffset", "9")}})
+		if err != nil {
+			return
+		}
+		p, err := parsePage(pulled, orders, offset)
 		for _, m := range p.messages {
 			if err != nil || m.QueueOffset < offset || m.QueueOffset >= p.next {
 				t.Fatalf("offset %d follows %d in a page up to %d: %v", m.QueueOffset, offset, p.next, err)

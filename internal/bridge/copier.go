@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 const maxBackoff = 5 * time.Second
@@ -62,7 +62,7 @@ func (c *copier) loop(ctx context.Context) {
 			if c.opts.Once && next >= c.goal {
 				return
 			} else if next == before { // a broker need not wait for messages as it was asked to
-				_ = sleep(ctx, pollPeriod)
+				_ = client.Sleep(ctx, pollPeriod)
 			}
 			continue
 		}
@@ -76,20 +76,20 @@ func (c *copier) loop(ctx context.Context) {
 		complain.Do(func() {
 			c.cfg.Logger.Warn("a queue is stalled, and will be tried again", "queue", c.lane.Source.String(), "offset", next, "error", err)
 		})
-		_ = sleep(ctx, backoff)
+		_ = client.Sleep(ctx, backoff)
 		backoff = min(2*backoff, maxBackoff)
 	}
 }
 
 // followEnd keeps the lag true while a page waits for the rate limit or the target. A lane that has caught up is in a pull, which tells.
 func (c *copier) followEnd(ctx context.Context) {
-	for sleep(ctx, checkpointPeriod) == nil {
+	for client.Sleep(ctx, checkpointPeriod) == nil {
 		var behind bool
 		c.change(func() { behind = c.lane.Next < c.lane.sourceEnd })
 		if !behind {
 			continue
 		}
-		if end, err := c.from.offset(ctx, codec.GetMaxOffset, c.lane.Source); err == nil { // a failure shows on the next pull
+		if end, err := c.from.MaxOffset(ctx, c.lane.Source); err == nil { // a failure shows on the next pull
 			c.change(func() { c.lane.sourceEnd = max(c.lane.sourceEnd, end) })
 		}
 	}

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // registrationTime outlasts the 30 s between a broker's reports to its name servers.
@@ -19,9 +19,9 @@ const registrationTime = 45 * time.Second
 // create makes a topic on every broker of the target, with enough queues that no two of
 // the source's have to share one, and returns them.
 func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]Queue, error) {
-	cluster, err := b.to.brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
+	cluster, err := b.to.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
 	if _, refused := refusalOf(err); refused {
-		cluster, err = b.to.route(ctx, compat.TemplateTopic)
+		cluster, err = b.to.Route(ctx, compat.TemplateTopic)
 	}
 	if err != nil {
 		return nil, err
@@ -30,13 +30,13 @@ func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]
 	if len(brokers) == 0 {
 		return nil, fmt.Errorf("the target has no topic %s, and names no broker to create it on; create it there first", topic)
 	}
-	each := int32(min(cmp.Or(b.cfg.Queues, (sourceQueues+len(brokers)-1)/len(brokers)), maxQueues))
+	each := int32(min(cmp.Or(b.cfg.Queues, (sourceQueues+len(brokers)-1)/len(brokers)), client.MaxQueues))
 	if isRetry(topic) {
 		each = 1 // a consumer's heartbeat would make it so
 	}
-	if route, err := b.to.route(ctx, topic); err != nil {
+	if route, err := b.to.Route(ctx, topic); err != nil {
 		return nil, err
-	} else if len(route.Queues) > 0 && len(queuesOf(route, topic, readWrite)) == 0 {
+	} else if len(route.Queues) > 0 && len(client.Queues(route, topic, readWrite)) == 0 {
 		return nil, fmt.Errorf("on the target, topic %s has no queue that can be written and read; give it permission 6", topic)
 	}
 	for began, asked := time.Now(), (time.Time{}); time.Since(began) < registrationTime; {
@@ -44,7 +44,7 @@ func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]
 		if err != nil {
 			return nil, err
 		}
-		brokers = slices.DeleteFunc(brokers, func(b codec.Broker) bool { return slices.Contains(queues, Queue{topic, b.Name, 0}) })
+		brokers = slices.DeleteFunc(brokers, func(b codec.Broker) bool { return slices.Contains(queues, Queue{Topic: topic, Broker: b.Name, ID: 0}) })
 		if len(brokers) == 0 {
 			return queues, nil
 		}
@@ -56,7 +56,7 @@ func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]
 				}
 			}
 			asked = time.Now()
-		} else if err := sleep(ctx, pollPeriod); err != nil {
+		} else if err := client.Sleep(ctx, pollPeriod); err != nil {
 			return nil, err
 		}
 	}
@@ -65,22 +65,19 @@ func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]
 
 // createOn asks as an administrator would, and failing that as a producer would.
 func (b *bridge) createOn(ctx context.Context, q Queue, queues int32) error {
-	reply, err := b.to.call(ctx, q, codec.NewRequest(codec.CreateTopic, pair("topic", q.Topic), pair("defaultTopic", compat.TemplateTopic),
-		codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues), codec.Int("perm", readWrite),
-		pair("topicFilterType", "SINGLE_TAG"), pair("topicSysFlag", "0"), pair("order", "false")))
+	reply, err := b.to.Call(ctx, q, wire.CreateTopic(q.Topic, compat.TemplateTopic, queues))
 	if err != nil || reply.Code == codec.Success {
 		return err
 	}
 	return b.probe(ctx, q, queues)
 }
 
-// probe sends to a queue that cannot exist. The broker checks permission and creates
-// the topic before it looks at the queue, so its complaint about that is a yes.
+// probe creates a topic as a first send would, and stores nothing.
 func (b *bridge) probe(ctx context.Context, q Queue, queues int32) error {
 	send := b.newSend(q)
-	send.Queue, send.TemplateQueues, send.BornTime, send.Body = math.MaxInt32, queues, time.Now().UnixMilli(), []byte("probe")
-	reply, err := b.to.call(ctx, q, send.Command())
-	if err == nil && !strings.Contains(reply.Remark, "request queueId[") {
+	send.TemplateQueues = queues
+	reply, err := b.to.Call(ctx, q, wire.Probe(send))
+	if err == nil && !wire.SaysNoSuchQueue(reply.Remark) {
 		err = b.to.refusal("a trial send to topic "+q.Topic, reply)
 	}
 	return err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // CutoverOptions are the settings of [Cutover] alone.
@@ -78,7 +80,7 @@ func Cutover(ctx context.Context, cfg Config, opts CutoverOptions) ([]Placement,
 		}
 	}
 	for i := 0; i < len(placements) && !opts.DryRun; i++ {
-		if err := b.to.commit(ctx, c.newGroup, placements[i].Queue, placements[i].Offset); err != nil {
+		if err := b.to.Commit(ctx, c.newGroup, placements[i].Queue, placements[i].Offset); err != nil {
 			return nil, fmt.Errorf("%d of %d offsets are set, so repeat the cutover before the group starts: %w", i, len(placements), err)
 		}
 	}
@@ -119,7 +121,7 @@ func (c *cutover) queues(ctx context.Context) (sources, targets []Queue, err err
 			targets = append(targets, s.Target)
 		}
 	}
-	slices.SortFunc(targets, compareQueues)
+	slices.SortFunc(targets, wire.CompareQueues)
 	return sources, slices.Compact(targets), nil
 }
 
@@ -135,7 +137,7 @@ func (b *bridge) sources(ctx context.Context) (all []Queue, err error) {
 			all = append(all, l.Source)
 		}
 	}
-	slices.SortFunc(all, compareQueues)
+	slices.SortFunc(all, wire.CompareQueues)
 	return slices.Compact(all), nil
 }
 
@@ -146,7 +148,7 @@ func checkStopped(ctx context.Context, s *side, group string, queues []Queue) er
 			continue
 		}
 		asked[q.Broker] = true
-		if members, err := s.members(ctx, group, q); err != nil {
+		if members, err := s.Members(ctx, group, q); err != nil {
 			return err
 		} else if len(members) > 0 {
 			return fmt.Errorf("group %s has %d consumer(s) on the %s, such as %.100q; stop them all first", group, len(members), s.name, members[0])
@@ -158,7 +160,7 @@ func checkStopped(ctx context.Context, s *side, group string, queues []Queue) er
 // readOffsets also waits for the run to pass them: what it copied later would be consumed again.
 func (c *cutover) readOffsets(ctx context.Context, sources []Queue) error {
 	for _, q := range sources {
-		offset, ok, err := c.from.committed(ctx, c.oldGroup, q)
+		offset, ok, err := c.from.Committed(ctx, c.oldGroup, q)
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 const (
@@ -114,7 +116,7 @@ func (b *bridge) awaitCopies(ctx context.Context, wanted map[Queue]int64) (behin
 		} else if time.Since(since) >= b.cfg.Wait {
 			return behind, nil
 		}
-		if err := sleep(ctx, 2*pollPeriod); err != nil {
+		if err := client.Sleep(ctx, 2*pollPeriod); err != nil {
 			return nil, err
 		}
 	}

@@ -39,7 +39,7 @@ func (c *copier) findOpposites(ctx context.Context, messages []message) error {
 }
 
 func (c *copier) targetHasOriginal(ctx context.Context, m *message) (bool, error) {
-	origin := Queue{c.sink.Target.Topic, m.via.broker, m.via.queue}
+	origin := Queue{Topic: c.sink.Target.Topic, Broker: m.via.broker, ID: m.via.queue}
 	queues, err := c.to.queues(ctx, origin.Topic, 0)
 	if !slices.Contains(queues, origin) {
 		return false, err

@@ -17,9 +17,10 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/broker"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/server"
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 func TestMain(m *testing.M) {
@@ -35,7 +36,7 @@ const (
 type cluster struct {
 	*server.Server
 	t      *testing.T
-	client *upstream.Client
+	client *client.Client
 	// answer, if set, may reply to a request in the server's place.
 	answer atomic.Pointer[func(*codec.Command) *codec.Command]
 	// lateAnswer is the same for a reply that has to wait for something.
@@ -65,7 +66,7 @@ func startCluster(t *testing.T, options ...func(*server.Config)) *cluster {
 	var err error
 	c.Server, err = server.Start(t.Context(), cfg)
 	must(t, err)
-	c.client = upstream.NewClient(c.endpoint())
+	c.client = client.New(c.endpoint(), client.Options{})
 	t.Cleanup(func() {
 		c.client.Close()
 		must(t, c.Close())
@@ -73,8 +74,8 @@ func startCluster(t *testing.T, options ...func(*server.Config)) *cluster {
 	return c
 }
 
-func (c *cluster) endpoint() upstream.Endpoint {
-	return upstream.Endpoint{NameServers: []string{c.Addr()}}
+func (c *cluster) endpoint() client.Endpoint {
+	return client.Endpoint{NameServers: []string{c.Addr()}}
 }
 
 func (c *cluster) intercept(answer func(*codec.Command) *codec.Command) { c.answer.Store(&answer) }
@@ -86,7 +87,7 @@ func (c *cluster) interceptLate(answer func(*codec.Command) func() *codec.Comman
 
 func (c *cluster) call(req *codec.Command) *codec.Command {
 	c.t.Helper()
-	reply, err := c.client.Call(c.t.Context(), c.Addr(), req)
+	reply, err := c.client.CallAddr(c.t.Context(), c.Addr(), req)
 	must(c.t, err)
 	if reply.Code != codec.Success {
 		c.t.Fatalf("request %d got %d: %s", req.Code, reply.Code, reply.Remark)
@@ -135,13 +136,13 @@ func (c *cluster) fill(n int, queues ...int) {
 
 func (c *cluster) commit(group string, queue int, offset int64) {
 	c.t.Helper()
-	c.call(queueRequest(codec.UpdateConsumerOffset, Queue{orders, broker.Name, int32(queue)}, pair("consumerGroup", group), codec.Int("commitOffset", offset)))
+	c.call(wire.AboutQueue(codec.UpdateConsumerOffset, Queue{Topic: orders, Broker: broker.Name, ID: int32(queue)}, pair("consumerGroup", group), codec.Int("commitOffset", offset)))
 }
 
 // committed returns the billing group's offset in queue 0.
 func (c *cluster) committed() int64 {
 	c.t.Helper()
-	offset, err := c.call(queueRequest(codec.QueryConsumerOffset, Queue{orders, broker.Name, 0}, pair("consumerGroup", billing))).Fields.Int64("offset")
+	offset, err := c.call(wire.AboutQueue(codec.QueryConsumerOffset, Queue{Topic: orders, Broker: broker.Name, ID: 0}, pair("consumerGroup", billing))).Fields.Int64("offset")
 	must(c.t, err)
 	return offset
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-
-	"github.com/tminus-mq/tminus/codec"
 )
 
 // identicalEnds is the error of a bridge that would copy a topic onto itself.
@@ -25,13 +23,13 @@ func sameEnds(topic string) error {
 // An empty topic gives nothing away, so a run also stops when it reads its own copy.
 func (b *bridge) checkEnds(ctx context.Context, st stream, sources, targets []Queue) error {
 	for _, q := range sources {
-		twin := Queue{st.to, q.Broker, q.ID}
+		twin := Queue{Topic: st.to, Broker: q.Broker, ID: q.ID}
 		if !slices.Contains(targets, twin) {
 			continue
-		} else if st.from == st.to && b.from.known(q.Broker).addr == b.to.known(q.Broker).addr {
+		} else if st.from == st.to && b.from.MasterAddr(q.Broker) == b.to.MasterAddr(q.Broker) {
 			return sameEnds(st.from)
 		}
-		end, err := b.from.offset(ctx, codec.GetMaxOffset, q)
+		end, err := b.from.MaxOffset(ctx, q)
 		if err != nil {
 			return err
 		} else if end == 0 {

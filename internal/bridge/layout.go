@@ -57,7 +57,7 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 		if a.lane, err = b.newLane(ctx, q, groups); err != nil {
 			return nil, false, err
 		}
-		if a.targetEnd, err = b.to.offset(ctx, codec.GetMaxOffset, a.target); err != nil {
+		if a.targetEnd, err = b.to.MaxOffset(ctx, a.target); err != nil {
 			return nil, false, err
 		}
 		added = append(added, a)
@@ -69,7 +69,7 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 func (b *bridge) newLane(ctx context.Context, q Queue, groups []Rename) (*lane, error) {
 	start, whole := int64(math.MaxInt64), len(groups) == 0
 	for _, g := range groups {
-		offset, ok, err := b.from.committed(ctx, b.state.From.wire(g.From), q)
+		offset, ok, err := b.from.Committed(ctx, b.state.From.wire(g.From), q)
 		if err != nil {
 			return nil, err
 		} else if ok {
@@ -112,7 +112,7 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 	}
 	tried := map[[2]string]bool{}
 	for s, l := range b.state.lanesOf(st.from) {
-		if l.sourceEnd, err = b.from.offset(ctx, codec.GetMaxOffset, l.Source); err != nil {
+		if l.sourceEnd, err = b.from.MaxOffset(ctx, l.Source); err != nil {
 			return false, err
 		}
 		brokers := [2]string{l.Source.Broker, s.Target.Broker}
@@ -145,11 +145,11 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 // to stop copying: it may catch up, or not consume this topic at all.
 func (b *bridge) warnIfBehind(ctx context.Context, st stream, group string) error {
 	for _, l := range b.state.lanesOf(st.from) {
-		offset, ok, err := b.from.committed(ctx, group, l.Source)
+		offset, ok, err := b.from.Committed(ctx, group, l.Source)
 		if err != nil {
 			return err
 		}
-		first, err := b.from.offset(ctx, getMinOffset, l.Source)
+		first, err := b.from.MinOffset(ctx, l.Source)
 		if err != nil {
 			return err
 		} else if max(offset, first) < l.Start {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // Rename is a topic's or a group's name on each side. An empty To means the same
@@ -90,9 +90,9 @@ func (c *checkpoint) knowsAll(cfg Config) error {
 	return nil
 }
 
-func (e end) bare(name string) string { return upstream.Endpoint{Namespace: e.Namespace}.Bare(name) }
+func (e end) bare(name string) string { return client.Endpoint{Namespace: e.Namespace}.Bare(name) }
 func (e end) wire(name string) string {
-	return upstream.Endpoint{Namespace: e.Namespace}.Qualified(name)
+	return client.Endpoint{Namespace: e.Namespace}.Qualified(name)
 }
 
 // targetTopic returns the target's name for a source topic, whether or not it is copied:

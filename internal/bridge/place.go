@@ -16,7 +16,7 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 	if err != nil {
 		return Placement{}, err
 	}
-	had, _, err := target.committed(ctx, c.newGroup, q)
+	had, _, err := target.Committed(ctx, c.newGroup, q)
 	if err != nil {
 		return Placement{}, err
 	} else if c.opts.Rewind {

@@ -66,7 +66,7 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 		p.Lag += max(end-max(l.Next, first), 0)
 		p.Expired += l.Expired.Count + max(first-l.Next, 0)
 		for i, g := range st.groups {
-			offset, _, err := b.from.committed(ctx, b.state.From.wire(g.From), l.Source)
+			offset, _, err := b.from.Committed(ctx, b.state.From.wire(g.From), l.Source)
 			if err != nil {
 				return p, err
 			}

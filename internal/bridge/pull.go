@@ -2,17 +2,16 @@ package bridge
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
 	pullWait = 10 * time.Second
-	pullSize = 32 // the most that a broker gives by default
 	// A backlog is read by up to pullWidth pulls at once, of about pageBytes together.
 	pullWidth = 8
 	pageBytes = 1 << 20
@@ -25,44 +24,25 @@ type page struct {
 	bytes     int
 }
 
-// pullRequest takes every tag, needs no heartbeat and commits nothing, so the group's consumers are undisturbed.
-func pullRequest(group string, q Queue, offset int64, wait time.Duration) *codec.Command {
-	const mayWait, hasSubscription = 2, 4
-	flags := hasSubscription
-	if wait > 0 {
-		flags |= mayWait
-	}
-	return queueRequest(codec.PullMessage, q, pair("consumerGroup", group), codec.Int("queueOffset", offset),
-		codec.Int("maxMsgNums", pullSize), codec.Int("sysFlag", flags), pair("commitOffset", "0"),
-		codec.Int("suspendTimeoutMillis", wait.Milliseconds()), pair("subscription", "*"), pair("subVersion", "0"), pair("expressionType", "TAG"))
-}
-
 func (s *side) pull(ctx context.Context, q Queue, offset int64, wait time.Duration) (page, error) {
-	reply, err := s.call(ctx, q, pullRequest(s.group, q, offset, wait))
+	pulled, err := s.Pull(ctx, wire.PullRequest{Group: s.group, Queue: q, Offset: offset, Wait: wait})
 	if err != nil {
 		return page{}, err
 	}
-	switch reply.Code {
-	case codec.Success, codec.PullNotFound, codec.PullRetry, codec.PullOffsetMoved:
-	default:
-		return page{}, s.refusal(fmt.Sprintf("a pull from %s by group %s", q, s.group), reply)
-	}
-	p, err := parsePage(reply, q.Topic, offset)
+	p, err := parsePage(pulled, q.Topic, offset)
 	if err != nil {
 		return page{}, s.failed(fmt.Errorf("%s at offset %d: %w", q, offset, err))
 	}
 	return p, nil
 }
 
-func parsePage(reply *codec.Command, topic string, offset int64) (page, error) {
+func parsePage(pulled wire.Pulled, topic string, offset int64) (page, error) {
 	const innerBatch = 0x80
-	next, errNext := reply.Fields.Int64("nextBeginOffset")
-	end, errEnd := reply.Fields.Int64("maxOffset")
-	records, errBody := codec.ParseRecords(reply.Body)
-	if err := errors.Join(errNext, errEnd, errBody); err != nil {
+	records, err := codec.ParseRecords(pulled.Records)
+	if err != nil {
 		return page{}, err
 	}
-	p := page{next: max(next, offset), end: end, bytes: len(reply.Body), messages: make([]message, len(records))}
+	p := page{next: max(pulled.Next, offset), end: pulled.End, bytes: len(pulled.Records), messages: make([]message, len(records))}
 	for i, r := range records {
 		if r.QueueOffset < offset || r.QueueOffset >= p.next || r.SysFlag&innerBatch != 0 {
 			return page{}, fmt.Errorf("a record with offset %d is out of place; static and BatchCQ topics cannot be bridged", r.QueueOffset)

@@ -12,6 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 const (
@@ -134,13 +136,13 @@ func (r *runner) run(outer context.Context) error {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for !r.opts.Once && sleep(ctx, surveyPeriod) == nil {
+		for !r.opts.Once && client.Sleep(ctx, surveyPeriod) == nil {
 			r.survey(ctx)
 		}
 		r.copiers.Wait()
 		stop(errCaughtUp)
 	}()
-	for sleep(ctx, checkpointPeriod) == nil {
+	for client.Sleep(ctx, checkpointPeriod) == nil {
 		if err := r.save(); err != nil {
 			stop(err)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/server"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 func TestCopiesInOrderFromTheSlowestGroup(t *testing.T) {
@@ -131,12 +132,12 @@ func TestALiveRunCopiesAgainWhatProducersHaveOverwritten(t *testing.T) {
 func TestTheLagFollowsTheSourceWithinAPage(t *testing.T) {
 	t.Parallel()
 	source, target, cfg := pairOfClusters(t, 1)
-	source.fill(pullSize, 0)
+	source.fill(wire.MaxPullMessages, 0)
 	run := start(t, cfg, RunOptions{Rate: 1})
 	target.await(orders, 0, 1)
 	source.fill(100, 0)
-	run.await("the lag to grow", func(s Status) bool { return s.Copied+s.Lag == pullSize+100 })
-	if s := run.status.Load(); s.Copied >= pullSize {
+	run.await("the lag to grow", func(s Status) bool { return s.Copied+s.Lag == wire.MaxPullMessages+100 })
+	if s := run.status.Load(); s.Copied >= wire.MaxPullMessages {
 		t.Errorf("it grew only with the next page: %+v", s)
 	}
 }

@@ -21,7 +21,7 @@ const (
 // send copies consecutive messages, a request at a time, because brokers reorder pipelined ones.
 func (c *copier) send(ctx context.Context, messages []message) error {
 	q := c.sink.Target
-	settings, err := c.to.settings(ctx, q)
+	settings, err := c.to.Settings(ctx, q)
 	if err != nil {
 		return err
 	}
@@ -92,11 +92,9 @@ func batchBytes(sends []codec.Send) (n int) {
 
 // put returns the offset at which a send of n messages was stored. It outlasts ctx, so that a clean stop repeats nothing.
 func (c *copier) put(ctx context.Context, send *codec.Send, n int) (int64, error) {
-	reply, err := c.to.call(context.WithoutCancel(ctx), c.sink.Target, send.Command())
+	reply, err := c.to.Send(context.WithoutCancel(ctx), c.sink.Target, send)
 	if err != nil {
 		return 0, err
-	} else if !reply.Code.IsStored() {
-		return 0, c.to.refusal("a send to "+c.sink.Target.String(), reply)
 	}
 	at, err := reply.Fields.Int64("queueOffset")
 	if err != nil {

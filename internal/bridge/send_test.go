@@ -65,7 +65,7 @@ func (c *cluster) answerAfterStoring(code codec.Code, remark string) {
 		inner.Fields.Set("passed", "true")
 		head := req.Head
 		return func() *codec.Command {
-			stored, err := c.client.Call(c.t.Context(), c.Addr(), inner)
+			stored, err := c.client.CallAddr(c.t.Context(), c.Addr(), inner)
 			if err != nil {
 				return head.Reply(codec.SystemError, err.Error())
 			}

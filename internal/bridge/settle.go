@@ -3,8 +3,6 @@ package bridge
 import (
 	"context"
 	"time"
-
-	"github.com/tminus-mq/tminus/codec"
 )
 
 const (
@@ -19,7 +17,7 @@ const (
 func (r *runner) settle(ctx context.Context, s *sink) error {
 	if s.sure && s.lostTouch() {
 		// Following an idle queue's end keeps short what a restart has to read, and shows if it shrinks.
-		end, err := r.to.offset(ctx, codec.GetMaxOffset, s.Target)
+		end, err := r.to.MaxOffset(ctx, s.Target)
 		if s.sure = err == nil && end >= s.end; s.sure {
 			s.sure, err = r.keepsNewest(ctx, s)
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // sentGroup is a group's settings as an operator sends them. What is left out takes its default.
@@ -88,12 +89,12 @@ func (b *Broker) groupConfig(r *request) error {
 }
 
 func offline(group string) error {
-	return refuse(consumerOffline, "group %.300q has no consumer online", group)
+	return refuse(wire.ConsumerOffline, "group %.300q has no consumer online", group)
 }
 
 // consumerConnections serves GET_CONSUMER_CONNECTION_LIST (203).
 func (b *Broker) consumerConnections(r *request) error {
-	group := r.Fields.Get("consumerGroup")
+	group := r.Fields.Get(wire.FieldConsumerGroup)
 	live := b.clients.roster(groupKey{consuming, group})
 	if len(live.members) == 0 {
 		return offline(group)

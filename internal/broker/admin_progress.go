@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 type queueProgress struct {
@@ -73,7 +74,7 @@ func (b *Broker) topicsNamed(names ...string) (topics []storage.Topic) {
 
 // consumerProgress serves GET_CONSUME_STATS (208).
 func (b *Broker) consumerProgress(r *request) error {
-	group := r.text("consumerGroup")
+	group := r.text(wire.FieldConsumerGroup)
 	if r.err != nil {
 		return r.err
 	}

@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // relayToConsumer serves GET_CONSUMER_RUNNING_INFO (307) by passing it to the
 // consumer that it names, and the answer back.
 func (b *Broker) relayToConsumer(r *request) error {
-	group, client := r.text("consumerGroup"), r.text("clientId")
+	group, client := r.text(wire.FieldConsumerGroup), r.text("clientId")
 	if r.err != nil {
 		return r.err
 	}
@@ -28,7 +29,7 @@ func (b *Broker) relayToConsumer(r *request) error {
 	members[i].conn.ask(question, func(answer *codec.Command, err error) {
 		switch {
 		case errors.Is(err, errNoAnswer):
-			later.fail(refuse(consumerDidNotAnswer, "consumer %q: %v", id, err))
+			later.fail(refuse(wire.ConsumerDidNotAnswer, "consumer %q: %v", id, err))
 		case err != nil:
 			later.fail(refuse(codec.SystemError, "consumer %q: %v", id, err))
 		default:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 func (c *client) wantBody(request *codec.Command, parts ...string) {
@@ -107,7 +108,7 @@ func TestResettingOneQueue(t *testing.T) {
 	reset := func(fields ...string) *codec.Command {
 		return queueRequest(222, "orders", append([]string{"group", "billing", "timestamp", "0"}, fields...)...)
 	}
-	f.want(reset("offset", "1"), noGroup, "")
+	f.want(reset("offset", "1"), wire.NoGroup, "")
 	f.ok(withBody(req(200), `{"groupName":"billing"}`))
 	f.want(reset("offset", "4"), codec.SystemError, "from 0 to 3")
 	f.want(reset("queueId", "1"), codec.SystemError, "queueId[1]")

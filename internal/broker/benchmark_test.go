@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 func onDisk(b *testing.B) *fixture {
@@ -51,14 +52,14 @@ func BenchmarkSend(b *testing.B) {
 }
 
 func BenchmarkPull(b *testing.B) {
-	const perQueue = 1000 * maxPullMessages
+	const perQueue = 1000 * wire.MaxPullMessages
 	f := onDisk(b)
 	f.sendMany(4*perQueue, 128)
 	b.ReportAllocs()
 	pulled := 0
 	for b.Loop() {
 		f.ok(pullRequest("orders", fmt.Sprint(pulled%perQueue), "queueId", fmt.Sprint(pulled/perQueue%4)))
-		pulled += maxPullMessages
+		pulled += wire.MaxPullMessages
 	}
 	b.ReportMetric(float64(pulled)/b.Elapsed().Seconds(), "msgs/s")
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -156,7 +157,7 @@ func (b *Broker) group(name string) (storage.GroupConfig, error) {
 
 func checkGroupName(name string) error {
 	if name == "" || len(name) > maxGroupName {
-		return refuse(noGroup, "group name %.40q has %d bytes; it must have 1 to %d", name, len(name), maxGroupName)
+		return refuse(wire.NoGroup, "group name %.40q has %d bytes; it must have 1 to %d", name, len(name), maxGroupName)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -217,17 +218,17 @@ func (c *clients) filterOf(group storage.GroupConfig, topic string, version int6
 	defer c.mu.Unlock()
 	g := c.groups[groupKey{consuming, group.Name}]
 	if g == nil {
-		return nil, refuse(noSubscription, "group %q has sent no heartbeat", group.Name)
+		return nil, refuse(wire.NoSubscription, "group %q has sent no heartbeat", group.Name)
 	}
 	switch sub, ok := g.subscriptions[topic]; {
 	case g.mode.Model == broadcasting && !group.Broadcast:
 		return nil, refuse(codec.NoPermission, "group %q may not broadcast; change that with mqadmin updateSubGroup", group.Name)
 	case !ok:
-		return nil, refuse(noSubscription, "group %q is not subscribed to %q; all its members must subscribe to the same topics", group.Name, topic)
+		return nil, refuse(wire.NoSubscription, "group %q is not subscribed to %q; all its members must subscribe to the same topics", group.Name, topic)
 	case sub.version < version:
-		return nil, refuse(staleSubscription, "the subscription of group %q to %q is newer than its last heartbeat", group.Name, topic)
+		return nil, refuse(wire.StaleSubscription, "the subscription of group %q to %q is newer than its last heartbeat", group.Name, topic)
 	case sub.err != nil:
-		return nil, refuse(noFilter, "the subscription of group %q to %q: %v", group.Name, topic, sub.err)
+		return nil, refuse(wire.NoFilter, "the subscription of group %q to %q: %v", group.Name, topic, sub.err)
 	default:
 		return sub.filter, nil
 	}

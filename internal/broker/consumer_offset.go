@@ -1,12 +1,15 @@
 package broker
 
-import "github.com/tminus-mq/tminus/codec"
+import (
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
+)
 
 // queryOffset serves QUERY_CONSUMER_OFFSET (14). A group with no offset is told 0
 // while the queue still has its first message, so it reads a young topic from the
 // start, whatever its consumers are set to.
 func (b *Broker) queryOffset(r *request) error {
-	group, queue := r.text("consumerGroup"), b.namedQueue(r)
+	group, queue := r.text(wire.FieldConsumerGroup), b.namedQueue(r)
 	if r.err != nil {
 		return r.err
 	}
@@ -22,7 +25,7 @@ func (b *Broker) queryOffset(r *request) error {
 
 // updateOffset serves UPDATE_CONSUMER_OFFSET (15). Success means that it is synced.
 func (b *Broker) updateOffset(r *request) error {
-	group, name, number, offset := r.text("consumerGroup"), r.text("topic"), r.int32("queueId"), r.int64("commitOffset")
+	group, name, number, offset := r.text(wire.FieldConsumerGroup), r.text("topic"), r.int32("queueId"), r.int64("commitOffset")
 	if r.err != nil {
 		return r.err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tminus-mq/tminus/internal/broker/sql92"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -30,17 +31,17 @@ func compileFilter(kind, expression string) (*filter, error) {
 	case kind == typeSQL92:
 		f, err := sql92.Compile(expression)
 		if err != nil {
-			return nil, refuse(badSubscription, "%v", err)
+			return nil, refuse(wire.BadSubscription, "%v", err)
 		}
 		return &filter{selection: storage.Selection{Properties: f.Match}}, nil
 	case kind != typeTag && kind != "":
-		return nil, refuse(badSubscription, "the filter's type is %.40q; it must be %s or %s", kind, typeTag, typeSQL92)
+		return nil, refuse(wire.BadSubscription, "the filter's type is %.40q; it must be %s or %s", kind, typeTag, typeSQL92)
 	case expression == "" || expression == "*":
 		return everything, nil
 	case len(expression) > sql92.MaxLength:
-		return nil, refuse(badSubscription, "the tag filter has %d bytes, and the limit is %d; shorten it", len(expression), sql92.MaxLength)
+		return nil, refuse(wire.BadSubscription, "the tag filter has %d bytes, and the limit is %d; shorten it", len(expression), sql92.MaxLength)
 	case strings.ReplaceAll(expression, "||", "") == "":
-		return nil, refuse(badSubscription, `the tag filter %.40q names no tag; write * or "a || b"`, expression)
+		return nil, refuse(wire.BadSubscription, `the tag filter %.40q names no tag; write * or "a || b"`, expression)
 	}
 	// The client's own hashes are not used: Go's are wrong for tags outside ASCII.
 	f, hashes := &filter{}, map[uint64]bool{}

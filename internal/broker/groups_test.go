@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 var toOrders = subscriptionData{Topic: "orders", Expression: "*"}
@@ -20,7 +21,7 @@ func TestMembersHearOfEveryChange(t *testing.T) {
 	f := newFixture(t)
 	f.want(req(codec.GetConsumerList, "consumerGroup", "billing"), codec.SystemError, "no consumer")
 	f.ok(consumerHeartbeat("a", toOrders))
-	f.asked(notifyMembersChanged)
+	f.asked(wire.NotifyMembersChanged)
 	f.ok(consumerHeartbeat("a", toOrders))
 	f.wantSilence()
 
@@ -38,13 +39,13 @@ func TestMembersHearOfEveryChange(t *testing.T) {
 	} {
 		other := f.dial()
 		other.ok(consumerHeartbeat("b", toOrders))
-		notice := f.asked(notifyMembersChanged)
+		notice := f.asked(wire.NotifyMembersChanged)
 		same(t, "one-way", notice.IsOneWay(), true)
 		wantPairs(t, notice.Fields, "consumerGroup", "billing")
 		f.wantMembers(`"a","b"`)
 
 		leave(other)
-		f.asked(notifyMembersChanged)
+		f.asked(wire.NotifyMembersChanged)
 		f.wantMembers(`"a"`)
 	}
 }
@@ -138,7 +139,7 @@ func TestAResetGoesToTheConsumers(t *testing.T) {
 	reset := func(timestamp, force string) *codec.Command {
 		return req(222, "topic", "orders", "group", "billing", "timestamp", timestamp, "isForce", force)
 	}
-	f.want(reset("0", "true"), consumerOffline, "")
+	f.want(reset("0", "true"), wire.ConsumerOffline, "")
 	consumer := f.dial()
 	consumer.ok(consumerHeartbeat("a", toOrders))
 
@@ -186,7 +187,7 @@ func TestOperatorsQuestionsAreRelayed(t *testing.T) {
 	asked = f.start(question())
 	f.wantSilence()
 	f.wall.advance(callTimeout)
-	f.check(f.reply(asked), consumerDidNotAnswer, "")
+	f.check(f.reply(asked), wire.ConsumerDidNotAnswer, "")
 
 	asked = f.start(question())
 	f.wantSilence()

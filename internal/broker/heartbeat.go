@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -116,19 +117,17 @@ func checkClientID(id string) error {
 // unregister serves UNREGISTER_CLIENT (35).
 func (b *Broker) unregister(r *request) error {
 	b.clients.leave(groupKey{producing, r.Fields.Get("producerGroup")}, r.conn)
-	b.notify(b.clients.leave(groupKey{consuming, r.Fields.Get("consumerGroup")}, r.conn))
+	b.notify(b.clients.leave(groupKey{consuming, r.Fields.Get(wire.FieldConsumerGroup)}, r.conn))
 	return r.ok()
 }
 
 // consumerIDs serves GET_CONSUMER_LIST_BY_GROUP (38), from which each member works out its share.
 func (b *Broker) consumerIDs(r *request) error {
-	group := r.text("consumerGroup")
+	group := r.text(wire.FieldConsumerGroup)
 	if r.err != nil {
 		return r.err
 	}
-	var body struct {
-		IDs []string `json:"consumerIdList"`
-	}
+	var body wire.Members
 	for _, m := range b.clients.roster(groupKey{consuming, group}).members {
 		body.IDs = append(body.IDs, m.ClientID)
 	}
@@ -144,7 +143,7 @@ func (b *Broker) notify(notices []notice) {
 		if group, ok := b.store.Group(n.group); ok && !group.Notify {
 			continue
 		}
-		changed := codec.NewRequest(notifyMembersChanged, pair("consumerGroup", n.group))
+		changed := codec.NewRequest(wire.NotifyMembersChanged, pair(wire.FieldConsumerGroup, n.group))
 		for _, c := range n.conns {
 			c.tell(*changed)
 		}

@@ -6,19 +6,12 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
-)
-
-// Bits of a pull's sysFlag.
-const (
-	pullCommits = 1 << iota
-	pullWaits
-	pullHasFilter
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
-	maxPullMessages = 32
-	maxPullBytes    = 256 << 10
-	maxPullWait     = time.Minute
+	maxPullBytes = 256 << 10
+	maxPullWait  = time.Minute
 
 	maxParkedPulls        = 64 << 10
 	maxParkedPullsPerConn = 8 << 10
@@ -42,20 +35,20 @@ type pull struct {
 // pull serves PULL_MESSAGE (11) and LITE_PULL_MESSAGE (361).
 func (b *Broker) pull(r *request) (err error) {
 	p := &pull{
-		group: r.text("consumerGroup"), topic: r.text("topic"), number: r.int32("queueId"), offset: r.int64("queueOffset"),
-		messages: min(int(r.int32("maxMsgNums")), maxPullMessages),
+		group: r.text(wire.FieldConsumerGroup), topic: r.text("topic"), number: r.int32("queueId"), offset: r.int64("queueOffset"),
+		messages: min(int(r.int32("maxMsgNums")), wire.MaxPullMessages),
 		bytes:    min(int(r.int32Or("maxMsgBytes", maxPullBytes)), maxPullBytes),
 	}
 	var wait time.Duration
 	var commitOffset int64
 	flags := r.int32("sysFlag")
-	if flags&pullWaits != 0 {
+	if flags&wire.PullWaits != 0 {
 		wait = time.Duration(min(max(r.int64("suspendTimeoutMillis"), 0), maxPullWait.Milliseconds())) * time.Millisecond
 	}
-	if flags&pullCommits != 0 {
+	if flags&wire.PullCommits != 0 {
 		commitOffset = r.int64("commitOffset")
 	}
-	if flags&pullHasFilter == 0 {
+	if flags&wire.PullHasFilter == 0 {
 		p.version = r.int64("subVersion")
 	} else if p.own, err = r.conn.filters.compile(r.Fields.Get("expressionType"), r.Fields.Get("subscription")); err != nil {
 		return err
@@ -67,7 +60,7 @@ func (b *Broker) pull(r *request) (err error) {
 	if err := b.try(p, maxPullBytes); err != nil {
 		return err
 	}
-	if flags&pullCommits != 0 {
+	if flags&wire.PullCommits != 0 {
 		if _, err := b.store.SetOffset(p.group, p.queue, commitOffset); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 func TestPullOutcomes(t *testing.T) {
@@ -68,15 +69,15 @@ func TestAPullWithoutAFilterUsesTheHeartbeats(t *testing.T) {
 		return pullRequest("orders", "0", "sysFlag", "0", "subVersion", version)
 	}
 
-	f.want(pull("5"), noSubscription, "no heartbeat")
+	f.want(pull("5"), wire.NoSubscription, "no heartbeat")
 	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "other"}))
-	f.want(pull("5"), noSubscription, "not subscribed")
+	f.want(pull("5"), wire.NoSubscription, "not subscribed")
 	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "blue", Version: new(int64(5))}))
 	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "red", Version: new(int64(4))}))
 	same(t, "the newer filter's", fmt.Sprint(bodies(f.records(f.ok(pull("5"))))), "[blue]")
-	f.want(pull("6"), staleSubscription, "")
+	f.want(pull("6"), wire.StaleSubscription, "")
 	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Kind: typeSQL92, Expression: "a >", Version: new(int64(6))}))
-	f.want(pull("6"), noFilter, "it ends where")
+	f.want(pull("6"), wire.NoFilter, "it ends where")
 }
 
 func TestAWaitingPullWakesOnlyForAMatch(t *testing.T) {

@@ -79,23 +79,6 @@ var handlers = map[codec.Code]handler{
 	352: (*Broker).groupConfig,         // GET_SUBSCRIPTIONGROUP_CONFIG
 }
 
-// Requests that the broker sends to clients, besides [codec.CheckTransaction].
-const (
-	notifyMembersChanged codec.Code = 40
-	pushReply            codec.Code = 326
-)
-
-// Reply codes that only a broker needs.
-const (
-	badSubscription      codec.Code = 23
-	noSubscription       codec.Code = 24
-	staleSubscription    codec.Code = 25
-	noGroup              codec.Code = 26
-	noFilter             codec.Code = 27
-	consumerOffline      codec.Code = 206
-	consumerDidNotAnswer codec.Code = 207
-)
-
 func (b *Broker) dispatch(r *request) {
 	serve, ok := handlers[r.Code]
 	if !ok {

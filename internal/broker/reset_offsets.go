@@ -5,6 +5,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // resetOffsets serves INVOKE_BROKER_TO_RESET_OFFSET (222). It is the consumers
@@ -58,7 +59,7 @@ func (b *Broker) resetOffsets(r *request) error {
 // resetOffline saves one queue's new offset. For one queue, mqadmin takes "offline" for a failure.
 func (b *Broker) resetOffline(r *request, group string, queue storage.Queue, offset int64, body []byte) error {
 	if _, ok := b.store.Group(group); !ok {
-		return refuse(noGroup, "group %.300q does not exist; create it with mqadmin updateSubGroup", group)
+		return refuse(wire.NoGroup, "group %.300q does not exist; create it with mqadmin updateSubGroup", group)
 	}
 	commit, err := b.store.SetOffset(group, queue, offset)
 	if err != nil {

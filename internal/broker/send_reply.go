@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // sendReply serves SEND_REPLY_MESSAGE (324) and its V2 (325), the second half of
@@ -27,7 +28,7 @@ func (b *Broker) sendReply(r *request) error {
 	}
 
 	stored.Properties.Set("PUSH_REPLY_TIME", strconv.FormatInt(stored.StoreTime, 10))
-	push := codec.NewRequest(pushReply,
+	push := codec.NewRequest(wire.PushReply,
 		pair("producerGroup", s.Group), pair("topic", s.Topic),
 		pair("defaultTopic", s.Template), codec.Int("defaultTopicQueueNums", s.TemplateQueues),
 		codec.Int("queueId", s.Queue), codec.Int("sysFlag", s.SysFlag), codec.Int("flag", s.Flag),

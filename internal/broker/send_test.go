@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 func TestASendIsStoredWhole(t *testing.T) {
@@ -179,7 +180,7 @@ func TestARequesterGetsItsReply(t *testing.T) {
 
 	for _, code := range []codec.Code{codec.Success, codec.SystemError} {
 		sent := f.start(answer("asker"))
-		push := requester.asked(pushReply)
+		push := requester.asked(wire.PushReply)
 		same(t, "body", string(push.Body), "pong")
 		wantPairs(t, codec.ParseProperties(push.Fields.Get("properties")), "CORRELATION_ID", "7", "PUSH_REPLY_TIME", fmt.Sprint(epoch.UnixMilli()))
 		f.wantSilence()

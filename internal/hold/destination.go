@@ -12,6 +12,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -143,7 +144,7 @@ func (r *releaser) detours(ctx context.Context, lane delay.Lane) []destination {
 // Brokers give these two refusals under several codes, and always in the same words.
 
 func saysNoSuchQueue(r delay.Result) bool {
-	return r.Status == delay.Refused && strings.Contains(r.Remark, "request queueId[")
+	return r.Status == delay.Refused && wire.SaysNoSuchQueue(r.Remark)
 }
 
 func saysNoSuchTopic(r delay.Result) bool {

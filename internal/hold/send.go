@@ -8,8 +8,8 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/policy"
-	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // send makes one request of a release, and says what its answer means.
@@ -19,7 +19,7 @@ func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, si
 	began := r.clock.Uptime()
 	reply, conn, err := r.cluster.Send(ctx, broker, req)
 	if err != nil {
-		return delay.Result{Status: delay.Unavailable, Remark: err.Error(), MaybeSent: !errors.Is(err, upstream.ErrNotSent)}
+		return delay.Result{Status: delay.Unavailable, Remark: err.Error(), MaybeSent: !errors.Is(err, client.ErrNotSent)}
 	}
 	if reply.Code.IsStored() {
 		result := r.record(ctx, broker, began, conn, reply)

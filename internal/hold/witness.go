@@ -9,6 +9,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
@@ -46,7 +47,7 @@ func storeHostOf(reply *codec.Command) string {
 // storedRelease is a release that a broker has stored.
 type storedRelease struct {
 	began time.Duration // the uptime before it was sent
-	conn  *upstream.Conn
+	conn  *client.Conn
 	host  string
 }
 
@@ -69,7 +70,7 @@ func newConfirmer(cluster *upstream.Cluster) *confirmer {
 }
 
 // record takes note of a reply that says "stored", and returns what it means for the messages.
-func (c *confirmer) record(ctx context.Context, broker string, began time.Duration, conn *upstream.Conn, reply *codec.Command) delay.Result {
+func (c *confirmer) record(ctx context.Context, broker string, began time.Duration, conn *client.Conn, reply *codec.Command) delay.Result {
 	release := storedRelease{began: began, conn: conn, host: storeHostOf(reply)}
 	c.mu.Lock()
 	if began > c.stored[broker].began {

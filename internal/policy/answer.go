@@ -6,6 +6,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // doubtfulRemarks are the parts of a remark that leave it open whether a send was appended.
@@ -33,7 +34,7 @@ func MayHaveStored(reply *codec.Command) bool {
 		// A broker checks this before it appends. A proxy may say it of a send that it has passed on.
 		return !strings.HasPrefix(reply.Remark, "service not available")
 	case codec.SystemError, codec.SystemBusy:
-		if compat.IsACLRefusal(reply) || strings.Contains(reply.Remark, "request queueId[") {
+		if compat.IsACLRefusal(reply) || wire.SaysNoSuchQueue(reply.Remark) {
 			return false
 		}
 		if reply.Remark == "" {

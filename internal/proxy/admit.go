@@ -6,6 +6,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // Far more topics and groups than one client has, and the longest name that a broker takes.
@@ -20,25 +21,25 @@ func (s *session) admit(r *request) error {
 	if r.cmd == nil {
 		return nil
 	}
-	if err := s.identify(r); err != nil && r.kind != route && r.kind != cluster {
+	if err := s.identify(r); err != nil && r.kind != wire.Route && r.kind != wire.Cluster {
 		return err
 	} else if err != nil {
 		r.stranger = true
 	}
 
 	r.renaming = s.p.cfg.Namespace.ToBroker(r.cmd, func(name string, by compat.Renaming) {
-		if r.kind == heartbeat && len(s.renamed) < maxRenamed && len(name) <= maxNameLength {
+		if r.kind == wire.Heartbeat && len(s.renamed) < maxRenamed && len(name) <= maxNameLength {
 			if s.renamed == nil {
 				s.renamed = map[string]compat.Renaming{}
 			}
 			s.renamed[strings.Clone(name)] = by
 		}
 	})
-	if r.edited = r.renaming != (compat.Renaming{}); r.edited && !r.kind.forNameServers() && !s.mayEdit(r) {
+	if r.edited = r.renaming != (compat.Renaming{}); r.edited && !r.kind.IsForNameServers() && !s.mayEdit(r) {
 		return policy.Illegal(policy.ReasonAccount,
 			"broker %s enforces ACL, so tminus needs the sender's account to sign what --namespace renames; put it in --acl", s.role.broker.Name)
 	}
-	if r.kind == route || r.kind == cluster {
+	if r.kind == wire.Route || r.kind == wire.Cluster {
 		return nil
 	}
 	return r.caller.Permit(r.cmd)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -44,7 +45,7 @@ type card struct {
 
 // note reads a client's first request, and its heartbeats.
 func (c *card) note(r *request, now time.Time) {
-	beat := r.kind == heartbeat && len(r.frame) <= maxCardHeartbeat && now.Sub(c.read) >= cardLasts
+	beat := r.kind == wire.Heartbeat && len(r.frame) <= maxCardHeartbeat && now.Sub(c.read) >= cardLasts
 	if c.met && !beat {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // answerForNameServer serves the requests that need fail-over, memory, or ports opened.
@@ -28,11 +29,11 @@ func (s *session) answerForNameServer(r *request) {
 func (s *session) askNameServer(ctx context.Context, r *request) (reply *codec.Command, err error) {
 	var found *codec.Route
 	switch r.kind {
-	case broadcast:
+	case wire.Broadcast:
 		return s.p.cfg.Cluster.AskAll(ctx, r.cmd)
-	case systemTopics:
+	case wire.SystemTopics:
 		return s.askSystemTopics(ctx, r.cmd)
-	case cluster:
+	case wire.Cluster:
 		reply, found, err = s.p.cfg.Cluster.Brokers(ctx, r.cmd)
 	default:
 		reply, found, err = s.lookUp(ctx, r)

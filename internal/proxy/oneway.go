@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -19,7 +20,7 @@ func (s *session) isOneWaySend(h codec.Head) bool {
 		return false
 	}
 	k := s.role.kindOf(h.Code)
-	return k == send || k == reply
+	return k == wire.Send || k == wire.Reply
 }
 
 // loseOneWay counts sends that are gone. Any goroutine may call it.

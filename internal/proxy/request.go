@@ -6,6 +6,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // maxHeader bounds what an event loop decodes. The largest properties that a broker takes
@@ -58,30 +59,30 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 	s.card.note(r, s.now)
 
 	switch r.kind {
-	case send:
+	case wire.Send:
 		if r.cmd != nil && s.divertSend(r, s.link.state == down) {
 			return nil
 		}
-	case recall:
+	case wire.Recall:
 		if s.divertRecall(r) {
 			return nil
 		}
-	case query:
+	case wire.Query:
 		if h.Code == codec.ViewMessage && s.divertView(r) {
 			return nil
 		}
-	case route, cluster, systemTopics, broadcast:
+	case wire.Route, wire.Cluster, wire.SystemTopics, wire.Broadcast:
 		s.answerForNameServer(r.detach())
 		return nil
-	case goodbye:
+	case wire.Unregister:
 		s.link.keepHeartbeat(nil)
-	case opaque, reply, pull, heartbeat:
+	case wire.Other, wire.Reply, wire.Pull, wire.Heartbeat:
 	}
 	if compat.MayNeedMending(h) && compat.Mend(r.cmd, s.p.cfg.Cluster.KnownSettings(s.role.broker.Name)) {
 		r.recoded = true
 	}
 	out := s.outbound(r)
-	if r.kind == heartbeat {
+	if r.kind == wire.Heartbeat {
 		s.oldONS = compat.NeedsTransactionIDs(f, h)
 		s.link.keepHeartbeat(out)
 	}
@@ -90,15 +91,15 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 }
 
 func (p *Proxy) looksInside(r *request) bool {
-	return r.kind == send && !policy.IsPlain(r.frame) || r.kind == recall || r.head.Code == codec.ViewMessage ||
-		r.kind.forNameServers() || compat.MayNeedMending(r.head) || p.cfg.Accounts != nil || p.cfg.Namespace != compat.Namespace{}
+	return r.kind == wire.Send && !policy.IsPlain(r.frame) || r.kind == wire.Recall || r.head.Code == codec.ViewMessage ||
+		r.kind.IsForNameServers() || compat.MayNeedMending(r.head) || p.cfg.Accounts != nil || p.cfg.Namespace != compat.Namespace{}
 }
 
 // shed refuses new work that clients will bring again. A one-way send would be
 // lost, so it is taken for as long as the hard limit allows.
 func (s *session) shed(n note) bool {
 	switch {
-	case n.head.IsOneWay() || !n.kind.retried() && !n.kind.forNameServers():
+	case n.head.IsOneWay() || !n.kind.IsRetried() && !n.kind.IsForNameServers():
 		return false
 	case s.p.draining.Load():
 		s.p.stopping.Add(1)

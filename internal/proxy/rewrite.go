@@ -3,6 +3,7 @@ package proxy
 import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // rewrite prepares a frame from the broker for the client. Mostly that is replacing the
@@ -19,7 +20,7 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 			s.dropReply(h, "no request is waiting for it")
 		}
 		return nil
-	case n.kind == send || n.kind == reply:
+	case n.kind == wire.Send || n.kind == wire.Reply:
 		if codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost()); n.transactionID != "" {
 			return compat.AddTransactionID(f, n.transactionID)
 		}
@@ -29,12 +30,12 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 	case n.repeatable() && s.client.Unsent() > 0 && s.client.Congested():
 		s.p.shed.Add(1)
 		return n.head.Reply(codec.ServiceNotAvailable, "tminus: this consumer is not reading its replies fast enough; pull again").Encode()
-	case n.kind == pull || n.kind == query:
+	case n.kind == wire.Pull || n.kind == wire.Query:
 		if err := mayView(n, f); err != nil {
 			s.deny(n.head, err)
 			return nil
 		}
-		if n.kind == pull {
+		if n.kind == wire.Pull {
 			s.noteBypassed(f.Body())
 		}
 		f = rewriteRecords(f, s.storeHost())

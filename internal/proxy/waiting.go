@@ -7,6 +7,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 // say what it answers. Beyond 128 bytes, a map would allocate for each.
 type note struct {
 	head          codec.Head
-	kind          kind
+	kind          wire.Kind
 	caller        auth.Caller
 	renaming      compat.Renaming
 	transactionID string // to be added
@@ -29,7 +30,7 @@ type note struct {
 
 // repeatable reports whether asking again brings the same messages. A pop's are hidden
 // for a while, and come back as retries.
-func (n note) repeatable() bool { return n.kind == pull && n.head.Code != codec.PopMessage }
+func (n note) repeatable() bool { return n.kind == wire.Pull && n.head.Code != codec.PopMessage }
 
 // waiting is the requests that are upstream and whose replies matter. With ACL, all do.
 type waiting struct {
@@ -39,7 +40,7 @@ type waiting struct {
 }
 
 func (w *waiting) add(n note) {
-	matters := n.kind.retried() || n.kind == query || n.kind == heartbeat ||
+	matters := n.kind.IsRetried() || n.kind == wire.Query || n.kind == wire.Heartbeat ||
 		n.renaming != compat.Renaming{} && compat.ReplyHasNames(n.head.Code)
 	if w.isOneWaySend(n.head) {
 		w.link.oneWays.seen = true
@@ -84,9 +85,9 @@ func (w *waiting) forget(id int32) note {
 	return n
 }
 
-func (w *waiting) count(k kind, n int) {
+func (w *waiting) count(k wire.Kind, n int) {
 	w.client.Charge(n * waitingCost)
-	if k == send {
+	if k == wire.Send {
 		w.p.owed.Add(int64(n))
 	}
 }

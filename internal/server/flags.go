@@ -10,10 +10,10 @@ import (
 
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
 	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/proxy"
-	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 const configFlag = "config"
@@ -25,7 +25,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 
 	fs.Var(flagvalue.New(&c.Listen, parseListenAddr, flagvalue.Text), "listen",
 		"the name-server `address` that clients are given; port 0 picks a free one")
-	fs.Var(flagvalue.New(&c.Upstream, upstream.ParseAddrs, upstream.FormatAddrs), "upstream",
+	fs.Var(flagvalue.New(&c.Upstream, client.ParseAddrs, client.FormatAddrs), "upstream",
 		"the cluster's name servers, as `host:port;host:port` (default: an embedded broker)")
 	fs.Var(flagvalue.New(&c.BrokerPorts, proxy.ParsePortRange, proxy.PortRange.String), "broker-ports",
 		"the `range` of ports that stand for the upstream's brokers, four apart; 0 picks free ones")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/proxy"
@@ -63,7 +64,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	s.warnOfRisks()
 	storeKey, store := cfg.whereStored()
-	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", upstream.FormatAddrs(s.nameServers()),
+	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", client.FormatAddrs(s.nameServers()),
 		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "", "tls", cfg.TLSCert != "",
 		storeKey, store, "held", s.found.Held, "parked", s.found.Parked)
 	return s, nil

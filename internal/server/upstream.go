@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/internal/broker"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
@@ -31,7 +32,7 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 		cfg.Keys = func() upstream.Keyring { return s.secrets.accounts() }
 	}
 	if s.secrets.upstreamTLS != nil {
-		cfg.Dial = upstream.DialTLS(s.secrets.upstreamTLS)
+		cfg.Dial = client.DialTLS(s.secrets.upstreamTLS)
 	}
 	if s.cfg.embedded() {
 		if err := s.openBroker(); err != nil {

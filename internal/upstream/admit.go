@@ -13,6 +13,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -20,8 +21,6 @@ const (
 	unknownQueues = 1024
 	// brokerWait is how long a send waits for a broker's answer that it can do without.
 	brokerWait = 1500 * time.Millisecond
-	// notLeaderForQueue is a broker's answer for a static topic's queue that it does not have.
-	notLeaderForQueue codec.Code = 501
 )
 
 type verdictKey struct {
@@ -48,7 +47,7 @@ func (v verdict) check(broker string, send *codec.Send) error {
 	case v.refusal != nil:
 		return v.refusal
 	case v.static && (len(v.logical) == 0 || send.Queue >= 0 && !slices.Contains(v.logical, send.Queue)):
-		return &policy.Refusal{Code: notLeaderForQueue, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
+		return &policy.Refusal{Code: wire.NotLeaderForQueue, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
 			"queue %d of static topic %s is not on %s; refresh the route", send.Queue, send.Topic, broker)}
 	case !v.static && send.Queue >= queues:
 		// Code 1, as on Apache 4: a client with a stale route then tries another queue.

@@ -18,19 +18,16 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
-const (
-	// sendTimeout is long, since a send that is given up on may be stored twice.
-	sendTimeout  = 10 * time.Second
-	surveyPeriod = 3 * time.Second
-)
+const surveyPeriod = 3 * time.Second
 
 // Config describes a [Cluster].
 type Config struct {
 	NameServers []string
-	// Dial defaults to [DialTCP].
-	Dial Dialer
+	// Dial defaults to [client.DialTCP].
+	Dial client.Dialer
 	// Keys, if set, returns the accounts that tminus can sign for.
 	Keys func() Keyring
 	// Meta is where the cluster is remembered.
@@ -54,8 +51,9 @@ type Keyring interface {
 // Cluster is safe for concurrent use.
 type Cluster struct {
 	cfg    Config
-	pool   pool
-	names  *failover
+	pool   *client.Pool
+	names  *client.NameServers
+	busy   sync.Map    // a broker's name to its busyAnswer
 	silent atomic.Bool // no name server answers
 
 	settings cache[string, reading]
@@ -79,14 +77,14 @@ type Cluster struct {
 // not need the cluster to be up.
 func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 	if cfg.Dial == nil {
-		cfg.Dial = DialTCP
+		cfg.Dial = client.DialTCP
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	c := &Cluster{
-		cfg: cfg, pool: pool{dial: cfg.Dial, peers: map[string]*peer{}},
+		cfg: cfg, pool: client.NewPool(cfg.Dial),
 		routes: map[string]memory{}, registered: map[string]bool{}, changed: make(chan struct{}, 1),
 	}
-	c.names = c.newFailover()
+	c.names = c.newNameServers()
 	c.settings.spawn, c.verdicts.spawn, c.fresh.spawn = c.spawn, c.spawn, c.spawn
 	if err := c.load(ctx); err != nil {
 		return nil, err
@@ -103,7 +101,7 @@ func (c *Cluster) Close() {
 	c.end()
 	c.spawnMu.Unlock()
 	c.workers.Wait()
-	c.pool.close()
+	c.pool.Close()
 }
 
 func (c *Cluster) spawn(f func(context.Context)) bool {

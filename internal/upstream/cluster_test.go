@@ -8,10 +8,11 @@ import (
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 func TestHealthLeavesItsArgumentAlone(t *testing.T) {
-	c := &Cluster{registered: map[string]bool{"a": true, "c": true}}
+	c := &Cluster{pool: client.NewPool(nil), registered: map[string]bool{"a": true, "c": true}}
 	all := []string{"c", "b", "spare", "spare"}
 	var names []string
 	for _, p := range c.Health(all[:2]) {

@@ -42,7 +42,7 @@ func (c *Cluster) registeredBrokers() []string {
 func (c *Cluster) Health(more []string) []Peer {
 	var peers []Peer
 	for _, addr := range c.cfg.NameServers {
-		peers = append(peers, Peer{Addr: addr, Trouble: c.pool.trouble(addr)})
+		peers = append(peers, Peer{Addr: addr, Trouble: c.pool.Trouble(addr)})
 	}
 	brokers := append(c.registeredBrokers(), more...)
 	slices.Sort(brokers)
@@ -66,10 +66,6 @@ func (c *Cluster) keepInTouch() {
 		}
 	}
 	for _, addr := range addrs {
-		c.spawn(func(ctx context.Context) {
-			ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-			defer cancel()
-			_, _ = c.pool.connect(ctx, addr, c.pool.peer(addr)) // the pool keeps the outcome
-		})
+		c.spawn(func(ctx context.Context) { c.pool.Reconnect(ctx, addr) })
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 const knowledgeKey = "upstream"
@@ -42,10 +43,10 @@ func (c *Cluster) load(ctx context.Context) error {
 			c.known.Proxy = was.Proxy
 		case old != nil && c.cfg.Held > 0 && !c.cfg.Adopt:
 			return nil, fmt.Errorf("%d message(s) are held for upstream %s, and this is %s; start with the old one, or pass --adopt to release them into this one",
-				c.cfg.Held, FormatAddrs(was.NameServers), FormatAddrs(c.cfg.NameServers))
+				c.cfg.Held, client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
 		case old != nil && c.cfg.Shared && !c.cfg.Adopt:
 			return nil, fmt.Errorf("this schedule belongs to upstream %s, and this is %s; give another deployment its own --name, or stop every replica and pass --adopt",
-				FormatAddrs(was.NameServers), FormatAddrs(c.cfg.NameServers))
+				client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
 		default:
 			c.known.Epoch++
 		}

@@ -2,19 +2,16 @@ package upstream
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // busyLasts is how long a broker's "busy" counts against its health, if it says nothing more.
 const busyLasts = time.Minute
-
-// ErrNotSent is wrapped by the error for a request that certainly did not reach its server.
-var ErrNotSent = errors.New("not sent")
 
 // busyAnswer is a broker's last answer to a release, if that said that it takes no sends.
 type busyAnswer struct {
@@ -30,37 +27,37 @@ func (c *Cluster) Call(ctx context.Context, broker string, req *codec.Command) (
 
 // Send is [Cluster.Call] for a release. It also returns the connection that answered, and lets
 // the answer count towards the broker's health.
-func (c *Cluster) Send(ctx context.Context, broker string, req *codec.Command) (*codec.Command, *Conn, error) {
+func (c *Cluster) Send(ctx context.Context, broker string, req *codec.Command) (*codec.Command, *client.Conn, error) {
 	reply, conn, err := c.callMaster(ctx, broker, req)
 	if err != nil {
 		return nil, nil, err
 	}
-	c.askRun(conn) // a broker that is in trouble is slow to tell
+	c.knownRun(conn) // a broker that is in trouble is slow to tell
 	if compat.IsBusy(reply) {
 		busy := fmt.Errorf("it takes no sends: code %d: %.200s", reply.Code, reply.Remark)
-		c.pool.busy.Store(broker, busyAnswer{err: busy, at: time.Now()})
+		c.busy.Store(broker, busyAnswer{err: busy, at: time.Now()})
 	} else {
-		c.pool.busy.Delete(broker)
+		c.busy.Delete(broker)
 	}
 	return reply, conn, nil
 }
 
-func (c *Cluster) callMaster(ctx context.Context, broker string, req *codec.Command) (*codec.Command, *Conn, error) {
+func (c *Cluster) callMaster(ctx context.Context, broker string, req *codec.Command) (*codec.Command, *client.Conn, error) {
 	addr := c.Addr(broker, codec.MasterID)
 	if addr == "" {
-		return nil, nil, fmt.Errorf("%w: no name server has named a master for broker %q", ErrNotSent, broker)
+		return nil, nil, fmt.Errorf("%w: no name server has named a master for broker %q", client.ErrNotSent, broker)
 	}
-	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	ctx, cancel := context.WithTimeout(ctx, client.ReplyTimeout)
 	defer cancel()
-	return c.pool.exchange(ctx, addr, req)
+	return c.pool.Exchange(ctx, addr, req)
 }
 
 // masterTrouble returns why the master at addr takes no releases, or nil.
 func (c *Cluster) masterTrouble(broker, addr string) error {
-	if err := c.pool.trouble(addr); err != nil {
+	if err := c.pool.Trouble(addr); err != nil {
 		return err
 	}
-	last, _ := c.pool.busy.Load(broker)
+	last, _ := c.busy.Load(broker)
 	if busy, ok := last.(busyAnswer); ok && time.Since(busy.at) < busyLasts {
 		return busy.err
 	}

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // versionRecall is the ordinal of 5.3.2, the first release that knows request 370.
@@ -41,7 +41,7 @@ func viewQuestion(topic string, _ Target) question {
 	offset := codec.Int("offset", int64(math.MaxInt64))
 	return question{
 		action:  "a look-up",
-		request: codec.NewRequest(codec.ViewMessage, codec.Pair{Name: "topic", Value: topic}, offset),
+		request: wire.AboutTopic(codec.ViewMessage, topic, offset),
 		allowed: []string{"can not find message by the offset"},
 	}
 }
@@ -54,19 +54,18 @@ func recallQuestion(topic string, to Target) question {
 		handle := codec.Pair{Name: "recallHandle", Value: "none"}
 		return question{
 			action:  "a recall",
-			request: codec.NewRequest(codec.RecallMessage, codec.Pair{Name: "topic", Value: topic}, handle),
+			request: wire.AboutTopic(codec.RecallMessage, topic, handle),
 			allowed: []string{"recall failed", "recall handle is invalid"},
 		}
 	}
 	send := codec.Send{
-		Group: "tminus", Topic: topic, Queue: math.MaxInt32, Broker: to.Broker,
+		Group: "tminus", Topic: topic, Broker: to.Broker,
 		Template: topic, TemplateQueues: 1, // a topic that is its own template is not created
-		BornTime: time.Now().UnixMilli(), Body: []byte("probe"),
 	}
 	return question{
 		action:  "a recall",
-		request: send.Command(),
-		allowed: []string{"request queueId[", "sending message is forbidden", "not exist, apply first", "the expected type is"},
+		request: wire.Probe(send),
+		allowed: []string{wire.NoSuchQueue, "sending message is forbidden", "not exist, apply first", "the expected type is"},
 	}
 }
 

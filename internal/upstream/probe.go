@@ -3,27 +3,22 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 var queueCounts = regexp.MustCompile(`readQueueNums=(\d+), writeQueueNums=(\d+)`)
 
-// probe sends to a queue that cannot exist. The broker checks permission and creates
-// the topic before it looks at the queue, so its complaint about that is a yes.
+// probe asks what a broker would say to a send, and creates its topic as the send would.
 func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdict, error) {
-	send.Queue = math.MaxInt32
 	send.Broker = to.Broker
-	send.BornTime = time.Now().UnixMilli()
-	send.Body = []byte("probe")
-	reply, err := c.askAs(ctx, to, send.Command())
+	reply, err := c.askAs(ctx, to, wire.Probe(send))
 	if err != nil {
 		return verdict{}, err
 	}
@@ -41,7 +36,7 @@ func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdic
 		refusal := policy.Illegal(policy.ReasonTopic,
 			"Apache's proxy would refuse this message when it is due: %.300s; send it to a topic that has message.type=DELAY", reply.Remark)
 		return verdict{refusal: refusal}, c.Reach(ctx, to, send.Topic)
-	case reply.Code == notLeaderForQueue:
+	case reply.Code == wire.NotLeaderForQueue:
 		v, ok := c.verdictOfRoute(ctx, to.Broker, send.Topic, recheckAfter)
 		if !ok || !v.static {
 			v.refusal = &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: fmt.Sprintf(
@@ -55,7 +50,7 @@ func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdic
 		return verdict{refusal: policy.Illegal(policy.ReasonAccount,
 			"broker %s refuses an unsigned send to topic %s: %.500s; if it enforces ACL, put the sender's account in --acl",
 			to.Broker, send.Topic, reply.Remark)}, nil
-	case reply.Code != codec.Success && !strings.Contains(reply.Remark, "request queueId["):
+	case reply.Code != codec.Success && !wire.SaysNoSuchQueue(reply.Remark):
 		return verdict{refusal: &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: reply.Remark}}, nil
 	}
 
@@ -72,8 +67,7 @@ func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdic
 
 // Reach fails unless a broker answers. It asks what Apache's proxy passes on without a look at the topic.
 func (c *Cluster) Reach(ctx context.Context, to Target, topic string) error {
-	_, err := c.askAs(ctx, to, codec.NewRequest(codec.GetMaxOffset,
-		codec.Pair{Name: "topic", Value: topic}, codec.Int("queueId", 0), codec.Pair{Name: "bname", Value: to.Broker}))
+	_, err := c.askAs(ctx, to, wire.AboutQueue(codec.GetMaxOffset, wire.Queue{Topic: topic, Broker: to.Broker}))
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -88,7 +89,7 @@ func (c *Cluster) routeLoader(topic string) func(context.Context) (*Layout, erro
 	return func(ctx context.Context) (*Layout, error) {
 		var reply *codec.Command
 		for _, signer := range c.signers() { // Apache's proxy may want a signature
-			req := codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: topic})
+			req := wire.AboutTopic(codec.GetRoute, topic)
 			signer.Sign(req)
 			answer, route, err := c.Lookup(ctx, req)
 			switch {

@@ -9,6 +9,8 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -23,14 +25,14 @@ const (
 // reading is a broker's settings, and the connection that they came by. That is nil if they were loaded from the store.
 type reading struct {
 	compat.Settings
-	conn *Conn
+	conn *client.Conn
 }
 
 // Settings returns a broker's settings. It fails only if the broker has never answered.
 func (c *Cluster) Settings(ctx context.Context, broker string) (compat.Settings, error) {
 	maxAge := freshFor
 	if !c.isFromMaster(broker, c.settings.last(broker)) {
-		maxAge = redialPause
+		maxAge = client.RedialPause
 	}
 	read, err := c.settings.get(ctx, broker, maxAge, c.settingsLoader(broker))
 	return read.Settings, err
@@ -56,7 +58,7 @@ func (c *Cluster) KnownSettings(broker string) compat.Settings {
 // isFromMaster reports whether settings were read from the node that is the broker's master
 // now, and since it last started.
 func (c *Cluster) isFromMaster(broker string, read reading) bool {
-	return read.conn != nil && read.conn.client.Err() == nil && read.conn.Addr == c.Addr(broker, codec.MasterID)
+	return read.conn != nil && read.conn.IsOpen() && read.conn.Addr == c.Addr(broker, codec.MasterID)
 }
 
 func (c *Cluster) settingsLoader(broker string) func(context.Context) (reading, error) {
@@ -110,7 +112,7 @@ func (c *Cluster) readSettings(ctx context.Context, broker string) (s compat.Set
 	}
 	if s.Proxy && !s.ACL {
 		// The proxy checks signatures only on the requests that it knows.
-		reply, err := c.Call(ctx, broker, codec.NewRequest(codec.GetRoute, codec.Pair{Name: "topic", Value: compat.TemplateTopic}))
+		reply, err := c.Call(ctx, broker, wire.AboutTopic(codec.GetRoute, compat.TemplateTopic))
 		if err != nil {
 			return s, err
 		}

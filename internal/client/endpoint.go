@@ -1,4 +1,4 @@
-package upstream
+package client
 
 import (
 	"crypto/tls"
@@ -27,7 +27,7 @@ func (e Endpoint) Dialer() Dialer {
 		return DialTCP
 	}
 	// A busy server would never finish a handshake that was begun again and again.
-	return dialTLS(func() *tls.Config { return e.TLS }, sendTimeout)
+	return dialTLS(func() *tls.Config { return e.TLS }, ReplyTimeout)
 }
 
 // Bare returns a topic or a group without the endpoint's namespace.

@@ -1,4 +1,4 @@
-package upstream
+package client
 
 import (
 	"context"
@@ -19,14 +19,14 @@ func TestANameServerThatIsNotReadyIsPassedOver(t *testing.T) {
 	}
 	req := codec.NewRequest(codec.GetRoute)
 
-	two := &failover{addrs: []string{"starting", "ready"}, call: call, timeout: time.Second}
-	reply, err := two.ask(t.Context(), req)
-	if err != nil || reply.Code != codec.TopicNotExist || two.current() != "ready" {
-		t.Errorf("got %+v, %v from %s; want the answer of the one that is ready", reply, err, two.current())
+	two := &NameServers{Addrs: []string{"starting", "ready"}, Call: call, Timeout: time.Second}
+	reply, err := two.Ask(t.Context(), req)
+	if err != nil || reply.Code != codec.TopicNotExist || two.Current() != "ready" {
+		t.Errorf("got %+v, %v from %s; want the answer of the one that is ready", reply, err, two.Current())
 	}
 
-	one := &failover{addrs: []string{"starting"}, call: call, timeout: time.Second}
-	if _, err := one.ask(t.Context(), req); !strings.Contains(fmt.Sprint(err), "name server not ready") {
+	one := &NameServers{Addrs: []string{"starting"}, Call: call, Timeout: time.Second}
+	if _, err := one.Ask(t.Context(), req); !strings.Contains(fmt.Sprint(err), "name server not ready") {
 		t.Errorf("got %v, want a failure that gives the reason", err)
 	}
 }

@@ -1,0 +1,88 @@
+package wire
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+)
+
+// The header fields that many requests have.
+const (
+	FieldTopic         = "topic"
+	FieldConsumerGroup = "consumerGroup"
+	fieldBroker        = "bname"
+)
+
+// Queue is one queue of a topic. Bridges' checkpoints store it as this JSON.
+type Queue struct {
+	Topic  string `json:"topic"`
+	Broker string `json:"broker"`
+	ID     int32  `json:"queue"`
+}
+
+func (q Queue) String() string { return fmt.Sprintf("%s/%s/%d", q.Topic, q.Broker, q.ID) }
+
+// CompareQueues orders queues as clients list them.
+func CompareQueues(a, b Queue) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.ID, b.ID))
+}
+
+func field(name, value string) codec.Pair { return codec.Pair{Name: name, Value: value} }
+
+// AboutTopic returns a request that names a topic, such as one for its route.
+func AboutTopic(code codec.Code, topic string, more ...codec.Pair) *codec.Command {
+	return codec.NewRequest(code, append(more, field(FieldTopic, topic))...)
+}
+
+// AboutQueue returns a request that names a queue, such as one for its first or its next offset.
+func AboutQueue(code codec.Code, q Queue, more ...codec.Pair) *codec.Command {
+	return AboutTopic(code, q.Topic, append(more, codec.Int("queueId", q.ID), field(fieldBroker, q.Broker))...)
+}
+
+// QueryOffset asks where a group would go on in a queue.
+func QueryOffset(group string, q Queue) *codec.Command {
+	return AboutQueue(codec.QueryConsumerOffset, q, field(FieldConsumerGroup, group))
+}
+
+// UpdateOffset sets that.
+func UpdateOffset(group string, q Queue, offset int64) *codec.Command {
+	return AboutQueue(codec.UpdateConsumerOffset, q, field(FieldConsumerGroup, group), codec.Int("commitOffset", offset))
+}
+
+// ListMembers asks which consumers of a group are connected to a broker. The reply's body is [Members].
+func ListMembers(group, broker string) *codec.Command {
+	return codec.NewRequest(codec.GetConsumerList, field(FieldConsumerGroup, group), field(fieldBroker, broker))
+}
+
+// Members is the client ids of a group's consumers.
+type Members struct {
+	IDs []string `json:"consumerIdList"`
+}
+
+// CreateTopic makes a topic that can be read and written, as an administrator would.
+func CreateTopic(topic, template string, queues int32) *codec.Command {
+	return AboutTopic(codec.CreateTopic, topic,
+		field("defaultTopic", template), codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues),
+		codec.Int("perm", codec.PermRead|codec.PermWrite), field("topicFilterType", "SINGLE_TAG"),
+		field("topicSysFlag", "0"), field("order", "false"))
+}
+
+// Probe turns a send into one to a queue that cannot exist, which stores nothing. The broker checks
+// permission and creates the topic before it looks at the queue, so [SaysNoSuchQueue] is a yes.
+func Probe(send codec.Send) *codec.Command {
+	send.Queue = math.MaxInt32
+	send.BornTime = time.Now().UnixMilli()
+	send.Body = []byte("probe")
+	return send.Command()
+}
+
+// NoSuchQueue starts a broker's remark on a send to a queue that the topic does not have. The code
+// that comes with it differs between releases.
+const NoSuchQueue = "request queueId["
+
+// SaysNoSuchQueue reports whether a remark has [NoSuchQueue].
+func SaysNoSuchQueue(remark string) bool { return strings.Contains(remark, NoSuchQueue) }
