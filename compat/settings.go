@@ -37,6 +37,8 @@ type Settings struct {
 	Retention time.Duration `json:"retention,omitempty"`
 	// Batches says that the broker stores the messages of a batch as safely as single ones.
 	Batches bool `json:"batches,omitempty"`
+	// TimerOff says that the broker refuses a send with a timer property, even one whose time has passed.
+	TimerOff bool `json:"timer_off,omitempty"`
 	// Proxy says that the broker is behind Apache's proxy, which tells no settings.
 	Proxy bool `json:"proxy,omitempty"`
 }
@@ -64,6 +66,7 @@ func ParseSettings(reply *codec.Command) Settings {
 	if size, err := strconv.Atoi(config.Get("maxMessageSize")); err == nil && size > 0 {
 		s.MaxMessageSize = size
 	}
+	s.TimerOff = strings.EqualFold(config.Get("timerWheelEnable"), "false")
 	s.Retention = config.duration("fileReservedTime", time.Hour)
 
 	// DLedger has its own code for batches. 4.5 refuses them, and 4.8 gives two messages one offset.

@@ -7,7 +7,7 @@ type broker struct {
 	direct  budget // for what is sent to it
 	detours budget // for its messages that are sent to others
 
-	answers uint64 // turns in which it answered, so far
+	answers uint64 // turns in which it stored something, so far
 	down    *downtime
 	probing bool
 
@@ -40,8 +40,12 @@ func (b *broker) learn(t *turn, r *report, now instant) {
 	if t.probe {
 		b.probing = false
 	}
+	if r.moved {
+		return
+	}
+	// A refusal is no sign of health: a broker that can store nothing still checks accounts and topics.
 	switch {
-	case r.answered:
+	case r.stored > 0:
 		b.answers++
 		b.down = nil
 	case !r.unavailable() || b.answers != t.answers:

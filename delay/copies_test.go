@@ -11,14 +11,14 @@ import (
 
 var keeping = delay.Config{KeepUnconfirmed: time.Hour}
 
-// keepTwo has two messages answered Unconfirmed, by the first second.
-func keepTwo(f *fixture) (first, second delay.ID) {
+// keepTwo has two messages answered Unconfirmed, after one second. It returns the first.
+func keepTwo(f *fixture) (first delay.ID) {
 	f.answerAll(delay.Unconfirmed)
 	first = f.add(orders, "1", sec)
-	second = f.add(orders, "2", sec)
+	f.add(orders, "2", sec)
 	f.expect(sec, "1", "2")
 	f.setAnswer(nil)
-	return first, second
+	return first
 }
 
 func (f *fixture) expectEnds(confirmed, resent, givenUp int64) {
@@ -39,7 +39,7 @@ func (f *fixture) restart() {
 
 func TestACopyIsKeptUntilItIsConfirmedAndItsLaneFlows(t *testing.T) {
 	run(t, keeping, func(f *fixture) {
-		first, _ := keepTwo(f)
+		first := keepTwo(f)
 		f.add(orders, "3", 2*sec)
 		f.expect(2*sec, "3")
 		f.expect(time.Minute)
@@ -69,7 +69,7 @@ func TestCopiesThatMayBeLostAreSentAgainInOrder(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, keeping, func(f *fixture) {
-				first, _ := keepTwo(f)
+				first := keepTwo(f)
 				meddle(f)
 				f.setVerdict(delay.Return)
 				f.expect(f.elapsed()+2*sec, "1", "2")
@@ -83,7 +83,7 @@ func TestCopiesThatMayBeLostAreSentAgainInOrder(t *testing.T) {
 
 func TestACopyIsGivenUpOnTimeThoughTheSchedulerRestarts(t *testing.T) {
 	run(t, keeping, func(f *fixture) {
-		first, _ := keepTwo(f)
+		first := keepTwo(f)
 		f.expect(40 * time.Minute)
 		f.restart()
 		f.expect(time.Hour)
@@ -118,7 +118,7 @@ func TestWithoutCopiesAnUnconfirmedMessageIsCountedAndGone(t *testing.T) {
 			run(t, keeping, func(f *fixture) {
 				change(&f.cfg)
 				f.restart()
-				first, _ := keepTwo(f)
+				first := keepTwo(f)
 				f.expectState(first, 0)
 				f.expectEnds(0, 0, 2)
 			})

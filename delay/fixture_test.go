@@ -116,6 +116,7 @@ func (f *fixture) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 			status = f.answer(b, string(m.Payload))
 		}
 		result := delay.Result{Status: status, Remark: "about " + string(m.Payload), MaybeSent: f.latency != nil}
+		result.Moved = string(m.Payload) == "moved"
 		if sender, _, signed := strings.Cut(string(m.Payload), ":"); signed {
 			result.Sender = sender
 		}

@@ -11,18 +11,18 @@ package delay
 //	sleeping ─────────────────────► queued ──────────────────────────► running
 //	   ▲  ▲                           │                                   │
 //	   │  └───────────────────────────┘                                   │
-//	   │    its topic was paused, or the clock went back                  │
+//	   │    a pause, a clock set back, or nothing left for it to do       │
 //	   └──────────────────────────────────────────────────────────────────┘
 //	        the turn ends. If the lane is empty then, it is forgotten
 //
-// While one task of a lane runs, the other is taken off the run queue. Both go back to sleep
-// when the turn ends. A task's wake time is the later of its first message's due time and the end
+// While one task of a lane runs, the other cannot start, but keeps its place if it is queued.
+// A task's wake time is the later of its first message's due time and the end
 // of its back-off.
 //
 //	The turn ends with   The task                     The broker
 //	all stored           ends its back-off            is up
-//	a refusal            backs off; see refusals      is up
-//	no answer, or busy   backs off                    is down, unless it answered others meanwhile
+//	a refusal            backs off; see refusals      is as it was
+//	no answer, or busy   backs off                    is down, unless it stored others meanwhile
 //	a failing store      backs off                    is as it was
 //
 // A broker that is down admits one direct turn at a time, of one message: the probe. Lanes
@@ -39,7 +39,7 @@ package delay
 //  3. A message leaves the store only after a broker has said that it has it.
 //  4. A lane's head is never later than the due time of its first waiting message. A turn resets the
 //     head when it starts and lowers it when it ends, so what is noted during the turn is not lost.
-//  5. Unless its lane is running, every task is either sleeping or queued.
+//  5. Every task that is not running is either sleeping or queued.
 //  6. Only the lane's own broker can have a message parked.
 //
 // What can be delivered is delivered, within these bounds:
@@ -70,7 +70,7 @@ type lane struct {
 type taskState uint8
 
 const (
-	offQueue taskState = iota // its lane is running
+	offQueue taskState = iota // it is running, or new
 	sleeping                  // in the run queue's heap
 	queued                    // in a line
 )
@@ -132,7 +132,7 @@ func (d *detour) begin(now instant, rescanEvery time.Duration) Position {
 // lower records that the lane holds a message with this due time.
 func (l *lane) lower(due int64) {
 	l.head = min(l.head, due)
-	if l.detour != nil && due >= l.detour.after.Due {
+	if l.detour != nil && due > l.detour.after.Due {
 		l.detour.head = min(l.detour.head, due)
 	}
 }

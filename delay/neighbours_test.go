@@ -97,6 +97,53 @@ func TestMessagesThatTheSinkRejectsDoNotEndAnOutage(t *testing.T) {
 	})
 }
 
+func TestRefusalsDoNotEndTheOutageOfABrokerThatStoresNothing(t *testing.T) {
+	run(t, delay.Config{RerouteAfter: 30 * sec}, func(f *fixture) {
+		f.setAnswer(func(b delay.Batch, name string) delay.Status {
+			if name == "bad:1" {
+				return delay.Refused
+			}
+			return brokerADown(b, name)
+		})
+		f.add(orders, "good", sec)
+		f.add(coupons, "bad:1", 2*sec)
+		f.expect(31*sec, "good elsewhere")
+	})
+}
+
+func TestALaneKeepsItsPlaceForTheProbeWhileItReroutes(t *testing.T) {
+	const hanging = 16
+	run(t, delay.Config{RerouteAfter: 30 * sec}, func(f *fixture) {
+		f.setLatency(func(b delay.Batch) time.Duration {
+			return map[bool]time.Duration{true: 10 * sec}[b.Lane.Topic == "hangs" && !b.Elsewhere]
+		})
+		f.setAnswer(func(b delay.Batch, _ string) delay.Status {
+			return map[bool]delay.Status{true: delay.Unavailable, false: delay.Delivered}[b.Lane.Topic == "hangs"]
+		})
+		for n := range int32(hanging) {
+			f.add(delay.Lane{Broker: "a", Topic: "hangs", Queue: n, Level: 1}, "m", sec)
+		}
+		f.add(orders, "pinned!", time.Minute)
+		for n := range 300 { // each gives the lane's detour a turn
+			f.add(orders, "free", time.Minute+time.Duration(n+1)*sec)
+		}
+		lateness(f, f.advance(time.Minute+hanging*11*sec), "pinned!", time.Minute)
+	})
+}
+
+func TestAnotherBrokersFailureSaysNothingOfTheLanesOwn(t *testing.T) {
+	run(t, delay.Config{RerouteAfter: 30 * sec}, func(f *fixture) {
+		f.setAnswer(func(_ delay.Batch, name string) delay.Status {
+			return map[bool]delay.Status{true: delay.Unavailable, false: delay.Delivered}[name == "moved"]
+		})
+		for n := range int32(16) {
+			f.add(delay.Lane{Broker: "a", Topic: "static", Queue: n, Level: 1}, "moved", sec)
+		}
+		f.add(orders, "home", time.Minute)
+		f.expect(time.Minute, "home")
+	})
+}
+
 func TestRefusedMessagesHoldALaneUpForTenMinutesInAll(t *testing.T) {
 	for name, bad := range map[string]string{"of one account": "bad:", "of twenty": "bad%d:", "of none": "bad%d"} {
 		t.Run(name, func(t *testing.T) {

@@ -12,7 +12,7 @@ type report struct {
 	full   bool     // more was due than the turn could claim
 
 	failed        bool    // the store did, or the lease ran out
-	answered      bool    // a broker stored or refused something
+	moved         bool    // another broker than the lane's gave the results
 	stopped       *Result // what ended the turn early
 	stoppedAt     ID
 	refusalPassed bool // the message that was being refused has been stored
@@ -75,10 +75,7 @@ func (j judge) decide(messages []Message, results []Result) int {
 func (j judge) decideOne(m *Message, result Result) Outcome {
 	r := j.report
 	outcome := Outcome{ID: m.ID, Fate: Return, MaybeSent: result.MaybeSent}
-	// Rejected is no sign of life, as a sink may reject a message without sending it.
-	if result.Status != Unavailable && result.Status != Rejected {
-		r.answered = true
-	}
+	r.moved = r.moved || result.Moved
 	elsewhere := j.turn.task.elsewhere
 	if elsewhere && result.Status == Rejected {
 		result.Status = Refused // its own broker may take it, so it keeps its place for a while

@@ -80,7 +80,8 @@ func (q *runQueue) noteNew(key Lane, due int64, now instant) {
 // so it does not tell what another process has added behind a message that was passed over.
 func (q *runQueue) recheckDetour(key Lane, now instant) {
 	if l := q.lanes[key]; l != nil && l.detour != nil && !l.running {
-		q.noteHead(key, max(l.head, l.detour.after.Due), now)
+		l.detour.head = min(l.detour.head, l.detour.after.Due)
+		q.replanLane(l, now)
 	}
 }
 
@@ -92,28 +93,22 @@ func (q *runQueue) linesOf(name string) *brokerLines {
 	return q.brokers[name]
 }
 
-// schedule puts the tasks of a lane that has none on the queue to sleep, or forgets an empty lane.
+// schedule gives a lane that is not running the tasks that it should have, or forgets an empty lane.
+// A task that is queued keeps its place.
 func (q *runQueue) schedule(l *lane, now instant) {
+	if l.detour != nil && (l.head == never || !l.lines.rerouting) {
+		q.remove(&l.detour.task)
+		l.detour = nil
+	}
 	if l.head == never {
+		q.remove(&l.direct)
 		delete(q.lanes, l.Lane)
 		return
 	}
-	q.sleep(&l.direct, now)
-	if !l.lines.rerouting {
-		l.detour = nil
-		return
-	}
-	if l.detour == nil {
+	if l.detour == nil && l.lines.rerouting {
 		l.detour = &detour{task: task{lane: l, elsewhere: true}}
 	}
-	q.sleep(&l.detour.task, now)
-}
-
-func (q *runQueue) unschedule(l *lane) {
-	q.remove(&l.direct)
-	if l.detour != nil {
-		q.remove(&l.detour.task)
-	}
+	q.replanLane(l, now)
 }
 
 func (q *runQueue) wakeTime(t *task, now instant) int64 {
@@ -154,12 +149,14 @@ func (q *runQueue) replanLane(l *lane, now instant) {
 }
 
 func (q *runQueue) replanTask(t *task, now instant) {
-	if t.state != sleeping {
-		return
-	}
-	if wake := q.wakeTime(t, now); wake != t.wake {
-		t.wake = wake
-		heap.Fix(&q.sleeping, t.index)
+	switch {
+	case t.state == offQueue && !t.lane.running:
+		q.sleep(t, now)
+	case t.state == sleeping:
+		if wake := q.wakeTime(t, now); wake != t.wake {
+			t.wake = wake
+			heap.Fix(&q.sleeping, t.index)
+		}
 	}
 }
 
@@ -193,7 +190,6 @@ func (q *runQueue) followBrokers(now instant) {
 			if recovered {
 				l.direct.retry.until = 0
 			}
-			q.unschedule(l)
 			q.schedule(l, now)
 		}
 	}
@@ -248,7 +244,7 @@ func (q *runQueue) nextTurn(now instant) *turn {
 		if q.wakeTime(t, now) <= now.wall.UnixMilli() {
 			return q.begin(t, now)
 		}
-		// While it queued, the clock went back or its topic was paused.
+		// While it queued, the clock went back, its topic was paused, or the lane's other task did the work.
 		q.remove(t)
 		q.sleep(t, now)
 	}
@@ -272,11 +268,11 @@ func (q *runQueue) admitNext(now instant) *task {
 	return nil
 }
 
-// firstWithRoom returns the first task whose queue may have more messages in flight, or nil.
+// firstWithRoom returns the first task whose lane is free, and whose queue may have more messages in flight.
 func (q *runQueue) firstWithRoom(waiting *line) *task {
 	for e := waiting.tasks.Front(); e != nil; e = e.Next() {
 		t, _ := e.Value.(*task)
-		if q.flying[t.lane.queue()] < QueueFlight {
+		if !t.lane.running && q.flying[t.lane.queue()] < QueueFlight {
 			return t
 		}
 	}

@@ -61,6 +61,9 @@ type Result struct {
 	Remark string
 	// MaybeSent says that a broker may have stored the message, though it did not say so.
 	MaybeSent bool
+	// Moved says that the sink sent a lane's message to another broker, though it was not asked
+	// to. The result then says nothing of the health of the lane's own.
+	Moved bool
 	// Sender names the account that the message was sent as, if any. Once a broker has refused
 	// an account on a topic for [Config.ParkAfter], further refusals of it park at once.
 	Sender string

@@ -24,7 +24,7 @@ func (t *turn) fromHead() bool { return t.window.After == Position{} }
 
 func (q *runQueue) begin(task *task, now instant) *turn {
 	l, b := task.lane, task.lane.lines.broker
-	q.unschedule(l)
+	q.remove(task)
 	l.running = true
 	q.turns++
 

@@ -47,6 +47,12 @@ func (c *Conn) Run() (name string, known bool) {
 	return c.ID, false
 }
 
+// TellsStart reports whether the run is known, and is named by the time when the broker started.
+func (c *Conn) TellsStart() bool {
+	name, _ := c.Run()
+	return name != c.ID
+}
+
 // RunAsked is closed when the first [Conn.ReadRun] has ended.
 func (c *Conn) RunAsked() <-chan struct{} { return c.asked }
 

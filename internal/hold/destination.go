@@ -36,9 +36,15 @@ func (r *releaser) Deliver(ctx context.Context, b delay.Batch) []delay.Result {
 	if b.Elsewhere {
 		return r.deliverElsewhere(ctx, b.Lane, b.Messages)
 	}
-	results := r.deliverTo(ctx, r.home(ctx, b.Lane), b.Messages)
+	to := r.home(ctx, b.Lane)
+	results := r.deliverTo(ctx, to, b.Messages)
+	moved := to.broker != b.Lane.Broker
 	if saysNoSuchTopic(results[0]) {
-		return r.followTopic(ctx, b, results)
+		results = r.followTopic(ctx, b, results)
+		moved = true
+	}
+	for i := range results {
+		results[i].Moved = moved
 	}
 	return results
 }

@@ -180,6 +180,8 @@ func keepMaybeSent(earlier, later []delay.Result) []delay.Result {
 		case i < len(later):
 			later[i].MaybeSent = true
 		case i == len(later):
+			// It has had no try of its own, so the earlier refusal must not park it.
+			result.Status = delay.Unavailable
 			later = append(later, result)
 		}
 	}

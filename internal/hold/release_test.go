@@ -26,6 +26,11 @@ func TestALaterAttemptKeepsWhatMayHaveBeenSent(t *testing.T) {
 			later:   []delay.Result{stored, refused},
 			want:    []delay.Result{doubtful(stored), refused},
 		},
+		"a refused batch is not tried singly to its end": {
+			earlier: []delay.Result{doubtful(refused), doubtful(refused)},
+			later:   []delay.Result{stored},
+			want:    []delay.Result{doubtful(stored), silent},
+		},
 		"the later one stops short": {
 			earlier: []delay.Result{silent, silent, silent},
 			later:   []delay.Result{refused},

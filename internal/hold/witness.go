@@ -125,7 +125,10 @@ func (c *confirmer) hasNewMaster(w witness, answered time.Duration) bool {
 	return latest.began > answered && latest.host != "" && w.host != "" && latest.host != w.host
 }
 
+// hasRestarted is never true of an upstream that does not tell when it started, such as Apache's proxy.
+// Otherwise every new connection would repeat its copies.
 func (c *confirmer) hasRestarted(w witness) bool {
-	same, known := c.cluster.IsRun(c.cluster.ConnTo(w.addr), w.run)
-	return known && !same
+	conn := c.cluster.ConnTo(w.addr)
+	same, known := c.cluster.IsRun(conn, w.run)
+	return known && !same && conn.TellsStart()
 }

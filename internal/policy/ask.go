@@ -157,3 +157,11 @@ next:
 	}
 	return out
 }
+
+// DropTimer takes the timer properties off a send that is to go at once, for a broker that would
+// refuse them. It reports whether there were any.
+func DropTimer(send *codec.Send) bool {
+	before := len(send.Properties)
+	send.Properties.Delete(compat.PropertyDelaySeconds, compat.PropertyDelayMillis, compat.PropertyDeliverAt)
+	return len(send.Properties) < before
+}

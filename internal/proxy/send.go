@@ -28,6 +28,7 @@ func (s *session) divertSend(r *request, brokerDown bool) bool {
 	}
 	if ticket == nil {
 		s.notePastTime(&send)
+		s.mendPastTimer(r, &send)
 		return false
 	}
 
@@ -83,6 +84,14 @@ func (s *session) acceptSlowly(kept *request, req hold.Request) {
 		}
 		return nil
 	})
+}
+
+// mendPastTimer lets a time that has passed through to a 5.x broker whose timer is off.
+func (s *session) mendPastTimer(r *request, send *codec.Send) {
+	if s.p.cfg.Cluster.KnownSettings(s.role.broker.Name).TimerOff && s.mayEdit(r) && policy.DropTimer(send) {
+		codec.SetSendProperties(r.cmd, send.Properties)
+		r.edited = true
+	}
 }
 
 // mendHalf makes up for what ONS does for a transaction and Apache does not.

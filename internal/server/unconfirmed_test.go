@@ -10,9 +10,8 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
-
-const getRuntimeInfo codec.Code = 28
 
 // storeWith makes a broker store sends, answer them with code, and name host in their ids.
 func (b *fakeBroker) storeWith(code codec.Code, host string) {
@@ -28,7 +27,7 @@ func (b *fakeBroker) storeWith(code codec.Code, host string) {
 }
 
 func (b *fakeBroker) startedAt(ms int) {
-	b.answer(getRuntimeInfo, fmt.Sprintf(`{"table":{"bootTimestamp":"%d","putTps":"0.0 0.0 0.0"}}`, ms))
+	b.answer(wire.GetRuntimeInfo, fmt.Sprintf(`{"table":{"bootTimestamp":"%d","putTps":"0.0 0.0 0.0"}}`, ms))
 }
 
 // reconnect closes the broker's connections.
@@ -83,9 +82,22 @@ func TestALaterSuccessConfirmsASlowFlushOrReplica(t *testing.T) {
 func TestANewConnectionToTheSameRunStillConfirms(t *testing.T) {
 	f := startUnconfirmed(t, codec.FlushDiskTimeout)
 	f.start()
-	eventually(t, "the copy has been read and the broker asked", func() bool { return len(f.broker.got(getRuntimeInfo)) == 2 })
+	eventually(t, "the copy has been read and the broker asked", func() bool { return len(f.broker.got(wire.GetRuntimeInfo)) == 2 })
 	f.releaseOne("second")
 	f.awaitCopiesEnd(1, 0, 0)
+	equal(t, "stored", f.broker.bodies(), []string{"first", "second"})
+}
+
+func TestACleanStopRepeatsNothingIfTheUpstreamDoesNotTellWhenItStarted(t *testing.T) {
+	f := prepare(t)
+	f.broker.on(wire.GetRuntimeInfo, func(req *codec.Command) *codec.Command { return req.Reply(codec.NotSupported, "") })
+	f.broker.storeWith(codec.FlushDiskTimeout, f.broker.addr)
+	f.start().releaseOne("first")
+	f.broker.storeWith(codec.Success, f.broker.addr)
+	f.start().releaseOne("second")
+	eventually(t, "the new connection has asked", func() bool { return len(f.broker.got(wire.GetRuntimeInfo)) == 2 })
+	f.advance(time.Hour)
+	f.awaitCopiesEnd(0, 0, 1)
 	equal(t, "stored", f.broker.bodies(), []string{"first", "second"})
 }
 
@@ -120,7 +132,7 @@ func TestARestartNeitherRepeatsNorConfirmsWhatWasNotReplicated(t *testing.T) {
 	f.broker.startedAt(2)
 	f.broker.reconnect()
 	f.releaseOne("second")
-	eventually(t, "the new run has been identified", func() bool { return len(f.broker.got(getRuntimeInfo)) == 2 })
+	eventually(t, "the new run has been identified", func() bool { return len(f.broker.got(wire.GetRuntimeInfo)) == 2 })
 	f.advance(time.Hour)
 	f.awaitCopiesEnd(0, 0, 1)
 	equal(t, "stored", f.broker.bodies(), []string{"first", "second"})

@@ -106,3 +106,29 @@ func TestARestartedBrokerIsAskedForItsSettingsAgain(t *testing.T) {
 	eventually(t, "the settings are read again", func() bool { return len(f.broker.got(codec.GetBrokerConfig)) > 1 })
 	eventually(t, "the new table is in use", func() bool { return f.heldFor(in(0), "DELAY", "3") == 5*time.Hour })
 }
+
+func TestATimeThatHasPassedReachesABrokerWhoseTimerIsOff(t *testing.T) {
+	f := prepare(t)
+	f.broker.answer(codec.GetBrokerConfig, "messageDelayLevel=1s 1m 1h\ntimerWheelEnable=false\n")
+	f.broker.setRefuse(func(send codec.Send) codec.Code {
+		if send.Properties.Get("TIMER_DELIVER_MS") != "" {
+			return codec.SystemError
+		}
+		return codec.Success
+	})
+	f.start().heldFor("later", "TIMER_DELIVER_MS", in(time.Hour))
+	f.dialBroker().expect(codec.Success, order("now", "TIMER_DELIVER_MS", in(-time.Second)).Command())
+	equal(t, "stored", f.broker.bodies(), []string{"now"})
+}
+
+func TestApachesProxyMayTurnItsACLOff(t *testing.T) {
+	f := prepare(t)
+	f.broker.on(codec.GetBrokerConfig, func(req *codec.Command) *codec.Command { return req.Reply(codec.NotSupported, "") })
+	f.broker.on(codec.GetRoute, func(req *codec.Command) *codec.Command {
+		return req.Reply(codec.SystemError, "username cannot be null.")
+	})
+	f.start().dialBroker().expect(codec.MessageIllegal, orderFor(0, "first"))
+	f.broker.answer(codec.GetRoute, "{}")
+	c := f.start().dialBroker()
+	eventually(t, "a delayed send is taken", func() bool { return c.call(orderFor(0, "second")).Code == codec.Success })
+}

@@ -76,12 +76,9 @@ func (c *Cluster) Layout(ctx context.Context, topic string, maxAge time.Duration
 }
 
 // RecentLayout is [Cluster.Layout] for a release, which a slow name server must not hold up.
-// It returns nil if it has no route that is recent enough.
+// Without a recent route it returns the last one, or nil.
 func (c *Cluster) RecentLayout(ctx context.Context, topic string, maxAge time.Duration) *Layout {
-	route, ok := c.fresh.recent(ctx, topic, maxAge, routeWait, c.routeLoader(topic))
-	if !ok {
-		return nil
-	}
+	route, _ := c.fresh.recent(ctx, topic, maxAge, routeWait, c.routeLoader(topic))
 	return route
 }
 

@@ -112,7 +112,7 @@ func (c *Cluster) readSettings(ctx context.Context, broker string) (s compat.Set
 	}
 	if s.Proxy && !s.ACL {
 		// The proxy checks signatures only on the requests that it knows.
-		reply, err := c.Call(ctx, broker, wire.AboutTopic(codec.GetRoute, compat.TemplateTopic))
+		reply, err := c.askAs(ctx, Target{Broker: broker}, wire.AboutTopic(codec.GetRoute, compat.TemplateTopic))
 		if err != nil {
 			return s, err
 		}
@@ -175,7 +175,8 @@ func mergeSettings(old, told compat.Settings) compat.Settings {
 		s.Levels = longerOf(old.Levels, told.Levels)
 	}
 	s.Version = cmp.Or(told.Version, old.Version)
-	s.ACL = old.ACL || told.ACL // a broker sets up ACL when it starts
+	// A broker sets up ACL when it starts. Apache's proxy has just been tried with an unsigned request.
+	s.ACL = told.ACL || old.ACL && !told.Proxy
 	s.Proxy = told.Proxy || old.Proxy && told.Levels == nil
 	return s
 }
