@@ -63,6 +63,7 @@ var (
 // print them. Without a UTC offset, zoned is false and the time is returned as if it were in UTC.
 func ReadDateTime(text string) (t time.Time, zoned, ok bool) {
 	text = strings.ToUpper(strings.Join(strings.Fields(text), " "))
+	text, _, _ = strings.Cut(text, " M=") // Go prints its monotonic clock there
 	text = zoneAfterOffset.ReplaceAllString(text, "$1")
 	text = utcByName.ReplaceAllString(text, "Z")
 	text = isoSeparator.ReplaceAllString(text, "$1 $2")

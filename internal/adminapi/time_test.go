@@ -12,17 +12,18 @@ import (
 func TestTimesAsProgramsPrintThem(t *testing.T) {
 	const want adminapi.Time = 1803875400000
 	for text, printer := range map[string]string{
-		"2027-03-01 12:30:00+08:00":             "Python's str",
-		"2027-03-01 12:29:59.999001+08:00":      "Python's str, rounded up",
-		"2027-03-01 12:30:00 +0800":             "strftime with %z",
-		"2027-03-01 04:30:00 UTC":               "strftime with %Z",
-		"2027-03-01T12:30:00.000+0800":          "Java's SimpleDateFormat",
-		"2027-03-01T12:30+08:00":                "Java's OffsetDateTime",
-		"2027-03-01T12:30+08:00[Asia/Shanghai]": "Java's ZonedDateTime",
-		"2027-03-01T04:30Z[UTC]":                "Java's ZonedDateTime",
-		"2027-03-01 12:30:00 +0800 CST":         "Go",
-		"2027-03-01 04:30:00 +0000 UTC":         "Go",
-		"2027-02-28 23:30:00-05":                "PostgreSQL",
+		"2027-03-01 12:30:00+08:00":              "Python's str",
+		"2027-03-01 12:29:59.999001+08:00":       "Python's str, rounded up",
+		"2027-03-01 12:30:00 +0800":              "strftime with %z",
+		"2027-03-01 04:30:00 UTC":                "strftime with %Z",
+		"2027-03-01T12:30:00.000+0800":           "Java's SimpleDateFormat",
+		"2027-03-01T12:30+08:00":                 "Java's OffsetDateTime",
+		"2027-03-01T12:30+08:00[Asia/Shanghai]":  "Java's ZonedDateTime",
+		"2027-03-01T04:30Z[UTC]":                 "Java's ZonedDateTime",
+		"2027-03-01 12:30:00 +0800 CST m=+0.001": "Go, from time.Now",
+		"2027-03-01 12:30:00 +0800 CST":          "Go",
+		"2027-03-01 04:30:00 +0000 UTC":          "Go",
+		"2027-02-28 23:30:00-05":                 "PostgreSQL",
 	} {
 		var got adminapi.Time
 		if err := json.Unmarshal([]byte(strconv.Quote(text)), &got); err != nil || got != want {

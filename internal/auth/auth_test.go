@@ -92,6 +92,8 @@ func checkPermissions(t *testing.T, accounts *auth.Accounts) {
 		{"shop", 36, "group=others", "", "no SUB"},
 		{"shop", 30, "topic=audit", "", "allowed"},
 		{"shop", 30, "topic=other", "", "no PUB or SUB"},
+		{"shop", 208, "consumerGroup=billing topicList=news;audit", "", "allowed"},
+		{"shop", 208, "consumerGroup=billing topicList=news;other", "", `no PUB or SUB permission on topic "other"`},
 		{"shop", 35, "producerGroup=any", "", "allowed"},
 		{"shop", 34, "", heartbeat("billing", "news"), "allowed"},
 		{"shop", 34, "", heartbeat("billing", "audit"), "no SUB permission on topic"},

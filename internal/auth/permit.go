@@ -85,6 +85,12 @@ func (c Caller) onName(key, name string, n need) error {
 		return refuse("the request of access key %q cannot be checked, as it has a $ref", c.AccessKey)
 	case codec.SameKey(key, "topic"):
 		return c.onTopic(name, n.topic)
+	case codec.SameKey(key, "topicList"):
+		for topic := range strings.SplitSeq(name, ";") {
+			if err := c.onName("topic", topic, n); err != nil {
+				return err
+			}
+		}
 	case codec.SameKey(key, wire.FieldConsumerGroup), codec.SameKey(key, "group"), codec.SameKey(key, "groupName"):
 		return c.onGroup(name, n.group)
 	}

@@ -38,7 +38,7 @@ func (db *DB) checkLogs(names []string, state syncedState, firstLog uint64) erro
 		return nil
 	}
 	if !slices.Contains(names, acceptLossName) {
-		return fmt.Errorf("%s, so the latest writes are lost; put back a good copy, or create the empty file %s "+
+		return fmt.Errorf("%s, so the latest writes may be lost; put back a good copy, or create the empty file %s "+
 			"to start without them; the *.log files here hold messages, and no clean-up may delete them",
 			problem, db.path(acceptLossName))
 	}

@@ -45,6 +45,7 @@ func (s *Server) startAdmin(context.Context) error {
 	// The stores close next, so every handler must have returned, which a forced close does not wait for.
 	var handlers sync.RWMutex
 	handler := admin.Handler(s.adminConfig())
+	connections := &connectionCap{most: adminConnections(pebbledb.ProcessFileLimit()), logger: s.cfg.Logger}
 	web := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if !handlers.TryRLock() {
@@ -55,7 +56,7 @@ func (s *Server) startAdmin(context.Context) error {
 		}),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog:  log.New(httpLog{s.cfg.Logger}, "", 0),
-		ConnState: capConnections(adminConnections(pebbledb.ProcessFileLimit()), s.cfg.Logger),
+		ConnState: connections.observe,
 	}
 	served := make(chan struct{})
 	go func() {

@@ -5,7 +5,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"sync/atomic"
+	"slices"
+	"sync"
 
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 	"github.com/tminus-mq/tminus/remoting"
@@ -50,17 +51,41 @@ func (s *Server) shareDescriptors(opts remoting.Options) remoting.Options {
 	return opts
 }
 
-// capConnections returns an [http.Server.ConnState] that closes each new connection beyond the most.
-func capConnections(most int, logger *slog.Logger) func(net.Conn, http.ConnState) {
-	var open atomic.Int64
-	return func(conn net.Conn, state http.ConnState) {
-		if state == http.StateClosed || state == http.StateHijacked {
-			open.Add(-1)
+// connectionCap bounds the connections of an [http.Server]. At the cap it closes the one that has
+// been quiet for longest, so that idle connections cannot lock a health check out.
+type connectionCap struct {
+	most   int
+	logger *slog.Logger
+
+	mu    sync.Mutex
+	open  int
+	quiet []net.Conn // those with no request in progress, the longest first
+}
+
+// observe is for [http.Server.ConnState].
+func (c *connectionCap) observe(conn net.Conn, state http.ConnState) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.quiet = slices.DeleteFunc(c.quiet, func(other net.Conn) bool { return other == conn })
+	switch state {
+	case http.StateNew:
+		c.open++
+		c.quiet = append(c.quiet, conn)
+		if c.open > c.most {
+			c.closeQuietest()
 		}
-		if state == http.StateNew && open.Add(1) > int64(most) {
-			logger.Warn("turned a connection to the admin address away; for more, raise ulimit -n or LimitNOFILE",
-				"client", conn.RemoteAddr().String(), "limit", most)
-			_ = conn.Close()
-		}
+	case http.StateIdle:
+		c.quiet = append(c.quiet, conn)
+	case http.StateClosed, http.StateHijacked:
+		c.open--
+	case http.StateActive:
 	}
+}
+
+func (c *connectionCap) closeQuietest() {
+	conn := c.quiet[0]
+	c.quiet = c.quiet[1:]
+	c.logger.Warn("closed a connection to the admin address; for more, raise ulimit -n or LimitNOFILE",
+		"client", conn.RemoteAddr().String(), "limit", c.most)
+	_ = conn.Close()
 }

@@ -2,6 +2,9 @@ package upstream
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
 	"sync"
 	"time"
 )
@@ -162,7 +165,7 @@ func (c *cache[K, V]) renew(target *cell[V], load func(context.Context) (V, erro
 	if !c.spawn(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 		defer cancel()
-		value, err := load(ctx)
+		value, err := survive(ctx, load)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if target.checked, target.err, target.loading = time.Now(), err, nil; err == nil {
@@ -173,4 +176,16 @@ func (c *cache[K, V]) renew(target *cell[V], load func(context.Context) (V, erro
 		close(done)
 	}
 	return done
+}
+
+// survive turns a panic into an error. A load reads a peer's answer for one client's request, and
+// must not stop the releases of all.
+func survive[V any](ctx context.Context, load func(context.Context) (V, error)) (value V, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a bug in tminus, please report it: %v", cause)
+			slog.Error("a question to the upstream panicked", "error", err, "stack", string(debug.Stack()))
+		}
+	}()
+	return load(ctx)
 }

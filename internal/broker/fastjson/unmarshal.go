@@ -18,6 +18,8 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+
+	"github.com/tminus-mq/tminus/codec"
 )
 
 // Enum is a string type that stands for a Java enum. A value that it does not list is ignored.
@@ -80,7 +82,7 @@ func (l *lexer) readStruct(v reflect.Value) {
 		d.SetDefaults()
 	}
 	l.members(func(key string) {
-		if field, ok := findField(v, fold(key)); ok {
+		if field, ok := findField(v, key); ok {
 			l.read(field)
 		} else {
 			l.skip()
@@ -88,7 +90,7 @@ func (l *lexer) readStruct(v reflect.Value) {
 	})
 }
 
-// findField looks in embedded structs too.
+// findField looks in embedded structs too. It must match keys just as the check of permissions does.
 func findField(v reflect.Value, key string) (reflect.Value, bool) {
 	for declared, field := range v.Fields() {
 		if declared.Anonymous {
@@ -101,17 +103,12 @@ func findField(v reflect.Value, key string) (reflect.Value, bool) {
 		if name == "" {
 			continue
 		}
-		if strings.EqualFold(key, name) || field.Kind() == reflect.Bool && strings.EqualFold(key, "is"+name) {
+		if codec.SameKey(key, name) || field.Kind() == reflect.Bool && codec.SameKey(key, "is"+name) {
 			return field, true
 		}
 	}
 	return reflect.Value{}, false
 }
-
-var separators = strings.NewReplacer("_", "", "-", "")
-
-// fold removes what does not count when names are compared.
-func fold(name string) string { return strings.ToLower(separators.Replace(name)) }
 
 func (l *lexer) readSlice(v reflect.Value) {
 	v.SetZero()
@@ -136,7 +133,7 @@ func (l *lexer) readScalar(v reflect.Value) {
 	switch {
 	case isEnum:
 		for ordinal, name := range enum.Constants() {
-			if text == strconv.Itoa(ordinal) || fold(text) == fold(name) {
+			if text == strconv.Itoa(ordinal) || codec.SameKey(text, strings.ReplaceAll(name, "_", "")) {
 				v.SetString(name)
 			}
 		}

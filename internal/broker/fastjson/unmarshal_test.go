@@ -85,6 +85,14 @@ func TestReadsWhatBrokersRead(t *testing.T) {
 	}
 }
 
+// The check of permissions would not take such a key for a group's name.
+func TestOnlyASCIILettersAreFolded(t *testing.T) {
+	var got group
+	if err := Unmarshal([]byte(`{"ſubVersion":1,"retryMaxTİmes":2}`), &got); err != nil || !reflect.DeepEqual(got, named("")) {
+		t.Errorf("got %+v, %v; want both keys ignored", got, err)
+	}
+}
+
 func TestSaysWhatIsWrong(t *testing.T) {
 	for document, want := range map[string]string{
 		``:                                  "want an object at byte 0",
