@@ -8,7 +8,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 # What is tested is what is shipped, and every target shares one build cache.
 export CGO_ENABLED := 0
 
-.PHONY: build dist run test race integration matrix conformance setups faults bench lint fuzz
+.PHONY: build dist run test race integration matrix conformance setups faults everything bench lint fuzz
 
 build: ## bin/tminus
 	go build -o bin/tminus ./cmd/tminus
@@ -48,6 +48,9 @@ setups: ## brokers with special settings, and Apache's proxy
 
 faults: ## every fault scenario, on a fresh seed
 	TMINUS_FAULTS=all integration/run -parallel 32 -v -run '^TestFaults$$' $(ARGS)
+
+everything: ## all tests and checks, with no sampling; about an hour
+	TMINUS_SAMPLE=all $(MAKE) -j1 lint test race integration matrix conformance setups faults fuzz
 
 bench: ## tminus and its peers in turn, for about an hour; rewrites docs/performance.md. BENCH=Relay runs one part
 	TMINUS_BENCH=1 integration/run -v -timeout 3h -run '^$$' -bench '^BenchmarkPublished$(BENCH)' -benchtime 1x $(ARGS)

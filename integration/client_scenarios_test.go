@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
@@ -208,16 +210,25 @@ func honoursTimerProperties(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	})
 }
 
-// expectNearTheirTime is expectAll with a bound that a busy machine can keep,
-// yet a wrong unit or a wrong table cannot. It judges by the store time, as a
-// consumer's pull can miss a message and sleep for 5 s.
+// expectNearTheirTime is expectAll with two more checks. The due time that tminus
+// states must be exact, which a wrong level fails. The release gets slack for a busy
+// machine. It is judged by the store time, as a consumer's pull can miss a message
+// and sleep for 5 s.
 func expectNearTheirTime(t *testing.T, e rig.Endpoint, a *app, messages []sent) {
 	t.Helper()
 	const slack = 5 * time.Second
 	a.expectAll(t, messages)
 	stored := storedByKey(t, e, a.topic)
 	for _, s := range messages {
-		if late := rig.Millis(stored[s.Key].StoreTime).Sub(s.due); late > slack+s.Ended.Sub(s.Began) {
+		record := stored[s.Key]
+		// A relative delay starts at some moment of the send, and is rounded up.
+		sending := s.Ended.Sub(s.Began) + 2*time.Millisecond
+		stated, err := strconv.ParseInt(record.Properties.Get(compat.PropertyDue), 10, 64)
+		must(t, err)
+		if off := rig.Millis(stated).Sub(s.due); off < 0 || off > sending {
+			t.Errorf("%s: the stated due time is off by %s, and the send took %s", s.Key, off, sending)
+		}
+		if late := rig.Millis(record.StoreTime).Sub(s.due); late > slack+sending {
 			t.Errorf("%s was stored %s late", s.Key, late)
 		}
 	}

@@ -15,7 +15,7 @@ func TestClientScenarios(t *testing.T) {
 
 	twoBrokers := clusters[rig.V497].Proxy(t).Endpoint
 	// Java420 sends, and asks for offsets, locks and members, on the VIP port.
-	for _, lib := range []*rig.Library{rig.Go, rig.Java497, rig.Java420, rig.ONS180} {
+	for _, lib := range rig.Sample(2, []*rig.Library{rig.Go, rig.Java497, rig.Java420, rig.ONS180}) {
 		inParallel(t, "4.9.7/"+lib.Name, func(t *testing.T) { runClientScenarios(t, twoBrokers, lib) })
 	}
 

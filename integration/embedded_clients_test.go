@@ -21,7 +21,8 @@ import (
 
 func TestEmbeddedClientScenarios(t *testing.T) {
 	e := rig.StartEmbedded(t).Endpoint
-	for _, lib := range []*rig.Library{rig.ONS179, rig.ONS180, rig.ONS184, rig.ONS1888, rig.Java420, rig.Java497, rig.Java550, rig.Go} {
+	libraries := []*rig.Library{rig.ONS179, rig.ONS180, rig.ONS184, rig.ONS1888, rig.Java420, rig.Java497, rig.Java550, rig.Go}
+	for _, lib := range rig.Sample(2, libraries) {
 		inParallel(t, lib.Name, func(t *testing.T) { runClientScenarios(t, e, lib) })
 	}
 }
@@ -44,7 +45,7 @@ func TestEmbeddedServesJavaFeatures(t *testing.T) {
 		"SQL: [dear]",
 		"transaction ids: the executor's matches, the checker's matches",
 	}
-	for _, c := range []struct {
+	for _, c := range rig.Sample(1, []struct {
 		peer, program string
 		want          []string
 	}{
@@ -52,7 +53,7 @@ func TestEmbeddedServesJavaFeatures(t *testing.T) {
 		{"apache-5.5.0", "ApacheFeatures.java", apache},
 		{"ons-1.8.0", "OnsFeatures.java", ons},
 		{"ons-1.8.8.8", "OnsPull.java", []string{"pull: [0, 1, 2], committed 3"}},
-	} {
+	}) {
 		inParallel(t, c.peer, func(t *testing.T) {
 			out := rig.RunProgram(t, c.peer, c.program, rig.StartEmbedded(t).Endpoint)
 			for _, line := range c.want {

@@ -43,7 +43,7 @@ func (o operator) run(command string, rows ...string) string {
 
 func TestEmbeddedServesMQAdmin(t *testing.T) {
 	e := rig.StartEmbedded(t, "--auto-create=false").Endpoint
-	for _, c := range []struct {
+	for _, c := range rig.Sample(1, []struct {
 		name    string
 		version rig.Version
 		run     func(operator)
@@ -52,7 +52,7 @@ func TestEmbeddedServesMQAdmin(t *testing.T) {
 		{"groups", rig.V497, managesGroups},
 		{"messages", rig.V497, findsMessages},
 		{"sample", rig.V550, doesTheUsual},
-	} {
+	}) {
 		inParallel(t, string(c.version)+"/"+c.name, func(t *testing.T) { c.run(operator{t, c.version, e}) })
 	}
 }

@@ -101,7 +101,8 @@ func (s setup) start(t *testing.T, to target) *rig.Tminus {
 }
 
 // inSample picks the cells of an ordinary run, each on one target: every eighth
-// row, and every fourth for the clients that few other tests drive.
+// row, and every fourth for the clients that few other tests drive. In 24 rotations,
+// each of these cells meets each target.
 func inSample(r, c, to int) bool {
 	if slices.Contains([]string{"rebalance", "new-group", "immunity", "tls"}, matrixRows[r].name) {
 		return false // these are slow, and other tests have them
@@ -110,7 +111,8 @@ func inSample(r, c, to int) bool {
 	if slices.Contains([]*rig.Library{rig.AliONS, rig.Python, rig.Spring}, matrixColumns[c].lib) {
 		every = 4
 	}
-	return (r+c)%every == 0 && (r+c)%len(targets) == to
+	rotation, _ := rig.Rotation()
+	return (r+c+rotation)%every == 0 && (r+c+rotation/8)%len(targets) == to
 }
 
 func TestMatrix(t *testing.T) {

@@ -8,7 +8,7 @@
 // and a hung broker's messages were rerouted in time. What was in flight is known from
 // a journal that each replica keeps of its claims and settlements.
 //
-// `make integration` runs a few short scenarios on a fixed seed, and `make faults`
-// all of them on a fresh one. TMINUS_FAULT_SEED repeats a run's choices of faults,
-// victims, pauses and traffic; it cannot repeat how the processes were scheduled.
+// `make integration` runs a few short scenarios. The commit decides which, and their seed.
+// `make faults` runs all of them on a fresh seed. TMINUS_FAULT_SEED repeats a run's choices of
+// faults, victims, pauses and traffic; it cannot repeat how the processes were scheduled.
 package faults

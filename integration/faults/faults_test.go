@@ -19,7 +19,7 @@ func TestFaults(t *testing.T) {
 	onReplicas := []fault{kill, freeze, cutOff, dropReplies}
 	withFailOvers := []fault{cutOff, dropReplies, killBroker, failOver, failOver, hangOver}
 	loseMaster := []fault{failBrokerOver}
-	for _, sc := range []scenario{
+	scenarios := []scenario{
 		{name: "PebbleKills", store: pebble, faults: []fault{crash}, rounds: 200, short: 15},
 		{
 			name: "BrokerHangs", store: pebble, brokers: startTwoBrokers, heavy: true,
@@ -50,19 +50,19 @@ func TestFaults(t *testing.T) {
 		{name: "ClusterMixed", store: cluster, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
 		{name: "StandaloneMixed", skewed: true, mixed: true, faults: append(onReplicas, killRedis, restart), rounds: 2, short: 1},
 		{name: "SentinelFailOver", store: sentinel, faults: []fault{failOver}, rounds: 2, short: 1},
-		{name: "SentinelMasterHangs", store: sentinel, faults: []fault{hangOver}, rounds: 2},
+		{name: "SentinelMasterHangs", store: sentinel, faults: []fault{hangOver}, rounds: 2, short: 1},
 		{name: "SentinelReplicaLags", store: sentinel, faults: []fault{lagOver}, rounds: 2},
 		{name: "ClusterFailOver", store: cluster, faults: []fault{failOver}, rounds: 3, short: 1},
-		{name: "ClusterMasterHangs", store: cluster, faults: []fault{hangOver}, rounds: 3},
+		{name: "ClusterMasterHangs", store: cluster, faults: []fault{hangOver}, rounds: 3, short: 1},
 		{name: "ClusterReplicaLags", store: cluster, faults: []fault{lagOver}, rounds: 2},
 		{name: "PebblePowerLoss", store: pebble, flags: []string{"--volatile"}, faults: []fault{losePower}, rounds: 50, short: 10},
-		{name: "ReplicaKilled", faults: []fault{kill}, rounds: 4},
-		{name: "LeaderFrozen", faults: []fault{freeze}, rounds: 4},
-		{name: "ReplicaCutOff", faults: []fault{cutOff}, rounds: 4},
+		{name: "ReplicaKilled", faults: []fault{kill}, rounds: 4, short: 1},
+		{name: "LeaderFrozen", faults: []fault{freeze}, rounds: 4, short: 1},
+		{name: "ReplicaCutOff", faults: []fault{cutOff}, rounds: 4, short: 1},
 		{name: "RepliesDropped", faults: []fault{dropReplies}, rounds: 4},
-		{name: "RedisKilled", faults: []fault{killRedis}, rounds: 4},
+		{name: "RedisKilled", faults: []fault{killRedis}, rounds: 4, short: 1},
 		{name: "BrokerKilled", brokers: startApache, faults: []fault{killBroker}, rounds: 3},
-		{name: "ClocksApart", skewed: true, distant: 40 * time.Millisecond, faults: []fault{idle}, rounds: 3},
+		{name: "ClocksApart", skewed: true, distant: 40 * time.Millisecond, faults: []fault{idle}, rounds: 3, short: 1},
 		{name: "RollingRestart", faults: []fault{rollingRestart}, rounds: 5, short: 1},
 
 		{name: "CatchesAcknowledgingBeforeSyncing", store: pebble, flags: []string{"--volatile", "--skip-sync"}, faults: []fault{losePower}, rounds: 2, short: 2, breaks: lost},
@@ -73,14 +73,15 @@ func TestFaults(t *testing.T) {
 			name: "CatchesKeepingNoCopies", store: pebble, brokers: startControlled, heavy: true,
 			flags: []string{"--keep-unconfirmed=0"}, faults: loseMaster, rounds: 1, breaks: lost,
 		},
-	} {
-		rounds := sc.short
-		if fullSuite() {
-			rounds = sc.rounds
+	}
+	if fullSuite() {
+		for _, sc := range scenarios {
+			t.Run(sc.name, func(t *testing.T) { sc.run(t, sc.rounds) })
 		}
-		if rounds > 0 {
-			t.Run(sc.name, func(t *testing.T) { sc.run(t, rounds) })
-		}
+		return
+	}
+	for _, sc := range sample(scenarios) {
+		t.Run(sc.name, func(t *testing.T) { sc.run(t, sc.short) })
 	}
 }
 

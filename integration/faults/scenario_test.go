@@ -54,7 +54,7 @@ type scenario struct {
 	// time, which takes an even number.
 	faults []fault
 	mixed  bool
-	// rounds is for the full suite, and short for the short one, which 0 leaves it out of.
+	// rounds is for the full suite, and short for a sample, which 0 leaves it out of.
 	rounds, short int
 
 	// breaks is the rule that a deliberately broken variant must be caught at.
@@ -90,7 +90,23 @@ func seed(t *testing.T) uint64 {
 	} else if fullSuite() {
 		return freshSeed
 	}
-	return 1
+	rotation, _ := rig.Rotation()
+	return uint64(rotation)
+}
+
+// sample picks three short scenarios, and one broken variant that the checker must catch.
+func sample(all []scenario) []scenario {
+	var sound, broken []scenario
+	for _, sc := range all {
+		switch {
+		case sc.short == 0:
+		case sc.breaks == "":
+			sound = append(sound, sc)
+		default:
+			broken = append(broken, sc)
+		}
+	}
+	return append(rig.Sample(3, sound), rig.Sample(1, broken)...)
 }
 
 // turns keeps scenarios from starving one another into faults of their own.

@@ -1,0 +1,36 @@
+//go:build integration
+
+package rig
+
+import (
+	"os"
+	"strconv"
+)
+
+// Rotation says which sample a run takes. integration/run makes it from the commit,
+// so one commit always gets the same sample, and the next gets another.
+// With TMINUS_SAMPLE=all, whole is true and nothing is left out.
+func Rotation() (n int, whole bool) {
+	text := os.Getenv("TMINUS_SAMPLE")
+	if text == "all" {
+		return 0, true
+	}
+	number, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		panic("TMINUS_SAMPLE is " + strconv.Quote(text) + `; want "all" or a number below 2147483648. Use integration/run`)
+	}
+	return int(number), false
+}
+
+// Sample returns this run's share of the cases: count of them, evenly spaced.
+func Sample[T any](count int, cases []T) []T {
+	first, whole := Rotation()
+	if whole || count >= len(cases) {
+		return cases
+	}
+	sample := make([]T, count)
+	for i := range sample {
+		sample[i] = cases[(first+i*len(cases)/count)%len(cases)]
+	}
+	return sample
+}
