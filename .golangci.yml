@@ -34,7 +34,7 @@ linters:
     rules:
       # Delays are judged by the injected clock alone.
       - linters: [forbidigo]
-        path-except: ^(delay|compat|codec|internal/hold|internal/policy)/
+        path-except: ^(delay|compat|codec|internal/hold|internal/pending|internal/policy)/
       - linters: [forbidigo]
         path: (_test\.go|^delay/clock\.go|^delay/storetest/.*)$
   settings:
@@ -139,6 +139,17 @@ linters:
             - github.com/tminus-mq/tminus/internal/client
             - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
+        pending:
+          list-mode: lax
+          files: ["**/internal/pending/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/hold
+            - github.com/tminus-mq/tminus/internal/policy
+            - github.com/tminus-mq/tminus/internal/upstream
+          deny: *ours
         bridge-and-bench:
           list-mode: lax
           files: ["**/internal/bridge/*.go", "**/internal/bench/*.go", "!$test"]
@@ -161,6 +172,7 @@ linters:
             - github.com/tminus-mq/tminus/internal/adminapi
             - github.com/tminus-mq/tminus/internal/hold
             - github.com/tminus-mq/tminus/internal/inflate
+            - github.com/tminus-mq/tminus/internal/pending
             - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream

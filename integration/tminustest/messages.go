@@ -8,8 +8,8 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
-	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/inflate"
+	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
@@ -35,7 +35,7 @@ type Message struct {
 // Consumers' retries are not among them.
 func (s *Server) Held(topic string) []Message {
 	var messages []Message
-	for h, err := range s.server.Hold().Messages(context.Background(), hold.Query{Topic: topic}, delay.Position{}, math.MaxInt) {
+	for h, err := range s.server.Pending().Messages(context.Background(), pending.Query{Topic: topic}, delay.Position{}, math.MaxInt) {
 		s.check(cmp.Or(err, h.Unreadable))
 		send := h.Envelope.Send
 		if err != nil || send.Topic != topic { // an empty filter matches all

@@ -11,11 +11,13 @@ import (
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 // Config describes the handler.
 type Config struct {
-	Hold *hold.Service
+	Hold    *hold.Service
+	Pending *pending.Service
 	// StoreKind is "pebble" or "redis".
 	StoreKind string
 	// NameServer returns the address for a client that reached this machine at local.
@@ -92,7 +94,7 @@ func Handler(cfg Config) http.Handler {
 // ready depends on the store and the ports, and not on the upstream: with the brokers down, delayed
 // sends are still accepted, and a load balancer must go on bringing them.
 func (cfg Config) ready(w http.ResponseWriter, r *http.Request) {
-	if err := cfg.Hold.Ready(r.Context()); err != nil {
+	if err := cfg.Pending.Schedule.Ready(r.Context()); err != nil {
 		text(w, http.StatusServiceUnavailable, "store: "+err.Error())
 		return
 	}
@@ -122,4 +124,4 @@ func (cfg Config) changed(r *http.Request, what string, details ...slog.Attr) {
 		append([]slog.Attr{slog.String("change", what), slog.String("client", r.RemoteAddr)}, details...)...)
 }
 
-func (cfg Config) now() adminapi.Time { return adminapi.Time(cfg.Hold.Now().UnixMilli()) }
+func (cfg Config) now() adminapi.Time { return adminapi.Time(cfg.Pending.Schedule.Now().UnixMilli()) }

@@ -14,6 +14,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 const (
@@ -34,7 +35,7 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 		if err != nil {
 			return err
 		}
-		q, most := hold.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(request.Topic)}, defaultPage
+		q, most := pending.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(request.Topic)}, defaultPage
 		if verb == adminapi.Retry {
 			q.State = delay.Parked
 		}
@@ -43,7 +44,7 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 		}
 		found, err := cfg.find(r.Context(), q, most)
 		if err == nil && len(found) == 0 && verb == adminapi.Retry {
-			found, err = cfg.find(r.Context(), hold.Query{Key: q.Key, Topic: q.Topic, State: delay.UnconfirmedCopy}, most)
+			found, err = cfg.find(r.Context(), pending.Query{Key: q.Key, Topic: q.Topic, State: delay.UnconfirmedCopy}, most)
 		}
 		switch {
 		case err != nil:
@@ -56,7 +57,7 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 			return cfg.notOne(w, q, found, `, so nothing was changed; name one by its TMINUS_ID, or ask for all (--all, or "all":true)`)
 		}
 		for i := 0; i < len(found) && newDue != nil; i++ {
-			if err := cfg.Hold.CheckDue(newDue(found[i].Due.Time())); err != nil {
+			if err := cfg.Pending.CheckDue(newDue(found[i].Due.Time())); err != nil {
 				return err
 			}
 		}
@@ -101,7 +102,7 @@ func (cfg Config) timing(verb adminapi.Verb, e adminapi.Edit) (func(time.Time) t
 	} else if e.By != "" {
 		return func(old time.Time) time.Time { return old.Add(d) }, nil
 	}
-	due := cfg.Hold.FromNow(d)
+	due := cfg.Pending.Schedule.FromNow(d)
 	return func(time.Time) time.Time { return due }, nil
 }
 
@@ -127,16 +128,16 @@ func (cfg Config) apply(
 	switch verb {
 	case adminapi.Cancel:
 		result.Outcome = adminapi.Cancelled
-		edited, err = cfg.Hold.Delete(ctx, m.entry)
+		edited, err = cfg.Pending.Schedule.Delete(ctx, m.entry)
 	case adminapi.Reschedule:
 		result.Outcome = adminapi.Rescheduled
-		edited, err = cfg.Hold.Reschedule(ctx, m.entry, newDue)
+		edited, err = cfg.Pending.Reschedule(ctx, m.entry, newDue)
 	case adminapi.Release:
 		result.Outcome = adminapi.Released
-		edited, err = cfg.Hold.Release(ctx, m.entry)
+		edited, err = cfg.Pending.Release(ctx, m.entry)
 	case adminapi.Retry:
 		result.Outcome = adminapi.Released
-		edited, err = cfg.Hold.Retry(ctx, m.entry)
+		edited, err = cfg.Pending.Retry(ctx, m.entry)
 	}
 	result.Message.Due = adminapi.Time(edited.Is.Due)
 	result.Message.Level = edited.Is.Lane.Level
@@ -161,11 +162,11 @@ func (cfg Config) apply(
 func (cfg Config) noteOn(ctx context.Context, outcome adminapi.Outcome, e delay.Entry) string {
 	var notes []string
 	if outcome == adminapi.Released {
-		if obstacle := cfg.Hold.Obstacle(ctx, e); obstacle != "" {
+		if obstacle := cfg.Pending.Obstacle(ctx, e); obstacle != "" {
 			notes = append(notes, "it is due now, but "+obstacle)
 		}
 	}
-	if outcome == adminapi.Rescheduled && cfg.Hold.IsPaused(e.Lane.Topic) {
+	if outcome == adminapi.Rescheduled && cfg.Pending.Schedule.IsPaused(e.Lane.Topic) {
 		notes = append(notes, "its topic is paused, so it does not go until that is resumed")
 	}
 	const maybeSent = "it may have been delivered already, because an earlier send of it was not confirmed"

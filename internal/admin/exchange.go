@@ -16,6 +16,7 @@ import (
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 // maxRequest bounds every body but an import's.
@@ -41,7 +42,7 @@ func judge(err error) (int, adminapi.Failure) {
 	failure := adminapi.Failure{Error: err.Error()}
 	if r, ok := errors.AsType[refusal](err); ok {
 		return r.status, failure
-	} else if errors.Is(err, hold.ErrBadTime) || errors.Is(err, hold.ErrAdvance) || errors.Is(err, hold.ErrTooManyPaused) {
+	} else if errors.Is(err, pending.ErrBadTime) || errors.Is(err, hold.ErrAdvance) || errors.Is(err, hold.ErrTooManyPaused) {
 		return http.StatusBadRequest, failure
 	}
 	return http.StatusServiceUnavailable, adminapi.Failure{Error: "the store failed: " + err.Error() + "; try again"}

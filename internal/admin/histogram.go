@@ -28,7 +28,7 @@ func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
 		return refuse(http.StatusBadRequest, "the step is %s, and must be whole minutes, with all %d buckets within %s",
 			delay.FormatDuration(step), buckets, delay.FormatDuration(maxSpan))
 	}
-	from := cfg.Hold.Now().Truncate(min(step, time.Hour))
+	from := cfg.Pending.Schedule.Now().Truncate(min(step, time.Hour))
 	if text := query.Get("from"); text != "" {
 		given, err := adminapi.ParseTime(text)
 		if err != nil {
@@ -39,7 +39,7 @@ func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
 		from = given.Time().Truncate(time.Minute)
 	}
 
-	sum, err := cfg.Hold.Summary(r.Context())
+	sum, err := cfg.Pending.Summary(r.Context())
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
 	for i := range buckets + 1 {
 		edges = append(edges, from.Add(time.Duration(i)*step))
 	}
-	counts, err := cfg.Hold.Due(r.Context(), edges)
+	counts, err := cfg.Pending.Schedule.CountDue(r.Context(), edges)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
@@ -23,8 +24,8 @@ var states = [...]adminapi.State{
 	delay.UnconfirmedCopy: adminapi.Unconfirmed,
 }
 
-func newQuery(f adminapi.Filter) (hold.Query, error) {
-	q := hold.Query{Topic: strings.TrimSpace(f.Topic), Key: strings.TrimSpace(f.Key), Level: f.Level, From: int64(f.DueAfter), Until: int64(f.DueBefore)}
+func newQuery(f adminapi.Filter) (pending.Query, error) {
+	q := pending.Query{Topic: strings.TrimSpace(f.Topic), Key: strings.TrimSpace(f.Key), Level: f.Level, From: int64(f.DueAfter), Until: int64(f.DueBefore)}
 	if f.State != "" {
 		state, err := adminapi.ParseState(string(f.State))
 		if err != nil {
@@ -46,10 +47,10 @@ func newQuery(f adminapi.Filter) (hold.Query, error) {
 	return q, nil
 }
 
-func queryOf(r *http.Request) (hold.Query, error) {
+func queryOf(r *http.Request) (pending.Query, error) {
 	f, err := adminapi.ParseFilter(r.URL.Query())
 	if err != nil {
-		return hold.Query{}, badRequest(err)
+		return pending.Query{}, badRequest(err)
 	}
 	return newQuery(f)
 }
@@ -76,7 +77,7 @@ func (cfg Config) summarize(h *hold.Held) adminapi.Message {
 	send := &h.Envelope.Send
 	m := adminapi.Message{
 		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
-		State: states[h.State], Paused: cfg.Hold.IsPaused(h.Lane.Topic), Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),
+		State: states[h.State], Paused: cfg.Pending.Schedule.IsPaused(h.Lane.Topic), Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),
 		Keys: policy.SplitKeys(send.Properties.Get(codec.PropertyKeys)), Tag: send.Properties.Get(codec.PropertyTags), Size: len(send.Body), Remark: h.Remark,
 		MaybeSent: h.MaybeSent,
 	}
@@ -100,7 +101,7 @@ func (cfg Config) list(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	page := adminapi.Page{Messages: []adminapi.Message{}, Now: cfg.now()}
-	for h, err := range cfg.Hold.Messages(r.Context(), q, after, limit+1) {
+	for h, err := range cfg.Pending.Messages(r.Context(), q, after, limit+1) {
 		if err != nil {
 			return err
 		} else if len(page.Messages) == limit {
@@ -118,7 +119,7 @@ func (cfg Config) count(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	answer := adminapi.Count{Now: cfg.now()}
-	if answer.Count, answer.Unconfirmed, err = cfg.Hold.Count(r.Context(), q); err != nil {
+	if answer.Count, answer.Unconfirmed, err = cfg.Pending.Count(r.Context(), q); err != nil {
 		return err
 	}
 	return respond(w, http.StatusOK, answer)

@@ -69,10 +69,10 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		unreadable = unwritable
 	}
 	out.up("store_up", "Whether the schedule can be read and written.", unreadable)
-	out.gauge("paused_topics", "Topics whose releases are paused.", int64(len(c.Hold.Paused())))
+	out.gauge("paused_topics", "Topics whose releases are paused.", int64(len(c.Pending.Schedule.Paused())))
 	out.gauge("shards", "Shards of the schedule.", int64(stats.Shards))
 	out.gauge("shards_led", "Shards whose messages this replica releases.", int64(stats.Leading))
-	for _, p := range c.Hold.Upstream(sum) {
+	for _, p := range c.Pending.Peers(sum) {
 		if p.Broker == "" {
 			out.up("name_server_up", "Whether a name server answers.", p.Trouble, "addr", p.Addr)
 		} else {

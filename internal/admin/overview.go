@@ -11,18 +11,19 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 // storePatience lets the overview and the metrics tell of a store that hangs.
 const storePatience = 2 * time.Second
 
 // survey reads the schedule, and finds out meanwhile whether it can be written.
-func (cfg Config) survey(ctx context.Context) (sum hold.Summary, unreadable, unwritable error) {
+func (cfg Config) survey(ctx context.Context) (sum pending.Summary, unreadable, unwritable error) {
 	ctx, cancel := context.WithTimeout(ctx, storePatience)
 	defer cancel()
 	ready := make(chan error, 1)
-	go func() { ready <- cfg.Hold.Ready(ctx) }()
-	sum, unreadable = cfg.Hold.Summary(ctx)
+	go func() { ready <- cfg.Pending.Schedule.Ready(ctx) }()
+	sum, unreadable = cfg.Pending.Summary(ctx)
 	return sum, unreadable, <-ready
 }
 
@@ -34,7 +35,7 @@ func (cfg Config) overview(w http.ResponseWriter, r *http.Request) error {
 		Store: adminapi.Store{
 			Kind: cfg.StoreKind, Shards: stats.Shards, Leading: stats.Leading, Readable: unreadable == nil, Trouble: describe(cmp.Or(unreadable, unwritable)),
 		},
-		PausedTopics: append([]string{}, cfg.Hold.Paused()...), Refusals: []adminapi.Refusal{},
+		PausedTopics: append([]string{}, cfg.Pending.Schedule.Paused()...), Refusals: []adminapi.Refusal{},
 	}
 	var minute hold.Lateness
 	for _, s := range cfg.Hold.Recent() {
@@ -42,7 +43,7 @@ func (cfg Config) overview(w http.ResponseWriter, r *http.Request) error {
 		o.Seconds = append(o.Seconds, adminapi.Second{Accepted: s.Accepted, Refused: s.Refused, Lateness: latenessOf(s.Released)})
 	}
 	o.Lateness = latenessOf(minute)
-	for _, p := range cfg.Hold.Upstream(sum) {
+	for _, p := range cfg.Pending.Peers(sum) {
 		o.Upstream = append(o.Upstream, adminapi.Peer{Broker: p.Broker, Addr: p.Addr, Trouble: describe(p.Trouble)})
 	}
 	for _, f := range cfg.Hold.Refusals() {
@@ -65,11 +66,11 @@ func latenessOf(l hold.Lateness) adminapi.Lateness {
 	return adminapi.Lateness{Released: l.Count, P50Ms: ms(l.AtMost(0.5)), P99Ms: ms(l.AtMost(0.99)), MaxMs: ms(l.Max)}
 }
 
-func totalsOf(t *hold.Totals) adminapi.Totals {
+func totalsOf(t *pending.Totals) adminapi.Totals {
 	return adminapi.Totals{Held: t.Held, Parked: t.Parked, Unconfirmed: t.Unconfirmed, NextDue: adminapi.Time(t.Head)}
 }
 
-func levelsOf(sum hold.Summary) (levels []adminapi.Level) {
+func levelsOf(sum pending.Summary) (levels []adminapi.Level) {
 	for _, n := range slices.Sorted(maps.Keys(sum.Levels)) {
 		level := adminapi.Level{Level: n, Totals: totalsOf(sum.Levels[n])}
 		if n <= len(sum.Table) {
@@ -81,7 +82,7 @@ func levelsOf(sum hold.Summary) (levels []adminapi.Level) {
 }
 
 func (cfg Config) levels(w http.ResponseWriter, r *http.Request) error {
-	sum, err := cfg.Hold.Summary(r.Context())
+	sum, err := cfg.Pending.Summary(r.Context())
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
-	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 // errOnlyCopies answers a purge or an export that asks for unconfirmed copies alone.
@@ -19,10 +19,10 @@ func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	p := hold.Purge{AcceptedBy: int64(cfg.now()), Limit: request.Limit}
+	p := pending.Purge{AcceptedBy: int64(cfg.now()), Limit: request.Limit}
 	if p.Query, err = newQuery(request.Filter); err != nil {
 		return err
-	} else if p.Query == (hold.Query{}) && !request.All {
+	} else if p.Query == (pending.Query{}) && !request.All {
 		return refuse(http.StatusBadRequest, `there is no filter; give one, or "all":true to cancel every held message`)
 	} else if p.Query.State == delay.UnconfirmedCopy {
 		return errOnlyCopies
@@ -34,7 +34,7 @@ func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 	if request.AcceptedBy != 0 {
 		p.AcceptedBy = min(p.AcceptedBy, int64(request.AcceptedBy))
 	}
-	err = cfg.Hold.Purge(r.Context(), &p)
+	err = cfg.Pending.Purge(r.Context(), &p)
 	cfg.changed(r, "purge", slog.String("filter", request.Values().Encode()), slog.Int64("cancelled", p.Cancelled), slog.Int64("too_late", p.TooLate),
 		slog.Int64("maybe_sent", p.MaybeSent), slog.Bool("finished", err == nil && p.After == delay.Position{}))
 	if errors.Is(err, delay.ErrChanged) {

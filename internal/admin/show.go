@@ -12,8 +12,8 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
-	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/inflate"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 // match is a message that an id names. It keeps no body.
@@ -24,13 +24,13 @@ type match struct {
 
 // find returns up to one more than most. Unconfirmed copies have been delivered, so it returns
 // them only if nothing else matches.
-func (cfg Config) find(ctx context.Context, q hold.Query, most int) ([]match, error) {
+func (cfg Config) find(ctx context.Context, q pending.Query, most int) ([]match, error) {
 	if q.Key == "" {
 		return nil, refuse(http.StatusBadRequest, "the id is empty; give a message id, a TMINUS_ID or a key")
 	}
 	var found, copies []match
 	seen := map[delay.ID]bool{}
-	for h, err := range cfg.Hold.Messages(ctx, q, delay.Position{}, most+1) {
+	for h, err := range cfg.Pending.Messages(ctx, q, delay.Position{}, most+1) {
 		switch {
 		case err != nil:
 			return nil, err
@@ -52,7 +52,7 @@ func (cfg Config) find(ctx context.Context, q hold.Query, most int) ([]match, er
 }
 
 // notOne answers for an id that names no message, or several.
-func (cfg Config) notOne(w http.ResponseWriter, q hold.Query, found []match, remedy string) error {
+func (cfg Config) notOne(w http.ResponseWriter, q pending.Query, found []match, remedy string) error {
 	answer := adminapi.Results{Outcome: adminapi.NotFound, Results: []adminapi.Result{}, Now: cfg.now()}
 	if len(found) == 0 {
 		answer.Error = adminapi.NoMatch(q.Key, q.Topic, q.State == delay.Parked)
@@ -70,14 +70,14 @@ func (cfg Config) notOne(w http.ResponseWriter, q hold.Query, found []match, rem
 }
 
 func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
-	q := hold.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(r.URL.Query().Get("topic"))}
+	q := pending.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(r.URL.Query().Get("topic"))}
 	found, err := cfg.find(r.Context(), q, defaultPage)
 	if err != nil {
 		return err
 	} else if len(found) != 1 {
 		return cfg.notOne(w, q, found, "; name one by its TMINUS_ID")
 	}
-	h, err := cfg.Hold.Get(r.Context(), found[0].entry.ID)
+	h, err := cfg.Pending.Schedule.Get(r.Context(), found[0].entry.ID)
 	if errors.Is(err, delay.ErrNotFound) {
 		return cfg.notOne(w, q, nil, "")
 	} else if err != nil {

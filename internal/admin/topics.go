@@ -12,16 +12,17 @@ import (
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 func (cfg Config) topics(w http.ResponseWriter, r *http.Request) error {
-	sum, err := cfg.Hold.Summary(r.Context())
+	sum, err := cfg.Pending.Summary(r.Context())
 	if err != nil {
 		return err
 	}
 	answer := adminapi.Topics{Topics: []adminapi.Topic{}, Now: cfg.now()}
 	for _, name := range slices.Sorted(maps.Keys(sum.Topics)) {
-		answer.Topics = append(answer.Topics, adminapi.Topic{Topic: name, Paused: cfg.Hold.IsPaused(name), Totals: totalsOf(sum.Topics[name])})
+		answer.Topics = append(answer.Topics, adminapi.Topic{Topic: name, Paused: cfg.Pending.Schedule.IsPaused(name), Totals: totalsOf(sum.Topics[name])})
 	}
 	return respond(w, http.StatusOK, answer)
 }
@@ -29,23 +30,23 @@ func (cfg Config) topics(w http.ResponseWriter, r *http.Request) error {
 func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		topic := strings.TrimSpace(r.PathValue("topic"))
-		if err := hold.CheckTopic(topic); err != nil {
+		if err := pending.CheckTopic(topic); err != nil {
 			return badRequest(err)
 		}
-		changed, err := cfg.Hold.SetPaused(context.WithoutCancel(r.Context()), topic, paused)
+		changed, err := cfg.Pending.Schedule.SetPaused(context.WithoutCancel(r.Context()), topic, paused)
 		if errors.Is(err, hold.ErrTooManyPaused) {
 			return err
 		} else if changed {
 			cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], slog.String("topic", topic), slog.Bool("confirmed", err == nil))
 		}
-		var sum hold.Summary
+		var sum pending.Summary
 		if err == nil {
-			sum, err = cfg.Hold.Summary(r.Context())
+			sum, err = cfg.Pending.Summary(r.Context())
 		}
 		if err != nil {
 			return refuse(http.StatusServiceUnavailable, "the store failed, so the change may or may not have been made: %v; it is safe to repeat", err)
 		}
-		totals := totalsOf(cmp.Or(sum.Topics[topic], &hold.Totals{}))
+		totals := totalsOf(cmp.Or(sum.Topics[topic], &pending.Totals{}))
 		answer := adminapi.Switched{Changed: changed}
 		answer.Topic = adminapi.Topic{Topic: topic, Paused: paused, Totals: totals}
 		if totals == (adminapi.Totals{}) {
@@ -60,7 +61,7 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 func (cfg Config) emptyTopicNote(ctx context.Context, topic string) string {
 	ctx, cancel := context.WithTimeout(ctx, upstreamPatience)
 	defer cancel()
-	switch exists, err := cfg.Hold.TopicExists(ctx, topic); {
+	switch exists, err := cfg.Pending.TopicExists(ctx, topic); {
 	case err != nil:
 		return "the topic holds nothing, and no name server has said whether it exists; check its name"
 	case !exists:

@@ -22,6 +22,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 // An import's batch is one write to each shard, during which Redis serves nobody else.
@@ -43,7 +44,7 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 	lines, name, number := json.NewEncoder(out), rand.Text(), int64(0)
 	lines.SetEscapeHTML(false)
 	var trouble error
-	for h, err := range cfg.Hold.Messages(r.Context(), q, delay.Position{}, math.MaxInt) {
+	for h, err := range cfg.Pending.Messages(r.Context(), q, delay.Position{}, math.MaxInt) {
 		switch {
 		case err != nil && number == 0:
 			return err
@@ -89,7 +90,7 @@ func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
 	}
 }
 
-func newImport(e adminapi.Entry) hold.Import {
+func newImport(e adminapi.Entry) pending.Import {
 	send := codec.Send{
 		Group: e.Group, Topic: e.Topic, Template: e.Template, TemplateQueues: e.TemplateQueues, Queue: e.Queue, SysFlag: e.SysFlag,
 		BornTime: int64(e.Born), Flag: e.Flag, ReconsumeTimes: e.ReconsumeTimes, MaxReconsumeTimes: e.MaxReconsumeTimes, Body: e.Body,
@@ -100,7 +101,7 @@ func newImport(e adminapi.Entry) hold.Import {
 	if e.ExactProperties != nil {
 		send.Properties = codec.ParseProperties(string(e.ExactProperties))
 	}
-	return hold.Import{
+	return pending.Import{
 		Export: e.Export, Number: e.Number, Envelope: hold.Envelope{Send: send, ID: e.ID, AccessKey: e.AccessKey},
 		Broker: e.Broker, Level: e.Level, Due: int64(e.Due), Accepted: int64(e.Accepted), Parked: e.Parked, Remark: e.Remark,
 		MaybeSent: e.MaybeSent,
@@ -109,11 +110,11 @@ func newImport(e adminapi.Entry) hold.Import {
 
 // importer gathers the entries of one request into batches.
 type importer struct {
-	service *hold.Service
-	options hold.ImportOptions
+	service *pending.Service
+	options pending.ImportOptions
 	answer  adminapi.Imported
 
-	batch []hold.Import
+	batch []pending.Import
 	lines []int
 	bytes int
 }
@@ -125,7 +126,7 @@ func (cfg Config) importLines(w http.ResponseWriter, r *http.Request) error {
 	} else if r.ContentLength > adminapi.MaxImport {
 		return errLargeImport
 	}
-	im := importer{service: cfg.Hold, options: hold.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))}}
+	im := importer{service: cfg.Pending, options: pending.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))}}
 	if r.URL.Query().Get("queues") != "" {
 		queues, err := number(r, "queues", 0, math.MaxInt32)
 		if err != nil {
@@ -185,7 +186,7 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 func (im *importer) flush(ctx context.Context) error {
 	done, err := im.service.Import(ctx, im.batch, im.options)
 	im.answer.Imported, im.answer.Held, im.answer.Gone = im.answer.Imported+done.Added, im.answer.Held+done.Held, im.answer.Gone+done.Gone
-	if bad, ok := errors.AsType[*hold.BadImport](err); ok {
+	if bad, ok := errors.AsType[*pending.BadImport](err); ok {
 		im.answer.Line, err = im.lines[bad.Index], badRequest(err)
 	}
 	im.batch, im.lines, im.bytes = nil, nil, 0

@@ -42,6 +42,9 @@ func OpenClock(ctx context.Context, base delay.Clock, meta delay.Meta) (*Clock, 
 	return c, nil
 }
 
+// Real returns the clock without the offset.
+func (c *Clock) Real() delay.Clock { return c.base }
+
 // Offset returns how far the clock has been advanced in all.
 func (c *Clock) Offset() time.Duration { return time.Duration(c.offset.Load()) * time.Millisecond }
 

@@ -36,14 +36,14 @@ func parsePaused(stored []byte) (topics []string, err error) {
 }
 
 // Paused returns the paused topics, sorted.
-func (s *Service) Paused() []string {
+func (s *Schedule) Paused() []string {
 	s.pauses.mu.Lock()
 	defer s.pauses.mu.Unlock()
 	return s.pauses.topics
 }
 
-// IsPaused reports whether a topic is among [Service.Paused].
-func (s *Service) IsPaused(topic string) bool {
+// IsPaused reports whether a topic is among [Schedule.Paused].
+func (s *Schedule) IsPaused(topic string) bool {
 	_, found := slices.BinarySearch(s.Paused(), topic)
 	return found
 }
@@ -51,11 +51,12 @@ func (s *Service) IsPaused(topic string) bool {
 // SetPaused stops or resumes the releases of a topic, on every replica and across restarts.
 // It reports whether that is a change. The topic's sends are still accepted. A release that is in
 // flight is not stopped: it arrives, or it waits again and may be marked as sent.
-func (s *Service) SetPaused(ctx context.Context, topic string, paused bool) (changed bool, err error) {
-	err = delay.Update(ctx, s.cfg.Meta, pausedKey, func(old []byte) ([]byte, error) {
+func (s *Schedule) SetPaused(ctx context.Context, topic string, paused bool) (changed bool, err error) {
+	err = delay.Update(ctx, s.meta, pausedKey, func(old []byte) ([]byte, error) {
 		topics, err := parsePaused(old)
 		i, found := slices.BinarySearch(topics, topic)
-		switch changed = found != paused; {
+		changed = found != paused
+		switch {
 		case err != nil, !changed:
 			return old, err
 		case found:
@@ -70,27 +71,28 @@ func (s *Service) SetPaused(ctx context.Context, topic string, paused bool) (cha
 		err = s.readPaused(ctx)
 	}
 	if err == nil && paused && s.isShared() {
-		<-s.cfg.Clock.After(2 * pausePoll) // so that it holds on every replica that is well
+		<-s.clock.After(2 * pausePoll) // so that it holds on every replica that is well
 	}
 	return changed, err
 }
 
-func (s *Service) isShared() bool {
-	_, shared := s.cfg.Shards[0].(delay.Rota)
+func (s *Schedule) isShared() bool {
+	_, shared := s.shards[0].(delay.Rota)
 	return shared
 }
 
-func (s *Service) readPaused(ctx context.Context) error {
+func (s *Schedule) readPaused(ctx context.Context) error {
 	s.pauses.reading.Lock()
 	defer s.pauses.reading.Unlock()
-	stored, err := s.cfg.Meta.Load(ctx, pausedKey)
+	stored, err := s.meta.Load(ctx, pausedKey)
 	var topics []string
 	if err == nil {
 		topics, err = parsePaused(stored)
 	}
 	if err != nil {
 		return fmt.Errorf("read the paused topics: %w", err)
-	} else if slices.Equal(topics, s.Paused()) {
+	}
+	if slices.Equal(topics, s.Paused()) {
 		return nil
 	}
 	s.pauses.mu.Lock()
@@ -102,10 +104,10 @@ func (s *Service) readPaused(ctx context.Context) error {
 	return nil
 }
 
-func (s *Service) followPauses(ctx context.Context) {
+func (s *Schedule) followPauses(ctx context.Context) {
 	for {
 		select {
-		case <-s.cfg.Clock.After(pausePoll):
+		case <-s.clock.After(pausePoll):
 			_ = s.readPaused(ctx) // the schedulers report an outage
 		case <-ctx.Done():
 			return

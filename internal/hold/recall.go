@@ -15,7 +15,7 @@ import (
 // producer knows it by. Success means that it will not be sent. Otherwise the error is a
 // [*policy.Refusal], wraps [delay.ErrTooLate] or [delay.ErrNotFound], or is the store's.
 func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle) (string, error) {
-	h, err := s.byHeldID(ctx, handle.HeldID)
+	h, err := s.schedule.Find(ctx, handle.HeldID)
 	if err == nil && h.Lane.Topic != topic {
 		err = delay.ErrNotFound
 	}
@@ -23,7 +23,7 @@ func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, 
 		err = s.cfg.Cluster.MayRecall(ctx, h.Lane.Broker, h.Lane.Topic, caller.Credentials)
 	}
 	if err == nil {
-		err = s.Cancel(ctx, h.ID)
+		err = s.cancel(ctx, h.ID)
 	}
 	if err != nil {
 		return "", fmt.Errorf("recall %.60q on topic %.130q: %w", handle.HeldID, topic, err)
@@ -32,10 +32,27 @@ func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, 
 	return h.Envelope.UniqueKey(), nil
 }
 
+// cancel deletes a message for a client. Success means that no broker has it, or will get it.
+// A message that may have been sent is deleted too, but the answer is a [*policy.Refusal],
+// because clients show nothing of a success but its code.
+func (s *Service) cancel(ctx context.Context, id delay.ID) error {
+	edited, err := s.schedule.Delete(ctx, delay.Entry{ID: id})
+	switch {
+	case edited.Was.State == delay.UnconfirmedCopy:
+		return &policy.Refusal{Code: codec.IllegalOperation, Remark: "too late: the message has been delivered"}
+	case err == nil && edited.Was.MaybeSent:
+		s.cfg.Logger.Warn("recalled a message that may have been delivered already",
+			"id", fmt.Sprintf("%016X", id), "topic", edited.Was.Lane.Topic)
+		return &policy.Refusal{Code: codec.IllegalOperation, Remark: "the message is cancelled and will not be " +
+			"sent again, but it may have been delivered already: an earlier send of it was not confirmed"}
+	}
+	return err
+}
+
 // View returns a held message as its broker would show it, had it stored it at host. The
 // error is a [*policy.Refusal], wraps [delay.ErrNotFound], or is the store's.
 func (s *Service) View(ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort) (codec.Record, error) {
-	h, err := s.Get(ctx, id)
+	h, err := s.schedule.Get(ctx, id)
 	for _, err := range []error{err, h.Unreadable} {
 		if err != nil {
 			return codec.Record{}, fmt.Errorf("look up %016X: %w", id, err)

@@ -72,7 +72,7 @@ func (s *Service) Refuse(send *codec.Send, err error) error {
 		st.Refused[refusal.Reason]++
 		total = st.Refused[refusal.Reason]
 		s.counters.recent.at(s.counters.clock.Uptime()).Refused++
-		s.counters.refused(Refusal{Refusal: *refusal, At: s.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
+		s.counters.refused(Refusal{Refusal: *refusal, At: s.schedule.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
 	})
 	s.counters.sometimes(refusal.Reason).Do(func() {
 		s.cfg.Logger.Warn("refused a delayed send", "topic", clip(send.Topic), "group", clip(send.Group),

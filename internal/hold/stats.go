@@ -49,13 +49,17 @@ type counters struct {
 func (s *Service) Stats() Stats {
 	var st Stats
 	s.counters.update(func(own *Stats) {
-		st, st.Refused, st.Lateness = *own, maps.Clone(own.Refused), map[int]Lateness{}
+		st = *own
+		st.Refused = maps.Clone(own.Refused)
+		st.Lateness = map[int]Lateness{}
 		for level, l := range s.counters.levels {
 			st.Lateness[level] = *l
 		}
 	})
-	st.Shards = len(s.schedulers)
-	for _, sch := range s.schedulers {
+	st.Cancelled = s.schedule.cancelled.Load()
+	st.Rescheduled = s.schedule.rescheduled.Load()
+	st.Shards = s.schedule.Shards()
+	for _, sch := range s.schedule.schedulers {
 		one := sch.Stats()
 		if one.Leading {
 			st.Leading++

@@ -15,7 +15,8 @@ import (
 
 func (s *Server) adminConfig() admin.Config {
 	cfg := admin.Config{
-		Hold: s.hold, StoreKind: "pebble", NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken, Loopback: isLoopback(s.AdminAddr()),
+		Hold: s.hold, Pending: s.pending,
+		StoreKind: "pebble", NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken, Loopback: isLoopback(s.AdminAddr()),
 		Load: func() admin.Load { return admin.Load(s.proxy.Stats()) }, Clients: s.clients, Logger: s.cfg.Logger,
 		PortTrouble: s.proxy.Ready,
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/server"
 	"github.com/tminus-mq/tminus/remoting"
@@ -134,7 +135,7 @@ func (f *fixture) advance(by time.Duration) {
 }
 
 func (f *fixture) held() (held []hold.Held) {
-	for h, err := range f.Hold().Messages(f.t.Context(), hold.Query{}, delay.Position{}, 100) {
+	for h, err := range f.Pending().Messages(f.t.Context(), pending.Query{}, delay.Position{}, 100) {
 		must(f.t, err)
 		held = append(held, h)
 	}

@@ -22,9 +22,9 @@ func TestADataDirectoryInFormat1Opens(t *testing.T) {
 	f.cfg.Upstream, f.cfg.Broker.RetainFor = nil, 200*365*24*time.Hour
 	f.start()
 
-	equal(t, "what is held", fmt.Sprint(len(f.listed("")), len(f.listed("state=parked")), f.Hold().Paused()), "3 1 [coupons orders]")
+	equal(t, "what is held", fmt.Sprint(len(f.listed("")), len(f.listed("state=parked")), f.Pending().Schedule.Paused()), "3 1 [coupons orders]")
 	equal(t, "the counts", api[adminapi.Levels](f, 200, "GET /levels", "").Levels[17].Held, 2)
-	far, err := f.Hold().Due(t.Context(), []time.Time{time.Date(2099, 6, 1, 4, 30, 0, 0, time.UTC), time.Date(2099, 6, 1, 4, 31, 0, 0, time.UTC)})
+	far, err := f.Pending().Schedule.CountDue(t.Context(), []time.Time{time.Date(2099, 6, 1, 4, 30, 0, 0, time.UTC), time.Date(2099, 6, 1, 4, 31, 0, 0, time.UTC)})
 	must(t, err)
 	equal(t, "due in one minute of 2099", far, []int64{1})
 	api[adminapi.Switched](f, 200, "POST /topics/orders/resume", "")

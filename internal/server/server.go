@@ -16,6 +16,7 @@ import (
 	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/upstream"
@@ -41,9 +42,10 @@ type Server struct {
 	broker  *broker.Broker // nil with an upstream
 	cluster *upstream.Cluster
 	hold    *hold.Service
+	pending *pending.Service
 	proxy   *proxy.Proxy
 
-	found hold.Totals // at the start
+	found pending.Totals // at the start
 
 	stopping atomic.Bool
 	stops    []func() error // in order of starting
@@ -81,8 +83,8 @@ func (s *Server) AdminAddr() string {
 	return s.admin.Addr().String()
 }
 
-// Hold returns the service that keeps delayed messages.
-func (s *Server) Hold() *hold.Service { return s.hold }
+// Pending returns the service that keeps delayed messages.
+func (s *Server) Pending() *pending.Service { return s.pending }
 
 // Broker returns the embedded broker, or nil if there is an upstream.
 func (s *Server) Broker() *broker.Broker { return s.broker }
@@ -114,16 +116,22 @@ func within(limit time.Duration, stop func(context.Context) error) func() error 
 }
 
 func (s *Server) startHold(ctx context.Context) (err error) {
+	rules := policy.Policy{Mode: s.cfg.DelayMode, Levels: s.cfg.Levels, MaxDelay: s.cfg.MaxDelay}
 	s.hold, err = hold.New(ctx, hold.Config{
 		Shards: s.shards, Meta: s.meta, Cluster: s.cluster, Clock: s.clock, Logger: s.cfg.Logger,
-		Policy:          policy.Policy{Mode: s.cfg.DelayMode, Levels: s.cfg.Levels, MaxDelay: s.cfg.MaxDelay},
+		Policy:          rules,
 		RerouteAfter:    s.cfg.RerouteAfter,
 		KeepUnconfirmed: s.cfg.KeepUnconfirmed, KeepUnconfirmedBytes: s.cfg.KeepUnconfirmedBytes,
 	})
-	if err == nil {
-		s.onClose(within(releaseGrace, s.hold.Stop))
+	if err != nil {
+		return err
 	}
-	return err
+	s.onClose(within(releaseGrace, s.hold.Schedule().Stop))
+	s.pending = &pending.Service{
+		Schedule: s.hold.Schedule(), Meta: s.meta, Clock: s.clock.Real(), Upstream: s.cluster,
+		Policy: rules, RerouteAfter: s.cfg.RerouteAfter,
+	}
+	return nil
 }
 
 func (s *Server) startProxy(ctx context.Context) (err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/tminus-mq/tminus/delay/pebblestore"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 )
 
 // StoreConfig says where the schedule is kept.
@@ -59,7 +60,7 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 			s.shards[i] = wrap(shard)
 		}
 	}
-	if s.found, err = hold.Total(ctx, s.shards); err != nil {
+	if s.found, err = pending.Total(ctx, s.shards); err != nil {
 		return err
 	}
 	s.clock, err = hold.OpenClock(ctx, clock, s.meta)

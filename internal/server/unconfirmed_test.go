@@ -9,7 +9,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
-	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -150,7 +150,7 @@ func TestABrokerThatTakesNoSendsIsDownAndItsMessagesAreRerouted(t *testing.T) {
 	})
 	f.advance(2 * time.Minute)
 	equal(t, "rerouted", other.bodies(), []string{"m"})
-	for _, peer := range f.Hold().Upstream(hold.Summary{}) {
+	for _, peer := range f.Pending().Peers(pending.Summary{}) {
 		equal(t, "whether "+peer.Addr+" is in trouble", peer.Trouble != nil, peer.Broker == "a")
 	}
 }

@@ -49,7 +49,7 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 		return nil
 	})
 	if s.cfg.embedded() { // its port is open from the start, and a client need not look a route up first
-		s.cluster.Meet(ctx)
+		s.cluster.Discover(ctx)
 	}
 	return nil
 }

@@ -23,8 +23,8 @@ func (c *Cluster) BrokerNames() []string {
 	return slices.Sorted(maps.Keys(c.known.Addrs))
 }
 
-// Meet asks for the brokers now, if none is known yet.
-func (c *Cluster) Meet(ctx context.Context) {
+// Discover asks for the brokers now, if none is known yet.
+func (c *Cluster) Discover(ctx context.Context) {
 	if len(c.BrokerNames()) == 0 {
 		_, _, _ = c.listBrokers(ctx) // a failure leaves none known
 	}

@@ -1,4 +1,4 @@
-package hold
+package pending
 
 import (
 	"context"
@@ -43,11 +43,8 @@ func (s *Service) allReceipts(ctx context.Context, entries []candidate) (receipt
 		if all[name] != nil {
 			continue
 		}
-		byShard := make([][]byte, len(s.cfg.Shards))
-		if err := inParallel(ctx, len(byShard), func(ctx context.Context, shard int) (err error) {
-			byShard[shard], err = s.cfg.Shards[shard].Receipt(ctx, name)
-			return err
-		}); err != nil {
+		byShard, err := s.Schedule.Receipts(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 		all[name] = byShard
@@ -85,7 +82,7 @@ func (s *Service) restoreOnce(
 			}
 			r.New = c.addTo(r.New)
 		}
-		stored, err := s.schedulers[shard].Restore(ctx, fresh, r)
+		stored, err := s.Schedule.Restore(ctx, shard, fresh, r)
 		if err != nil {
 			return done, err
 		}
@@ -93,9 +90,13 @@ func (s *Service) restoreOnce(
 			entries = entries[n:]
 			done.add(counted)
 			latest[r.Name] = r.New
-		} else if latest[r.Name], err = s.cfg.Shards[shard].Receipt(ctx, r.Name); err != nil {
+			continue
+		}
+		byShard, err := s.Schedule.Receipts(ctx, r.Name) // another import has changed it
+		if err != nil {
 			return done, err
 		}
+		latest[r.Name] = byShard[shard]
 	}
 	return done, nil
 }

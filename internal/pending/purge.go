@@ -1,4 +1,4 @@
-package hold
+package pending
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/hold"
 )
 
 // maxSweeps bounds the passes that follow a purge's first.
@@ -60,8 +61,7 @@ func (s *Service) purgePass(ctx context.Context, p *Purge, sweep bool) (bool, er
 	if sweep {
 		after = delay.Position{}
 	}
-	clock := s.cfg.Clock.base
-	began := clock.Uptime()
+	began := s.Clock.Uptime()
 	var seen int64
 	for page, err := range s.pages(ctx, p.Query, after, pageSize/4) {
 		if err == nil {
@@ -71,30 +71,30 @@ func (s *Service) purgePass(ctx context.Context, p *Purge, sweep bool) (bool, er
 			return false, err
 		}
 		if !sweep {
-			p.After = page[len(page)-1].Position()
+			p.After = page[len(page)-1].Position
 			seen += int64(len(page))
 		}
 		if p.Limit > 0 && seen >= p.Limit {
 			return false, nil
 		}
 		select {
-		case <-clock.After(min(clock.Uptime()-began, time.Second)):
+		case <-s.Clock.After(min(s.Clock.Uptime()-began, time.Second)):
 		case <-ctx.Done():
 			return false, ctx.Err()
 		}
-		began = clock.Uptime()
+		began = s.Clock.Uptime()
 	}
 	return true, nil
 }
 
-func (s *Service) purgePage(ctx context.Context, p *Purge, page []delay.Entry, sweep bool) error {
+func (s *Service) purgePage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
 	type result struct {
 		cancelled, maybeSent bool
 		err                  error
 	}
 	results := make([]result, len(page))
 	err := inParallel(ctx, len(page), func(ctx context.Context, i int) error {
-		edited, err := s.edit(ctx, s.onRealClock(page[i]), p.plan)
+		edited, err := s.Schedule.Edit(ctx, page[i].Entry, p.plan)
 		results[i] = result{cancelled: err == nil, maybeSent: edited.Was.MaybeSent, err: err}
 		if errors.Is(err, errSpared) || errors.Is(err, delay.ErrTooLate) || errors.Is(err, delay.ErrNotFound) {
 			return nil

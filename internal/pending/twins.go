@@ -1,4 +1,4 @@
-package hold
+package pending
 
 import (
 	"context"
@@ -55,7 +55,7 @@ func (s *Service) recordMoves(ctx context.Context, all []candidate) (map[string]
 		if _, done := byTopic[topic]; done {
 			continue
 		}
-		err := delay.Update(ctx, s.cfg.Meta, movesKeyPrefix+topic, func(old []byte) ([]byte, error) {
+		err := delay.Update(ctx, s.Meta, movesKeyPrefix+topic, func(old []byte) ([]byte, error) {
 			known := moves(old)
 			for i := range all {
 				if c := &all[i]; c.message.Lane.Topic == topic {
@@ -80,7 +80,7 @@ func (s *Service) findHeld(ctx context.Context, c *candidate, known moves) error
 	var clash error
 	for _, slot := range slices.Compact(slots) {
 		id := c.original&^0xFF | delay.ID(slot)
-		h, err := s.Get(ctx, id)
+		h, err := s.Schedule.Get(ctx, id)
 		switch {
 		case errors.Is(err, delay.ErrNotFound):
 		case err != nil:
@@ -116,30 +116,30 @@ func (s *Service) withImportLock(ctx context.Context, work func(context.Context)
 	working, cancel := context.WithTimeout(ctx, importWorkTime)
 	defer cancel()
 	err = work(working)
-	_, _ = s.cfg.Meta.Swap(context.WithoutCancel(ctx), importLockKey, lock, nil) // otherwise it runs out
+	_, _ = s.Meta.Swap(context.WithoutCancel(ctx), importLockKey, lock, nil) // otherwise it runs out
 	return err
 }
 
 // lockImports returns the value that it has stored: the time, and a random word.
 func (s *Service) lockImports(ctx context.Context) ([]byte, error) {
 	for {
-		old, err := s.cfg.Meta.Load(ctx, importLockKey)
+		old, err := s.Meta.Load(ctx, importLockKey)
 		if err != nil {
 			return nil, err
 		}
 		digits, _, _ := strings.Cut(string(old), " ")
 		taken, _ := strconv.ParseInt(digits, 10, 64) // 0, and so long ago, if there is no lock
-		now := s.Now()
+		now := s.Clock.Now()
 		if now.Sub(time.UnixMilli(taken)).Abs() >= importLockTime {
 			lock := fmt.Appendf(nil, "%d %s", now.UnixMilli(), rand.Text())
 			// A client that leaves must not leave the lock taken, with nobody to give it back.
-			swapped, err := s.cfg.Meta.Swap(context.WithoutCancel(ctx), importLockKey, old, lock)
+			swapped, err := s.Meta.Swap(context.WithoutCancel(ctx), importLockKey, old, lock)
 			if swapped || err != nil {
 				return lock, err
 			}
 		}
 		select {
-		case <-s.cfg.Clock.base.After(importLockPoll):
+		case <-s.Clock.After(importLockPoll):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

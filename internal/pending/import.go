@@ -1,4 +1,4 @@
-package hold
+package pending
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
@@ -21,7 +22,7 @@ type Import struct {
 	Export string
 	Number int64
 
-	Envelope Envelope // but for its due time
+	Envelope hold.Envelope // but for its due time
 	Broker   string
 	Level    int
 	Due      int64
@@ -70,8 +71,8 @@ type candidate struct {
 // Import holds the messages under their own ids. It passes over those that it holds, and
 // those that it has imported before, whatever queue they were given.
 func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptions) (Imported, error) {
-	s.cfg.Cluster.Meet(ctx)
-	brokers := s.cfg.Cluster.BrokerNames()
+	s.Upstream.Discover(ctx)
+	brokers := s.Upstream.BrokerNames()
 	var all []candidate
 	var bad error
 	for i := range entries {
@@ -106,7 +107,7 @@ func (s *Service) newCandidate(
 	if opts.Queues > 0 {
 		send.Queue %= opts.Queues
 	}
-	original, err := parseHeldID(in.Envelope.ID)
+	original, err := hold.ParseID(in.Envelope.ID)
 	if err == nil {
 		err = checkImport(in, brokers)
 	}
@@ -141,10 +142,10 @@ func (s *Service) importLocked(ctx context.Context, all []candidate, again bool)
 	if err != nil {
 		return done, err
 	}
-	byShard := make([][]candidate, len(s.schedulers))
+	byShard := make([][]candidate, s.Schedule.Shards())
 	for _, c := range all {
-		s.ids.Avoid(c.original.Sequence())
-		shard := s.shardOf(c.message.ID)
+		s.Schedule.ReserveID(c.original)
+		shard := s.Schedule.ShardOf(c.message.ID)
 		byShard[shard] = append(byShard[shard], c)
 	}
 	counts := make([]Imported, len(byShard))
@@ -187,7 +188,7 @@ func (n *Imported) add(more Imported) {
 
 // checkQueue objects only to what a route shows. A topic that has none may yet be created.
 func (s *Service) checkQueue(ctx context.Context, broker string, send *codec.Send) error {
-	if route, _ := s.cfg.Cluster.Layout(ctx, send.Topic, time.Second); route != nil && !route.IsStatic() {
+	if route, _ := s.Upstream.Layout(ctx, send.Topic, time.Second); route != nil && !route.IsStatic() {
 		if q, ok := route.QueuesOn(broker); ok && send.Queue >= max(q.Read, q.Write) {
 			return fmt.Errorf("it is for queue %d, and topic %s has %d on %s; add queues to the topic, or pass --queues %[3]d",
 				send.Queue, send.Topic, max(q.Read, q.Write), broker)
@@ -197,16 +198,19 @@ func (s *Service) checkQueue(ctx context.Context, broker string, send *codec.Sen
 }
 
 func (s *Service) restore(in *Import, original delay.ID) delay.Message {
-	e, offset := in.Envelope, s.cfg.Clock.offset.Load()
-	e.ID, e.Due = strings.ToUpper(e.ID), in.Due+offset
+	e := in.Envelope
+	e.ID = strings.ToUpper(e.ID)
+	e.Due = in.Due
 	lane := delay.Lane{Broker: in.Broker, Topic: e.Send.Topic, Queue: e.Send.Queue, Level: in.Level}
-	m := e.message(delay.MakeID(original.Sequence(), lane), lane, in.Accepted+offset)
-	if m.ID != original && !slices.Contains(m.Keys, e.ID) { // it has changed queues, so its TMINUS_ID no longer tells its shard
+	m := s.Schedule.Pack(e, delay.MakeID(original.Sequence(), lane), lane, in.Accepted)
+	// If it has changed queues, its TMINUS_ID no longer tells its shard, and must be a key.
+	if m.ID != original && !slices.Contains(m.Keys, e.ID) {
 		m.Keys = append(m.Keys, e.ID)
 	}
 	m.MaybeSent = in.MaybeSent
 	if in.Parked {
-		m.State, m.Remark = delay.Parked, in.Remark
+		m.State = delay.Parked
+		m.Remark = in.Remark
 	}
 	return m
 }

@@ -1,4 +1,4 @@
-package hold
+package pending
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
 // outlookRouteAge is how old a route may be when an operator is told about it.
@@ -17,10 +18,10 @@ const outlookRouteAge = time.Second
 // Obstacle says what is known to keep a due message from going to its broker now, and what will
 // happen instead. It returns "" if nothing is. It waits for a name server until ctx ends.
 func (s *Service) Obstacle(ctx context.Context, e delay.Entry) string {
-	if s.IsPaused(e.Lane.Topic) {
+	if s.Schedule.IsPaused(e.Lane.Topic) {
 		return "its topic is paused, so it goes when that is resumed"
 	}
-	route, _ := s.cfg.Cluster.Route(ctx, e.Lane.Topic, outlookRouteAge) // nil if it is not known
+	route, _ := s.Upstream.Layout(ctx, e.Lane.Topic, outlookRouteAge) // nil if it is not known
 	if trouble := s.brokerTrouble(e.Lane.Broker); trouble != nil {
 		return fmt.Sprintf("broker %s is not available (%v), so %s", e.Lane.Broker, trouble, s.detour(e, route))
 	}
@@ -35,7 +36,7 @@ func (s *Service) Obstacle(ctx context.Context, e delay.Entry) string {
 }
 
 func (s *Service) brokerTrouble(broker string) error {
-	for _, peer := range s.cfg.Cluster.Health([]string{broker}) {
+	for _, peer := range s.Upstream.Health([]string{broker}) {
 		if peer.Broker == broker {
 			return peer.Trouble
 		}
@@ -44,25 +45,25 @@ func (s *Service) brokerTrouble(broker string) error {
 }
 
 // detour says what becomes of a message while its broker is down.
-func (s *Service) detour(e delay.Entry, route *codec.Route) string {
+func (s *Service) detour(e delay.Entry, route *upstream.Layout) string {
 	const waits = "it waits until that broker is back"
 	isOther := func(q codec.Queues) bool { return q.Broker != e.Lane.Broker && q.Perm&codec.PermWrite != 0 }
 	switch {
 	case e.Pinned:
 		return waits + ": it has a sharding key, and must keep its queue"
-	case s.cfg.RerouteAfter == 0:
+	case s.RerouteAfter == 0:
 		return waits + ": rerouting is off"
 	case route != nil && !slices.ContainsFunc(route.Queues, isOther):
 		return waits + ", or the topic has another broker"
 	}
 	return fmt.Sprintf("it goes to another broker of the topic, if there is one, after an outage of %s",
-		delay.FormatDuration(s.cfg.RerouteAfter))
+		delay.FormatDuration(s.RerouteAfter))
 }
 
 // TopicExists reports whether the upstream has a topic, and does not create it by asking. It fails
 // if no name server has said.
 func (s *Service) TopicExists(ctx context.Context, topic string) (bool, error) {
-	reply, route, err := s.cfg.Cluster.Lookup(ctx, codec.NewRequest(codec.GetRoute,
+	reply, route, err := s.Upstream.Lookup(ctx, codec.NewRequest(codec.GetRoute,
 		codec.Pair{Name: "topic", Value: topic}, codec.Pair{Name: compat.FieldNoCreate, Value: "true"}))
 	if err == nil && route == nil && reply.Code != codec.TopicNotExist {
 		err = fmt.Errorf("the name server answered code %d", reply.Code)

@@ -1,0 +1,157 @@
+package hold
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const (
+	// flushTimeout is longer than the longest back-off.
+	flushTimeout = 6 * time.Second
+	flushPoll    = 20 * time.Millisecond
+)
+
+// ScheduleConfig describes a [Schedule].
+type ScheduleConfig struct {
+	// Shards are the stores. A message goes to the one at its slot, modulo their number.
+	Shards []delay.Store
+	Meta   delay.Meta
+	Clock  *Clock
+	// Scheduler is the pattern for each shard's scheduler. It needs a sink and a logger.
+	Scheduler delay.Config
+}
+
+// Schedule is the held messages of every shard, and the schedulers that release them.
+// It knows nothing of brokers or clients, and is safe for concurrent use.
+//
+// The stores keep times on the [Clock], which tests can move. The exported methods take and
+// return real times. Only a [delay.Position] stays as it is stored, so that it outlasts a move.
+type Schedule struct {
+	shards     []delay.Store
+	schedulers []*delay.Scheduler
+	meta       delay.Meta
+	clock      *Clock
+	ids        *delay.IDs
+	pauses     pauses
+
+	cancelled, rescheduled atomic.Int64
+
+	stopFollowing context.CancelFunc
+	following     sync.WaitGroup
+}
+
+// OpenSchedule starts releasing what the stores hold.
+func OpenSchedule(ctx context.Context, cfg ScheduleConfig) (*Schedule, error) {
+	ids, err := delay.NewIDs(ctx, cfg.Meta, cfg.Clock.base)
+	if err != nil {
+		return nil, err
+	}
+	s := &Schedule{shards: cfg.Shards, meta: cfg.Meta, clock: cfg.Clock, ids: ids}
+	if err := s.readPaused(ctx); err != nil {
+		return nil, err
+	}
+
+	common := cfg.Scheduler
+	common.Owner = rand.Text()
+	common.Outage = &delay.Outage{Logger: common.Logger}
+	common.Group = new(delay.Group)
+	common.Clock = cfg.Clock
+	common.Paused = s.Paused()
+	for shard, store := range cfg.Shards {
+		own := common
+		own.Store = store
+		if len(cfg.Shards) > 1 {
+			own.Logger = common.Logger.With("shard", shard)
+		}
+		s.schedulers = append(s.schedulers, delay.New(own))
+	}
+
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopFollowing = stop
+	if s.isShared() {
+		s.following.Go(func() { s.followPauses(running) })
+	}
+	return s, nil
+}
+
+// Now returns the time that due times are to be compared with. Under Redis it is Redis's.
+func (s *Schedule) Now() time.Time { return s.clock.base.Now() }
+
+// FromNow returns the time that is at least d from now.
+func (s *Schedule) FromNow(d time.Duration) time.Time { return delay.Latest(s.clock.base).Add(d) }
+
+// Shards returns how many shards there are.
+func (s *Schedule) Shards() int { return len(s.shards) }
+
+// ShardOf returns the shard that holds a message.
+func (s *Schedule) ShardOf(id delay.ID) int { return int(id.Slot()) % len(s.shards) }
+
+func (s *Schedule) schedulerOf(id delay.ID) *delay.Scheduler { return s.schedulers[s.ShardOf(id)] }
+
+// Stop lets the releases in flight finish, or cuts them short when ctx ends.
+func (s *Schedule) Stop(ctx context.Context) error {
+	defer s.ids.Close()
+	defer s.following.Wait()
+	defer s.stopFollowing()
+	return s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Stop(ctx) })
+}
+
+// Flush returns once all that is due has been delivered, or is parked or paused. It fails if a
+// lane is still backing off after flushTimeout.
+func (s *Schedule) Flush(ctx context.Context) error {
+	now := s.clock.Now().UnixMilli()
+	isDue := func(l delay.LaneInfo) bool { return l.Held > 0 && l.Head <= now && !s.IsPaused(l.Lane.Topic) }
+	start := s.clock.base.Uptime()
+	for {
+		if err := s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Flush(ctx) }); err != nil {
+			return err
+		}
+		lanes, err := StoredLanes(ctx, s.shards)
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(lanes, isDue)
+		if i < 0 {
+			return nil
+		}
+		if s.clock.base.Uptime()-start > flushTimeout {
+			return fmt.Errorf("messages are due, but broker %s is not taking them for topic %s; they stay held",
+				lanes[i].Lane.Broker, lanes[i].Lane.Topic)
+		}
+		<-s.clock.After(flushPoll)
+	}
+}
+
+func (s *Schedule) eachScheduler(f func(*delay.Scheduler) error) error {
+	errs := make([]error, len(s.schedulers))
+	var all sync.WaitGroup
+	for i, sch := range s.schedulers {
+		all.Go(func() { errs[i] = f(sch) })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+// Ready returns why delayed sends cannot be stored, or nil. The upstream has no say in it.
+func (s *Schedule) Ready(ctx context.Context) error {
+	for _, sch := range s.schedulers {
+		if err := sch.Stats().StoreError; err != nil {
+			return err
+		}
+	}
+	checks, ctx := errgroup.WithContext(ctx)
+	for _, store := range s.shards {
+		checks.Go(func() error { return store.Writable(ctx) })
+	}
+	return checks.Wait()
+}
