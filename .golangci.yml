@@ -34,7 +34,7 @@ linters:
     rules:
       # Delays are judged by the injected clock alone.
       - linters: [forbidigo]
-        path-except: ^(delay|compat|codec|internal/hold|internal/pending|internal/policy)/
+        path-except: ^(delay|compat|codec|internal/hold|internal/pending|internal/gateway|internal/policy)/
       - linters: [forbidigo]
         path: (_test\.go|^delay/clock\.go|^delay/storetest/.*)$
   settings:
@@ -162,9 +162,48 @@ linters:
             - github.com/tminus-mq/tminus/internal/client
             - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
-        proxy-and-admin:
+        gateway:
           list-mode: lax
-          files: ["**/internal/proxy/*.go", "**/internal/admin/*.go", "!$test"]
+          files: ["**/internal/gateway/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/auth
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/hold
+            - github.com/tminus-mq/tminus/internal/policy
+            - github.com/tminus-mq/tminus/internal/upstream
+            - github.com/tminus-mq/tminus/internal/wire
+          deny: *ours
+        # Only remoting relays frames, so only it may know the upstream. No front end knows hold.
+        remoting-front-end:
+          list-mode: lax
+          files: ["**/internal/front/remoting/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/auth
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/gateway
+            - github.com/tminus-mq/tminus/internal/policy
+            - github.com/tminus-mq/tminus/internal/upstream
+            - github.com/tminus-mq/tminus/internal/wire
+            - github.com/tminus-mq/tminus/remoting
+          deny: *ours
+        other-front-ends:
+          list-mode: lax
+          files: ["**/internal/front/**", "!**/internal/front/remoting/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/internal/auth
+            - github.com/tminus-mq/tminus/internal/gateway
+          deny: *ours
+        admin:
+          list-mode: lax
+          files: ["**/internal/admin/*.go", "!$test"]
           allow:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/tminus-mq/tminus/integration/tminustest"
-	"github.com/tminus-mq/tminus/internal/proxy"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/server"
 )
 
@@ -84,7 +84,7 @@ func TestARouteThatFailsIsNotCalledAMissingTopic(t *testing.T) {
 	cfg.Upstream = []string{behind.Addr()}
 	_, taken, _ := strings.Cut(behind.Addr(), ":")
 	var err error
-	if cfg.BrokerPorts, err = proxy.ParsePortRange(taken); err != nil {
+	if cfg.BrokerPorts, err = front.ParsePortRange(taken); err != nil {
 		t.Fatal(err)
 	}
 	s, err := server.Start(t.Context(), cfg)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/internal/proxy"
+	"github.com/tminus-mq/tminus/internal/gateway"
 )
 
 // Request is a client's request, as a [Hook] sees it.
@@ -25,7 +25,7 @@ type Request struct {
 type Hook func(Request) Fault
 
 // Fault is a hook's choice. The zero value lets the request be.
-type Fault struct{ take proxy.Interception }
+type Fault struct{ take gateway.Interception }
 
 // Fail answers the request with an error code, and the server does not act on it.
 // Clients retry a send after [codec.ServiceNotAvailable], and give up at once after
@@ -65,7 +65,7 @@ func (s *Server) Intercept(hook Hook) (remove func()) {
 	}
 }
 
-func (s *Server) intercept(cmd *codec.Command) proxy.Interception {
+func (s *Server) intercept(cmd *codec.Command) gateway.Interception {
 	f := cmd.Fields
 	r := Request{Code: cmd.Code, Topic: f.Get("topic"), Group: cmp.Or(f.Get("consumerGroup"), f.Get("producerGroup"), f.Get("group"))}
 	if cmd.Code.IsSend() {

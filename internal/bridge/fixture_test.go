@@ -18,7 +18,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/client"
-	"github.com/tminus-mq/tminus/internal/proxy"
+	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/server"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
@@ -47,7 +47,7 @@ func startCluster(t *testing.T, options ...func(*server.Config)) *cluster {
 	t.Helper()
 	c, cfg := &cluster{t: t}, server.DefaultConfig()
 	cfg.Listen, cfg.Admin, cfg.DataDir, cfg.Logger = "127.0.0.1:0", "", t.TempDir(), slog.New(slog.DiscardHandler)
-	cfg.Intercept = func(req *codec.Command) proxy.Interception {
+	cfg.Intercept = func(req *codec.Command) gateway.Interception {
 		if answer := c.answer.Load(); answer != nil {
 			if reply := (*answer)(req); reply != nil {
 				return func(context.Context) (*codec.Command, bool) { return reply, false }

@@ -30,7 +30,7 @@ func (s *Server) adminConfig() admin.Config {
 }
 
 func (s *Server) clients() (all []adminapi.Connection) {
-	for _, c := range s.proxy.Clients() {
+	for _, c := range s.gateway.Clients() {
 		all = append(all, adminapi.Connection{
 			Addr: c.Addr.String(), Broker: c.Broker, Since: adminapi.Time(c.Since.UnixMilli()), Language: c.Language, Version: c.Version,
 			AccessKey: c.AccessKey, ClientID: c.ID, Producers: c.Producers, Consumers: c.Consumers,

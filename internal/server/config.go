@@ -12,8 +12,9 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
+	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/policy"
-	"github.com/tminus-mq/tminus/internal/proxy"
 )
 
 // Config is everything that `tminus serve` can be told. [Config.Flags] documents it.
@@ -23,8 +24,8 @@ type Config struct {
 
 	Listen      string
 	Upstream    []string
-	BrokerPorts proxy.PortRange
-	Advertise   proxy.Advertise
+	BrokerPorts front.PortRange
+	Advertise   front.Advertise
 	Adopt       bool
 	Namespace   compat.Namespace
 
@@ -47,14 +48,14 @@ type Config struct {
 
 	// The rest has no flag.
 	Logger    *slog.Logger
-	Intercept proxy.Interceptor
+	Intercept gateway.Interceptor
 }
 
 // DefaultConfig returns the defaults of the flags.
 func DefaultConfig() Config {
 	return Config{
 		Listen:               "127.0.0.1:9876",
-		BrokerPorts:          proxy.PortRange{First: 19911, Last: 20310},
+		BrokerPorts:          front.PortRange{First: 19911, Last: 20310},
 		SecurityConfig:       defaultSecurityConfig(),
 		StoreConfig:          defaultStoreConfig(),
 		DelayMode:            policy.ModeExact,

@@ -14,9 +14,9 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
-	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/server"
 	"github.com/tminus-mq/tminus/remoting"
 )
@@ -92,7 +92,7 @@ func prepare(t *testing.T) *fixture {
 func newFixture(t *testing.T, broker string) *fixture {
 	f := &fixture{t: t, cfg: server.DefaultConfig(), log: &logBuffer{}, names: newFake(t), broker: newFakeBroker(t, broker)}
 	f.names.register(f.broker)
-	f.cfg.Listen, f.cfg.Admin, f.cfg.BrokerPorts, f.cfg.DataDir = "127.0.0.1:0", "127.0.0.1:0", proxy.PortRange{}, t.TempDir()
+	f.cfg.Listen, f.cfg.Admin, f.cfg.BrokerPorts, f.cfg.DataDir = "127.0.0.1:0", "127.0.0.1:0", front.PortRange{}, t.TempDir()
 	f.cfg.Upstream, f.cfg.TestClock, f.cfg.MinFree = []string{f.names.addr}, true, 1
 	f.cfg.Logger = slog.New(slog.NewTextHandler(f.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	t.Cleanup(func() {

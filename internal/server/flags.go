@@ -12,8 +12,8 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/policy"
-	"github.com/tminus-mq/tminus/internal/proxy"
 )
 
 const configFlag = "config"
@@ -27,9 +27,9 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 		"the name-server `address` that clients are given; port 0 picks a free one")
 	fs.Var(flagvalue.New(&c.Upstream, client.ParseAddrs, client.FormatAddrs), "upstream",
 		"the cluster's name servers, as `host:port;host:port` (default: an embedded broker)")
-	fs.Var(flagvalue.New(&c.BrokerPorts, proxy.ParsePortRange, proxy.PortRange.String), "broker-ports",
+	fs.Var(flagvalue.New(&c.BrokerPorts, front.ParsePortRange, front.PortRange.String), "broker-ports",
 		"the `range` of ports that stand for the upstream's brokers, four apart; 0 picks free ones")
-	fs.Var(flagvalue.New(&c.Advertise, proxy.ParseAdvertise, proxy.Advertise.String), "advertise",
+	fs.Var(flagvalue.New(&c.Advertise, front.ParseAdvertise, front.Advertise.String), "advertise",
 		"the `host` that routes name, or host:port when embedded (default: the address on which the client arrived)")
 	c.storeFlags(fs)
 	flagvalue.Bool(fs, &c.Adopt, "adopt", "release held messages into an upstream other than the one they were accepted for")

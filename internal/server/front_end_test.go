@@ -12,12 +12,13 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/proxy"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
+	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/server"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
-func (f *fixture) frontEnd() proxy.Stats {
+func (f *fixture) frontEnd() front.Stats {
 	_, stats := f.Stats()
 	return stats
 }
@@ -40,7 +41,7 @@ func TestABrokerWithoutAPortIsLeftOutOfRoutes(t *testing.T) {
 	f := start(t)
 	addr := f.brokerAddr()
 	port := netip.MustParseAddrPort(addr).Port()
-	f.cfg.BrokerPorts = proxy.PortRange{First: port, Last: port}
+	f.cfg.BrokerPorts = front.PortRange{First: port, Last: port}
 	second := newFakeBroker(t, "b")
 	f.names.register(f.broker, second)
 	names := f.start().dial(f.Addr())
@@ -65,7 +66,7 @@ func TestABrokerWithoutAPortIsLeftOutOfRoutes(t *testing.T) {
 
 func TestAPanicClosesOnlyItsOwnConnection(t *testing.T) {
 	f := prepare(t)
-	f.cfg.Intercept = func(req *codec.Command) proxy.Interception {
+	f.cfg.Intercept = func(req *codec.Command) gateway.Interception {
 		switch string(req.Body) {
 		case "on the loop":
 			panic("a bug on the loop")

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay/pebblestore"
-	"github.com/tminus-mq/tminus/internal/proxy"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
 )
 
 func (f *fixture) request(method, path, body string, header http.Header) (int, string) {
@@ -93,7 +93,7 @@ func TestWhatStopsAStart(t *testing.T) {
 	f.expectRefusal("tminus's own address")
 
 	f.cfg = good
-	f.cfg.BrokerPorts, _ = proxy.ParsePortRange(remembered[strings.LastIndex(remembered, ":")+1:])
+	f.cfg.BrokerPorts, _ = front.ParsePortRange(remembered[strings.LastIndex(remembered, ":")+1:])
 	squatter, err := net.Listen("tcp", remembered)
 	must(t, err)
 	f.expectRefusal("broker a", "already in use")

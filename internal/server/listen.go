@@ -8,7 +8,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/tminus-mq/tminus/internal/proxy"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
 )
 
 func (s *Server) listen(ctx context.Context) (err error) {
@@ -17,7 +17,7 @@ func (s *Server) listen(ctx context.Context) (err error) {
 		if s.listener, err = s.bind(ctx, "--listen", s.cfg.Listen); err != nil {
 			return err
 		}
-		if !s.cfg.embedded() || !strings.HasSuffix(s.cfg.Listen, ":0") || tries == 0 || proxy.VIPPortIsFree(s.listener) {
+		if !s.cfg.embedded() || !strings.HasSuffix(s.cfg.Listen, ":0") || tries == 0 || front.VIPPortIsFree(s.listener) {
 			break
 		}
 		_ = s.listener.Close()

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/internal/proxy"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/server"
 	"github.com/tminus-mq/tminus/remoting"
 )
@@ -52,7 +52,7 @@ func relay(b *testing.B, request, reply *codec.Command) {
 	}()
 
 	cfg := server.DefaultConfig()
-	cfg.Listen, cfg.Admin, cfg.BrokerPorts, cfg.DataDir = "127.0.0.1:0", "127.0.0.1:0", proxy.PortRange{}, b.TempDir()
+	cfg.Listen, cfg.Admin, cfg.BrokerPorts, cfg.DataDir = "127.0.0.1:0", "127.0.0.1:0", front.PortRange{}, b.TempDir()
 	cfg.Upstream, cfg.Logger = []string{upstream.Addr().String()}, slog.New(slog.DiscardHandler)
 	s, err := server.Start(b.Context(), cfg)
 	must(b, err)

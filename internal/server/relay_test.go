@@ -11,8 +11,8 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/policy"
-	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -76,7 +76,7 @@ func TestNoBrokerAddressReachesTheClient(t *testing.T) {
 
 func TestAdvertiseNamesAnotherHost(t *testing.T) {
 	f := prepare(t)
-	f.cfg.Advertise = proxy.Advertise{Host: "192.0.2.7"}
+	f.cfg.Advertise = front.Advertise{Host: "192.0.2.7"}
 	addr := netip.MustParseAddrPort(f.start().brokerAddr())
 	equal(t, "the route's host", addr.Addr().String(), "192.0.2.7")
 	c := f.dial(netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), addr.Port()-2).String()) // the VIP port

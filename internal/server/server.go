@@ -15,10 +15,11 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/client"
+	front "github.com/tminus-mq/tminus/internal/front/remoting"
+	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/policy"
-	"github.com/tminus-mq/tminus/internal/proxy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
@@ -43,7 +44,8 @@ type Server struct {
 	cluster *upstream.Cluster
 	hold    *hold.Service
 	pending *pending.Service
-	proxy   *proxy.Proxy
+	gateway *gateway.Gateway
+	proxy   *front.Proxy
 
 	found pending.Totals // at the start
 
@@ -90,7 +92,7 @@ func (s *Server) Pending() *pending.Service { return s.pending }
 func (s *Server) Broker() *broker.Broker { return s.broker }
 
 // Stats returns the counters.
-func (s *Server) Stats() (hold.Stats, proxy.Stats) { return s.hold.Stats(), s.proxy.Stats() }
+func (s *Server) Stats() (hold.Stats, front.Stats) { return s.hold.Stats(), s.proxy.Stats() }
 
 // Close stops the parts in the reverse of their order of starting: clients are
 // answered, then releases in flight are settled, and then the stores close.
@@ -135,15 +137,18 @@ func (s *Server) startHold(ctx context.Context) (err error) {
 }
 
 func (s *Server) startProxy(ctx context.Context) (err error) {
-	cfg := proxy.Config{
+	s.gateway = gateway.New(gateway.Config{
+		Accounts: s.secrets.accounts, Namespace: s.cfg.Namespace, Intercept: s.cfg.Intercept,
+		Holder: s.hold, Upstream: s.cluster, Clock: s.clock.Real(), Logger: s.cfg.Logger,
+	})
+	cfg := front.Config{
 		Listener: s.listener, BrokerPorts: s.cfg.BrokerPorts, Advertise: s.cfg.Advertise,
-		Accounts: s.secrets.accounts, Namespace: s.cfg.Namespace, Limits: s.limits(),
-		Intercept: s.cfg.Intercept, Cluster: s.cluster, Hold: s.hold, Meta: s.meta, Logger: s.cfg.Logger,
+		Limits: s.limits(), Gateway: s.gateway, Cluster: s.cluster, Meta: s.meta, Logger: s.cfg.Logger,
 	}
 	if s.broker != nil {
 		cfg.OnlyBroker = broker.Name
 	}
-	if s.proxy, err = proxy.Start(ctx, cfg); err == nil {
+	if s.proxy, err = front.Start(ctx, cfg); err == nil {
 		s.onClose(within(clientGrace, s.proxy.Close))
 	}
 	return err

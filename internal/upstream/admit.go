@@ -98,7 +98,7 @@ func (c *Cluster) Admit(ctx context.Context, to Target, send *codec.Send) (int32
 		v, err = c.verdict(ctx, to, send, recheckAfter) // the topic may have just been made, or grown
 	}
 	if err != nil {
-		v, err = c.benefitOfTheDoubt(ctx, to, send)
+		v, err = c.verdictWhileDown(ctx, to, send)
 	}
 	if err != nil {
 		return 0, err
@@ -203,11 +203,11 @@ func (c *Cluster) Create(ctx context.Context, topic string, signer compat.Creden
 	return created.Load()
 }
 
-// benefitOfTheDoubt judges the first send to a topic on a broker that is down. The
+// verdictWhileDown judges the first send to a topic on a broker that is down. The
 // producer's route is older than the outage, and the name server's no longer has
 // the broker. The message is safe if the broker will create the topic, or if
 // another broker has it. Permission is never taken on trust.
-func (c *Cluster) benefitOfTheDoubt(ctx context.Context, to Target, send *codec.Send) (verdict, error) {
+func (c *Cluster) verdictWhileDown(ctx context.Context, to Target, send *codec.Send) (verdict, error) {
 	if !to.mayHaveACL() {
 		if route, err := c.Route(ctx, send.Topic, freshFor); to.Settings.AutoCreate || err == nil && len(route.Queues) > 0 {
 			return verdict{read: unknownQueues, write: 1}, nil

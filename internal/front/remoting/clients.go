@@ -1,0 +1,78 @@
+package remoting
+
+import (
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/gateway"
+	"github.com/tminus-mq/tminus/internal/wire"
+)
+
+const (
+	// heartbeatInterval is how often a client's heartbeats are read, at most.
+	heartbeatInterval = time.Second
+	// What is kept of a client is bounded, as it is not charged to its budget.
+	maxHeartbeatRead = 256 << 10
+	maxGroupsKept    = 16
+)
+
+// clientInfo tells the gateway what a session hears of its client.
+type clientInfo struct {
+	listed        *gateway.Connection
+	heard         bool // a request has been read
+	heartbeatRead time.Time
+}
+
+// note reads a client's first request, and its heartbeats.
+func (c *clientInfo) note(r *request, now time.Time) {
+	beat := r.kind == wire.Heartbeat && len(r.frame) <= maxHeartbeatRead && now.Sub(c.heartbeatRead) >= heartbeatInterval
+	if c.heard && !beat {
+		return
+	}
+	cmd, err := codec.Decode(r.frame)
+	if err != nil {
+		return // unreachable, as the head has been read
+	}
+	c.heard = true
+	if beat {
+		c.heartbeatRead = now
+	}
+	c.listed.Update(func(client *gateway.Client) {
+		client.Language = gateway.Short(cmd.Language)
+		client.Version = compat.ClientVersion(cmd)
+		client.AccessKey = gateway.Short(cmd.Fields.Get(compat.FieldAccessKey))
+		if beat {
+			readHeartbeat(client, cmd.Body)
+		}
+	})
+}
+
+// readHeartbeat changes nothing if the body is malformed: that is the broker's to say.
+func readHeartbeat(c *gateway.Client, body []byte) {
+	var id string
+	var producers, consumers []string
+	err := codec.VisitValues(body, func(path []string, value string) {
+		isGroup := len(path) == 2 && codec.SameKey(path[1], "groupName")
+		switch {
+		case len(path) == 1 && codec.SameKey(path[0], "clientID"):
+			id = gateway.Short(value)
+		case isGroup && codec.SameKey(path[0], "producerDataSet"):
+			producers = addGroup(producers, value)
+		case isGroup && codec.SameKey(path[0], "consumerDataSet"):
+			consumers = addGroup(consumers, value)
+		}
+	})
+	if err == nil {
+		c.ID = id
+		c.Producers = producers
+		c.Consumers = consumers
+	}
+}
+
+func addGroup(groups []string, name string) []string {
+	if name == "CLIENT_INNER_PRODUCER" || len(groups) == maxGroupsKept { // every Java client has that one
+		return groups
+	}
+	return append(groups, gateway.Short(name))
+}

@@ -1,0 +1,143 @@
+// Package remoting is the front end for RocketMQ's remoting protocol. It relays clients'
+// frames to the upstream, asks the gateway about those that need a decision, and makes sure
+// that every address that a client would dial leads back to tminus. Start with [Start].
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/gateway"
+	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/remoting"
+)
+
+// Config describes a [Proxy].
+type Config struct {
+	// Listener is the name-server port. The proxy takes it over.
+	Listener net.Listener
+	// BrokerPorts is where the brokers' ports come from.
+	BrokerPorts PortRange
+	// OnlyBroker, if set, names a broker that is served on the name-server port itself.
+	OnlyBroker string
+	// Advertise replaces the address on which a client arrived, in all that it is told.
+	Advertise Advertise
+
+	Gateway *gateway.Gateway
+	Cluster *upstream.Cluster
+	Meta    delay.Meta
+	Limits  remoting.Options
+	Logger  *slog.Logger
+}
+
+// Stats counts what the proxy has done since it started, and its load now.
+type Stats struct {
+	Connections int
+	HeldBytes   int64
+	Shed        int64 // sends and pulls answered 14 for lack of room
+	Outage      int64 // requests that found their broker down
+	Denied      int64 // requests refused by --acl
+	Dropped     int64 // connections closed for breaking a limit or the protocol
+	TurnedAway  int64 // connections closed at once
+	Panics      int64
+	Stopping    int64 // requests answered 14 because the server is stopping
+	LostReplies int64 // replies, from either side, that were not passed on
+	LostOneWay  int64 // one-way sends that were neither stored nor written to a broker
+	Bypassed    int64 // pulled messages that a broker stored before their delivery time
+	PastTimes   int64 // sends whose delivery time was long past
+	LeftOut     int   // brokers that routes leave out, for lack of a port
+}
+
+// Proxy serves clients until [Proxy.Close].
+type Proxy struct {
+	cfg         Config
+	engine      *remoting.Engine
+	ports       *ports
+	advertiseIP netip.Addr
+
+	life    context.Context //nolint:containedctx // ends the work that is done off the event loops
+	end     context.CancelFunc
+	workers sync.WaitGroup
+
+	lostReplies, lostOneWay, bypassed atomic.Int64
+}
+
+// Start binds the brokers' remembered ports and begins to serve.
+func Start(ctx context.Context, cfg Config) (*Proxy, error) {
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Limits.Logger = cfg.Logger
+	engine, err := remoting.NewEngine(cfg.Limits)
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{cfg: cfg, engine: engine}
+	p.life, p.end = context.WithCancel(context.Background())
+	if p.advertiseIP, err = cfg.Advertise.resolve(ctx); err != nil {
+		cfg.Logger.Warn("cannot resolve --advertise; message ids will carry the address on which each client arrived", "error", err)
+	}
+	p.ports = newPorts(cfg, func(l net.Listener, b *binding) { p.serve(l, role{broker: b.broker, port: b}) })
+	if cfg.OnlyBroker != "" {
+		p.ports.share(brokerID{Name: cfg.OnlyBroker, ID: codec.MasterID})
+	} else if err := cmp.Or(p.ports.sync(ctx, time.Now()), p.ports.ready()); err != nil {
+		_ = p.Close(ctx)
+		return nil, err
+	} else {
+		p.workers.Go(func() { p.ports.follow(p.life) })
+	}
+	p.serve(cfg.Listener, role{names: true, broker: brokerID{Name: cfg.OnlyBroker, ID: codec.MasterID}})
+	return p, nil
+}
+
+func (p *Proxy) serve(l net.Listener, r role) {
+	p.engine.Serve(l, func(c *remoting.Conn) remoting.Handler { return newSession(p, r, c) })
+}
+
+// Close answers the sends that it has taken in, for as long as ctx allows, and
+// then closes every connection. New sends get 14 meanwhile, which clients retry.
+func (p *Proxy) Close(ctx context.Context) error {
+	p.cfg.Gateway.StopAccepting()
+	_ = p.cfg.Listener.Close()
+	p.ports.close()
+	p.cfg.Gateway.AwaitAnswers(ctx)
+	p.end()
+	err := p.engine.Close(ctx)
+	p.workers.Wait()
+	if err != nil {
+		return fmt.Errorf("stop the event loops: %w", err)
+	}
+	return nil
+}
+
+// NameServerAddr returns what a client that can reach this machine at local is to use as its name server.
+func (p *Proxy) NameServerAddr(local netip.Addr) string {
+	home := p.ports.home
+	if !home.Addr().IsUnspecified() {
+		local = home.Addr()
+	}
+	return p.dialAddr(netip.AddrPortFrom(local, 0), home.Port())
+}
+
+// Ready returns why this replica cannot serve a broker's port, or nil. A broker that has no
+// port at all is no reason: it has none on any replica, and the other brokers are served.
+func (p *Proxy) Ready() error { return p.ports.ready() }
+
+// Stats returns the counters.
+func (p *Proxy) Stats() Stats {
+	shared := &p.cfg.Gateway.Counters
+	return Stats{
+		Connections: p.engine.Connections(), HeldBytes: p.engine.Held(),
+		Shed: shared.Shed.Load(), Outage: shared.Outage.Load(), Denied: shared.Denied.Load(), Dropped: shared.Dropped.Load(),
+		TurnedAway: p.engine.TurnedAway(), Panics: p.engine.Panics(),
+		Stopping: shared.Stopping.Load(), LostReplies: p.lostReplies.Load(), LostOneWay: p.lostOneWay.Load(),
+		Bypassed: p.bypassed.Load(), PastTimes: shared.PastTimes.Load(), LeftOut: p.ports.leftOut(),
+	}
+}

@@ -1,0 +1,88 @@
+package remoting
+
+import (
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/wire"
+)
+
+// rewrite prepares a frame from the broker for the client. Mostly that is replacing the
+// broker's address, in place: clients dial the one inside an offset id to look a message
+// up, and a record's store host to send it back.
+func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
+	if !h.IsReply() {
+		return s.rewriteRequest(f, h)
+	}
+	n := s.waiting.remove(h.Opaque)
+	switch {
+	case n.sent == 0 && s.gateway.IsGuarded(): // it answers nothing that is known to have been checked
+		if !s.gone {
+			s.dropReply(h, "no request is waiting for it")
+		}
+		return nil
+	case n.kind == wire.Send || n.kind == wire.Reply:
+		if codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost()); n.transactionID != "" {
+			return compat.AddTransactionID(f, n.transactionID)
+		}
+		return f
+	case len(f.Body()) == 0:
+		return f
+	case n.repeatable() && s.client.Unsent() > 0 && s.client.Congested():
+		s.gateway.Counters.Shed.Add(1)
+		return n.head.Reply(codec.ServiceNotAvailable, "tminus: this consumer is not reading its replies fast enough; pull again").Encode()
+	case n.kind == wire.Pull || n.kind == wire.Query:
+		if err := mayView(n, f); err != nil {
+			s.deny(n.head, err)
+			return nil
+		}
+		if n.kind == wire.Pull {
+			s.noteBypassed(f.Body())
+		}
+		f = rewriteRecords(f, s.storeHost())
+	}
+	if n.renaming == (compat.Renaming{}) {
+		return f
+	}
+	return edit(f, func(c *codec.Command) { n.renaming.ToClient(c, n.head.Code) })
+}
+
+func (s *session) rewriteRequest(f codec.Frame, h codec.Head) codec.Frame {
+	if h.Code == codec.CheckTransaction || h.Code == codec.ConsumeDirectly {
+		host := s.storeHost()
+		codec.SetOffsetIDHost(f.RawField("offsetMsgId"), host)
+		f = rewriteRecords(f, host)
+	}
+	needsID := s.oldONS && h.Code == codec.CheckTransaction
+	if !needsID && s.renamed == nil {
+		return f
+	}
+	return edit(f, func(c *codec.Command) {
+		if needsID {
+			c.Body = codec.EditRecords(c.Body, compat.MarkTransaction)
+		}
+		if by, ok := s.renamed[compat.GroupOf(c)]; ok {
+			by.ToClient(c, c.Code)
+		}
+	})
+}
+
+// mayView checks a look-up by offset, whose request need not name a topic.
+func mayView(n note, f codec.Frame) error {
+	if n.head.Code != codec.ViewMessage {
+		return nil
+	}
+	record, _, err := codec.NextRecord(f.Body())
+	if err != nil {
+		return nil // no message, so nothing to guard
+	}
+	return n.caller.MayRead(record.Decode().Topic)
+}
+
+func edit(f codec.Frame, change func(*codec.Command)) codec.Frame {
+	c, err := codec.Decode(f)
+	if err != nil {
+		return f // unreachable, as the head has been read
+	}
+	change(c)
+	return c.Encode()
+}

@@ -1,0 +1,113 @@
+// Package gateway is what every protocol shares. It knows no connection and no framing.
+//
+// A front end turns its protocol's request into the broker's own, a [codec.Command]. The checks
+// then run in one order:
+//
+//  1. the server is not stopping ([Gateway.Draining]);
+//  2. who the caller is, the broker's names for topics and groups, and the caller's rights on
+//     those names ([Gateway.Admit]);
+//  3. for a send, whether it asks for a delay that can be kept ([Gateway.Inspect]);
+//  4. whether the broker would take it, and who is to hold it ([Gateway.Accept]).
+//
+// [Gateway.Send] does all of this, and waits for the answer. A front end that runs on an event
+// loop calls the steps itself, and relays what is not held.
+package gateway
+
+import (
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/upstream"
+)
+
+// drainPoll is how often a stop looks whether all answers have been given.
+const drainPoll = 2 * time.Millisecond
+
+// Holder keeps delayed messages. [hold.Service] is one.
+type Holder interface {
+	Inspect(send *codec.Send) (*hold.Ticket, error)
+	Refuse(send *codec.Send, why error) error
+	TryHold(r *hold.Request, done func(hold.Receipt, error)) bool
+	Accept(ctx context.Context, r *hold.Request) (hold.Decision, error)
+	Recall(ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle) (string, error)
+	View(ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort) (codec.Record, error)
+}
+
+// Upstream is the cluster behind the gateway. [upstream.Cluster] is one.
+type Upstream interface {
+	KnownSettings(broker string) compat.Settings
+	Layout(ctx context.Context, topic string, maxAge time.Duration) (*upstream.Layout, error)
+	Health(more []string) []upstream.Peer
+	Call(ctx context.Context, broker string, req *codec.Command) (*codec.Command, error)
+}
+
+// Config describes a [Gateway].
+type Config struct {
+	// Accounts, if set, returns the accounts that guard every request.
+	Accounts  func() *auth.Accounts
+	Namespace compat.Namespace
+	// Intercept, if set, sees every request before it is checked.
+	Intercept Interceptor
+
+	Holder   Holder
+	Upstream Upstream
+	// Clock is the real one, which tests of applications do not move.
+	Clock  delay.Clock
+	Logger *slog.Logger
+}
+
+// Counters add up what all front ends have done since the start.
+type Counters struct {
+	Shed      atomic.Int64 // requests refused for lack of room
+	Outage    atomic.Int64 // requests that found their broker down
+	Denied    atomic.Int64 // requests refused by --acl
+	Dropped   atomic.Int64 // connections closed for breaking a limit or the protocol
+	Stopping  atomic.Int64 // requests refused because the server is stopping
+	PastTimes atomic.Int64 // sends whose delivery time was long past
+}
+
+// Gateway is safe for concurrent use.
+type Gateway struct {
+	Counters Counters
+
+	cfg        Config
+	clients    sync.Map // a set of *Connection
+	nextQueue  atomic.Uint32
+	draining   atomic.Bool
+	unanswered atomic.Int64
+}
+
+// New returns a gateway.
+func New(cfg Config) *Gateway { return &Gateway{cfg: cfg} }
+
+// Draining reports whether the server is stopping. New work that a client would bring again
+// is then answered with [Gateway.RefuseForStop].
+func (g *Gateway) Draining() bool { return g.draining.Load() }
+
+// RefuseForStop counts a request that came too late, and returns its answer.
+func (g *Gateway) RefuseForStop() *Error {
+	g.Counters.Stopping.Add(1)
+	return &Error{Code: codec.ServiceNotAvailable, Remark: "tminus is shutting down; try again"}
+}
+
+// AddUnanswered counts answers that a stop must wait for: 1 for a new one, and -1 when it is given.
+func (g *Gateway) AddUnanswered(n int) { g.unanswered.Add(int64(n)) }
+
+// StopAccepting makes [Gateway.Draining] true.
+func (g *Gateway) StopAccepting() { g.draining.Store(true) }
+
+// AwaitAnswers returns when every request that was taken in has its answer, or ctx ends.
+func (g *Gateway) AwaitAnswers(ctx context.Context) {
+	for g.unanswered.Load() > 0 && ctx.Err() == nil {
+		<-g.cfg.Clock.After(drainPoll)
+	}
+}

@@ -1,0 +1,88 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
+)
+
+const (
+	// routeAge is how old a route may be when a send goes by it.
+	routeAge = 3 * time.Second
+	// newTopicQueues is how many queues a broker gives a topic that a send creates, as for RocketMQ's clients.
+	newTopicQueues = 4
+)
+
+// chooseQueue sets the send's broker and queue. A sharding key always gets the same queue of
+// the same route. Other sends take the queues in turn, and avoid brokers that are in trouble.
+func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send) error {
+	queues, err := g.writableQueues(ctx, send)
+	if err != nil {
+		return err
+	}
+	if len(queues) == 0 {
+		return &Error{Code: codec.TopicNotExist, Reason: policy.ReasonTopic,
+			Remark: fmt.Sprintf("topic %.130q has no queue that takes sends; create it, or make it writable", send.Topic)}
+	}
+
+	var pick uint32
+	if key := policy.ShardingKey(send.Properties); key != "" {
+		pick = crc32.ChecksumIEEE([]byte(key))
+	} else {
+		pick = g.nextQueue.Add(1)
+		inTrouble := g.brokersInTrouble()
+		well := slices.DeleteFunc(slices.Clone(queues), func(q wire.Queue) bool { return inTrouble[q.Broker] })
+		if len(well) > 0 {
+			queues = well
+		}
+	}
+	chosen := queues[pick%uint32(len(queues))]
+	send.Broker = chosen.Broker
+	send.Queue = chosen.ID
+	return nil
+}
+
+// writableQueues returns the queues of the send's topic. If the topic does not exist, it returns
+// those that the send would create, and makes the send ask for that.
+func (g *Gateway) writableQueues(ctx context.Context, send *codec.Send) (queues []wire.Queue, err error) {
+	route, err := g.cfg.Upstream.Layout(ctx, send.Topic, routeAge)
+	if err != nil {
+		return nil, fmt.Errorf("find the queues of topic %.130q: %w", send.Topic, err)
+	}
+	if route.IsStatic() {
+		for id := int32(0); route.Home(id) != ""; id++ {
+			queues = append(queues, wire.Queue{Topic: send.Topic, Broker: route.Home(id), ID: id})
+		}
+		return queues, nil
+	}
+	if len(route.Queues) > 0 {
+		return client.Queues(route.Route, send.Topic, codec.PermWrite), nil
+	}
+
+	template, err := g.cfg.Upstream.Layout(ctx, compat.TemplateTopic, routeAge)
+	if err != nil {
+		return nil, fmt.Errorf("find the brokers that would create topic %.130q: %w", send.Topic, err)
+	}
+	send.Template = compat.TemplateTopic
+	send.TemplateQueues = newTopicQueues
+	queues = client.Queues(template.Route, send.Topic, codec.PermWrite)
+	return slices.DeleteFunc(queues, func(q wire.Queue) bool { return q.ID >= newTopicQueues }), nil
+}
+
+func (g *Gateway) brokersInTrouble() map[string]bool {
+	inTrouble := map[string]bool{}
+	for _, peer := range g.cfg.Upstream.Health(nil) {
+		if peer.Trouble != nil {
+			inTrouble[peer.Broker] = true
+		}
+	}
+	return inTrouble
+}
