@@ -66,7 +66,9 @@ func Decode(f Frame) (*Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Head, c.Language, c.Remark = h.Head, text(h.language), text(h.remark)
+	c.Head = h.Head
+	c.Language = text(h.language)
+	c.Remark = text(h.remark)
 	if h.Encoding == Binary {
 		c.Language = languageName(h.languageNumber)
 	} else if !h.language.quoted && c.Language != "" { // JSON may give the number too
@@ -101,7 +103,8 @@ func (c *Command) Append(b []byte) []byte {
 	b = append(slices.Grow(b, size), make([]byte, prefixSize)...)
 	encoding := JSON
 	if c.Encoding == Binary && c.fitsBinary() {
-		encoding, b = Binary, c.appendBinaryHeader(b)
+		encoding = Binary
+		b = c.appendBinaryHeader(b)
 	} else {
 		b = c.appendJSONHeader(b)
 	}

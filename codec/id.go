@@ -67,7 +67,8 @@ func SetOffsetIDHost(ids []byte, host netip.AddrPort) {
 	var buf [20]byte
 	for len(ids) > 0 {
 		var id []byte
-		if id, ids, _ = bytes.Cut(ids, []byte(",")); len(id) == 32 || len(id) == 56 {
+		id, ids, _ = bytes.Cut(ids, []byte(","))
+		if len(id) == 32 || len(id) == 56 {
 			appendUpperHex(id[:0], appendHost(buf[:0], host, len(id) == 56))
 		}
 	}
@@ -98,7 +99,8 @@ func (h RecallHandle) String() string {
 		b = append(append(b, ' '), item...)
 	}
 	b = strconv.AppendInt(append(b, ' '), h.Due, 10)
-	if b = append(append(b, ' '), strings.ReplaceAll(h.UniqueKey, " ", "_")...); h.HeldID != "" {
+	b = append(append(b, ' '), strings.ReplaceAll(h.UniqueKey, " ", "_")...)
+	if h.HeldID != "" {
 		b = append(append(b, ' '), h.HeldID...)
 	}
 	return string(base64.URLEncoding.AppendEncode(make([]byte, 0, 256), b))

@@ -71,7 +71,8 @@ func (s *scanner) open(opener, closer byte) bool {
 	if s.take(closer) {
 		return false
 	}
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		s.fail(fmt.Sprintf("at most %d levels of nesting", maxDepth))
 	}
 	return s.err == nil
@@ -135,7 +136,8 @@ func (s *scanner) value() span {
 		for end < len(b) && isLiteral(b[end]) {
 			end++
 		}
-		if s.pos = end; end == start {
+		s.pos = end
+		if end == start {
 			s.fail("a value")
 		}
 	}
@@ -215,11 +217,13 @@ func appendUnescaped(out, b []byte) []byte {
 		if i < 0 || i == len(b)-1 {
 			return append(out, b...)
 		}
-		out, b = append(out, b[:i]...), b[i:]
+		out = append(out, b[:i]...)
+		b = b[i:]
 		if r, ok := codeUnit(b); ok {
 			b = b[6:]
 			if low, ok := codeUnit(b); ok && utf16.DecodeRune(r, low) != utf8.RuneError {
-				r, b = utf16.DecodeRune(r, low), b[6:]
+				r = utf16.DecodeRune(r, low)
+				b = b[6:]
 			}
 			out = utf8.AppendRune(out, r)
 			continue
@@ -233,7 +237,8 @@ func appendUnescaped(out, b []byte) []byte {
 		if i := bytes.IndexByte([]byte("bfnrtvF01234567"), c); i >= 0 {
 			c = "\b\f\n\r\t\v\f\x00\x01\x02\x03\x04\x05\x06\x07"[i]
 		}
-		out, b = append(out, c), b[2:]
+		out = append(out, c)
+		b = b[2:]
 	}
 }
 
@@ -268,7 +273,8 @@ func appendQuoted(b []byte, s string) []byte {
 		if c >= ' ' && c != '"' && c != '\\' {
 			continue
 		}
-		b, plain = append(b, s[plain:i]...), i+1
+		b = append(b, s[plain:i]...)
+		plain = i + 1
 		if c < ' ' {
 			b = append(b, '\\', 'u', '0', '0', digits[c>>4], digits[c&15])
 		} else {

@@ -112,7 +112,8 @@ func ParseRecords(run []byte) ([]Record, error) {
 		if err != nil {
 			return records, err
 		}
-		records, run = append(records, raw.Decode()), rest
+		records = append(records, raw.Decode())
+		run = rest
 	}
 	return records, nil
 }
@@ -125,12 +126,16 @@ func (r *RawRecord) Decode() Record {
 	in := reader{b: r.b, pos: 12}
 	rec := Record{Queue: in.int32(), Flag: in.int32(), QueueOffset: in.int64(), LogOffset: in.int64()}
 	rec.SysFlag = in.int32() &^ (sysBornHostV6 | sysStoreHostV6)
-	rec.BornTime, rec.BornHost = in.int64(), parseHost(r.bornHost.in(r.b))
+	rec.BornTime = in.int64()
+	rec.BornHost = parseHost(r.bornHost.in(r.b))
 	in.pos = r.bornHost.end
-	rec.StoreTime, rec.StoreHost = in.int64(), parseHost(r.storeHost.in(r.b))
+	rec.StoreTime = in.int64()
+	rec.StoreHost = parseHost(r.storeHost.in(r.b))
 	in.pos = r.storeHost.end
-	rec.ReconsumeTimes, rec.PreparedOffset = in.int32(), in.int64()
-	rec.Body, rec.Topic = r.body.in(r.b), string(r.topic.in(r.b))
+	rec.ReconsumeTimes = in.int32()
+	rec.PreparedOffset = in.int64()
+	rec.Body = r.body.in(r.b)
+	rec.Topic = string(r.topic.in(r.b))
 	rec.Properties = ParseProperties(string(r.properties.in(r.b)))
 	return rec
 }
@@ -206,7 +211,8 @@ func EditRecords(run []byte, edit func(*Record)) []byte {
 			return append(out, run...)
 		}
 		r := raw.Decode()
-		if edit(&r); PropertiesSize(r.Properties) <= MaxPropertiesSize && len(r.Topic) <= MaxPropertiesSize {
+		edit(&r)
+		if PropertiesSize(r.Properties) <= MaxPropertiesSize && len(r.Topic) <= MaxPropertiesSize {
 			out = r.Append(out)
 		} else {
 			out = append(out, raw.Bytes()...)

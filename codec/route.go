@@ -107,7 +107,8 @@ func (r *Route) scanBroker(s *scanner) {
 				if err != nil {
 					s.fail("a broker id")
 				}
-				b.Addrs[id], r.QuotedIDs = string(s.text(s.value())), key.quoted
+				b.Addrs[id] = string(s.text(s.value()))
+				r.QuotedIDs = key.quoted
 			})
 			r.edits = append(r.edits, patch{span{start: start, end: s.pos}, len(r.Brokers)})
 		default:
@@ -134,7 +135,8 @@ func (r *Route) Rewrite(quotedIDs bool, addr func(broker string, id int64) (stri
 				}
 			}
 		}
-		out, done = appendAddrs(append(out, r.body[done:e.at.start]...), addrs, quotedIDs), e.at.end
+		out = appendAddrs(append(out, r.body[done:e.at.start]...), addrs, quotedIDs)
+		done = e.at.end
 	}
 	return append(out, r.body[done:]...), nil
 }

@@ -51,7 +51,8 @@ func (s *Scheduler) Submit(m Message, done func(error)) {
 	case len(q.messages) >= maxQueued:
 		err = errBacklog
 	default:
-		q.messages, q.done = append(q.messages, m), append(q.done, done)
+		q.messages = append(q.messages, m)
+		q.done = append(q.done, done)
 	}
 	first := len(q.messages) == 1
 	q.mu.Unlock()
@@ -108,7 +109,8 @@ func (s *Scheduler) commit(ctx context.Context) {
 			s.intake.refuseWaiting(ErrStopped)
 			return
 		}
-		if messages, done = s.intake.take(messages[:0], done[:0]); len(messages) == 0 {
+		messages, done = s.intake.take(messages[:0], done[:0])
+		if len(messages) == 0 {
 			continue
 		}
 		began := s.cfg.Clock.Uptime()
@@ -137,13 +139,16 @@ func (q *intake) take(messages []Message, done []func(error)) ([]Message, []func
 		size += len(q.messages[n].Payload)
 	}
 	if n == len(q.messages) {
-		q.messages, q.done, messages, done = messages, done, q.messages, q.done
+		q.messages, messages = messages, q.messages
+		q.done, done = done, q.done
 		return messages, done
 	}
-	messages, done = append(messages, q.messages[:n]...), append(done, q.done[:n]...)
+	messages = append(messages, q.messages[:n]...)
+	done = append(done, q.done[:n]...)
 	clear(q.messages[:n])
 	clear(q.done[:n])
-	q.messages, q.done = q.messages[n:], q.done[n:]
+	q.messages = q.messages[n:]
+	q.done = q.done[n:]
 	signal(q.arrived)
 	return messages, done
 }
@@ -160,7 +165,8 @@ func (q *intake) setRefusal(err error) {
 func (q *intake) refuseWaiting(err error) {
 	q.mu.Lock()
 	done := q.done
-	q.messages, q.done = nil, nil
+	q.messages = nil
+	q.done = nil
 	q.mu.Unlock()
 	for _, tell := range done {
 		tell(err)

@@ -37,7 +37,9 @@ func (s *Scheduler) watchCopies(running, turns context.Context) {
 func (s *Scheduler) tendCopies(ctx context.Context) (rest time.Duration, found bool) {
 	s.mu.Lock()
 	now := s.now()
-	term, leading, unread := s.term, s.leading(now), s.copiesUnread
+	term := s.term
+	leading := s.leading(now)
+	unread := s.copiesUnread
 	found = unread || s.ledger.bytes > 0
 	var r resolution
 	if leading && !unread {

@@ -19,7 +19,8 @@ func ParseDuration(s string) (time.Duration, error) {
 		if _, notNumber := strconv.ParseFloat(digits, 64); err != nil || notNumber != nil || hours < 0 || hours > math.MaxInt64/24 {
 			return 0, bad
 		}
-		if total, rest = hours*24, after; rest == "" {
+		total, rest = hours*24, after
+		if rest == "" {
 			return total, nil
 		}
 	}
@@ -34,7 +35,8 @@ func ParseDuration(s string) (time.Duration, error) {
 func FormatDuration(d time.Duration) string {
 	days := ""
 	if d >= day {
-		if days, d = strconv.FormatInt(int64(d/day), 10)+"d", d%day; d == 0 {
+		days, d = strconv.FormatInt(int64(d/day), 10)+"d", d%day
+		if d == 0 {
 			return days
 		}
 	}

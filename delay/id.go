@@ -53,7 +53,8 @@ func NewIDs(ctx context.Context, meta Meta, clock Clock) (*IDs, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.next, s.end = start, start+idBlock
+	s.next = start
+	s.end = start + idBlock
 	return s, nil
 }
 
@@ -63,7 +64,9 @@ func (s *IDs) Next() (uint64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.next == s.end && s.spare != 0 {
-		s.next, s.end, s.spare = s.spare, s.spare+idBlock, 0
+		s.next = s.spare
+		s.end = s.spare + idBlock
+		s.spare = 0
 	}
 	if s.end-s.next <= idBlock/2 && s.spare == 0 && !s.reserving {
 		s.reserving = true
@@ -83,7 +86,9 @@ func (s *IDs) Avoid(sequence uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.spare != 0 && s.spare <= sequence && sequence < s.spare+idBlock {
-		s.next, s.end, s.spare = s.spare, s.spare+idBlock, 0
+		s.next = s.spare
+		s.end = s.spare + idBlock
+		s.spare = 0
 	}
 	if s.next <= sequence && sequence < s.end {
 		s.next = sequence + 1

@@ -133,7 +133,8 @@ func (l *ledger) oldestRemark() (oldest string) {
 	expires := time.Duration(never)
 	for remark, copies := range l.byRemark {
 		if copies[0].expires <= expires {
-			oldest, expires = remark, copies[0].expires
+			oldest = remark
+			expires = copies[0].expires
 		}
 	}
 	return oldest

@@ -27,7 +27,8 @@ func (o *Outage) note(s *Scheduler, err error) {
 	case err != nil:
 		o.failing[s] = true
 	case o.failing[s]:
-		if delete(o.failing, s); len(o.failing) == 0 {
+		delete(o.failing, s)
+		if len(o.failing) == 0 {
 			cmp.Or(o.Logger, s.cfg.Logger).Info("the store is working again")
 		}
 	}

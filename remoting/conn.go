@@ -89,9 +89,11 @@ func (c *Conn) RemoteAddr() netip.AddrPort { return c.remote }
 func (c *Conn) accepted() bool { return c.budget.owner == c }
 
 func (c *Conn) open(gc gnet.Conn) {
-	c.gc, c.loop = gc, c.engine.loopOf(gc)
+	c.gc = gc
+	c.loop = c.engine.loopOf(gc)
 	c.loop.conns[c] = struct{}{}
-	c.active, c.progressed = true, true
+	c.active = true
+	c.progressed = true
 	c.engine.conns.Add(1)
 	c.guard(c.opened)
 }
@@ -162,7 +164,9 @@ func (c *Conn) wakeAndUnlock() {
 func (c *Conn) deliver() {
 	c.mailbox.Lock()
 	bytes, calls := c.mailbox.bytes, c.mailbox.calls
-	c.mailbox.bytes, c.mailbox.calls, c.mailbox.woken = nil, nil, false
+	c.mailbox.bytes = nil
+	c.mailbox.calls = nil
+	c.mailbox.woken = false
 	c.mailbox.Unlock()
 
 	c.Charge(-len(bytes))
@@ -264,7 +268,8 @@ func (c *Conn) tick(now time.Time) {
 		c.trimSockets()
 	}
 	c.drained = c.Sent()
-	c.active, c.progressed = false, false
+	c.active = false
+	c.progressed = false
 	c.account()
 
 	switch opts := &c.engine.opts; {

@@ -171,7 +171,8 @@ func (e *Engine) Close(ctx context.Context) error {
 func (e *Engine) unsent() bool {
 	var found atomic.Bool
 	e.eachConn(func(c *Conn) {
-		if c.deliver(); c.Unsent() > 0 {
+		c.deliver()
+		if c.Unsent() > 0 {
 			found.Store(true)
 		}
 	})

@@ -62,7 +62,8 @@ func (c *Conn) receive(data []byte) {
 	c.active = true
 	if in.mapped {
 		n := min(len(data), cap(in.data)-len(in.data))
-		if in.data, data = append(in.data, data[:n]...), data[n:]; len(in.data) < cap(in.data) {
+		in.data, data = append(in.data, data[:n]...), data[n:]
+		if len(in.data) < cap(in.data) {
 			return
 		}
 		c.handOver(in.data)
@@ -99,7 +100,8 @@ func (c *Conn) handOver(run []byte) {
 // or what is wrong with it.
 func wholeFrames(data []byte, limit int) (whole, next int, err error) {
 	for {
-		if next, err = codec.FrameSize(data[whole:], limit); next == 0 || next > len(data)-whole {
+		next, err = codec.FrameSize(data[whole:], limit)
+		if next == 0 || next > len(data)-whole {
 			return whole, next, err
 		}
 		whole += next

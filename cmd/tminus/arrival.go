@@ -51,7 +51,8 @@ func newArrival(m *primitive.MessageExt, now time.Time) arrival {
 	}
 	due, err := strconv.ParseInt(cmp.Or(p[compat.PropertyDue], p[compat.PropertyDeliverAt], p[compat.PropertyStartDeliverTime]), 10, 64)
 	if err == nil && due > 0 && time.UnixMilli(due).Year() < 2200 {
-		a.Due, a.LateMs = new(time.UnixMilli(due)), new(now.UnixMilli()-due)
+		a.Due = new(time.UnixMilli(due))
+		a.LateMs = new(now.UnixMilli() - due)
 	}
 	if utf8.Valid(m.Body) {
 		a.Body = string(m.Body)

@@ -106,7 +106,8 @@ func progress(w io.Writer) func(step string, done float64) {
 	current, drawn := "", &bar{}
 	return func(step string, done float64) {
 		if step != current {
-			current, drawn = step, newShareBar(w, step)
+			current = step
+			drawn = newShareBar(w, step)
 			if !isTerminal(w) {
 				_, _ = fmt.Fprintln(w, step+"...")
 			}

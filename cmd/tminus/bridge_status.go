@@ -46,7 +46,8 @@ func (s *statusScreen) print() {
 	if s.shown != nil && s.shown.Counts == s.latest.Counts {
 		return
 	}
-	s.shown, s.shownAt = s.latest, time.Now()
+	s.shown = s.latest
+	s.shownAt = time.Now()
 	if s.asJSON {
 		_ = printJSON(s.out, s.latest)
 	} else {

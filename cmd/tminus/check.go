@@ -82,7 +82,8 @@ It uses topics and groups of its own, and removes them afterwards.`,
 
 func (f *checkFlags) read(args []string) (err error) {
 	f.cfg.Pattern = strings.Join(f.patterns, ",")
-	f.cfg.Topic, f.cfg.Group = strings.TrimSpace(f.cfg.Topic), strings.TrimSpace(f.cfg.Group)
+	f.cfg.Topic = strings.TrimSpace(f.cfg.Topic)
+	f.cfg.Group = strings.TrimSpace(f.cfg.Group)
 	if f.scenarios, err = conformance.Scenarios(f.cfg.Pattern); err != nil {
 		return fmt.Errorf("--run: %w", err)
 	}
@@ -107,7 +108,10 @@ func (f *checkFlags) read(args []string) (err error) {
 			return err
 		}
 		cfg := f.cfg
-		cfg.NameServers, cfg.Credentials, cfg.Namespace, cfg.TLS = e.NameServers, e.Credentials, e.Namespace, e.TLS
+		cfg.NameServers = e.NameServers
+		cfg.Credentials = e.Credentials
+		cfg.Namespace = e.Namespace
+		cfg.TLS = e.TLS
 		if err := cfg.Validate(); err != nil {
 			return err
 		}
@@ -166,7 +170,8 @@ func (f *checkFlags) runAll(ctx context.Context, stderr io.Writer) {
 			e.began = time.Now()
 			e.Report, e.err = conformance.Run(ctx, e.cfg)
 			if errors.Is(e.err, context.Canceled) {
-				if e.err = nil; e.Results == nil {
+				e.err = nil
+				if e.Results == nil {
 					e.err = errors.New("interrupted before any scenario had run")
 				}
 			}

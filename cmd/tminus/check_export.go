@@ -123,7 +123,8 @@ func writeJUnit(out io.Writer, endpoints []*checked) error {
 			Failures: e.count(conformance.Fail), Skipped: e.count(conformance.Unsupported) + e.count(conformance.Skipped),
 		}
 		if e.err != nil {
-			suite.Errors, suite.Cases = 1, []junitCase{{Name: "set-up", Class: e.addr, Seconds: suite.Seconds, Error: &junitNote{Message: e.err.Error()}}}
+			suite.Errors = 1
+			suite.Cases = []junitCase{{Name: "set-up", Class: e.addr, Seconds: suite.Seconds, Error: &junitNote{Message: e.err.Error()}}}
 		}
 		for _, r := range e.Results {
 			c := junitCase{Name: r.String(), Class: e.addr, Seconds: junitSeconds(r.Took)}
@@ -145,7 +146,8 @@ func writeJUnit(out io.Writer, endpoints []*checked) error {
 		for _, left := range e.Left {
 			notes = append(notes, "left behind: "+left)
 		}
-		suite.Tests, suite.Output = len(suite.Cases), strings.Join(notes, "\n")
+		suite.Tests = len(suite.Cases)
+		suite.Output = strings.Join(notes, "\n")
 		report.Suites = append(report.Suites, suite)
 	}
 	text, err := xml.MarshalIndent(report, "", "  ")

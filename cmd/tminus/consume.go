@@ -186,7 +186,8 @@ func (p *printer) print(a arrival) bool {
 	} else {
 		_, err = fmt.Fprintln(p.out, a.describe())
 	}
-	if p.printed++; err != nil || p.printed == p.limit {
+	p.printed++
+	if err != nil || p.printed == p.limit {
 		p.stopped = true
 		p.done <- err
 	}

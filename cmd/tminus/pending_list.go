@@ -42,7 +42,8 @@ func (p *pending) listCommand() *cobra.Command {
 				case left == 0 && page.Next != "":
 					cmd.PrintErrln("more match; raise --limit, or leave it out")
 				}
-				if cursor = page.Next; cursor == "" || left == 0 {
+				cursor = page.Next
+				if cursor == "" || left == 0 {
 					return nil
 				}
 			}

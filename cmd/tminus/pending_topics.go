@@ -55,7 +55,8 @@ func (p *pending) topicsCommand() *cobra.Command {
 func (p *pending) pauseCommand(paused bool) *cobra.Command {
 	use, short := "resume TOPIC", "Release a paused topic's messages again, starting with the overdue ones"
 	if paused {
-		use, short = "pause TOPIC", "Stop releasing a topic's messages; its sends are still accepted"
+		use = "pause TOPIC"
+		short = "Stop releasing a topic's messages; its sends are still accepted"
 	}
 	return &cobra.Command{
 		Use: use, Short: short, Args: oneArgument("topic"),

@@ -28,7 +28,10 @@ Unconfirmed copies have been delivered, and are left out.`,
 		Example: "  tminus pending export > backup.jsonl\n  tminus pending export --topic orders | tminus pending import --admin 10.0.0.2:9880 -",
 		Args:    cobra.NoArgs,
 		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			out, terminal, drawn, lines := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10), isTerminal(cmd.OutOrStdout()), &bar{}, int64(0)
+			out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
+			terminal := isTerminal(cmd.OutOrStdout())
+			drawn := &bar{}
+			lines := int64(0)
 			if isTerminal(cmd.ErrOrStderr()) && !terminal {
 				count, err := p.api.Count(cmd.Context(), filter)
 				if err != nil {
@@ -37,7 +40,8 @@ Unconfirmed copies have been delivered, and are left out.`,
 				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count-count.Unconfirmed, inMessages)
 			}
 			err := p.api.Export(cmd.Context(), filter, func(line []byte) error {
-				if lines++; terminal {
+				lines++
+				if terminal {
 					line = []byte(escapeControls(string(line)))
 				}
 				drawn.add(1)
@@ -66,7 +70,9 @@ It stops at the first bad line, and names it. Running it again doubles nothing: 
 over what is held, and what it has imported before, even if that has since been delivered.`,
 		Args: oneArgument("file, or - for standard input"),
 		RunE: work(func(cmd *cobra.Command, args []string) error {
-			name, in, size := "standard input", cmd.InOrStdin(), int64(-1)
+			name := "standard input"
+			in := cmd.InOrStdin()
+			size := int64(-1)
 			if args[0] != "-" {
 				file, err := os.Open(args[0])
 				if err != nil {
@@ -76,11 +82,13 @@ over what is held, and what it has imported before, even if that has since been 
 				if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 					size = info.Size()
 				}
-				name, in = args[0], file
+				name = args[0]
+				in = file
 			}
 			bar := newBar(cmd.ErrOrStderr(), "importing", size, inBytes)
 			done, err := p.importLines(cmd, adminapi.Lines(io.TeeReader(in, bar)), f)
-			if bar.close(); done.Line > 0 {
+			bar.close()
+			if done.Line > 0 {
 				err = fmt.Errorf("%s, line %d: %w. The lines before it are imported, and running this again doubles nothing", name, done.Line, err)
 			}
 			if p.asJSON {
@@ -100,18 +108,23 @@ func (p *pending) importLines(cmd *cobra.Command, lines *bufio.Scanner, f admina
 	for sent, more := 0, true; more; {
 		step, count := make([]byte, 0, importStep+64<<10), 0
 		for len(step) < importStep {
-			if more = lines.Scan(); !more {
+			more = lines.Scan()
+			if !more {
 				break
 			}
-			step, count = append(append(step, lines.Bytes()...), '\n'), count+1
+			step = append(append(step, lines.Bytes()...), '\n')
+			count = count + 1
 		}
 		one, err := p.api.Import(cmd.Context(), step, f)
-		done.Imported, done.Held, done.Gone = done.Imported+one.Imported, done.Held+one.Held, done.Gone+one.Gone
+		done.Imported = done.Imported + one.Imported
+		done.Held = done.Held + one.Held
+		done.Gone = done.Gone + one.Gone
 		if one.Line > 0 {
 			done.Line = sent + one.Line
 		}
 		if sent += count; err == nil && errors.Is(lines.Err(), bufio.ErrTooLong) {
-			done.Line, err = sent+1, adminapi.ErrLongLine
+			done.Line = sent + 1
+			err = adminapi.ErrLongLine
 		}
 		if err = cmp.Or(err, lines.Err()); err != nil {
 			return done, err

@@ -99,7 +99,8 @@ func (f *sendFlags) userProperties() (codec.Pairs, error) {
 	}
 	for _, item := range f.properties {
 		name, value, _ := strings.Cut(item, "=")
-		if name = strings.TrimSpace(name); name == "" || value == "" {
+		name = strings.TrimSpace(name)
+		if name == "" || value == "" {
 			return nil, fmt.Errorf("--property %.60q is not name=value; RocketMQ keeps no property without both", item)
 		}
 		properties = append(properties, codec.Pair{Name: name, Value: value})
@@ -174,7 +175,9 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 	if err != nil {
 		return fmt.Errorf("not sent: %w", f.explain(cmd.Context(), err, m.Topic))
 	}
-	out.ID, out.Broker, out.Queue = result.MsgID, result.MessageQueue.BrokerName, result.MessageQueue.QueueId
+	out.ID = result.MsgID
+	out.Broker = result.MessageQueue.BrokerName
+	out.Queue = result.MessageQueue.QueueId
 	if id, err := codec.ParseOffsetID(result.OffsetMsgID); err == nil && delay.ID(id.Offset).Valid() {
 		out.HeldID = result.OffsetMsgID
 	} else if out.Due != nil && time.Until(*out.Due) > 0 {

@@ -21,7 +21,8 @@ type table struct {
 
 func (t *table) add(cells ...string) {
 	for i, cell := range cells {
-		if cells[i] = printable(cell); i == len(t.widths) {
+		cells[i] = printable(cell)
+		if i == len(t.widths) {
 			t.widths = append(t.widths, 0)
 		}
 		t.widths[i] = max(t.widths[i], uniseg.StringWidth(cells[i]))

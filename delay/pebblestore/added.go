@@ -14,7 +14,10 @@ type addedIDs struct {
 	recent [recentIDs]delay.ID
 }
 
-func (a *addedIDs) reset(highest delay.ID) { a.highest, a.floor = highest, highest }
+func (a *addedIDs) reset(highest delay.ID) {
+	a.highest = highest
+	a.floor = highest
+}
 
 func (a *addedIDs) mayHave(id delay.ID) bool {
 	return id <= a.floor || a.recent[id.Sequence()%recentIDs] == id
@@ -23,6 +26,8 @@ func (a *addedIDs) mayHave(id delay.ID) bool {
 func (a *addedIDs) note(id delay.ID) {
 	if id > a.floor {
 		place := &a.recent[id.Sequence()%recentIDs]
-		a.highest, a.floor, *place = max(a.highest, id), max(a.floor, min(*place, id)), max(*place, id)
+		a.highest = max(a.highest, id)
+		a.floor = max(a.floor, min(*place, id))
+		*place = max(*place, id)
 	}
 }

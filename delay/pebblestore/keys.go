@@ -137,7 +137,8 @@ func parseMessageKey(key []byte) (delay.Entry, error) {
 	}
 	e.Lane = d.lane()
 	p := d.position()
-	e.Due, e.ID = p.Due, p.ID
+	e.Due = p.Due
+	e.ID = p.ID
 	return e, d.err
 }
 
@@ -149,7 +150,8 @@ type decoder struct {
 
 func (d *decoder) take(n uint64) []byte {
 	if n > uint64(len(d.b)) {
-		d.b, d.err = nil, errCorrupt
+		d.b = nil
+		d.err = errCorrupt
 		return nil
 	}
 	b := d.b[:n]
@@ -167,7 +169,8 @@ func (d *decoder) fixed(size uint64) (n uint64) {
 func (d *decoder) uvarint() uint64 {
 	n, size := binary.Uvarint(d.b)
 	if size <= 0 {
-		d.b, d.err = nil, errCorrupt
+		d.b = nil
+		d.err = errCorrupt
 		return 0
 	}
 	d.b = d.b[size:]

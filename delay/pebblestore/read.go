@@ -97,7 +97,8 @@ func (s *Store) loadLanes() (err error) {
 			return false
 		}
 		lane, sum, parseErr := parseSummary(it.Key(), value)
-		s.lanes[lane], err = sum, parseErr
+		s.lanes[lane] = sum
+		err = parseErr
 		return err == nil
 	})
 	return errors.Join(err, lanesErr)

@@ -62,7 +62,8 @@ func (s *Store) Scan(ctx context.Context, f delay.Filter, after delay.Position, 
 			}
 		}
 		if moved && f.Key != "" {
-			found, from = nil, after
+			found = nil
+			from = after
 		} else if len(p.entries) < p.limit {
 			break
 		}
@@ -124,11 +125,13 @@ func (s *Store) fillByKey(p *page) (err error) {
 			return false
 		}
 		var key []byte
-		if key, err = s.get(idKey(at.ID)); key == nil {
+		key, err = s.get(idKey(at.ID))
+		if key == nil {
 			return err == nil
 		}
 		var e delay.Entry
-		if e, err = parseMessageKey(key); e.State == delay.Waiting && p.filter.State == delay.InFlight {
+		e, err = parseMessageKey(key)
+		if e.State == delay.Waiting && p.filter.State == delay.InFlight {
 			e.State = delay.InFlight // a candidate: Scan reads the real state
 		}
 		p.offer(e)

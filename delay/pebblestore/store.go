@@ -182,7 +182,8 @@ func (tx *txn) meta(key string) ([]byte, error) {
 func (s *Store) Swap(_ context.Context, key string, old, value []byte) (swapped bool, err error) {
 	err = s.write(0, func(tx *txn) error {
 		current, err := tx.meta(key)
-		if swapped = err == nil && string(current) == string(old); swapped && len(value) == 0 {
+		swapped = err == nil && string(current) == string(old)
+		if swapped && len(value) == 0 {
 			tx.delete(metaKey(key))
 		} else if swapped {
 			tx.set(metaKey(key), value)

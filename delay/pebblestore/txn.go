@@ -184,7 +184,8 @@ func (tx *txn) remove(r *record) {
 		if c.removed == nil {
 			c.removed = map[delay.Position]bool{}
 		}
-		c.held, c.removed[e.Position()] = c.held-1, true
+		c.held = c.held - 1
+		c.removed[e.Position()] = true
 		tx.tally(e.Due, -1)
 	}
 	// The size tells compaction how much it would free by dropping the tombstone. A wrong one slows it down.

@@ -58,7 +58,8 @@ func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Rece
 			s.added.note(m.ID)
 			seen[m.ID] = true
 			if m.State != delay.Parked {
-				m.State, m.Remark = delay.Waiting, ""
+				m.State = delay.Waiting
+				m.Remark = ""
 			}
 			tx.place(&m)
 		}
@@ -104,7 +105,8 @@ func (s *Store) edit(id delay.ID, seen *delay.Entry, change delay.Change) (was d
 		was = m.Entry
 		tx.remove(&m)
 		if !change.Cancel {
-			m.Due, m.Lane.Level = change.Due, change.Level
+			m.Due = change.Due
+			m.Lane.Level = change.Level
 			tx.placeWaiting(&m)
 		}
 		return nil

@@ -57,7 +57,8 @@ func (u URL) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("option ca: %w", err)
 		}
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(pem) {
+		c.RootCAs = x509.NewCertPool()
+		if !c.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("option ca: %s holds no certificate; name a PEM file", u.ca)
 		}
 	}

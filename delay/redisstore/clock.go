@@ -47,7 +47,8 @@ func (c *clock) observe(reading time.Time, asked, answered time.Duration) {
 	origin := c.origin.Load() - int64(maxDrift)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.ceiling += int64(maxDrift); c.ceiling < least || c.ceiling > most {
+	c.ceiling += int64(maxDrift)
+	if c.ceiling < least || c.ceiling > most {
 		c.ceiling = most
 	}
 	if origin > most { // Redis's clock went back

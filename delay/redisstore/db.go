@@ -95,7 +95,8 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 	} else if len(u.addrs) == 0 {
 		return nil, errors.New("the URL is empty; make one with ParseURL")
 	}
-	opts.Name, opts.Logger = cmp.Or(opts.Name, "default"), cmp.Or(opts.Logger, slog.Default())
+	opts.Name = cmp.Or(opts.Name, "default")
+	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	if opts.Clock == nil {
 		opts.Clock = delay.SystemClock()
 	}
@@ -189,7 +190,8 @@ func (db *DB) Load(ctx context.Context, key string) ([]byte, error) {
 func (db *DB) field(ctx context.Context, hash, name string) (value []byte, err error) {
 	err = db.onMaster(ctx, hash, func(ctx context.Context, node *redis.Client) error {
 		if value, err = node.HGet(ctx, hash, name).Bytes(); errors.Is(err, redis.Nil) {
-			value, err = nil, nil
+			value = nil
+			err = nil
 		}
 		return err
 	})

@@ -110,7 +110,8 @@ func (u URL) wantsCertificate(addr string) greeting {
 			return false
 		}
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			if asked = true; len(config.Certificates) > 0 {
+			asked = true
+			if len(config.Certificates) > 0 {
 				return &config.Certificates[0], nil
 			}
 			return new(tls.Certificate), nil

@@ -167,10 +167,12 @@ func (d *decoder) done() bool { return !d.short && d.rest == "" }
 
 func (d *decoder) take(n uint64) (s string) {
 	if n > uint64(len(d.rest)) {
-		d.rest, d.short = "", true
+		d.rest = ""
+		d.short = true
 		return ""
 	}
-	s, d.rest = d.rest[:n], d.rest[n:]
+	s = d.rest[:n]
+	d.rest = d.rest[n:]
 	return s
 }
 
@@ -186,7 +188,8 @@ func (d *decoder) text() string { return d.take(d.number(4)) }
 func (d *decoder) name() string {
 	n, size := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
 	if size <= 0 {
-		d.rest, d.short = "", true
+		d.rest = ""
+		d.short = true
 		return ""
 	}
 	d.rest = d.rest[size:]

@@ -44,7 +44,8 @@ func (db *DB) listen(ctx context.Context) {
 func receive(ctx context.Context, sub *redis.PubSub, byChannel map[string]*shard) error {
 	for pinged := false; ; {
 		got, err := sub.ReceiveTimeout(ctx, callTimeout)
-		if pinged = !pinged && errors.Is(err, os.ErrDeadlineExceeded); pinged {
+		pinged = !pinged && errors.Is(err, os.ErrDeadlineExceeded)
+		if pinged {
 			err = sub.Ping(ctx)
 		}
 		if err != nil {

@@ -43,7 +43,8 @@ func (s *shard) readLanes(ctx context.Context) (lanes []delay.LaneInfo, damaged 
 		first := pipe.HGetAll(ctx, s.keys[lanesPart])
 		second := pipe.HGetAll(ctx, s.keys[copyLanesPart])
 		_, err := pipe.Exec(ctx)
-		summaries, copies = first.Val(), second.Val()
+		summaries = first.Val()
+		copies = second.Val()
 		return err
 	}); err != nil {
 		return nil, nil, err
@@ -76,7 +77,8 @@ func (s *shard) Tally(ctx context.Context, periods []delay.Period) ([]int64, err
 	for some := range slices.Chunk(periods, maxFields) {
 		fields := make([]string, len(some))
 		for i, p := range some {
-			if fields[i] = "m"; p.Hour {
+			fields[i] = "m"
+			if p.Hour {
 				fields[i] = "h"
 			}
 			fields[i] += strconv.FormatInt(p.Number, 10)
@@ -302,7 +304,8 @@ func (s *shard) merge(ctx context.Context, runs []run, after delay.Position, unt
 			}
 		}
 		slices.SortFunc(page, delay.Position.Compare)
-		if page = slices.Compact(page); len(page) >= size { // one that is parked meanwhile is in two runs
+		page = slices.Compact(page)
+		if len(page) >= size { // one that is parked meanwhile is in two runs
 			page, last = page[:size], page[size-1]
 		}
 	}

@@ -46,7 +46,8 @@ func ParseURL(text string) (URL, error) {
 	scheme, rest, found := strings.Cut(text, "://")
 	kind, isRedis := strings.CutPrefix(strings.ToLower(scheme), "redis")
 	kind, u.tls = strings.CutPrefix(kind, "s")
-	if u.topology = topology(kind); !found || !isRedis || u.topology != standalone && u.topology != sentinel && u.topology != cluster {
+	u.topology = topology(kind)
+	if !found || !isRedis || u.topology != standalone && u.topology != sentinel && u.topology != cluster {
 		return URL{}, errors.New("the URL must start with redis://, redis+sentinel:// or redis+cluster://, with rediss for TLS, like redis://127.0.0.1:6379")
 	}
 	rest, query, _ := strings.Cut(rest, "?")
@@ -103,7 +104,8 @@ func (u *URL) readHosts(hosts string) error {
 
 func (u *URL) readPath(path string) error {
 	if u.topology == sentinel {
-		if u.master, path, _ = strings.Cut(path, "/"); !plainWord.MatchString(u.master) {
+		u.master, path, _ = strings.Cut(path, "/")
+		if !plainWord.MatchString(u.master) {
 			return errors.New("the URL must name the sentinels' master in letters, digits and ._-, like redis+sentinel://a:26379,b:26379/mymaster")
 		}
 	}

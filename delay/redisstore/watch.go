@@ -25,7 +25,8 @@ var errReplaced = errors.New("the schedule is gone from Redis, with every messag
 // identify gives a new schedule a random name, by which its loss is noticed.
 func (db *DB) identify(ctx context.Context) error {
 	return delay.Update(ctx, db, identityKey, func(old []byte) ([]byte, error) {
-		if db.identity = string(old); old == nil {
+		db.identity = string(old)
+		if old == nil {
 			db.identity = rand.Text()
 		}
 		return []byte(db.identity), nil

@@ -11,14 +11,16 @@ import (
 
 func keepsEveryField(f *fixture) {
 	m := message(orders, 1, 5)
-	m.Keys, m.Pinned = []string{"order 1", "订单\x00:{x}"}, true
+	m.Keys = []string{"order 1", "订单\x00:{x}"}
+	m.Pinned = true
 	m.Payload = bytes.Repeat([]byte{0, 0xFF, '\n'}, 100_000)
 	empty := message(orders, 2, 6)
 	empty.Payload = nil
 	f.add(m, empty)
 	f.ok(f.Store.Writable(f.Context()))
 
-	m.State, m.Size = delay.Waiting, len(m.Payload)
+	m.State = delay.Waiting
+	m.Size = len(m.Payload)
 	equal(f, "the entry", f.get(m.ID).Entry, m.Entry)
 	for _, key := range m.Keys {
 		found, err := f.Store.Scan(f.Context(), delay.Filter{Key: key}, delay.Position{}, 10)
@@ -27,7 +29,8 @@ func keepsEveryField(f *fixture) {
 	}
 	claimed, _, err := f.Store.Claim(f.Context(), f.lead(), orders, everything)
 	f.ok(err)
-	m.State, empty.State = delay.InFlight, delay.InFlight
+	m.State = delay.InFlight
+	empty.State = delay.InFlight
 	equal(f, "the claim", len(claimed), 2)
 	equal(f, "the claimed entry", claimed[0].Entry, m.Entry)
 	equal(f, "the payload is intact", bytes.Equal(claimed[0].Payload, m.Payload), true)
@@ -239,10 +242,12 @@ func cancelRacesClaim(f *fixture) {
 		both.Wait()
 		var outcomes []delay.Outcome
 		for _, n := range numbers {
-			claimed[n], outcomes = true, append(outcomes, delay.Outcome{ID: id(n), Fate: delay.Remove})
+			claimed[n] = true
+			outcomes = append(outcomes, delay.Outcome{ID: id(n), Fate: delay.Remove})
 		}
 		f.settle(term, outcomes...)
-		if head = uint64(next); f.Failed() { // a next of -1 ends it too
+		head = uint64(next)
+		if f.Failed() { // a next of -1 ends it too
 			return
 		}
 	}
@@ -265,7 +270,9 @@ func reschedulingEndsParking(f *fixture) {
 	equal(f, "its state before", was.State, delay.Parked)
 	equal(f, "its remark before", was.Remark, "code 13: too large")
 	want := message(orders, 1, 50)
-	want.Lane.Level, want.State, want.Size = 7, delay.Waiting, len(want.Payload)
+	want.Lane.Level = 7
+	want.State = delay.Waiting
+	want.Size = len(want.Payload)
 	equal(f, "what it is", f.get(id(1)), want)
 	equal(f, "the lanes", f.lanes(), map[delay.Lane]delay.LaneInfo{want.Lane: {Lane: want.Lane, Head: epoch + 50, Held: 1}})
 }

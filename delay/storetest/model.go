@@ -34,7 +34,8 @@ func agreesWithAModel(f *fixture) {
 	}
 	m.addSome()
 	for step := range 1500 {
-		if steps[m.rand.IntN(len(steps))](); step%500 == 250 {
+		steps[m.rand.IntN(len(steps))]()
+		if step%500 == 250 {
 			m.restart()
 		}
 		want := map[delay.Lane]delay.LaneInfo{}
@@ -82,13 +83,17 @@ func (m *model) addSome() {
 	var messages []delay.Message
 	for range 1 + m.rand.IntN(3) {
 		added := message(m.lane(), uint64(len(m.ever)), m.due()-epoch)
-		added.Keys, added.Pinned = []string{m.key()}, m.rand.IntN(2) == 0
+		added.Keys = []string{m.key()}
+		added.Pinned = m.rand.IntN(2) == 0
 		if m.rand.IntN(10) == 0 {
-			added.State, added.Remark = delay.Parked, "parked elsewhere"
+			added.State = delay.Parked
+			added.Remark = "parked elsewhere"
 		}
 		messages = append(messages, added)
-		added.State, added.Size = cmp.Or(added.State, delay.Waiting), len(added.Payload)
-		m.held[added.ID], m.ever = &added, append(m.ever, added.ID)
+		added.State = cmp.Or(added.State, delay.Waiting)
+		added.Size = len(added.Payload)
+		m.held[added.ID] = &added
+		m.ever = append(m.ever, added.ID)
 	}
 	m.add(messages...)
 }
@@ -185,7 +190,8 @@ func (m *model) editOne() {
 	}
 	m.ok(err)
 	equal(m.fixture, "what was edited", was, held.Entry)
-	if held.Due, held.Lane.Level, held.State, held.Remark = change.Due, change.Level, delay.Waiting, ""; change.Cancel {
+	held.Due, held.Lane.Level, held.State, held.Remark = change.Due, change.Level, delay.Waiting, ""
+	if change.Cancel {
 		delete(m.held, id)
 	} else {
 		equal(m.fixture, "the rescheduled message", m.get(id), *held)
@@ -233,7 +239,8 @@ func (m *model) scanAll() {
 		if len(page) < limit {
 			return
 		}
-		after, want = page[limit-1].Position(), want[limit:]
+		after = page[limit-1].Position()
+		want = want[limit:]
 	}
 }
 

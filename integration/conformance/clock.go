@@ -23,7 +23,8 @@ func estimateClock(readings []reading) clock {
 	for i, r := range readings {
 		c := clock{least: time.UnixMilli(r.theirs).Sub(r.after), most: time.UnixMilli(r.theirs + 1).Sub(r.before)}
 		if i == 0 {
-			every, some = c, c
+			every = c
+			some = c
 		}
 		every = clock{max(every.least, c.least), min(every.most, c.most)}
 		some = clock{min(some.least, c.least), max(some.most, c.most)}

@@ -13,7 +13,8 @@ import (
 func keepsCompressed(format int32, compress func([]byte) []byte) func(*trial) {
 	return func(t *trial) {
 		m := t.message()
-		m.Body, m.SysFlag = compress(m.Body), codec.SysCompressed|format
+		m.Body = compress(m.Body)
+		m.SysFlag = codec.SysCompressed | format
 		t.expect(t.send(m))
 		t.pass("the bytes and the flag arrived unchanged")
 	}

@@ -125,7 +125,9 @@ func refusesOrDelaysABatch(t *trial) {
 			t.passRefused("the batch", batch.reply)
 		}
 		for _, d := range []timed{first, second} {
-			d.began, d.acked, d.reply = batch.began, batch.acked, batch.reply
+			d.began = batch.began
+			d.acked = batch.acked
+			d.reply = batch.reply
 		}
 		if late := t.awaitTimed(first, second); !first.missed() {
 			t.pass("%s", onTime(late, first, second))

@@ -50,7 +50,9 @@ func (d *dialect) isJava() bool { return d.name == ONS || d.name == Java }
 // dress returns req as the library would send it to that broker.
 func (d *dialect) dress(req *codec.Command, broker string, signer compat.Credentials) *codec.Command {
 	c := *req
-	c.Language, c.Version, c.Fields = d.language, d.version, slices.Clone(req.Fields)
+	c.Language = d.language
+	c.Version = d.version
+	c.Fields = slices.Clone(req.Fields)
 	switch {
 	case d.name == ONS, d.name == AliONS && signer.AccessKey != "":
 		c.Fields.Set("OnsChannel", "ALIYUN")

@@ -33,7 +33,8 @@ func (c *client) inquire(ctx context.Context, b *broker, req *codec.Command, bod
 
 // refuseIfInUse keeps a run from disturbing an application. Nothing has been sent yet.
 func (t *trial) refuseIfInUse(b *broker, route *codec.Route) {
-	t.remedy, t.queue = remedyGroup, queue{b, t.topic, 0}
+	t.remedy = remedyGroup
+	t.queue = queue{b, t.topic, 0}
 	if ids := t.memberIDs(); len(ids) > 0 {
 		t.fail("group %s is in use by %.80q, whose consuming the check would disturb", t.group, ids[0])
 	}

@@ -90,7 +90,8 @@ func (t *trial) sendByGo(p rocketmq.Producer, messages ...*message) error {
 		err = errors.New("the client reports an unknown error")
 	}
 	if err == nil {
-		m.acked, m.reply = time.Now(), &codec.Command{Fields: codec.Pairs{pair("msgId", result.OffsetMsgID), codec.Int("queueOffset", result.QueueOffset)}}
+		m.acked = time.Now()
+		m.reply = &codec.Command{Fields: codec.Pairs{pair("msgId", result.OffsetMsgID), codec.Int("queueOffset", result.QueueOffset)}}
 	}
 	return err
 }
@@ -157,7 +158,8 @@ func goClientConsumes(t *trial) {
 	t.takeGroup()
 	m := t.message()
 	body := bytes.Repeat(m.Body, zlibRepeats)
-	m.Body, m.SysFlag = zlibStream(m.Body), codec.SysCompressed
+	m.Body = zlibStream(m.Body)
+	m.SysFlag = codec.SysCompressed
 	// The group starts at this message, and the consumer takes only its queue: a given topic may hold anything.
 	t.ok("a commit", t.queue.broker, t.commitRequest(t.await(t.send(m)).QueueOffset))
 	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(resolver), consumer.WithCredentials(credentials),

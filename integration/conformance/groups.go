@@ -49,7 +49,8 @@ func sendsRebalanceNotices(t *trial) {
 	expectNotice := func(event string, cause func()) {
 		t.sleep(2 * pollInterval)
 		noticed() // those of earlier events do not count
-		if cause(); !t.eventually(noticed) {
+		cause()
+		if !t.eventually(noticed) {
 			t.fail("no notice came within %s of another consumer's %s", t.cfg.Patience, event)
 		}
 	}
@@ -95,7 +96,8 @@ func locksQueues(t *trial) {
 	if !lock(t.client) {
 		t.fail("the holder could not renew its lock")
 	}
-	if t.ok("an unlock", t.queue.broker, request(codec.UnlockQueues, t.client)); !lock(other) {
+	t.ok("an unlock", t.queue.broker, request(codec.UnlockQueues, t.client))
+	if !lock(other) {
 		t.fail("the queue stayed locked after its holder gave it up")
 	}
 	t.pass("one consumer had the queue at a time")

@@ -52,7 +52,8 @@ func (t *trial) subscription(f filter) subscription {
 		if t.dialect.name == Go {
 			hash = strconv.Quote(hash)
 		}
-		s.Tags, s.Hashes = append(s.Tags, tag), append(s.Hashes, json.RawMessage(hash))
+		s.Tags = append(s.Tags, tag)
+		s.Hashes = append(s.Hashes, json.RawMessage(hash))
 	}
 	return s
 }

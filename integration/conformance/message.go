@@ -60,7 +60,9 @@ func (m *message) command(d *dialect) *codec.Command { return d.sendCommand(m.Se
 // batch returns the message that carries the entries.
 func (t *trial) batch(entries ...*message) *message {
 	m := t.message()
-	m.Batch, m.Body, m.Properties = true, nil, codec.Pairs{pair(codec.PropertyWait, "true")}
+	m.Batch = true
+	m.Body = nil
+	m.Properties = codec.Pairs{pair(codec.PropertyWait, "true")}
 	for _, e := range entries {
 		if t.dialect.name == Go {
 			e.Properties.Delete(codec.PropertyUniqueKey)

@@ -24,7 +24,8 @@ func savesOffsets(t *trial) {
 		t.must("a commit", t.post(t.ctx, t.queue.broker, t.commitRequest(offset)))
 		const what = "a question about the group's offset"
 		reply := t.ask(what, t.queue.broker, t.queue.request(codec.QueryConsumerOffset, pair("consumerGroup", t.group)))
-		if seen = refusal(reply); reply.Code != codec.Success {
+		seen = refusal(reply)
+		if reply.Code != codec.Success {
 			return false
 		}
 		saved := t.number(what, reply, "offset")

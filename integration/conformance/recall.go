@@ -37,7 +37,8 @@ func (t *trial) sendRecallable(lead time.Duration) timed {
 
 func (t *trial) tryRecall(d timed) *codec.Command {
 	reply, err := t.recall(t.ctx, d.message)
-	if t.must("a recall", err); reply.Code == codec.NoPermission || reply.Code == codec.NotSupported {
+	t.must("a recall", err)
+	if reply.Code == codec.NoPermission || reply.Code == codec.NotSupported {
 		t.unsupported("a recall got %s", refusal(reply))
 	}
 	return reply

@@ -28,7 +28,9 @@ func retries(t *trial) {
 	level := t.shortLevels()[0]
 	wait := t.queue.levels.Duration(level)
 	m, retryQueue := t.send(t.message()), queue{t.queue.broker, compat.RetryPrefix + t.group, 0}
-	got, from, failed := t.await(m), t.queueEnd(retryQueue), time.Now()
+	got := t.await(m)
+	from := t.queueEnd(retryQueue)
+	failed := time.Now()
 	t.sendBack(got, level, 16)
 	retry := t.fetch(m, retryQueue, from, wait+t.cfg.Patience)
 	t.checkCopy(m, retry)
@@ -41,7 +43,8 @@ func retries(t *trial) {
 	if late < 0 {
 		t.needKnownLevels(-late)
 	}
-	if t.noteLateness(late); late < 0 {
+	t.noteLateness(late)
+	if late < 0 {
 		t.fail("a retry at level %d, which is %s, came %s early", level, wait, millis(-late))
 	}
 	t.pass("it came again after %s, %s late", wait, millis(late))
@@ -53,7 +56,8 @@ func buriesDeadLetters(t *trial) {
 	t.sendBack(got, 0, 0)
 
 	reply, err := t.call(t.ctx, grave.broker, t.pullRequest(grave, from, everything, 0))
-	if t.must("a pull", err); reply.Code != codec.NoPermission {
+	t.must("a pull", err)
+	if reply.Code != codec.NoPermission {
 		t.checkCopy(m, t.fetch(m, grave, from, t.cfg.Patience))
 		t.pass("it is in the dead-letter topic")
 	}

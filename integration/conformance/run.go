@@ -106,7 +106,8 @@ func (r *run) runAll(ctx context.Context) []Result {
 		sleep(ctx, stagger)
 		running.Go(func() {
 			results[i] = r.try(ctx, p.describe(), p.dialect, func(t *trial) {
-				t.remedy, t.queue = p.remedy, r.queues[i%len(r.queues)]
+				t.remedy = p.remedy
+				t.queue = r.queues[i%len(r.queues)]
 				t.stopIfEnded()
 				if p.slow && !r.cfg.Slow {
 					t.skip("add --slow", "it waits for a broker's timer, which can take over a minute")
@@ -115,7 +116,8 @@ func (r *run) runAll(ctx context.Context) []Result {
 			})
 			counting.Lock()
 			defer counting.Unlock()
-			if done++; r.cfg.Progress != nil {
+			done++
+			if r.cfg.Progress != nil {
 				r.cfg.Progress(done, len(selected))
 			}
 		})

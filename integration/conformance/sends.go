@@ -36,7 +36,8 @@ func sendsAsynchronously(t *trial) {
 	}
 	sending.Wait()
 	for i, m := range messages {
-		if t.must("a send", errs[i]); !m.reply.Code.IsStored() {
+		t.must("a send", errs[i])
+		if !m.reply.Code.IsStored() {
 			t.fail("a send got %s", refusal(m.reply))
 		}
 		t.checkReceipt(m, t.expect(m))

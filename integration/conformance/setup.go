@@ -31,10 +31,12 @@ const (
 // setUp finds the queues that the scenarios use, starts watching them, and reads each broker's clock.
 func (r *run) setUp(t *trial) {
 	r.findNameServer(t)
-	if r.topic = r.cfg.qualified(r.cfg.Topic); r.cfg.Topic == "" {
+	r.topic = r.cfg.qualified(r.cfg.Topic)
+	if r.cfg.Topic == "" {
 		r.topic = r.ownTopic(r.cfg.qualified(r.id))
 	}
-	if r.group = r.cfg.qualified(r.cfg.Group); r.cfg.Group == "" {
+	r.group = r.cfg.qualified(r.cfg.Group)
+	if r.cfg.Group == "" {
 		r.group = r.ownGroup(r.cfg.qualified("GID_" + r.id))
 	}
 
@@ -45,7 +47,8 @@ func (r *run) setUp(t *trial) {
 		t.remedy = "create it, or leave --topic out"
 		t.fail("topic %s does not exist", r.topic)
 	} else if isNew {
-		if route = t.route(compat.TemplateTopic, false); route == nil {
+		route = t.route(compat.TemplateTopic, false)
+		if route == nil {
 			t.fail("no broker creates topics")
 		}
 	}
@@ -119,7 +122,8 @@ func (r *run) findQueues(t *trial, route *codec.Route) {
 // prepare's first send also creates the topic on the broker.
 func (r *run) prepare(t *trial, b *broker) {
 	queues := slices.DeleteFunc(slices.Clone(r.queues), func(q queue) bool { return q.broker != b })
-	t.remedy, t.queue = remedyTopic, queues[0]
+	t.remedy = remedyTopic
+	t.queue = queues[0]
 	t.send(t.message())
 
 	t.remedy = remedyGroup
@@ -141,12 +145,15 @@ func (r *run) prepare(t *trial, b *broker) {
 	}
 	b.clock = estimateClock(readings)
 
-	if b.levels = r.cfg.Levels; len(b.levels) == 0 {
-		b.levels, b.levelsAssumed = delay.DefaultLevels(), true
+	b.levels = r.cfg.Levels
+	if len(b.levels) == 0 {
+		b.levels = delay.DefaultLevels()
+		b.levelsAssumed = true
 		// A hosted service may refuse this, or not answer.
 		if reply, err := t.call(t.ctx, b, codec.NewRequest(codec.GetBrokerConfig)); err == nil {
 			if told := compat.ParseSettings(reply).Levels; len(told) > 0 {
-				b.levels, b.levelsAssumed = told, false
+				b.levels = told
+				b.levelsAssumed = false
 			}
 		}
 	}

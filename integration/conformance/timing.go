@@ -84,9 +84,11 @@ func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 		}
 		at, unheld := deliveredAt(d.message, got)
 		late := at - d.due()
-		if latest = max(latest, late); late < earliest {
+		latest = max(latest, late)
+		if late < earliest {
 			// A half message waits for its commit anyway, so how early it is says nothing of a timer.
-			earliest, ignored = late, unheld || d.IsHalf() || -late > d.lead.Milliseconds()*9/10
+			earliest = late
+			ignored = unheld || d.IsHalf() || -late > d.lead.Milliseconds()*9/10
 		}
 	}
 	if earliest < 0 {
@@ -96,7 +98,8 @@ func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 		t.noteLateness(earliest)
 		complaint := "ignored"
 		if !ignored {
-			complaint, t.remedy = "not kept", remedyEarly
+			complaint = "not kept"
+			t.remedy = remedyEarly
 		}
 		t.fail("`%s` %s: delivered %s early", messages[0].property, complaint, millis(-earliest))
 	}

@@ -96,7 +96,8 @@ func rollsBack(t *trial) {
 	var immunity []codec.Pair
 	if t.cfg.Slow {
 		// Apache 5 takes up to 3 s to note a decision, and may ask until it has.
-		group, immunity = t.checkedGroup(), []codec.Pair{pair(codec.PropertyImmunity, "5")}
+		group = t.checkedGroup()
+		immunity = []codec.Pair{pair(codec.PropertyImmunity, "5")}
 	}
 	h := t.sendUndecided(group, immunity...)
 	t.decide(h, rollback, false)
@@ -157,7 +158,8 @@ func (t *trial) askedAbout(h *half) (codec.Record, bool) {
 			number, numberErr := check.Fields.Int64("tranStateTableOffset")
 			offset, offsetErr := check.Fields.Int64("commitLogOffset")
 			t.must("a check-back", cmp.Or(numberErr, offsetErr))
-			h.number, h.logOffset = number, offset
+			h.number = number
+			h.logOffset = offset
 			return record, true
 		}
 	}

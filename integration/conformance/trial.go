@@ -59,7 +59,9 @@ func (r *run) try(ctx context.Context, s Scenario, d *dialect, script func(*tria
 }
 
 func (t *trial) record(v Verdict, remedy, seen string) {
-	t.result.Verdict, t.result.Remedy, t.result.Seen = v, remedy, plain(seen)
+	t.result.Verdict = v
+	t.result.Remedy = remedy
+	t.result.Seen = plain(seen)
 }
 
 func (t *trial) end(v Verdict, remedy, seen string) {

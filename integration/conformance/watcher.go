@@ -39,7 +39,8 @@ func newWatcher(r *run) *watcher {
 // watch and stop are for one goroutine at a time.
 func (w *watcher) watch(ctx context.Context, q queue, offset int64) {
 	ctx, cancel := context.WithCancel(ctx)
-	w.queues, w.cancels = append(w.queues, q), append(w.cancels, cancel)
+	w.queues = append(w.queues, q)
+	w.cancels = append(w.cancels, cancel)
 	w.reading.Go(func() {
 		for ctx.Err() == nil {
 			next, err := w.read(ctx, q, offset)

@@ -123,7 +123,8 @@ func (h *history) noteOutage(o outage) {
 	for i := range h.outages {
 		known := &h.outages[i]
 		if known.leaves == o.leaves && (known.replica == o.replica || known.replica == everyReplica) && known.start <= o.end && o.start <= known.end {
-			known.start, known.end = min(known.start, o.start), max(known.end, o.end)
+			known.start = min(known.start, o.start)
+			known.end = max(known.end, o.end)
 			return
 		}
 	}
@@ -148,7 +149,8 @@ func (h *history) noteStalls(replica int, stalls []span) {
 		if i == 0 || s.from > run.to+stallTime {
 			run = s
 		}
-		if run.to = max(run.to, s.to); s.to-s.from >= callTimeout || run.to-run.from >= usableLease {
+		run.to = max(run.to, s.to)
+		if s.to-s.from >= callTimeout || run.to-run.from >= usableLease {
 			h.noteOutage(outage{run.from, run.to, replica, unsettled})
 		}
 	}

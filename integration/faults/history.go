@@ -79,7 +79,10 @@ func (h *history) check() verdict {
 		level    string
 		rerouted bool
 	}
-	v, lanes, firsts, repeats := verdict{}, map[lane][]record{}, map[string]record{}, newExcuses(h)
+	v := verdict{}
+	lanes := map[lane][]record{}
+	firsts := map[string]record{}
+	repeats := newExcuses(h)
 	for _, r := range h.records {
 		s := h.sends[r.key]
 		first, seen := firsts[r.key]

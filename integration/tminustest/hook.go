@@ -70,7 +70,8 @@ func (s *Server) intercept(cmd *codec.Command) gateway.Interception {
 	r := Request{Code: cmd.Code, Topic: f.Get("topic"), Group: cmp.Or(f.Get("consumerGroup"), f.Get("producerGroup"), f.Get("group"))}
 	if cmd.Code.IsSend() {
 		send, _ := codec.ParseSend(cmd) // the names are there even if a number is not
-		r.Topic, r.Group = send.Topic, send.Group
+		r.Topic = send.Topic
+		r.Group = send.Group
 	}
 	s.calling.Lock()
 	defer s.calling.Unlock()

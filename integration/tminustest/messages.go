@@ -44,7 +44,8 @@ func (s *Server) Held(topic string) []Message {
 		m := newMessage(codec.Record{
 			Topic: send.Topic, Queue: send.Queue, SysFlag: send.SysFlag, BornTime: send.BornTime, Properties: send.Properties, Body: send.Body,
 		})
-		m.ID, m.DueIn = h.Envelope.UniqueKey(), max(time.Until(time.UnixMilli(h.Due)), 0)
+		m.ID = h.Envelope.UniqueKey()
+		m.DueIn = max(time.Until(time.UnixMilli(h.Due)), 0)
 		messages = append(messages, m)
 	}
 	return messages

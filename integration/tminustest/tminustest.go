@@ -41,7 +41,8 @@ func WithLevels(table string) Option {
 // about an undecided transaction.
 func WithTransactionCheckInterval(d time.Duration) Option {
 	return func(s *settings) error {
-		if s.Broker.TransactionCheckInterval = d; d <= 0 {
+		s.Broker.TransactionCheckInterval = d
+		if d <= 0 {
 			return fmt.Errorf("the transaction check interval is %s, and must be above 0", d)
 		}
 		return nil
@@ -89,7 +90,11 @@ func New(options ...Option) (*Server, error) { return start(os.Stderr, options) 
 
 func start(log io.Writer, options []Option) (*Server, error) {
 	s, cfg := &Server{}, settings{Config: server.DefaultConfig()}
-	cfg.Listen, cfg.Admin, cfg.DataDir, cfg.TestClock, cfg.Intercept = "127.0.0.1:0", "127.0.0.1:0", "", true, s.intercept
+	cfg.Listen = "127.0.0.1:0"
+	cfg.Admin = "127.0.0.1:0"
+	cfg.DataDir = ""
+	cfg.TestClock = true
+	cfg.Intercept = s.intercept
 	s.log = server.LimitLog(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	cfg.Logger = slog.New(s.log)
 	var err error

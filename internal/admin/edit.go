@@ -209,8 +209,11 @@ func conclude(answer *adminapi.Results) int {
 		if failedOutcomes[result.Outcome] == 0 {
 			continue
 		}
-		if failed++; failed == 1 {
-			status, answer.Outcome, answer.Error = failedOutcomes[result.Outcome], result.Outcome, result.Note
+		failed++
+		if failed == 1 {
+			status = failedOutcomes[result.Outcome]
+			answer.Outcome = result.Outcome
+			answer.Error = result.Note
 		}
 	}
 	if failed > 0 && len(answer.Results) > 1 {

@@ -38,7 +38,8 @@ func guardSite(next http.Handler) http.Handler {
 	protection := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		asChange := *r
-		if asChange.Method = http.MethodPost; protection.Check(&asChange) != nil {
+		asChange.Method = http.MethodPost
+		if protection.Check(&asChange) != nil {
 			fail(w, refuse(http.StatusForbidden, "the request comes from another site's page; use the console, or a program that is not a browser"))
 			return
 		}

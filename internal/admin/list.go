@@ -108,7 +108,8 @@ func (cfg Config) list(w http.ResponseWriter, r *http.Request) error {
 			page.Next = formatCursor(after)
 			break
 		}
-		page.Messages, after = append(page.Messages, cfg.summarize(&h)), h.Position
+		page.Messages = append(page.Messages, cfg.summarize(&h))
+		after = h.Position
 	}
 	return respond(w, http.StatusOK, page)
 }

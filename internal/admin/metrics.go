@@ -32,7 +32,8 @@ type series chan<- prometheus.Metric
 func (out series) put(kind prometheus.ValueType, name, help string, value float64, labels ...string) {
 	var names, values []string
 	for i := 0; i < len(labels); i += 2 {
-		names, values = append(names, labels[i]), append(values, labels[i+1])
+		names = append(names, labels[i])
+		values = append(values, labels[i+1])
 	}
 	// It fails only for a label that is not UTF-8, and one broker's name must not cost the rest.
 	if m, err := prometheus.NewConstMetric(prometheus.NewDesc(name, help, names, nil), kind, value, values...); err == nil {

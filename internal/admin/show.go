@@ -60,12 +60,14 @@ func (cfg Config) notOne(w http.ResponseWriter, q pending.Query, found []match, 
 	}
 	count := strconv.Itoa(len(found))
 	if len(found) > defaultPage {
-		count, found = fmt.Sprint("more than ", defaultPage), found[:defaultPage]
+		count = fmt.Sprint("more than ", defaultPage)
+		found = found[:defaultPage]
 	}
 	for _, m := range found {
 		answer.Results = append(answer.Results, adminapi.Result{Outcome: adminapi.Ambiguous, Message: m.Message})
 	}
-	answer.Outcome, answer.Error = adminapi.Ambiguous, fmt.Sprintf("%s messages have the key %.200q%s", count, q.Key, remedy)
+	answer.Outcome = adminapi.Ambiguous
+	answer.Error = fmt.Sprintf("%s messages have the key %.200q%s", count, q.Key, remedy)
 	return respond(w, http.StatusConflict, answer)
 }
 
@@ -89,7 +91,8 @@ func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
 	}
 	body, err := inflate.Body(send.SysFlag, send.Body)
 	if err != nil {
-		body, d.BodyNote = send.Body, "shown as it was sent: it is marked as compressed, but "+err.Error()
+		body = send.Body
+		d.BodyNote = "shown as it was sent: it is marked as compressed, but " + err.Error()
 	}
 	if utf8.Valid(body) {
 		d.Body = string(body)

@@ -41,7 +41,9 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Content-Type", adminapi.ExportType)
 	out := bufio.NewWriterSize(w, 64<<10)
-	lines, name, number := json.NewEncoder(out), rand.Text(), int64(0)
+	lines := json.NewEncoder(out)
+	name := rand.Text()
+	number := int64(0)
 	lines.SetEscapeHTML(false)
 	var trouble error
 	for h, err := range cfg.Pending.Messages(r.Context(), q, delay.Position{}, math.MaxInt) {
@@ -58,7 +60,8 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 			}
 			trouble = fmt.Errorf("it lacks %s, and any others like it: %w; %s", h.Envelope.ID, h.Unreadable, remedy)
 		default:
-			if number++; lines.Encode(newEntry(&h, name, number)) != nil {
+			number++
+			if lines.Encode(newEntry(&h, name, number)) != nil {
 				return nil // the client has gone
 			}
 		}
@@ -155,10 +158,13 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 			continue
 		}
 		var e adminapi.Entry
-		if e, bad = adminapi.ParseEntry(lines.Bytes()); bad != nil {
+		e, bad = adminapi.ParseEntry(lines.Bytes())
+		if bad != nil {
 			break
 		}
-		im.batch, im.lines, im.bytes = append(im.batch, newImport(e)), append(im.lines, line), im.bytes+len(lines.Bytes())
+		im.batch = append(im.batch, newImport(e))
+		im.lines = append(im.lines, line)
+		im.bytes = im.bytes + len(lines.Bytes())
 		if len(im.batch) >= importBatch || im.bytes >= importBatchBytes {
 			if err := im.flush(ctx); err != nil {
 				return err
@@ -185,10 +191,15 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 
 func (im *importer) flush(ctx context.Context) error {
 	done, err := im.service.Import(ctx, im.batch, im.options)
-	im.answer.Imported, im.answer.Held, im.answer.Gone = im.answer.Imported+done.Added, im.answer.Held+done.Held, im.answer.Gone+done.Gone
+	im.answer.Imported = im.answer.Imported + done.Added
+	im.answer.Held = im.answer.Held + done.Held
+	im.answer.Gone = im.answer.Gone + done.Gone
 	if bad, ok := errors.AsType[*pending.BadImport](err); ok {
-		im.answer.Line, err = im.lines[bad.Index], badRequest(err)
+		im.answer.Line = im.lines[bad.Index]
+		err = badRequest(err)
 	}
-	im.batch, im.lines, im.bytes = nil, nil, 0
+	im.batch = nil
+	im.lines = nil
+	im.bytes = 0
 	return err
 }

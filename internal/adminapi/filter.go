@@ -48,7 +48,9 @@ func (f Filter) Values() url.Values {
 
 // ParseFilter is the reverse of [Filter.Values].
 func ParseFilter(v url.Values) (f Filter, err error) {
-	f.Topic, f.Key, f.State = v.Get("topic"), v.Get("key"), State(v.Get("state"))
+	f.Topic = v.Get("topic")
+	f.Key = v.Get("key")
+	f.State = State(v.Get("state"))
 	if text := strings.TrimSpace(v.Get("level")); text != "" {
 		if f.Level, err = strconv.Atoi(text); err != nil || f.Level < 1 {
 			return f, fmt.Errorf("level: %.40q is not a whole number from 1 up", text)

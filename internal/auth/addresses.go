@@ -49,9 +49,13 @@ func parseSpan(item string) (span, bool) {
 	if network, err := netip.ParsePrefix(item); err == nil {
 		return spanOf(network), true
 	}
-	separator, top, parts := ".", "255", 4
+	separator := "."
+	top := "255"
+	parts := 4
 	if strings.Contains(item, ":") && !strings.Contains(item, ".") {
-		separator, top, parts = ":", "ffff", 8
+		separator = ":"
+		top = "ffff"
+		parts = 8
 	}
 	low := strings.Split(item, separator)
 	for low[len(low)-1] == "*" && len(low) < parts && !strings.Contains(item, "::") {
@@ -62,11 +66,15 @@ func parseSpan(item string) (span, bool) {
 		from, to, isRange := strings.Cut(part, "-")
 		switch {
 		case part == "*":
-			low[i], high[i], open = "0", top, true
+			low[i] = "0"
+			high[i] = top
+			open = true
 		case open:
 			return span{}, false
 		case isRange:
-			low[i], high[i], open = from, to, true
+			low[i] = from
+			high[i] = to
+			open = true
 		}
 	}
 	first, err1 := netip.ParseAddr(strings.Join(low, separator))

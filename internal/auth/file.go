@@ -35,7 +35,8 @@ func Parse(text []byte) (*Accounts, error) {
 				} else if a.byKey[acc.AccessKey] != nil {
 					return fmt.Errorf("access key %.80q has an account already; keep one", acc.AccessKey)
 				}
-				if a.byKey[acc.AccessKey] = acc; acc.admin {
+				a.byKey[acc.AccessKey] = acc
+				if acc.admin {
 					a.signers = append(a.signers, acc.Credentials)
 				} else {
 					others = append(others, acc.Credentials)

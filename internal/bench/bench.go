@@ -154,7 +154,9 @@ func Run(ctx context.Context, cfg Config, report func(Result) error) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.name, cmp.Or(context.Cause(ctx), err))
 		}
-		r.Name, r.Size, r.Retried = m.name, cfg.Size, e.retried.Swap(0)
+		r.Name = m.name
+		r.Size = cfg.Size
+		r.Retried = e.retried.Swap(0)
 		if err := report(r); err != nil {
 			return err
 		}

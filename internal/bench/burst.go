@@ -98,7 +98,8 @@ func (e *endpoint) watch(ctx context.Context, step string, from []int64, count i
 			total += ends[i] - from[i]
 		}
 		for int64(len(late)) < min(total, int64(count)) {
-			if late = append(late, now.Sub(due)); now.After(due) {
+			late = append(late, now.Sub(due))
+			if now.After(due) {
 				grew = now
 			}
 		}

@@ -17,7 +17,8 @@ const (
 // that it returns waits for it, and sums up those that fell due while the burst was draining.
 func (e *endpoint) beside(ctx context.Context, due time.Time) (finish func(drained time.Duration) (*Delivery, error), err error) {
 	cfg := e.cfg
-	cfg.Topic, cfg.Progress = "", nil
+	cfg.Topic = ""
+	cfg.Progress = nil
 	other, err := connect(ctx, cfg)
 	if err != nil {
 		return nil, err

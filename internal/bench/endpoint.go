@@ -42,7 +42,8 @@ func connect(ctx context.Context, cfg Config) (_ *endpoint, err error) {
 	if e.ownTopic {
 		e.cfg.Topic = "tminus-bench-" + strings.ToLower(rand.Text()[:8])
 	}
-	e.cfg.Topic, e.cfg.Group = cfg.Endpoint.Qualified(e.cfg.Topic), cfg.Endpoint.Qualified(cfg.Group)
+	e.cfg.Topic = cfg.Endpoint.Qualified(e.cfg.Topic)
+	e.cfg.Group = cfg.Endpoint.Qualified(cfg.Group)
 	e.reading = client.New(cfg.Endpoint, client.Options{})
 	e.sending = client.New(cfg.Endpoint, client.Options{Retry: client.Retry{
 		Times: 200, MinPause: busyPause, MaxPause: busyPause, AnySend: true, Count: func() { e.retried.Add(1) },

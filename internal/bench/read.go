@@ -97,10 +97,13 @@ func (t *tally) saw(s stamp, at time.Time) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.latest = at; t.seen[s.number] {
+	t.latest = at
+	if t.seen[s.number] {
 		t.repeated++
 	} else {
-		t.seen[s.number], t.late, t.numbers = true, append(t.late, at.Sub(s.due)), append(t.numbers, s.number)
+		t.seen[s.number] = true
+		t.late = append(t.late, at.Sub(s.due))
+		t.numbers = append(t.numbers, s.number)
 	}
 }
 
@@ -155,6 +158,9 @@ func (t *tally) delivery(late []time.Duration) *Delivery {
 	for p := range 101 { // by nearest rank
 		d.Percentiles = append(d.Percentiles, float64(late[max((len(late)*p+99)/100, 1)-1].Microseconds())/1000)
 	}
-	d.Min, d.P50, d.P99, d.Max = d.Percentiles[0], d.Percentiles[50], d.Percentiles[99], d.Percentiles[100]
+	d.Min = d.Percentiles[0]
+	d.P50 = d.Percentiles[50]
+	d.P99 = d.Percentiles[99]
+	d.Max = d.Percentiles[100]
 	return d
 }

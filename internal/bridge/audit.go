@@ -32,10 +32,12 @@ func (b *bridge) newAudit(l *lane, f *Finding, first, end int64, count func(int6
 	// What expired after the run stopped is not in the checkpoint yet.
 	expired := l.Expired
 	expired.add(l.Next, first)
-	if f.Expired = expired.Count; f.Expired > 0 {
+	f.Expired = expired.Count
+	if f.Expired > 0 {
 		f.example("%d among offsets %d to %d expired before they were copied", expired.Count, expired.First, expired.End-1)
 	}
-	if f.Refused = l.Refused.Count; f.Refused > 0 {
+	f.Refused = l.Refused.Count
+	if f.Refused > 0 {
 		f.example("%d among offsets %d to %d were refused by the target", l.Refused.Count, l.Refused.First, l.Refused.End-1)
 	}
 	return &audit{
@@ -68,13 +70,16 @@ func (a *audit) compare(ctx context.Context, copied *message) error {
 		return err
 	}
 	a.copiesFrom = max(a.copiesFrom, min(a.agedBelow, offset))
-	a.reached, a.counted, a.agedBelow = offset+1, offset+1, 0
+	a.reached = offset + 1
+	a.counted = offset + 1
+	a.agedBelow = 0
 	original, err := a.source.take(ctx, offset+1)
 	if original == nil {
 		a.gone++
 		return err
 	}
-	if a.step(); a.isIntact(original, copied) {
+	a.step()
+	if a.isIntact(original, copied) {
 		a.Intact++
 	}
 	return err
@@ -92,7 +97,8 @@ func (a *audit) compareAgain(ctx context.Context, copied *message) error {
 		return nil
 	}
 	delete(a.missing, offset)
-	if a.Missing--; original == nil {
+	a.Missing--
+	if original == nil {
 		a.gone++
 	} else if intact {
 		a.Intact++
@@ -126,7 +132,8 @@ func (a *audit) passUpTo(ctx context.Context, offset int64) error {
 		case m.QueueOffset < a.agedBelow:
 			a.Aged++
 		default:
-			if a.Missing++; len(a.missing) < maxMissing {
+			a.Missing++
+			if len(a.missing) < maxMissing {
 				id := m.Properties.Get(codec.PropertyUniqueKey)
 				a.missing[m.QueueOffset] = strings.Clone(id[:min(len(id), 64)]) // a copy, which lets go of the other properties
 			}
@@ -141,7 +148,8 @@ func (a *audit) passGone(offset int64) {
 		return
 	}
 	from := max(a.counted, a.agedBelow)
-	a.gone, a.counted = a.gone+offset-a.counted, offset
+	a.gone = a.gone + offset - a.counted
+	a.counted = offset
 	for _, m := range slices.Backward(a.lane.Marks) {
 		if from <= m.Source && m.Source < offset {
 			a.lost += m.Source + 1 - from
@@ -152,7 +160,8 @@ func (a *audit) passGone(offset int64) {
 }
 
 func (a *audit) step() {
-	if a.uncounted++; a.uncounted == maxBatch {
+	a.uncounted++
+	if a.uncounted == maxBatch {
 		a.count(a.uncounted)
 		a.uncounted = 0
 	}
@@ -164,7 +173,8 @@ func (a *audit) finish(ctx context.Context) error {
 	}
 	copied := max(a.gone-a.Expired, 0)
 	lost := min(a.lost, copied)
-	a.Missing, a.Aged = a.Missing+lost, a.Aged+copied-lost
+	a.Missing = a.Missing + lost
+	a.Aged = a.Aged + copied - lost
 	a.copiesFrom = max(a.copiesFrom, min(a.agedBelow, a.source.end))
 	for _, offset := range slices.Sorted(maps.Keys(a.missing)) {
 		if offset < a.lane.Next {

@@ -78,7 +78,8 @@ func open(cfg Config) (*bridge, error) {
 		return nil, Misuse{err}
 	}
 	b.resumed = known == len(state.Topics)+len(state.Groups)
-	b.from, b.to = newSide(sourceSide, b.cfg.From, cfg.OwnGroup), newSide(targetSide, b.cfg.To, cfg.OwnGroup)
+	b.from = newSide(sourceSide, b.cfg.From, cfg.OwnGroup)
+	b.to = newSide(targetSide, b.cfg.To, cfg.OwnGroup)
 	return b, nil
 }
 

@@ -88,13 +88,15 @@ type loss struct {
 
 // add counts only the offsets that are new to it: a lane may be rewound, and pass them again.
 func (l *loss) add(first, end int64) {
-	if first = max(first, l.End); first >= end {
+	first = max(first, l.End)
+	if first >= end {
 		return
 	}
 	if l.Count == 0 {
 		l.First = first
 	}
-	l.Count, l.End = l.Count+end-first, end
+	l.Count = l.Count + end - first
+	l.End = end
 }
 
 func (c *checkpoint) lanes() iter.Seq2[*sink, *lane] {

@@ -57,7 +57,9 @@ func (c *copier) loop(ctx context.Context) {
 		if err == nil {
 			if !failingSince.IsZero() {
 				c.cfg.Logger.Info("a queue is being copied again", "queue", c.lane.Source.String())
-				failingSince, backoff, complain = time.Time{}, pollPeriod, &rate.Sometimes{Interval: time.Minute}
+				failingSince = time.Time{}
+				backoff = pollPeriod
+				complain = &rate.Sometimes{Interval: time.Minute}
 			}
 			if c.opts.Once && next >= c.goal {
 				return
@@ -211,7 +213,8 @@ func (c *copier) record(messages []message, at int64) {
 	n := int64(len(messages))
 	last := &messages[n-1]
 	c.change(func() {
-		if c.lane.Marks.add(mark{messages[0].QueueOffset, at}); n > 1 {
+		c.lane.Marks.add(mark{messages[0].QueueOffset, at})
+		if n > 1 {
 			c.lane.Marks.add(mark{last.QueueOffset, at + n - 1})
 		}
 		counts := c.counts[c.lane.Source.Topic]
@@ -219,7 +222,8 @@ func (c *copier) record(messages []message, at int64) {
 		for i := range messages {
 			counts.Bytes += int64(len(messages[i].Body))
 		}
-		if c.sink.end = max(c.sink.end, at+n); c.sink.Ours == at {
+		c.sink.end = max(c.sink.end, at+n)
+		if c.sink.Ours == at {
 			c.sink.Ours += n
 		}
 		c.advance(last.QueueOffset+1, last.StoreTime)
@@ -238,6 +242,7 @@ func (c *copier) advance(next, stored int64) {
 			}
 		}
 	}
-	l.Next, l.Stored = next, stored
+	l.Next = next
+	l.Stored = stored
 	c.sink.catchUp()
 }

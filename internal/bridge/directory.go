@@ -95,14 +95,16 @@ func (b *bridge) awaitCopies(ctx context.Context, wanted map[Queue]int64) (behin
 		} else if state == nil || state.ID != b.state.ID {
 			return nil, fmt.Errorf("the checkpoint in %s has been removed or replaced", b.cfg.Dir)
 		}
-		b.state, behind = state, nil
+		b.state = state
+		behind = nil
 		next, left := map[Queue]int64{}, int64(0)
 		for _, l := range state.lanes() {
 			next[l.Source] = l.Next
 		}
 		for q, offset := range wanted {
 			if next[q] < offset {
-				behind, left = &q, left+offset-next[q]
+				behind = &q
+				left = left + offset - next[q]
 			}
 		}
 		if behind == nil || !running {
@@ -112,7 +114,8 @@ func (b *bridge) awaitCopies(ctx context.Context, wanted map[Queue]int64) (behin
 			b.cfg.Logger.Info("waiting for the run to catch up", "messages", left)
 		}
 		if left != before {
-			before, since = left, time.Now()
+			before = left
+			since = time.Now()
 		} else if time.Since(since) >= b.cfg.Wait {
 			return behind, nil
 		}

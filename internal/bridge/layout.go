@@ -38,7 +38,8 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 	if err != nil || len(sources) == 0 {
 		return nil, false, err
 	}
-	if created = len(targets) == 0 && known == 0; created {
+	created = len(targets) == 0 && known == 0
+	if created {
 		if targets, err = b.create(ctx, st.to, len(sources)); err != nil {
 			return nil, false, err
 		}

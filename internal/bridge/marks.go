@@ -27,7 +27,8 @@ func (m *marks) add(latest mark) {
 		drop, least := 0, math.Inf(1)
 		for i := 1; i < len(all)-1; i++ {
 			if hole := float64(all[i+1].Source-all[i-1].Source) / float64(latest.Source-all[i+1].Source+1); hole < least {
-				drop, least = i, hole
+				drop = i
+				least = hole
 			}
 		}
 		all = slices.Delete(all, drop, drop+1)

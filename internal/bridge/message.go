@@ -79,7 +79,8 @@ func (b *bridge) newSend(q Queue) codec.Send {
 	send := codec.Send{Group: b.to.group, Topic: q.Topic, Broker: q.Broker, Queue: q.ID, Template: compat.TemplateTopic, TemplateQueues: 1}
 	if group, ok := strings.CutPrefix(q.Topic, compat.RetryPrefix); ok {
 		// The source has already decided that this is no dead letter. ACL 1.0 checks the sender's group for these.
-		send.Group, send.MaxReconsumeTimes = group, new(int32(math.MaxInt32))
+		send.Group = group
+		send.MaxReconsumeTimes = new(int32(math.MaxInt32))
 	}
 	return send
 }
@@ -87,8 +88,12 @@ func (b *bridge) newSend(q Queue) codec.Send {
 // copyOf returns m as it is sent to q, but for TMINUS_VIA.
 func (b *bridge) copyOf(m *message, q Queue, now time.Time) codec.Send {
 	send := b.newSend(q)
-	send.Body, send.Flag, send.SysFlag = m.Body, m.Flag, m.SysFlag&sysCompression
-	send.BornTime, send.ReconsumeTimes, send.Properties = m.BornTime, m.ReconsumeTimes, b.state.properties(m, now)
+	send.Body = m.Body
+	send.Flag = m.Flag
+	send.SysFlag = m.SysFlag & sysCompression
+	send.BornTime = m.BornTime
+	send.ReconsumeTimes = m.ReconsumeTimes
+	send.Properties = b.state.properties(m, now)
 	if send.Properties.Get(codec.PropertyUniqueKey) == "" { // consumers knew it by its offset id, and go on doing so
 		send.Properties.Set(codec.PropertyUniqueKey, codec.OffsetID{Host: m.StoreHost, Offset: m.LogOffset}.String())
 	}

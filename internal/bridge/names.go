@@ -46,7 +46,8 @@ func checkName(what, name string) error {
 // merge adds the names that are new to those that are known.
 func merge(flag string, known, given []Rename, c *checkpoint) ([]Rename, error) {
 	for _, r := range given {
-		r.From, r.To = c.From.bare(r.From), c.To.bare(r.To)
+		r.From = c.From.bare(r.From)
+		r.To = c.To.bare(r.To)
 		if old, ok := find(known, r.From); ok {
 			if r.To != "" && r.To != old.To {
 				return nil, fmt.Errorf("%s %s goes to %s, and cannot also go to %s; that needs a bridge with its own --data-dir", flag, r.From, old.To, r.To)
@@ -139,7 +140,8 @@ func (b *bridge) chosen() []stream {
 	return slices.DeleteFunc(b.state.streams(), func(st stream) bool {
 		names, prefix := b.cfg.Topics, ""
 		if isRetry(st.from) {
-			names, prefix = b.cfg.Groups, compat.RetryPrefix
+			names = b.cfg.Groups
+			prefix = compat.RetryPrefix
 		}
 		return len(names) > 0 && !slices.ContainsFunc(names, func(r Rename) bool { return b.state.From.wire(prefix+r.From) == st.from })
 	})

@@ -43,7 +43,8 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 		}
 		offset := c.consumed[l.Source]
 		if offset > l.Marks.last().Source {
-			start, until = min(start, s.Seen), max(until, l.Marks.last().Target+1)
+			start = min(start, s.Seen)
+			until = max(until, l.Marks.last().Target+1)
 			continue
 		}
 		before, after := l.Marks.around(offset)
@@ -51,7 +52,8 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 			return Placement{}, fmt.Errorf("group %s is so far behind in %s that its copies may have expired from %s; let it catch up at the source first, "+
 				"or name only the topics that it consumes with --topic", c.oldGroup, l.Source, q)
 		}
-		if start = min(start, before.Target); offset > l.Start {
+		start = min(start, before.Target)
+		if offset > l.Start {
 			until = max(until, after.Target)
 		}
 	}

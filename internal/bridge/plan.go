@@ -56,7 +56,8 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 		p.Groups[i].Group = g.From
 	}
 	for s, l := range b.state.lanesOf(st.from) {
-		if p.SourceQueues++; l == s.Lanes[0] {
+		p.SourceQueues++
+		if l == s.Lanes[0] {
 			p.TargetQueues++
 		}
 		first, end, err := b.from.bounds(ctx, l.Source, 0)

@@ -47,7 +47,8 @@ func parsePage(pulled wire.Pulled, topic string, offset int64) (page, error) {
 		if r.QueueOffset < offset || r.QueueOffset >= p.next || r.SysFlag&innerBatch != 0 {
 			return page{}, fmt.Errorf("a record with offset %d is out of place; static and BatchCQ topics cannot be bridged", r.QueueOffset)
 		}
-		p.messages[i], offset = newMessage(r, topic), r.QueueOffset+1
+		p.messages[i] = newMessage(r, topic)
+		offset = r.QueueOffset + 1
 	}
 	if len(records) > 0 {
 		p.end = max(p.end, p.next) // a broker notes the end before it reads
@@ -73,7 +74,9 @@ func (s *side) extend(ctx context.Context, q Queue, p *page, limit int64) {
 		if first+int64(i)*stride != p.next || len(m.messages) == 0 {
 			return
 		}
-		p.messages, p.next, p.end = append(p.messages, m.messages...), m.next, max(p.end, m.end)
+		p.messages = append(p.messages, m.messages...)
+		p.next = m.next
+		p.end = max(p.end, m.end)
 	}
 }
 
@@ -105,7 +108,8 @@ func (c *cursor) take(ctx context.Context, limit int64) (*message, error) {
 			return nil, c.side.failed(fmt.Errorf("%s has nothing at offset %d, though it ended at %d; try again", c.queue, c.next, c.end))
 		}
 		c.side.extend(ctx, c.queue, &p, c.end)
-		c.read, c.next = p.messages, p.next
+		c.read = p.messages
+		c.next = p.next
 	}
 	if len(c.read) == 0 || c.read[0].QueueOffset >= limit {
 		return nil, nil

@@ -18,13 +18,15 @@ func (r *runner) settle(ctx context.Context, s *sink) error {
 	if s.sure && s.lostTouch() {
 		// Following an idle queue's end keeps short what a restart has to read, and shows if it shrinks.
 		end, err := r.to.MaxOffset(ctx, s.Target)
-		if s.sure = err == nil && end >= s.end; s.sure {
+		s.sure = err == nil && end >= s.end
+		if s.sure {
 			s.sure, err = r.keepsNewest(ctx, s)
 		}
 		if err != nil {
 			return err
 		} else if s.sure {
-			s.end, s.checked = end, time.Now()
+			s.end = end
+			s.checked = time.Now()
 			r.change(s.catchUp)
 		}
 	}
@@ -44,7 +46,9 @@ func (r *runner) settle(ctx context.Context, s *sink) error {
 	if err := r.findCopies(ctx, s, max(s.Seen, first), end); err != nil {
 		return err
 	}
-	s.sure, s.end, s.checked = true, end, time.Now()
+	s.sure = true
+	s.end = end
+	s.checked = time.Now()
 	r.change(s.catchUp)
 	return nil
 }
@@ -59,11 +63,13 @@ func (r *runner) keepsNewest(ctx context.Context, s *sink) (bool, error) {
 	newest := mark{-1, -1}
 	for _, l := range s.Lanes {
 		if last := l.Marks.last(); last.Target > newest.Target {
-			owner, newest = l, last
+			owner = l
+			newest = last
 		}
 		for source, target := range l.found {
 			if target > newest.Target {
-				owner, newest = l, mark{source, target}
+				owner = l
+				newest = mark{source, target}
 			}
 		}
 	}
@@ -105,7 +111,9 @@ func (r *runner) rewind(ctx context.Context, s *sink, l *lane, first, end int64)
 	next := max(kept.last().Source+1, l.Start)
 	r.cfg.Logger.Warn("the target has lost copies that it had acknowledged; copying them again", "queue", s.Target.String(), "from", l.Source.String(), "offset", next)
 	r.change(func() {
-		l.Marks, l.Next, l.Stored = kept, next, 0
+		l.Marks = kept
+		l.Next = next
+		l.Stored = 0
 		s.lower(min(max(kept.last().Target+1, s.Start), end))
 	})
 	return nil
@@ -148,7 +156,9 @@ func (s *sink) written() int64 {
 
 // lower takes back all that was known of the queue from an offset on.
 func (s *sink) lower(offset int64) {
-	s.Start, s.Ours, s.Seen = min(s.Start, offset), min(s.Ours, offset), min(s.Seen, offset)
+	s.Start = min(s.Start, offset)
+	s.Ours = min(s.Ours, offset)
+	s.Seen = min(s.Seen, offset)
 }
 
 // catchUp moves Seen to the end of the queue, unless a lane has yet to record a copy that it found.

@@ -33,7 +33,9 @@ func (r *runner) tally() map[string]*Counts {
 	}
 	for _, l := range r.state.lanes() {
 		c := topics[l.Source.Topic]
-		c.Expired, c.Refused, c.Lag = c.Expired+l.Expired.Count, c.Refused+l.Refused.Count, c.Lag+max(l.sourceEnd-l.Next, 0)
+		c.Expired = c.Expired + l.Expired.Count
+		c.Refused = c.Refused + l.Refused.Count
+		c.Lag = c.Lag + max(l.sourceEnd-l.Next, 0)
 		if l.stalled {
 			c.Stalled++
 		}
@@ -73,7 +75,8 @@ func (m *meter) read(now Counts, at time.Time) Status {
 		w.copied = decay*w.copied + float64(now.Copied-m.last.Copied)
 		w.gained = decay*w.gained + float64(m.last.Lag-now.Lag) // producers go on writing, so this is less
 	}
-	m.last, m.at = &now, at
+	m.last = &now
+	m.at = at
 	if w.seconds > 0 {
 		status.PerSecond = w.copied / w.seconds
 	}

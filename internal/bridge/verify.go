@@ -90,7 +90,8 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 	count := func(n int64) {
 		counting.Lock()
 		defer counting.Unlock()
-		if done += n; progress != nil {
+		done += n
+		if progress != nil {
 			progress(min(float64(done)/float64(max(total, 1)), 1))
 		}
 	}
@@ -98,7 +99,8 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 		findings[i].Source = q
 		s, l := b.state.laneOf(q)
 		if l == nil {
-			if findings[i].Missing = ends[q] - firsts[q]; findings[i].Missing > 0 {
+			findings[i].Missing = ends[q] - firsts[q]
+			if findings[i].Missing > 0 {
 				findings[i].example("the queue is new, and no run has copied it")
 			}
 			continue

@@ -14,7 +14,9 @@ const (
 
 // putOrderConf serves PUT_KV_CONFIG (100) for an ordered topic.
 func (b *Broker) putOrderConf(r *request) error {
-	namespace, name, value := r.text("namespace"), r.text("key"), r.text("value")
+	namespace := r.text("namespace")
+	name := r.text("key")
+	value := r.text("value")
 	switch {
 	case r.err != nil:
 		return r.err

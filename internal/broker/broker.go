@@ -168,7 +168,9 @@ func (b *Broker) Messages(topic string) ([]codec.Record, error) {
 			if err != nil {
 				return nil, err
 			}
-			all, from, end = append(all, records...), max(page.Next, page.Min), min(end, page.Max)
+			all = append(all, records...)
+			from = max(page.Next, page.Min)
+			end = min(end, page.Max)
 		}
 	}
 	slices.SortFunc(all, func(x, y codec.Record) int { return cmp.Compare(x.LogOffset, y.LogOffset) })

@@ -76,10 +76,13 @@ type clients struct {
 // identify names a connection's client. It needs c.mu.
 func (c *clients) identify(m member) {
 	if c.groups == nil {
-		c.groups, c.ids, c.conns = map[groupKey]*liveGroup{}, map[*conn]string{}, map[string]*conn{}
+		c.groups = map[groupKey]*liveGroup{}
+		c.ids = map[*conn]string{}
+		c.conns = map[string]*conn{}
 	}
 	c.forget(m.conn)
-	c.ids[m.conn], c.conns[m.ClientID] = m.ClientID, m.conn
+	c.ids[m.conn] = m.ClientID
+	c.conns[m.ClientID] = m.conn
 }
 
 func (c *clients) forget(conn *conn) {
@@ -99,7 +102,8 @@ func (c *clients) join(key groupKey, m member) (g *liveGroup, changed bool, err 
 		}
 		c.members++
 	}
-	c.groups[key], g.members[m.conn] = g, m
+	c.groups[key] = g
+	g.members[m.conn] = m
 	return g, !known || was.ClientID != m.ClientID, nil
 }
 
@@ -135,11 +139,13 @@ func (g *liveGroup) subscribe(listed []subscriptionData) (changed bool) {
 		if !known || version > sub.version {
 			sub.version = version
 			if kind := cmp.Or(data.Kind, typeTag); !known || sub.kind != kind || sub.expression != data.Expression {
-				sub.kind, sub.expression = kind, data.Expression
+				sub.kind = kind
+				sub.expression = data.Expression
 				sub.filter, sub.err = compileFilter(kind, data.Expression)
 			}
 		}
-		next[data.Topic], changed = sub, changed || !known
+		next[data.Topic] = sub
+		changed = changed || !known
 	}
 	changed = changed || len(next) != len(g.subscriptions)
 	g.subscriptions = next

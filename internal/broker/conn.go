@@ -70,7 +70,8 @@ func (c *conn) read() {
 		if len(buf) == cap(buf) {
 			size = min(2*size, maxReadBuffer)
 		}
-		if size = max(size, need); size != cap(buf) {
+		size = max(size, need)
+		if size != cap(buf) {
 			buf = append(make([]byte, 0, size), rest...)
 		} else if len(rest) < len(buf) {
 			buf = append(buf[:0], rest...)
@@ -89,7 +90,8 @@ func (c *conn) serveFrames(buf []byte) (rest []byte, need int, err error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		if buf = buf[size:]; cmd.IsReply() {
+		buf = buf[size:]
+		if cmd.IsReply() {
 			c.answered(cmd)
 			continue
 		}
@@ -121,7 +123,8 @@ func (c *conn) write() {
 
 // tell sends a one-way request. It never waits, and fails if the client has stopped reading.
 func (c *conn) tell(req codec.Command) bool {
-	req.Flag, req.Opaque = codec.FlagOneWay, c.opaque.Add(1)
+	req.Flag = codec.FlagOneWay
+	req.Opaque = c.opaque.Add(1)
 	return c.out.offer(&req)
 }
 

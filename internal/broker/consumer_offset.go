@@ -25,7 +25,10 @@ func (b *Broker) queryOffset(r *request) error {
 
 // updateOffset serves UPDATE_CONSUMER_OFFSET (15). Success means that it is synced.
 func (b *Broker) updateOffset(r *request) error {
-	group, name, number, offset := r.text(wire.FieldConsumerGroup), r.text("topic"), r.int32("queueId"), r.int64("commitOffset")
+	group := r.text(wire.FieldConsumerGroup)
+	name := r.text("topic")
+	number := r.int32("queueId")
+	offset := r.int64("commitOffset")
 	if r.err != nil {
 		return r.err
 	}

@@ -46,8 +46,10 @@ func compileFilter(kind, expression string) (*filter, error) {
 	// The client's own hashes are not used: Go's are wrong for tags outside ASCII.
 	f, hashes := &filter{}, map[uint64]bool{}
 	for tag := range strings.SplitSeq(expression, "||") {
-		if tag = strings.TrimFunc(tag, func(r rune) bool { return r <= ' ' }); tag != "" {
-			f.tags, hashes[storage.TagHash(tag)] = append(f.tags, tag), true
+		tag = strings.TrimFunc(tag, func(r rune) bool { return r <= ' ' })
+		if tag != "" {
+			f.tags = append(f.tags, tag)
+			hashes[storage.TagHash(tag)] = true
 		}
 	}
 	slices.Sort(f.tags)
@@ -63,7 +65,8 @@ func (c *filterCache) compile(kind, expression string) (*filter, error) {
 	if f, ok := (*c)[[2]string{kind, expression}]; ok {
 		return f, nil
 	}
-	kind, expression = strings.Clone(kind), strings.Clone(expression)
+	kind = strings.Clone(kind)
+	expression = strings.Clone(expression)
 	f, err := compileFilter(kind, expression)
 	if err != nil {
 		return nil, err

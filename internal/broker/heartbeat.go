@@ -101,7 +101,8 @@ func (b *Broker) heartbeat(r *request) error {
 		ClientID: h.ClientID, Addr: peerHost.String(), Version: r.Version, conn: r.conn, seen: b.opts.wall.Uptime(),
 		Language: strings.Clone(r.Language[:min(len(r.Language), maxLanguage)]),
 	}, &h)
-	if b.notify(notices); err != nil {
+	b.notify(notices)
+	if err != nil {
 		return err
 	}
 	return r.ok()

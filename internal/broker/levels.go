@@ -45,7 +45,8 @@ func (b *Broker) hold(r *request, topic storage.Topic, record *codec.Record, lev
 		Due:  delay.DueAt(now.Add(b.opts.Levels.Duration(level))), Accepted: now.UnixMilli(), Pinned: true,
 	}}
 	m.ID = delay.MakeID(sequence, m.Lane)
-	record.LogOffset, record.QueueOffset = int64(m.ID&^heldBit|waitingBit), -1
+	record.LogOffset = int64(m.ID&^heldBit | waitingBit)
+	record.QueueOffset = -1
 	m.Payload = record.Append(binary.BigEndian.AppendUint32(nil, uint32(topic.ID)))
 
 	ctx, weight := context.Background(), int64(max(len(m.Payload), minDelayingBytes))

@@ -38,7 +38,10 @@ type heldFrames struct {
 	frames []byte
 }
 
-func (o *outbox) init() { o.wake, o.room.L = make(chan struct{}, 1), &o.mu }
+func (o *outbox) init() {
+	o.wake = make(chan struct{}, 1)
+	o.room.L = &o.mu
+}
 
 // add queues a frame, to be written once commit is durable.
 func (o *outbox) add(cmd *codec.Command, commit *storage.Commit) {
@@ -71,7 +74,8 @@ func (o *outbox) addLocked(cmd *codec.Command, commit *storage.Commit) {
 	}
 	before := len(*to)
 	*to = cmd.Append(*to)
-	if o.size += len(*to) - before; before == 0 {
+	o.size += len(*to) - before
+	if before == 0 {
 		select {
 		case o.wake <- struct{}{}:
 		default:
@@ -113,7 +117,9 @@ func (o *outbox) announceFlush() {
 func (o *outbox) discard() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.dropped, o.ready, o.held = true, nil, nil
+	o.dropped = true
+	o.ready = nil
+	o.held = nil
 	o.announceFlush()
 	o.room.Broadcast()
 }
@@ -163,7 +169,8 @@ func (o *outbox) release() (<-chan struct{}, error) {
 		if err := first.commit.Wait(); err != nil {
 			return nil, err
 		}
-		o.ready, o.held = append(o.ready, first.frames...), slices.Delete(o.held, 0, 1)
+		o.ready = append(o.ready, first.frames...)
+		o.held = slices.Delete(o.held, 0, 1)
 	}
 	return nil, nil
 }

@@ -84,9 +84,11 @@ func (b *Broker) try(p *pull, largest int) error {
 		from = p.page.Next
 	}
 	sel := f.selection
-	sel.Messages, sel.Bytes = p.messages, p.bytes
+	sel.Messages = p.messages
+	sel.Bytes = p.bytes
 	sel.Largest = largest
-	p.queue, p.filter = queue, f
+	p.queue = queue
+	p.filter = f
 	began := b.opts.wall.Uptime()
 	p.page, err = b.store.Read(queue, from, sel)
 	if err == nil && !p.page.TooLarge {
@@ -114,7 +116,8 @@ func (b *Broker) resolve(p *pull) (q storage.Queue, f *filter, err error) {
 		return q, nil, refuse(codec.SystemError, "queueId[%d] is illegal, topic %q has %d read queues", p.number, p.topic, topic.ReadQueues)
 	}
 	p.group, p.topic = group.Name, topic.Name // the store's copies do not keep the request in memory
-	if f = p.own; f == nil {
+	f = p.own
+	if f == nil {
 		f, err = b.clients.filterOf(group, p.topic, p.version)
 	}
 	return topic.Queue(p.number), f, err
@@ -183,19 +186,29 @@ func (p *pull) reply(to codec.Head) *codec.Command {
 	next := page.Next
 	switch {
 	case page.Count > 0:
-		code, remark = codec.Success, "FOUND"
+		code = codec.Success
+		remark = "FOUND"
 	case page.Max == 0 && next == 0:
-		code, remark = codec.PullNotFound, "NO_MESSAGE_IN_QUEUE"
+		code = codec.PullNotFound
+		remark = "NO_MESSAGE_IN_QUEUE"
 	case page.Max == 0:
-		code, remark, next = codec.PullOffsetMoved, "NO_MESSAGE_IN_QUEUE", 0
+		code = codec.PullOffsetMoved
+		remark = "NO_MESSAGE_IN_QUEUE"
+		next = 0
 	case next < page.Min:
-		code, remark, next = codec.PullOffsetMoved, "OFFSET_TOO_SMALL", page.Min
+		code = codec.PullOffsetMoved
+		remark = "OFFSET_TOO_SMALL"
+		next = page.Min
 	case next > page.Max:
-		code, remark, next = codec.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", page.Max
+		code = codec.PullOffsetMoved
+		remark = "OFFSET_OVERFLOW_BADLY"
+		next = page.Max
 	case next > p.offset:
-		code, remark = codec.PullRetry, "NO_MATCHED_MESSAGE"
+		code = codec.PullRetry
+		remark = "NO_MATCHED_MESSAGE"
 	default:
-		code, remark = codec.PullNotFound, "OFFSET_OVERFLOW_ONE"
+		code = codec.PullNotFound
+		remark = "OFFSET_OVERFLOW_ONE"
 	}
 	reply := to.Reply(code, remark, codec.Int("nextBeginOffset", next),
 		codec.Int("minOffset", page.Min), codec.Int("maxOffset", page.Max), codec.Int("suggestWhichBrokerId", codec.MasterID))

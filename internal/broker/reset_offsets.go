@@ -11,7 +11,9 @@ import (
 // resetOffsets serves INVOKE_BROKER_TO_RESET_OFFSET (222). It is the consumers
 // that move, and then save their offsets; with none online, mqadmin writes them itself.
 func (b *Broker) resetOffsets(r *request) error {
-	name, group, at := r.text("topic"), r.text("group"), r.int64("timestamp")
+	name := r.text("topic")
+	group := r.text("group")
+	at := r.int64("timestamp")
 	only := r.int32Or("queueId", -1) // 5.x
 	if r.err != nil {
 		return r.err

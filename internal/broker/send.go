@@ -112,7 +112,8 @@ func (b *Broker) divert(s *codec.Send, groupName string, topic *storage.Topic) (
 		return false, nil
 	}
 	*topic, err = b.deadLetterTopic(group)
-	s.Topic, s.Queue = topic.Name, 0
+	s.Topic = topic.Name
+	s.Queue = 0
 	s.Properties.Set(codec.PropertyDelayLevel, "0")
 	return true, err
 }

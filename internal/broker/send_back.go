@@ -14,7 +14,9 @@ const firstRetryLevel = 3
 // sendBack serves CONSUMER_SEND_MSG_BACK (36): a consumer has failed a message,
 // and wants it again later. Success means that the copy is synced.
 func (b *Broker) sendBack(r *request) error {
-	groupName, logOffset, level := r.text("group"), r.int64("offset"), int(r.int32("delayLevel"))
+	groupName := r.text("group")
+	logOffset := r.int64("offset")
+	level := int(r.int32("delayLevel"))
 	if r.err != nil {
 		return r.err
 	}
@@ -53,14 +55,16 @@ func (b *Broker) sendBack(r *request) error {
 	}
 	b.traffic.count(flow{sentBack, record.Properties.Get("RETRY_TOPIC"), group.Name}, b.opts.wall.Now(), tallyOf(record))
 	failures := record.ReconsumeTimes
-	record.ReconsumeTimes, record.PreparedOffset = failures+1, 0
+	record.ReconsumeTimes = failures + 1
+	record.PreparedOffset = 0
 	if failures >= limit || level < 0 {
 		return b.bury(r, group, record)
 	}
 	if level == 0 {
 		level = firstRetryLevel + int(max(failures, 0))
 	}
-	record.Topic, record.Queue = topic.Name, rand.Int32N(topic.WriteQueues)
+	record.Topic = topic.Name
+	record.Queue = rand.Int32N(topic.WriteQueues)
 	return b.hold(r, topic, &record, level, func(string) []codec.Pair { return nil })
 }
 

@@ -23,7 +23,8 @@ func (b *Broker) sendBatch(r *request, s *codec.Send, topic storage.Topic, level
 		if err != nil {
 			return err
 		}
-		records, body = append(records, newRecord(s, entry.Flag, entry.Properties, entry.Body)), rest
+		records = append(records, newRecord(s, entry.Flag, entry.Properties, entry.Body))
+		body = rest
 	}
 	commit, err := b.append(topic, s.Queue, records, originOf(&records[0]))
 	if err != nil {

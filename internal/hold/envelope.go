@@ -30,9 +30,12 @@ type Envelope struct {
 const numberCount, textCount = 9, 6
 
 func (e *Envelope) numbers() [numberCount]int64 {
-	s, limited, limit := &e.Send, int64(0), int32(0)
+	s := &e.Send
+	limited := int64(0)
+	limit := int32(0)
 	if s.MaxReconsumeTimes != nil {
-		limited, limit = 1, *s.MaxReconsumeTimes
+		limited = 1
+		limit = *s.MaxReconsumeTimes
 	}
 	return [...]int64{
 		e.Due, s.BornTime, int64(s.TemplateQueues), int64(s.Queue), int64(s.SysFlag), int64(s.Flag), int64(s.ReconsumeTimes), limited, int64(limit),
@@ -44,12 +47,15 @@ func (e *Envelope) texts() [textCount]string {
 }
 
 func (e *Envelope) seal() []byte {
-	head, texts, size := append(make([]byte, 0, 64), envelopeVersion), e.texts(), len(e.Send.Body)
+	head := append(make([]byte, 0, 64), envelopeVersion)
+	texts := e.texts()
+	size := len(e.Send.Body)
 	for _, n := range e.numbers() {
 		head = binary.AppendVarint(head, n)
 	}
 	for _, text := range texts {
-		head, size = binary.AppendVarint(head, int64(len(text))), size+len(text)
+		head = binary.AppendVarint(head, int64(len(text)))
+		size = size + len(text)
 	}
 	b := append(make([]byte, 0, len(head)+size), head...)
 	for _, text := range texts {
@@ -74,10 +80,12 @@ func openEnvelope(payload []byte) (Envelope, error) {
 	rest, total := payload[1:], int64(0)
 	for i := range n {
 		var size int
-		if n[i], size = binary.Varint(rest); size <= 0 {
+		n[i], size = binary.Varint(rest)
+		if size <= 0 {
 			return Envelope{}, errDamaged
 		}
-		if rest = rest[size:]; i >= numberCount {
+		rest = rest[size:]
+		if i >= numberCount {
 			if n[i] < 0 || n[i] > int64(len(rest)) {
 				return Envelope{}, errDamaged
 			}
@@ -90,7 +98,8 @@ func openEnvelope(payload []byte) (Envelope, error) {
 	var texts [textCount]string
 	joined := string(rest[:total]) // one allocation serves them all
 	for i, length := range n[numberCount:] {
-		texts[i], joined = joined[:length], joined[length:]
+		texts[i] = joined[:length]
+		joined = joined[length:]
 	}
 	e := Envelope{ID: texts[0], AccessKey: texts[1], Due: n[0], Send: codec.Send{
 		Group: texts[2], Topic: texts[3], Template: texts[4], Properties: codec.ParseProperties(texts[5]), Body: rest[total:],

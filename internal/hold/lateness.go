@@ -22,7 +22,9 @@ type Lateness struct {
 func (l *Lateness) observe(late time.Duration) {
 	i, _ := slices.BinarySearch(LatenessBounds[:], late)
 	l.Buckets[i]++
-	l.Count, l.Seconds, l.Max = l.Count+1, l.Seconds+late.Seconds(), max(l.Max, late)
+	l.Count = l.Count + 1
+	l.Seconds = l.Seconds + late.Seconds()
+	l.Max = max(l.Max, late)
 }
 
 // Add takes other in.
@@ -30,14 +32,17 @@ func (l *Lateness) Add(other Lateness) {
 	for i, n := range other.Buckets {
 		l.Buckets[i] += n
 	}
-	l.Count, l.Seconds, l.Max = l.Count+other.Count, l.Seconds+other.Seconds, max(l.Max, other.Max)
+	l.Count = l.Count + other.Count
+	l.Seconds = l.Seconds + other.Seconds
+	l.Max = max(l.Max, other.Max)
 }
 
 // AtMost returns a lateness that the given share of the releases did not exceed.
 func (l *Lateness) AtMost(share float64) time.Duration {
 	var seen int64
 	for i, bound := range LatenessBounds {
-		if seen += l.Buckets[i]; float64(seen) >= share*float64(l.Count) {
+		seen += l.Buckets[i]
+		if float64(seen) >= share*float64(l.Count) {
 			return min(bound, l.Max)
 		}
 	}

@@ -97,7 +97,8 @@ func (c *confirmer) Confirm(remark string, answered time.Duration) delay.Fate {
 		if err != nil {
 			return delay.Keep // until its time is up
 		}
-		c.lastRemark, c.lastWitness = remark, w
+		c.lastRemark = remark
+		c.lastWitness = w
 	}
 	switch w := c.lastWitness; {
 	case c.isCovered(w, answered):

@@ -58,7 +58,8 @@ func (f *blobFile) ReadAt(p []byte, offset int64) (int, error) {
 	}
 	data, checksum := p[:n-checksumSize], p[n-checksumSize:]
 	if offset+int64(n) == f.size {
-		checksum, data = p[:checksumSize], p[checksumSize:]
+		checksum = p[:checksumSize]
+		data = p[checksumSize:]
 	}
 	if pebbleChecksum(data) != binary.LittleEndian.Uint32(checksum) {
 		return 0, f.damage.addBlob(f.path, fmt.Sprintf("the %d bytes at offset %d fail their checksum", n, offset))

@@ -45,7 +45,9 @@ func (p *Pacer) Wrote(bytes int) { p.written.Add(int64(bytes)) }
 
 // Register implements [pebble.CompactionScheduler].
 func (p *Pacer) Register(_ int, db pebble.DBForCompaction) {
-	p.db, p.freed, p.stop = db, make(chan struct{}, 1), make(chan struct{})
+	p.db = db
+	p.freed = make(chan struct{}, 1)
+	p.stop = make(chan struct{})
 }
 
 // start gives back the permit that [Open] held.
@@ -100,7 +102,8 @@ func (p *Pacer) tick() {
 	defer p.mu.Unlock()
 	p.resting = max(p.resting-1, 0)
 	written := p.written.Swap(0)
-	if p.rushed = written >= rushBytes; p.rushed {
+	p.rushed = written >= rushBytes
+	if p.rushed {
 		p.debt += written
 	}
 }
@@ -117,7 +120,8 @@ func (p *Pacer) grant() {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.running = false; !waiting {
+	p.running = false
+	if !waiting {
 		p.debt = 0
 	}
 }

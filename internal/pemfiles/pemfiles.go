@@ -19,7 +19,8 @@ func Parse(files [][]byte) (config *tls.Config, authorities *x509.CertPool, err 
 		config.Certificates = []tls.Certificate{pair}
 	}
 	if files[2] != nil {
-		if authorities = x509.NewCertPool(); !authorities.AppendCertsFromPEM(files[2]) {
+		authorities = x509.NewCertPool()
+		if !authorities.AppendCertsFromPEM(files[2]) {
 			return nil, nil, errors.New("the file of authorities has no certificate; it must be PEM, starting -----BEGIN CERTIFICATE-----")
 		}
 	}
@@ -31,7 +32,9 @@ func Client(serverName string, insecure bool) func(files [][]byte) (*tls.Config,
 	return func(files [][]byte) (*tls.Config, error) {
 		config, authorities, err := Parse(files)
 		if err == nil {
-			config.RootCAs, config.ServerName, config.InsecureSkipVerify = authorities, serverName, insecure
+			config.RootCAs = authorities
+			config.ServerName = serverName
+			config.InsecureSkipVerify = insecure
 		}
 		return config, err
 	}

@@ -104,7 +104,9 @@ func ReadAsk(properties codec.Pairs) (Ask, error) {
 		isLevel := p.name == codec.PropertyDelayLevel
 		ask.untidy = ask.untidy || text != raw || n == math.MinInt64 || isLevel && int64(int32(n)) != n
 		if ask.Property == "" && text != "" && (!isLevel || n > 0) {
-			ask.Property, ask.Value, ask.text = p.name, n, text[:min(len(text), 60)]
+			ask.Property = p.name
+			ask.Value = n
+			ask.text = text[:min(len(text), 60)]
 		}
 	}
 	return ask, nil

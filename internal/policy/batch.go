@@ -59,7 +59,9 @@ func isForTheBroker(name string) bool {
 // properties, since on 4.9 they would override the entries' own.
 func Batch(buf []byte, sends []codec.Send, broker compat.Settings) codec.Send {
 	batch := sends[0]
-	batch.Batch, batch.Flag, batch.Properties = true, 0, nil
+	batch.Batch = true
+	batch.Flag = 0
+	batch.Properties = nil
 	var added codec.Pairs
 	if broker.Version >= compat.Version5 && broker.Cluster != "" { // 5.5 adds these to single sends only
 		added = codec.Pairs{

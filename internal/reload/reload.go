@@ -68,7 +68,8 @@ func (v *Value[T]) Follow(ctx context.Context, logger *slog.Logger) {
 func (v *Value[T]) Poll(logger *slog.Logger) {
 	now := v.read()
 	if !slices.EqualFunc(now.files, v.seen.files, bytes.Equal) || (now.err == nil) != (v.seen.err == nil) {
-		v.seen, v.settled = now, false
+		v.seen = now
+		v.settled = false
 		return
 	} else if v.settled {
 		return

@@ -91,7 +91,8 @@ func applyKey(fs *pflag.FlagSet, key string, node *yaml.Node) error {
 	}
 	value, err := yamlfile.Text(node)
 	if key == "upstream" || key == "levels" {
-		value, err = "", nil
+		value = ""
+		err = nil
 		if err := yamlfile.Items(node, func(item *yaml.Node) error {
 			text, err := yamlfile.Text(item)
 			value += " " + text

@@ -95,7 +95,8 @@ func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Cloc
 		return nil, fmt.Errorf("--redis: %w", err)
 	}
 	s.onClose(db.Close)
-	s.shards, s.meta = db.Shards(), db
+	s.shards = db.Shards()
+	s.meta = db
 	s.cfg.Logger.Info("the schedule is in Redis", "redis", url.String(), "name", s.cfg.Name, "shards", len(s.shards), "wait", s.cfg.RedisWait)
 	return db.Clock(), nil
 }

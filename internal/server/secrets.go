@@ -56,7 +56,8 @@ func follow[T any](s *Server, flag string, parse func([][]byte) (*T, error), pat
 func (c *Config) clientTLS(files [][]byte) (*tls.Config, error) {
 	config, authorities, err := pemfiles.Parse(files)
 	if err == nil && authorities != nil {
-		config.ClientCAs, config.ClientAuth = authorities, tls.VerifyClientCertIfGiven
+		config.ClientCAs = authorities
+		config.ClientAuth = tls.VerifyClientCertIfGiven
 		if c.TLSClientAuth == required {
 			config.ClientAuth = tls.RequireAndVerifyClientCert
 		}

@@ -109,6 +109,8 @@ func (s *Server) warnOfRisks() {
 
 func (s *Server) limits() remoting.Options {
 	opts := s.cfg.Limits
-	opts.MaxFrame, opts.TLS, opts.RequireTLS = int(s.cfg.MaxFrame), s.secrets.clientTLS, s.cfg.TLSMode == enforcing
+	opts.MaxFrame = int(s.cfg.MaxFrame)
+	opts.TLS = s.secrets.clientTLS
+	opts.RequireTLS = s.cfg.TLSMode == enforcing
 	return s.shareDescriptors(opts)
 }

@@ -84,6 +84,7 @@ func (s *Server) openPebble(ctx context.Context, machine delay.Clock) (delay.Clo
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}
 	s.onClose(store.Close)
-	s.shards, s.meta = []delay.Store{store}, store
+	s.shards = []delay.Store{store}
+	s.meta = store
 	return machine, nil
 }

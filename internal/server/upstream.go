@@ -56,7 +56,10 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 
 func (s *Server) openBroker() (err error) {
 	opts := s.cfg.Broker
-	opts.Dir, opts.Clock, opts.Levels, opts.Logger = filepath.Join(s.cfg.DataDir, "broker"), s.clock, s.cfg.Levels, s.cfg.Logger
+	opts.Dir = filepath.Join(s.cfg.DataDir, "broker")
+	opts.Clock = s.clock
+	opts.Levels = s.cfg.Levels
+	opts.Logger = s.cfg.Logger
 	opts.MinFree = uint64(s.cfg.MinFree)
 	if s.broker, err = broker.Open(opts); err != nil {
 		return fmt.Errorf("the embedded broker: %w", err)

@@ -69,7 +69,8 @@ func (c *cache[K, V]) seed(key K, value V) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	found := c.cell(key)
-	found.value, found.known = value, true
+	found.value = value
+	found.known = true
 }
 
 // peek returns an answer that get would not renew.
@@ -169,7 +170,8 @@ func (c *cache[K, V]) renew(target *cell[V], load func(context.Context) (V, erro
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if target.checked, target.err, target.loading = time.Now(), err, nil; err == nil {
-			target.value, target.known = value, true
+			target.value = value
+			target.known = true
 		}
 		close(done)
 	}) {

@@ -85,7 +85,9 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 		routes: map[string]memory{}, registered: map[string]bool{}, changed: make(chan struct{}, 1),
 	}
 	c.names = c.newNameServers()
-	c.settings.spawn, c.verdicts.spawn, c.fresh.spawn = c.spawn, c.spawn, c.spawn
+	c.settings.spawn = c.spawn
+	c.verdicts.spawn = c.spawn
+	c.fresh.spawn = c.spawn
 	if err := c.load(ctx); err != nil {
 		return nil, err
 	}

@@ -60,7 +60,8 @@ func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdic
 	if counts := queueCounts.FindStringSubmatch(reply.Remark); counts != nil {
 		read, _ := strconv.ParseInt(counts[1], 10, 32) // only digits get here, and too many give the maximum
 		write, _ := strconv.ParseInt(counts[2], 10, 32)
-		v.read, v.write = int32(read), int32(write)
+		v.read = int32(read)
+		v.write = int32(write)
 	}
 	return v, nil
 }

@@ -43,7 +43,8 @@ func (s *Server) start() (err error) {
 	home := dataPath(s.name)
 	tlsMode, clientAuth := "permissive", "none"
 	if s.tlsOnly {
-		tlsMode, clientAuth = "enforcing", "require"
+		tlsMode = "enforcing"
+		clientAuth = "require"
 	}
 	cmd := java(context.Background(), home, s.version.jars(),
 		"-Drocketmq.broker.diskSpaceWarningLevelRatio=0.999", "-Drocketmq.broker.diskSpaceCleanForciblyRatio=0.999",

@@ -70,7 +70,8 @@ func (l *Library) TryProducer(t testing.TB, cfg ProducerConfig) (*Producer, erro
 	if cfg.Group == "" {
 		cfg.Group = Unique("GID_producer")
 	}
-	cfg.Credentials, cfg.Naming = cmp.Or(cfg.Credentials, l.credentials), cmp.Or(cfg.Naming, l.naming)
+	cfg.Credentials = cmp.Or(cfg.Credentials, l.credentials)
+	cfg.Naming = cmp.Or(cfg.Naming, l.naming)
 	p := &Producer{Checks: &Inbox{name: l.Name + " check-back"}}
 	var err error
 	if p.sender, err = l.backend.produce(t, Unique("producer"), cfg, p.Checks); err != nil {
@@ -139,7 +140,8 @@ func (l *Library) Consumer(t testing.TB, cfg ConsumerConfig) *Consumer {
 	if cfg.Group == "" {
 		cfg.Group = Unique("GID_consumer")
 	}
-	cfg.Credentials, cfg.Naming = cmp.Or(cfg.Credentials, l.credentials), cmp.Or(cfg.Naming, l.naming)
+	cfg.Credentials = cmp.Or(cfg.Credentials, l.credentials)
+	cfg.Naming = cmp.Or(cfg.Naming, l.naming)
 	inbox := &Inbox{name: l.Name + " consumer of " + cfg.Topic}
 	stop, err := l.backend.consume(t, Unique("consumer"), cfg, inbox)
 	must(t, err)

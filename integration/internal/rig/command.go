@@ -32,7 +32,8 @@ func RunCommand(t testing.TB, status int, args ...string) (stdout, stderr string
 	defer cancel()
 	var out, complaints bytes.Buffer
 	cmd := tminusCommand(ctx, args)
-	cmd.Stdout, cmd.Stderr = &out, &complaints
+	cmd.Stdout = &out
+	cmd.Stderr = &complaints
 	dieWithParent(cmd)
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) || cmd.ProcessState.ExitCode() != status {
 		t.Fatalf("tminus %q: %v, want status %d\n%s%s", args, err, status, &out, &complaints)

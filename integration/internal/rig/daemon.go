@@ -45,7 +45,9 @@ func NewDaemon(t testing.TB, prefix, marker string, argv ...string) *Daemon {
 func (d *Daemon) Start(t testing.TB, args ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(context.Background(), d.argv[0], d.argv[1:]...)
-	cmd.Args, cmd.Dir, cmd.Env = append(cmd.Args, args...), d.Dir, []string{}
+	cmd.Args = append(cmd.Args, args...)
+	cmd.Dir = d.Dir
+	cmd.Env = []string{}
 	var err error
 	d.proc, err = startProcess(d.name, cmd)
 	must(t, err)

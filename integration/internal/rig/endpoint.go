@@ -68,7 +68,8 @@ func (e Endpoint) awaitBroker(name string, id int64) (addr string, err error) {
 			return err
 		}
 		for _, b := range cluster.Brokers {
-			if addr = b.Addrs[id]; b.Name == name && addr != "" {
+			addr = b.Addrs[id]
+			if b.Name == name && addr != "" {
 				return nil
 			}
 		}
@@ -176,7 +177,8 @@ func (e Endpoint) Read(t testing.TB, topic string) []Stored {
 func (e Endpoint) AwaitStored(t testing.TB, topic string, n int) (all []Stored) {
 	t.Helper()
 	Eventually(t, func() error {
-		if all = e.Read(t, topic); len(all) < n {
+		all = e.Read(t, topic)
+		if len(all) < n {
 			return fmt.Errorf("topic %s holds %d messages, want %d", topic, len(all), n)
 		}
 		return nil

@@ -132,8 +132,11 @@ func (p goProducer) send(mode Mode, messages []Message) (Receipt, error) {
 	if err != nil || mode == OneWay {
 		return receipt, err
 	}
-	receipt.ID, receipt.OffsetID, receipt.QueueOffset = result.MsgID, result.OffsetMsgID, result.QueueOffset
-	receipt.Broker, receipt.Queue = result.MessageQueue.BrokerName, result.MessageQueue.QueueId
+	receipt.ID = result.MsgID
+	receipt.OffsetID = result.OffsetMsgID
+	receipt.QueueOffset = result.QueueOffset
+	receipt.Broker = result.MessageQueue.BrokerName
+	receipt.Queue = result.MessageQueue.QueueId
 	return receipt, nil
 }
 

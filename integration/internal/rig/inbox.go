@@ -72,7 +72,8 @@ func (in *Inbox) Await(t testing.TB, key string) Delivery {
 func (in *Inbox) AwaitTimes(t testing.TB, key string, n int) (found []Delivery) {
 	t.Helper()
 	Eventually(t, func() error {
-		if found = in.Of(key); len(found) < n {
+		found = in.Of(key)
+		if len(found) < n {
 			return fmt.Errorf("%s has had %q %d times, want %d", in.name, key, len(found), n)
 		}
 		return nil

@@ -117,7 +117,8 @@ func MQAdmin(t testing.TB, v Version, nameServer Endpoint, command string, args 
 	t.Helper()
 	// mqadmin gives itself 5 s to load its classes and get an answer, which a busy machine can use up.
 	for range 3 {
-		if out = mqadminOnce(t, v, nameServer, command, args); !outOfTime.MatchString(out) {
+		out = mqadminOnce(t, v, nameServer, command, args)
+		if !outOfTime.MatchString(out) {
 			break
 		}
 	}

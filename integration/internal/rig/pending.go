@@ -24,7 +24,8 @@ func (s *Tminus) Pending(t testing.TB, stdin string, args ...string) string {
 	t.Helper()
 	var stderr strings.Builder
 	cmd := s.PendingCommand(t.Context(), args...)
-	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
+	cmd.Stdin = strings.NewReader(stdin)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("tminus pending %q: %v: %s%s", args, err, out, &stderr)

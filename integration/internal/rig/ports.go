@@ -41,7 +41,8 @@ func reservePorts(n int) (int, error) {
 		if err := listener.Close(); err != nil {
 			return 0, err
 		}
-		if run++; run == n {
+		run++
+		if run == n {
 			return port - n + 1, nil
 		}
 	}

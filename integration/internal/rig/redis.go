@@ -81,7 +81,8 @@ func (r *Redis) Info(section, field string) string {
 func (r *Redis) Replay(t testing.TB, commands []byte) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "redis-cli", "-u", "redis://"+r.Addr, "--pipe")
-	cmd.Stdin, cmd.Env = bytes.NewReader(commands), []string{"REDISCLI_AUTH=" + RedisPassword}
+	cmd.Stdin = bytes.NewReader(commands)
+	cmd.Env = []string{"REDISCLI_AUTH=" + RedisPassword}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("redis-cli: %v: %s", err, out)
 	}
@@ -136,7 +137,8 @@ func StartSentinels(t testing.TB, replicas int) *RedisGroup {
 	var sentinels []*Redis
 	for range 3 {
 		s := master.StartSentinel(t)
-		addrs, sentinels = append(addrs, s.Addr), append(sentinels, s)
+		addrs = append(addrs, s.Addr)
+		sentinels = append(sentinels, s)
 	}
 	for _, s := range sentinels {
 		Eventually(t, func() error {
@@ -165,7 +167,8 @@ func StartRedisCluster(t testing.TB, replicas int) *RedisGroup {
 		for _, other := range g.Nodes {
 			must(t, node.Client.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", strconv.Itoa(other.port), strconv.Itoa(other.port+1)).Err())
 		}
-		g.Nodes, addrs = append(g.Nodes, node), append(addrs, node.Addr)
+		g.Nodes = append(g.Nodes, node)
+		addrs = append(addrs, node.Addr)
 	}
 	for i, node := range g.Nodes[masters:] {
 		id := g.Nodes[i%masters].Client.ClusterMyID(ctx).Val()

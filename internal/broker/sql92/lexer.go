@@ -54,13 +54,15 @@ func (l *lexer) fail(at int, format string, args ...any) {
 	if l.err == nil {
 		l.err = fmt.Errorf("%w: at byte %d: %s", ErrInvalid, at, fmt.Sprintf(format, args...))
 	}
-	l.pos, l.token = len(l.text), token{at: len(l.text)}
+	l.pos = len(l.text)
+	l.token = token{at: len(l.text)}
 }
 
 func (l *lexer) advance() {
 	l.pos += len(blank.FindString(l.text[l.pos:]))
 	rest := l.text[l.pos:]
-	if l.token = (token{at: l.pos}); rest == "" {
+	l.token = (token{at: l.pos})
+	if rest == "" {
 		return
 	}
 	for _, shape := range shapes {
@@ -69,9 +71,11 @@ func (l *lexer) advance() {
 			continue
 		}
 		l.pos += len(text)
-		l.token.kind, l.token.text = shape.kind, text
+		l.token.kind = shape.kind
+		l.token.text = text
 		if upper := strings.ToUpper(text); shape.kind == name && slices.Contains(keywords, upper) {
-			l.token.kind, l.token.text = symbol, upper
+			l.token.kind = symbol
+			l.token.text = upper
 		}
 		return
 	}

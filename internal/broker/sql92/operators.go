@@ -54,7 +54,8 @@ func negate(operand evaluator) evaluator {
 		if !v.isNumber() && v.kind != failure {
 			return value{}
 		}
-		v.whole, v.real = -v.whole, -v.real
+		v.whole = -v.whole
+		v.real = -v.real
 		return v
 	}
 }
@@ -80,7 +81,9 @@ func equal(left, right evaluator) evaluator {
 }
 
 func order(left evaluator, operator string, right evaluator) evaluator {
-	less, same, greater := strings.Contains(operator, "<"), strings.Contains(operator, "="), strings.Contains(operator, ">")
+	less := strings.Contains(operator, "<")
+	same := strings.Contains(operator, "=")
+	greater := strings.Contains(operator, ">")
 	return func(p codec.Pairs) value {
 		a := left(p)
 		if a.kind == null || a.kind == failure {
@@ -91,7 +94,8 @@ func order(left evaluator, operator string, right evaluator) evaluator {
 			return b
 		}
 		if a.kind == text && b.kind == text {
-			a, b = a.as(double), b.as(double)
+			a = a.as(double)
+			b = b.as(double)
 		}
 		if sign, ok := compare(a, b); ok {
 			return truth(sign < 0 && less || sign == 0 && same || sign > 0 && greater)

@@ -189,7 +189,8 @@ func (p *parser) literal() (v value) {
 		if err != nil {
 			p.fail(t.at, "%.40s does not fit in 64 bits", t.text)
 		}
-		if v = (value{kind: long, whole: n}); int64(int32(n)) == n {
+		v = (value{kind: long, whole: n})
+		if int64(int32(n)) == n {
 			v.kind = short
 		}
 	case t.kind == decimal:

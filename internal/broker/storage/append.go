@@ -34,7 +34,9 @@ func (s *Store) Append(id Queue, records []codec.Record) (*Commit, error) {
 
 // place needs s.mu.
 func (s *Store) place(c *Commit, id Queue, q *queue, r *codec.Record) {
-	r.Queue, r.QueueOffset, r.LogOffset = id.Number, q.next, s.counters.logEnd
+	r.Queue = id.Number
+	r.QueueOffset = q.next
+	r.LogOffset = s.counters.logEnd
 	encoded := r.Append(s.scratch[:0])
 	if cap(encoded) <= maxScratch {
 		s.scratch = encoded
@@ -66,10 +68,12 @@ func lookupKeys(p codec.Pairs) iter.Seq[string] {
 		rest := p.Get(codec.PropertyKeys)
 		for n := 0; rest != "" && n < MaxIndexedKeys; {
 			var key string
-			if key, rest, _ = strings.Cut(rest, " "); key == "" {
+			key, rest, _ = strings.Cut(rest, " ")
+			if key == "" {
 				continue
 			}
-			if n++; !yield(key) {
+			n++
+			if !yield(key) {
 				return
 			}
 		}

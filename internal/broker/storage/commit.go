@@ -113,6 +113,7 @@ func (s *Store) finish(c *Commit, err error) {
 			q.announce()
 		}
 	}
-	c.batch, c.tails = nil, nil
+	c.batch = nil
+	c.tails = nil
 	close(c.done)
 }

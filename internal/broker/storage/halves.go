@@ -39,10 +39,12 @@ func (s *Store) Prepare(h Half, r *codec.Record) (*Commit, error) {
 		if len(s.halves) >= MaxHalves {
 			return fmt.Errorf("%w: %d transactions are undecided; start their producers, so that they can be asked", ErrLimit, MaxHalves)
 		}
-		h.LogOffset, h.Number = s.counters.logEnd, s.counters.halves
+		h.LogOffset = s.counters.logEnd
+		h.Number = s.counters.halves
 		s.counters.logEnd++ // an id of its own, but no bytes of the log
 		s.counters.halves++
-		r.LogOffset, r.QueueOffset = h.LogOffset, h.Number
+		r.LogOffset = h.LogOffset
+		r.QueueOffset = h.Number
 		c.set(offsetKey(nil, halfPrefix, h.LogOffset), r.Append(nil))
 		s.putHalf(c, h)
 		return nil
@@ -90,7 +92,8 @@ func (s *Store) DueHalves(now int64) []Half {
 func (s *Store) NoteCheck(logOffset, next int64) error {
 	_, err := s.write(func(c *Commit) error {
 		if h, ok := s.halves[logOffset]; ok {
-			h.Checks, h.CheckAt = h.Checks+1, next
+			h.Checks = h.Checks + 1
+			h.CheckAt = next
 			s.putHalf(c, h)
 		}
 		return nil

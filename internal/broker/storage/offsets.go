@@ -37,7 +37,8 @@ func (t *offsetTable) dropTopic(id TopicID) {
 	for group, offsets := range t.byGroup {
 		t.count -= len(offsets)
 		maps.DeleteFunc(offsets, func(q Queue, _ int64) bool { return q.Topic == id })
-		if t.count += len(offsets); len(offsets) == 0 {
+		t.count += len(offsets)
+		if len(offsets) == 0 {
 			delete(t.byGroup, group)
 		}
 	}

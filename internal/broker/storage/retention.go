@@ -13,7 +13,8 @@ func (s *Store) Oldest() (storeTime int64, ok bool) {
 	defer s.mu.Unlock()
 	for _, q := range s.queues {
 		if q.Min < q.Max && (!ok || q.oldest.storeTime < storeTime) {
-			storeTime, ok = q.oldest.storeTime, true
+			storeTime = q.oldest.storeTime
+			ok = true
 		}
 	}
 	return storeTime, ok
@@ -71,14 +72,17 @@ func (s *Store) apply(commit *Commit, c cut) (dropped int64) {
 	q := s.queues[c.id]
 	if c.min == c.was.Max && c.min < q.next {
 		// It has grown since it was searched, so the entry after the cut is not at hand.
-		c.min, c.oldest = c.was.Max-1, c.last
+		c.min = c.was.Max - 1
+		c.oldest = c.last
 	}
 	if c.min <= q.Min {
 		return 0
 	}
 	commit.deleteRange(entryKey(nil, c.id, q.Min), entryKey(nil, c.id, c.min))
 	commit.set(queueKey(nil, minPrefix, c.id), appendInt64(nil, c.min))
-	dropped, q.Min, q.oldest = c.min-q.Min, c.min, c.oldest
+	dropped = c.min - q.Min
+	q.Min = c.min
+	q.oldest = c.oldest
 	return dropped
 }
 

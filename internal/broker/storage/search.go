@@ -91,10 +91,12 @@ func (s *Store) Find(q Query) (found []codec.Record, err error) {
 			if r.Topic != q.Topic.Name || !slices.Contains(slices.Collect(lookupKeys(r.Properties)), q.Key) {
 				continue // the hashes collide
 			}
-			if bytes += len(r.Body); len(found) > 0 && bytes > q.Bytes {
+			bytes += len(r.Body)
+			if len(found) > 0 && bytes > q.Bytes {
 				return found, nil
 			}
-			if found = append(found, r); len(found) >= q.Messages {
+			found = append(found, r)
+			if len(found) >= q.Messages {
 				return found, nil
 			}
 		}

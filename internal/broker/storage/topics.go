@@ -34,7 +34,8 @@ func (s *Store) loadTopics() error {
 		var t Topic
 		err := json.Unmarshal(value, &t)
 		t.Name = string(name) // JSON keeps only UTF-8, and a group's topics may be named in anything
-		s.topics[t.Name], s.live[t.ID] = t, true
+		s.topics[t.Name] = t
+		s.live[t.ID] = true
 		return err
 	})
 }
@@ -63,7 +64,8 @@ func (s *Store) PutTopic(name string, config TopicConfig) (Topic, error) {
 	defer s.admin.Unlock()
 	t := Topic{Name: name, TopicConfig: config}
 	if err := s.writeAndWait(func(c *Commit) error {
-		if t.ID = s.topics[name].ID; t.ID == 0 {
+		t.ID = s.topics[name].ID
+		if t.ID == 0 {
 			s.counters.lastTopic++
 			t.ID = s.counters.lastTopic
 		}
@@ -74,7 +76,8 @@ func (s *Store) PutTopic(name string, config TopicConfig) (Topic, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.topics[name], s.live[t.ID] = t, true
+	s.topics[name] = t
+	s.live[t.ID] = true
 	return t, nil
 }
 

@@ -67,7 +67,8 @@ func (l *link) forward(run []byte) {
 	case down:
 		l.refuse(run)
 	case idle, connecting:
-		l.state, l.backlog = connecting, append(l.backlog, run...)
+		l.state = connecting
+		l.backlog = append(l.backlog, run...)
 		l.client.Charge(len(run))
 		l.dial()
 	}
@@ -85,7 +86,8 @@ func (l *link) dial() {
 		return
 	}
 	addr := l.target()
-	l.dialing, l.addr = true, addr
+	l.dialing = true
+	l.addr = addr
 	l.client.Connect(func(ctx context.Context) (net.Conn, error) {
 		if addr == "" {
 			return nil, errors.New("no name server has given its address")
@@ -97,16 +99,20 @@ func (l *link) dial() {
 func (l *link) dialed(conn *remoting.Conn, err error) {
 	l.dialing = false
 	if err != nil {
-		l.state, l.replay = down, true
+		l.state = down
+		l.replay = true
 		l.logOutage(err)
 		l.refuse(l.takeBacklog())
 		return
 	}
-	l.conn, l.connected = conn, l.now
+	l.conn = conn
+	l.connected = l.now
 	if l.replay && l.hasHeartbeat() {
 		// Pulls that overtook it would be told that the group has no subscription.
 		h, _ := l.heartbeat.Head() // it was read once already
-		l.state, l.replaying, l.replayID = connecting, true, h.Opaque
+		l.state = connecting
+		l.replaying = true
+		l.replayID = h.Opaque
 		conn.Write(l.heartbeat)
 		return
 	}
@@ -114,7 +120,9 @@ func (l *link) dialed(conn *remoting.Conn, err error) {
 }
 
 func (l *link) open() {
-	l.state, l.replay, l.replaying = up, false, false
+	l.state = up
+	l.replay = false
+	l.replaying = false
 	l.write(l.takeBacklog())
 	l.closeIfDone()
 }
@@ -128,7 +136,8 @@ func (l *link) takeBacklog() []byte {
 
 func (l *link) keepHeartbeat(f codec.Frame) {
 	l.client.Charge(len(f) - len(l.heartbeat))
-	l.heartbeat, l.heartbeatAt = slices.Clone(f), l.now
+	l.heartbeat = slices.Clone(f)
+	l.heartbeatAt = l.now
 }
 
 func (l *link) hasHeartbeat() bool {
@@ -180,7 +189,8 @@ func (l *link) OnFrames(conn *remoting.Conn, run []byte) {
 }
 
 func (l *link) OnTick(_ *remoting.Conn, now time.Time) {
-	if l.now = now; l.gone && l.replaying {
+	l.now = now
+	if l.gone && l.replaying {
 		l.open()
 	}
 	l.closeIfDone()
@@ -188,7 +198,10 @@ func (l *link) OnTick(_ *remoting.Conn, now time.Time) {
 
 func (l *link) OnClose(conn *remoting.Conn, err error) {
 	l.loseUnsent(conn)
-	l.state, l.conn, l.replay, l.replaying = idle, nil, true, false
+	l.state = idle
+	l.conn = nil
+	l.replay = true
+	l.replaying = false
 	if err != nil && !l.gone && (len(l.waiting.requests) > 0 || l.hasHeartbeat()) {
 		l.logOutage(err)
 	}

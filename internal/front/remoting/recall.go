@@ -13,7 +13,9 @@ func (s *session) divertRecall(r *request) bool {
 	if err != nil || handle.HeldID == "" {
 		return false
 	}
-	h, caller, topic := r.head, r.caller, r.cmd.Fields.Get("topic")
+	h := r.head
+	caller := r.caller
+	topic := r.cmd.Fields.Get("topic")
 	s.work(nil, len(r.frame), func(ctx context.Context) codec.Frame {
 		if id, err := s.gateway.Recall(ctx, caller, topic, handle); err != nil {
 			s.answerError(h, err)

@@ -21,7 +21,8 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 		}
 		return nil
 	case n.kind == wire.Send || n.kind == wire.Reply:
-		if codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost()); n.transactionID != "" {
+		codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost())
+		if n.transactionID != "" {
 			return compat.AddTransactionID(f, n.transactionID)
 		}
 		return f
