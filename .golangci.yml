@@ -24,6 +24,7 @@ linters:
     - forbidigo
     - gocritic
     - intrange
+    - lll
     - nolintlint
     - revive
     - sloglint
@@ -43,6 +44,9 @@ linters:
       forbid:
         - pattern: ^time\.(Now|Since|Until|After|Sleep|NewTimer|NewTicker|AfterFunc)$
           msg: use the injected delay.Clock
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

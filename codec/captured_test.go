@@ -61,7 +61,9 @@ func equal[T any](t testing.TB, what string, got, want T) {
 func checkOrder(t *testing.T, key string, properties codec.Pairs, body []byte) {
 	t.Helper()
 	equal(t, "tag, key, property and body",
-		[]string{properties.Get("TAGS"), strings.TrimSpace(properties.Get("KEYS")), properties.Get("customer"), string(body)},
+		[]string{
+			properties.Get("TAGS"), strings.TrimSpace(properties.Get("KEYS")), properties.Get("customer"), string(body),
+		},
 		[]string{"unpaid", key, "张三", "cancel " + key})
 }
 
@@ -82,14 +84,17 @@ func TestCapturedSends(t *testing.T) {
 		"ali-ons-3.12.0-timed-send": {310, 121, codec.JSON, "order-9", 0, timed, ""},
 		"java-4.9.7-send":           {310, 407, codec.JSON, "order-3", 3, level, "7F000001489D4E0E2F2A7E86EC2F0000"},
 		"java-4.9.7-binary-send":    {310, 407, codec.Binary, "order-3", 0, level, "7F00000148BF4E0E2F2A7E86EFD60000"},
-		"java-5.5.0-timer-send":     {310, 513, codec.JSON, "order-10", 0, codec.Int("TIMER_DELAY_SEC", 600), "7F00000148E04E0E2F2A7E87645E0004"},
-		"go-send":                   {10, 317, codec.JSON, "order-3", 1, level, "323035394748000000007e86ee200001"},
+		"java-5.5.0-timer-send": {
+			310, 513, codec.JSON, "order-10", 0, codec.Int("TIMER_DELAY_SEC", 600), "7F00000148E04E0E2F2A7E87645E0004",
+		},
+		"go-send": {10, 317, codec.JSON, "order-3", 1, level, "323035394748000000007e86ee200001"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := decode(t, captured(t, name))
 			s, err := codec.ParseSend(c)
 			must(t, err)
-			equal(t, "head", c.Head, codec.Head{Encoding: want.encoding, Code: want.code, Version: want.version, Opaque: c.Opaque})
+			equal(t, "head", c.Head,
+				codec.Head{Encoding: want.encoding, Code: want.code, Version: want.version, Opaque: c.Opaque})
 			equal(t, "names", []string{s.Group, s.Topic, s.Template}, []string{"GID_orders", "orders", "TBW102"})
 			equal(t, "queue", s.Queue, want.queue)
 			equal(t, "batch", s.Batch, false)
@@ -171,10 +176,14 @@ func TestCapturedRecords(t *testing.T) {
 
 func TestCapturedRoutes(t *testing.T) {
 	brokers := map[string]codec.Broker{
-		"broker-a": {Name: "broker-a", Cluster: "rig", Addrs: map[int64]string{0: "127.0.0.1:31259", 1: "127.0.0.1:31267"}},
+		"broker-a": {
+			Name: "broker-a", Cluster: "rig", Addrs: map[int64]string{0: "127.0.0.1:31259", 1: "127.0.0.1:31267"},
+		},
 		"broker-b": {Name: "broker-b", Cluster: "rig", Addrs: map[int64]string{0: "127.0.0.1:31263"}},
 	}
-	for name, quoted := range map[string]bool{"namesrv-4.9.7-route-bare": false, "namesrv-4.9.7-route-quoted": true, "namesrv-4.9.7-cluster": false} {
+	for name, quoted := range map[string]bool{
+		"namesrv-4.9.7-route-bare": false, "namesrv-4.9.7-route-quoted": true, "namesrv-4.9.7-cluster": false,
+	} {
 		r, err := codec.ParseRoute(captured(t, name).Body())
 		must(t, err)
 		equal(t, name+": quoted", r.QuotedIDs, quoted)
@@ -200,14 +209,18 @@ func TestRewritingARouteChangesOnlyItsAddresses(t *testing.T) {
 func TestRewritingCapturedIDsInPlace(t *testing.T) {
 	f := captured(t, "broker-4.9.7-batch-reply")
 	codec.SetOffsetIDHost(f.RawField("msgId"), netip.MustParseAddrPort("192.0.2.1:19911"))
-	equal(t, "ids", decode(t, f).Fields.Get("msgId"), "C000020100004DC70000000000000000,C000020100004DC700000000000000E1")
+	equal(t, "ids", decode(t, f).Fields.Get("msgId"),
+		"C000020100004DC70000000000000000,C000020100004DC700000000000000E1")
 }
 
 func TestCapturedRecallHandle(t *testing.T) {
 	text := decode(t, captured(t, "broker-5.5.0-timer-send-reply")).Fields.Get("recallHandle")
 	h, err := codec.ParseRecallHandle(text)
 	must(t, err)
-	equal(t, "handle", h, codec.RecallHandle{Topic: "orders", Broker: "broker-a", Due: 1798206602001, UniqueKey: "7F00000148E04E0E2F2A7E87645E0004"})
+	equal(t, "handle", h,
+		codec.RecallHandle{
+			Topic: "orders", Broker: "broker-a", Due: 1798206602001, UniqueKey: "7F00000148E04E0E2F2A7E87645E0004",
+		})
 	equal(t, "encoded again", h.String(), text)
 }
 

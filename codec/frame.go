@@ -33,7 +33,8 @@ func FrameSize(b []byte, limit int) (int, error) {
 	}
 	size := int64(binary.BigEndian.Uint32(b)) + 4
 	if size < prefixSize || size > int64(limit) {
-		return 0, fmt.Errorf("%w frame: it starts % x, which announces %d bytes; a RocketMQ remoting frame has %d to %d",
+		return 0, fmt.Errorf(
+			"%w frame: it starts % x, which announces %d bytes; a RocketMQ remoting frame has %d to %d",
 			ErrMalformed, b[:4], size, prefixSize, limit)
 	}
 	if len(b) < prefixSize {

@@ -39,7 +39,8 @@ func FuzzJSONText(f *testing.F) {
 			must(t, json.Unmarshal(codec.Head{}.Reply(0, text).Encode()[8:], &theirs))
 			equal(t, "what we wrote", theirs.Remark, text)
 		}
-		if quoted := `"` + escaped + `"`; utf8.ValidString(escaped) && json.Unmarshal([]byte(quoted), &theirs.Remark) == nil {
+		quoted := `"` + escaped + `"`
+		if utf8.ValidString(escaped) && json.Unmarshal([]byte(quoted), &theirs.Remark) == nil {
 			equal(t, "what we read", decode(t, jsonFrame(`{"remark":`+quoted+`}`)).Remark, theirs.Remark)
 		}
 	})
@@ -50,7 +51,8 @@ func FuzzBodies(f *testing.F) {
 	f.Add(captured(f, "broker-4.9.7-pull-reply").Body())
 	f.Add(captured(f, "go-batch").Body())
 	f.Fuzz(func(t *testing.T, b []byte) {
-		if e, _, err := codec.NextBatchEntry(b); err == nil && codec.PropertiesSize(e.Properties) <= codec.MaxPropertiesSize {
+		if e, _, err := codec.NextBatchEntry(b); err == nil &&
+			codec.PropertiesSize(e.Properties) <= codec.MaxPropertiesSize {
 			again, _, err := codec.NextBatchEntry(e.Append(nil))
 			must(t, err)
 			equal(t, "entry", again.Append(nil), e.Append(nil))

@@ -31,7 +31,8 @@ func (h Head) IsOneWay() bool { return h.Flag&FlagOneWay != 0 }
 
 // languages lists the names of the JSON header by their number in the binary one.
 var languages = []string{
-	"JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY", "OTHER", "HTTP", "GO", "PHP", "OMS", "RUST", "NODE_JS",
+	"JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY", "OTHER", "HTTP", "GO", "PHP", "OMS", "RUST",
+	"NODE_JS",
 }
 
 const otherLanguage = 7

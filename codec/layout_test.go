@@ -45,9 +45,11 @@ func TestACodeTooLargeForBinaryGoesAsJSON(t *testing.T) {
 
 func TestJSONHeadersAsOtherClientsWriteThem(t *testing.T) {
 	c := decode(t, jsonFrame("{\n \"code\" : 10, \"new\":{\"a\":[1,{}]}, \"remark\":null, \"version\":2147483647,\n"+
-		` "extFields":{"gone":null,"n":-1.5E3,"text":"\ud83d\ude00\/\n\u0001`+"\x02\xff"+`","twice":"1","twice":"2"}}`+"\n"))
+		` "extFields":{"gone":null,"n":-1.5E3,"text":"\ud83d\ude00\/\n\u0001`+"\x02\xff"+`","twice":"1","twice":"2"}}`+
+		"\n"))
 	equal(t, "head", c.Head, codec.Head{Code: 10, Version: 1<<31 - 1})
-	equal(t, "fields", []string{c.Fields.Get("n"), c.Fields.Get("text"), c.Fields.Get("twice")}, []string{"-1.5E3", "😀/\n\x01\x02\xff", "2"})
+	equal(t, "fields", []string{c.Fields.Get("n"), c.Fields.Get("text"), c.Fields.Get("twice")},
+		[]string{"-1.5E3", "😀/\n\x01\x02\xff", "2"})
 	_, found := c.Fields.Lookup("gone")
 	equal(t, "a null field is present", found, false)
 }
@@ -74,8 +76,10 @@ func TestMalformedFrames(t *testing.T) {
 
 // The bytes were decoded by rocketmq-client-go.
 func TestRecordLayout(t *testing.T) {
-	want := unhex(t, "00000065 DAA320A7 58932AAC 00000001 00000000 0000000000000002 0000000000001000 00000000 0000018BCFE56800 C0000209 0000C350"+
-		"0000018BCFE56801 C0000201 00002A9F 00000000 0000000000000000 00000002 6869 01 54 0007 54414753014102")
+	want := unhex(t,
+		"00000065 DAA320A7 58932AAC 00000001 00000000 0000000000000002 0000000000001000 00000000 0000018BCFE56800 "+
+			"C0000209 0000C350"+
+			"0000018BCFE56801 C0000201 00002A9F 00000000 0000000000000000 00000002 6869 01 54 0007 54414753014102")
 	r := codec.Record{
 		Topic: "T", Queue: 1, QueueOffset: 2, LogOffset: 4096, BornTime: 1700000000000, StoreTime: 1700000000001,
 		BornHost: netip.MustParseAddrPort("192.0.2.9:50000"), StoreHost: netip.MustParseAddrPort("192.0.2.1:10911"),
@@ -84,9 +88,11 @@ func TestRecordLayout(t *testing.T) {
 	equal(t, "encoded", r.Append(nil), want)
 
 	r.Topic, r.StoreHost = strings.Repeat("T", 256), netip.MustParseAddrPort("[2001:db8::1]:10911")
-	wide := unhex(t, "00000171 DAA320AB 58932AAC 00000001 00000000 0000000000000002 0000000000001000 00000020 0000018BCFE56800 C0000209 0000C350"+
-		"0000018BCFE56801 20010DB8000000000000000000000001 00002A9F 00000000 0000000000000000 00000002 6869 0100"+
-		strings.Repeat("54", 256)+"0007 54414753014102")
+	wide := unhex(t,
+		"00000171 DAA320AB 58932AAC 00000001 00000000 0000000000000002 0000000000001000 00000020 0000018BCFE56800 "+
+			"C0000209 0000C350"+
+			"0000018BCFE56801 20010DB8000000000000000000000001 00002A9F 00000000 0000000000000000 00000002 6869 0100"+
+			strings.Repeat("54", 256)+"0007 54414753014102")
 	equal(t, "encoded as V2 with an IPv6 store host", r.Append(nil), wide)
 	got, err := codec.ParseRecords(wide)
 	must(t, err)
@@ -100,7 +106,8 @@ func TestEditingARecordInPlace(t *testing.T) {
 		{"10.0.0.1:1", "[::1]:2", "0.0.0.0:2"},
 	} {
 		r := codec.Record{
-			Topic: "T", BornHost: netip.MustParseAddrPort("[::1]:5"), StoreHost: netip.MustParseAddrPort(c.was), Body: []byte("X\x01in the body\x02"),
+			Topic: "T", BornHost: netip.MustParseAddrPort("[::1]:5"), StoreHost: netip.MustParseAddrPort(c.was),
+			Body:       []byte("X\x01in the body\x02"),
 			Properties: codec.Pairs{{Name: "AX", Value: "1"}, {Name: "X", Value: "2"}, {Name: "Z", Value: "3"}},
 		}
 		raw, _, err := codec.NextRecord(r.Append(nil))
@@ -134,15 +141,19 @@ func TestProperties(t *testing.T) {
 }
 
 func TestRewrittenRoutesAreCompactAndHaveNoFilterServers(t *testing.T) {
-	r, err := codec.ParseRoute([]byte(`{"brokerDatas":[{"brokerAddrs":{ 1: "10.0.0.2:1", 0 :"10.0.0.1:1" },"brokerName":"a"}],` +
+	r, err := codec.ParseRoute([]byte(`{"brokerDatas":[{"brokerAddrs":{ 1: ` +
+		`"10.0.0.2:1", 0 :"10.0.0.1:1" },"brokerName":"a"}],` +
 		`"filterServerTable":{"10.0.0.1:1":["10.0.0.3:1"]},"later":{{"k":1}:2}}`))
 	must(t, err)
 	for quoted, addrs := range map[bool]string{false: `{0:"a:0",1:"a:1"}`, true: `{"0":"a:0","1":"a:1"}`} {
-		got, err := r.Rewrite(quoted, func(name string, id int64) (string, error) { return fmt.Sprint(name, ":", id), nil })
+		got, err := r.Rewrite(quoted,
+			func(name string, id int64) (string, error) { return fmt.Sprint(name, ":", id), nil })
 		must(t, err)
-		equal(t, "body", string(got), `{"brokerDatas":[{"brokerAddrs":`+addrs+`,"brokerName":"a"}],"filterServerTable":{},"later":{{"k":1}:2}}`)
+		equal(t, "body", string(got),
+			`{"brokerDatas":[{"brokerAddrs":`+addrs+`,"brokerName":"a"}],"filterServerTable":{},"later":{{"k":1}:2}}`)
 	}
-	if _, err := codec.ParseRoute([]byte(`{"brokerDatas":[{"brokerAddrs":{"$ref":"$.x"}}]}`)); !errors.Is(err, codec.ErrMalformed) {
+	if _, err := codec.ParseRoute([]byte(`{"brokerDatas":[{"brokerAddrs":{"$ref":"$.x"}}]}`)); !errors.Is(err,
+		codec.ErrMalformed) {
 		t.Errorf("addresses that cannot be rewritten gave %v", err)
 	}
 }

@@ -169,7 +169,8 @@ func (r *Route) Encode() []byte {
 	b := appendList([]byte(`{"brokerDatas":[`), r.Brokers, r.appendBroker)
 	b = appendList(append(b, `],"filterServerTable":{},"queueDatas":[`...), r.Queues, func(b []byte, q Queues) []byte {
 		b = appendQuoted(append(b, `{"brokerName":`...), q.Broker)
-		return fmt.Appendf(b, `,"perm":%d,"readQueueNums":%d,"topicSysFlag":0,"writeQueueNums":%d}`, q.Perm, q.Read, q.Write)
+		return fmt.Appendf(b, `,"perm":%d,"readQueueNums":%d,"topicSysFlag":0,"writeQueueNums":%d}`, q.Perm, q.Read,
+			q.Write)
 	})
 	return append(b, "]}"...)
 }
@@ -181,9 +182,10 @@ func (r *Route) EncodeCluster() []byte {
 		clusters[broker.Cluster] = append(clusters[broker.Cluster], broker.Name)
 		return r.appendBroker(append(appendQuoted(b, broker.Name), ':'), broker)
 	})
-	b = appendList(append(b, `},"clusterAddrTable":{`...), slices.Sorted(maps.Keys(clusters)), func(b []byte, name string) []byte {
-		return append(appendList(append(appendQuoted(b, name), ":["...), clusters[name], appendQuoted), ']')
-	})
+	b = appendList(append(b, `},"clusterAddrTable":{`...), slices.Sorted(maps.Keys(clusters)),
+		func(b []byte, name string) []byte {
+			return append(appendList(append(appendQuoted(b, name), ":["...), clusters[name], appendQuoted), ']')
+		})
 	return append(b, "}}"...)
 }
 

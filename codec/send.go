@@ -58,7 +58,8 @@ type sendNames [brokerField + 1]string
 var (
 	letterNames = sendNames{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m", "n"}
 	longNames   = sendNames{
-		"producerGroup", "topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
+		"producerGroup", "topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp",
+		"flag",
 		"properties", "reconsumeTimes", "unitMode", "maxReconsumeTimes", "batch", "bname",
 	}
 )
@@ -99,7 +100,8 @@ func ParseSend(c *Command) (Send, error) {
 		Group: text[groupField], Topic: text[topicField], Template: text[templateField], Broker: text[brokerField],
 		Queue: int32(number(queueField, 32)), SysFlag: int32(number(sysFlagField, 32)),
 		BornTime: number(bornTimeField, 64), Flag: int32(number(flagField, 32)),
-		Properties: ParseProperties(text[propertiesField]), Batch: strings.EqualFold(text[batchField], "true"), Body: c.Body,
+		Properties: ParseProperties(text[propertiesField]), Batch: strings.EqualFold(text[batchField], "true"),
+		Body: c.Body,
 	}
 	if text[templateQueuesField] != "" {
 		s.TemplateQueues = int32(number(templateQueuesField, 32))
@@ -129,7 +131,8 @@ func (s *Send) command(code Code) *Command {
 	c.Fields = append(make(Pairs, 0, 14), // with room for what is added here and by callers
 		Pair{n[groupField], s.Group}, Pair{n[topicField], s.Topic}, Pair{n[templateField], s.Template},
 		Int(n[templateQueuesField], s.TemplateQueues), Int(n[queueField], s.Queue), Int(n[sysFlagField], s.SysFlag),
-		Int(n[bornTimeField], s.BornTime), Int(n[flagField], s.Flag), Pair{n[propertiesField], FormatProperties(s.Properties)},
+		Int(n[bornTimeField], s.BornTime), Int(n[flagField], s.Flag),
+		Pair{n[propertiesField], FormatProperties(s.Properties)},
 		Int(n[reconsumeTimesField], s.ReconsumeTimes), Pair{n[batchField], strconv.FormatBool(s.Batch)})
 	if s.MaxReconsumeTimes != nil {
 		c.Fields = append(c.Fields, Int(n[maxReconsumeTimesField], *s.MaxReconsumeTimes))
@@ -149,7 +152,8 @@ func SetSendProperties(c *Command, p Pairs) {
 // IsHalf reports whether the send is the first half of a transaction. Brokers go
 // by the property, and clients by the flag.
 func (s *Send) IsHalf() bool {
-	return s.SysFlag&SysTransactionMask == SysPrepared || strings.EqualFold(s.Properties.Get(PropertyTransaction), "true")
+	return s.SysFlag&SysTransactionMask == SysPrepared ||
+		strings.EqualFold(s.Properties.Get(PropertyTransaction), "true")
 }
 
 // SendFieldNames returns how a send with this code spells three of its fields.

@@ -70,5 +70,6 @@ func isOutageRemark(remark string) bool {
 
 // isReadOnly recognises a broker whose brokerPermission forbids writing, as it does before maintenance.
 func isReadOnly(reply *codec.Command) bool {
-	return strings.HasPrefix(reply.Remark, "the broker[") && strings.HasSuffix(reply.Remark, "] sending message is forbidden")
+	return strings.HasPrefix(reply.Remark, "the broker[") &&
+		strings.HasSuffix(reply.Remark, "] sending message is forbidden")
 }

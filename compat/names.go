@@ -28,7 +28,8 @@ func CheckName(topic string) error {
 		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("%|_-", r)
 	}
 	if topic == "" || len(topic) > maxTopicLength || strings.ContainsFunc(topic, illegal) {
-		return fmt.Errorf("%.130q is not a topic name; use 1 to %d ASCII letters, digits and %%|_-", topic, maxTopicLength)
+		return fmt.Errorf("%.130q is not a topic name; use 1 to %d ASCII letters, digits and %%|_-",
+			topic, maxTopicLength)
 	}
 	return nil
 }

@@ -61,7 +61,8 @@ func TestNamesThereAndBack(t *testing.T) {
 		{"add=NS", "DefaultCluster_REPLY_TOPIC", "DefaultCluster_REPLY_TOPIC"},
 	} {
 		full := strings.NewReplacer("NS", instance).Replace
-		if there, back := roundTrip(namespace(t, full(c.rule)), full(c.name)); there != full(c.want) || back != full(c.name) {
+		there, back := roundTrip(namespace(t, full(c.rule)), full(c.name))
+		if there != full(c.want) || back != full(c.name) {
 			t.Errorf("%s under %s: %s at the broker, and %s on the way back", c.name, c.rule, there, back)
 		}
 	}
@@ -75,7 +76,8 @@ func TestNamesThereAndBack(t *testing.T) {
 func TestEveryPlaceWhereANameTravels(t *testing.T) {
 	add := namespace(t, "add=NS")
 	heartbeat := captured(t, "ons-1.8.0-heartbeat")
-	want := strings.NewReplacer(`"GID_billing`, `"NS%GID_billing`, `%RETRY%GID`, `%RETRY%NS%GID`, `"orders`, `"NS%orders`).Replace(string(heartbeat.Body))
+	want := strings.NewReplacer(`"GID_billing`, `"NS%GID_billing`, `%RETRY%GID`, `%RETRY%NS%GID`, `"orders`,
+		`"NS%orders`).Replace(string(heartbeat.Body))
 	by := add.ToBroker(heartbeat, ignore)
 	if got := string(heartbeat.Body); got != want || strings.Count(got, "NS%") < 3 {
 		t.Errorf("the heartbeat:\n got %s\nwant %s", got, want)
@@ -86,7 +88,8 @@ func TestEveryPlaceWhereANameTravels(t *testing.T) {
 		codec.SetSendProperties(req, properties("PGROUP=g;RETRY_TOPIC=t;topic=own"))
 		add.ToBroker(req, ignore)
 		send, _ := codec.ParseSend(req)
-		if got := strings.Join([]string{send.Group, send.Topic, send.Template, show(send.Properties)}, " "); got != "NS%GID_orders NS%orders TBW102 PGROUP=NS%g;RETRY_TOPIC=NS%t;topic=own" {
+		if got := strings.Join([]string{send.Group, send.Topic, send.Template, show(send.Properties)},
+			" "); got != "NS%GID_orders NS%orders TBW102 PGROUP=NS%g;RETRY_TOPIC=NS%t;topic=own" {
 			t.Errorf("%s: %s", name, got)
 		}
 	}
@@ -95,14 +98,18 @@ func TestEveryPlaceWhereANameTravels(t *testing.T) {
 	reset.Body = []byte(`{"offsetTable":{{"brokerName":"NS%b","queueId":0,"topic":"NS%t"}:7}}`)
 	group := compat.GroupOf(reset)
 	by.ToClient(reset, reset.Code)
-	if got := group + " " + show(reset.Fields) + " " + string(reset.Body); got != `NS%g group=g;topic=t {"offsetTable":{{"brokerName":"NS%b","queueId":0,"topic":"t"}:7}}` {
+	if got := group + " " + show(reset.Fields) + " " +
+		string(
+			reset.Body); got !=
+		`NS%g group=g;topic=t {"offsetTable":{{"brokerName":"NS%b","queueId":0,"topic":"t"}:7}}` {
 		t.Errorf("the reset: %s", got)
 	}
 }
 
 func TestACheckBackForAnOldClientWithAnInstance(t *testing.T) {
 	check := captured(t, "broker-4.9.7-check-back")
-	by := namespace(t, "strip").ToBroker(codec.NewRequest(codec.Heartbeat, properties("producerGroup="+instance+"%GID_tx")...), ignore)
+	by := namespace(t, "strip").ToBroker(codec.NewRequest(codec.Heartbeat,
+		properties("producerGroup="+instance+"%GID_tx")...), ignore)
 	if group := compat.GroupOf(check); group != "GID_tx" {
 		t.Fatalf("it is for %q", group)
 	}
@@ -113,7 +120,8 @@ func TestACheckBackForAnOldClientWithAnInstance(t *testing.T) {
 		t.Fatal(err)
 	}
 	p := records[0].Properties
-	if records[0].Topic != instance+"%payments" || p.Get("PGROUP") != instance+"%GID_tx" || p.Get("__transactionId__") != "7F000001489D4E0E2F2A7E86FB420005" {
+	if records[0].Topic != instance+"%payments" || p.Get("PGROUP") != instance+"%GID_tx" ||
+		p.Get("__transactionId__") != "7F000001489D4E0E2F2A7E86FB420005" {
 		t.Errorf("got %+v", records[0])
 	}
 }
@@ -126,7 +134,8 @@ func FuzzRenaming(f *testing.F) {
 		_, before := codec.EditStrings(req.Body, func(_, value string) string { return value })
 		add := namespace(t, "add="+instance)
 		add.ToBroker(req, ignore)
-		if _, after := codec.EditStrings(req.Body, func(_, value string) string { return value }); (before == nil) != (after == nil) {
+		_, after := codec.EditStrings(req.Body, func(_, value string) string { return value })
+		if (before == nil) != (after == nil) {
 			t.Fatalf("%q became %q", body, req.Body)
 		}
 		if _, back := roundTrip(add, name); back != name && len(name) < 1000 {

@@ -15,7 +15,8 @@ func configReply(text string) *codec.Command {
 	return &codec.Command{Head: codec.Head{Version: 513}, Fields: codec.Pairs{version}, Body: []byte(text)}
 }
 
-const config5 = "messageDelayLevel=1s 1m\nmaxMessageSize=1024\nbrokerClusterName=c\ntraceOn=true\ntimerWheelEnable=true\ntimerMaxDelaySec=60\n"
+const config5 = "messageDelayLevel=1s 1m\nmaxMessageSize=1024\nbrokerClusterName=c\ntraceOn=true\n" +
+	"timerWheelEnable=true\ntimerMaxDelaySec=60\n"
 
 func TestParseSettings(t *testing.T) {
 	want := compat.Settings{
@@ -25,7 +26,9 @@ func TestParseSettings(t *testing.T) {
 	if got := compat.ParseSettings(configReply(config5)); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	for _, line := range []string{"timerRocksDBEnable=true", "timerWheelEnable=false", "timerStopEnqueue=true", "timerMaxDelaySec=x"} {
+	for _, line := range []string{
+		"timerRocksDBEnable=true", "timerWheelEnable=false", "timerStopEnqueue=true", "timerMaxDelaySec=x",
+	} {
 		if got := compat.ParseSettings(configReply(config5 + line)); got.TimerLimit != 0 {
 			t.Errorf("with %s the timer is trusted", line)
 		}
@@ -35,7 +38,9 @@ func TestParseSettings(t *testing.T) {
 			configReply("aclEnable=true"), configReply("authenticationEnabled=true"), codec.Head{}.Reply(16, ""),
 			codec.Head{}.Reply(1, "org.apache.rocketmq.acl.common.AclException: No accessKey is configured"),
 		},
-		false: {configReply("aclEnable=false"), codec.Head{}.Reply(3, ""), codec.Head{}.Reply(1, "NullPointerException")},
+		false: {
+			configReply("aclEnable=false"), codec.Head{}.Reply(3, ""), codec.Head{}.Reply(1, "NullPointerException"),
+		},
 	} {
 		for _, reply := range replies {
 			if got := compat.ParseSettings(reply).ACL; got != want {
@@ -56,7 +61,8 @@ func TestUpdatedSettingsMayNotBeInForce(t *testing.T) {
 }
 
 func TestASlaveDoesNotSpeakForItsMaster(t *testing.T) {
-	if got := compat.ParseSettings(configReply(config5 + "brokerRole=SLAVE")); !got.LevelsInDoubt || got.TimerLimit != 0 {
+	got := compat.ParseSettings(configReply(config5 + "brokerRole=SLAVE"))
+	if !got.LevelsInDoubt || got.TimerLimit != 0 {
 		t.Errorf("got %+v", got)
 	}
 }

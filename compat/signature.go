@@ -76,7 +76,9 @@ func (c Credentials) Verify(req *codec.Command) bool {
 		dialects = append(dialects, dialect{beforeTopic: "\x01"})
 	}
 	given := []byte(req.Fields.Get(FieldSignature))
-	return c.AccessKey != "" && slices.ContainsFunc(dialects, func(d dialect) bool { return hmac.Equal(given, []byte(c.signature(req, d))) })
+	return c.AccessKey != "" && slices.ContainsFunc(dialects, func(d dialect) bool {
+		return hmac.Equal(given, []byte(c.signature(req, d)))
+	})
 }
 
 func (c Credentials) signature(req *codec.Command, d dialect) string {
@@ -84,7 +86,8 @@ func (c Credentials) signature(req *codec.Command, d dialect) string {
 	slices.SortStableFunc(fields, func(a, b codec.Pair) int { return strings.Compare(a.Name, b.Name) })
 	mac := hmac.New(sha1.New, []byte(c.Secret.Reveal()))
 	for i, f := range fields {
-		if f.Name == FieldSignature || f.Name == d.omit && d.omit != "" || i+1 < len(fields) && fields[i+1].Name == f.Name {
+		if f.Name == FieldSignature || f.Name == d.omit && d.omit != "" ||
+			i+1 < len(fields) && fields[i+1].Name == f.Name {
 			continue
 		}
 		if f.Name == "topic" {

@@ -29,7 +29,8 @@ func captured(t testing.TB, name string) *codec.Command {
 func TestRealClientsSignaturesVerify(t *testing.T) {
 	wrong := compat.Credentials{AccessKey: example.AccessKey, Secret: compat.NewSecret("another")}
 	for _, name := range []string{
-		"ons-1.8.0-timed-send", "ons-1.8.8.8-timed-send", "ali-ons-3.12.0-timed-send", "ons-1.8.0-heartbeat", "ons-1.8.0-route-request",
+		"ons-1.8.0-timed-send", "ons-1.8.8.8-timed-send", "ali-ons-3.12.0-timed-send", "ons-1.8.0-heartbeat",
+		"ons-1.8.0-route-request",
 	} {
 		req := captured(t, name)
 		if !example.Verify(req) || wrong.Verify(req) || (compat.Credentials{}).Verify(req) {
@@ -43,7 +44,8 @@ func TestRealClientsSignaturesVerify(t *testing.T) {
 
 // The signature is the one that rocketmq-client-go makes.
 func TestSigning(t *testing.T) {
-	req := codec.NewRequest(codec.SendMessageV2, properties("m=false;k=false;a=P;b=T;c=TBW102;d=4;e=9;e=0;f=0;g=1700000000000;h=0;j=0;Signature=old")...)
+	req := codec.NewRequest(codec.SendMessageV2,
+		properties("m=false;k=false;a=P;b=T;c=TBW102;d=4;e=9;e=0;f=0;g=1700000000000;h=0;j=0;Signature=old")...)
 	req.Fields.Set("i", "DELAY\x013\x02")
 	req.Body = []byte("hi")
 	example.Sign(req)
@@ -73,7 +75,8 @@ func TestMendingKeepsTheSignature(t *testing.T) {
 		req := codec.NewRequest(c.code, properties(c.fields)...)
 		example.Sign(req)
 		mended := compat.Mend(req, c.broker)
-		if got := fmt.Sprint(mended, req.Code); got != c.want || !example.Verify(req) || !compat.MayNeedMending(codec.Head{Code: c.code}) {
+		got := fmt.Sprint(mended, req.Code)
+		if got != c.want || !example.Verify(req) || !compat.MayNeedMending(codec.Head{Code: c.code}) {
 			t.Errorf("%d with %s: %s, want %s", c.code, c.fields, got, c.want)
 		}
 	}
@@ -81,7 +84,8 @@ func TestMendingKeepsTheSignature(t *testing.T) {
 
 func TestASecretDoesNotPrint(t *testing.T) {
 	encoded, err := json.Marshal(example)
-	if shown := fmt.Sprintf("%v %+v %#v %s", example, example, example, encoded); err != nil || strings.Contains(shown, "exampleSecret") {
+	shown := fmt.Sprintf("%v %+v %#v %s", example, example, example, encoded)
+	if err != nil || strings.Contains(shown, "exampleSecret") {
 		t.Errorf("%s, %v", shown, err)
 	}
 }

@@ -11,12 +11,14 @@ import (
 // ParseDuration is [time.ParseDuration] with days, which must come first: "40d",
 // "1.5d", "1d12h", "90s". It refuses negative durations.
 func ParseDuration(s string) (time.Duration, error) {
-	bad := fmt.Errorf(`%.40q is not a duration from 0 to 292 years; write a number and a unit, like 500ms, 90s, 15m, 2h or 40d`, s)
+	bad := fmt.Errorf(
+		`%.40q is not a duration from 0 to 292 years; write a number and a unit, like 500ms, 90s, 15m, 2h or 40d`, s)
 	var total time.Duration
 	rest := strings.TrimSpace(s)
 	if digits, after, ok := strings.Cut(rest, "d"); ok {
 		hours, err := time.ParseDuration(digits + "h")
-		if _, notNumber := strconv.ParseFloat(digits, 64); err != nil || notNumber != nil || hours < 0 || hours > math.MaxInt64/24 {
+		_, notNumber := strconv.ParseFloat(digits, 64)
+		if err != nil || notNumber != nil || hours < 0 || hours > math.MaxInt64/24 {
 			return 0, bad
 		}
 		total, rest = hours*24, after

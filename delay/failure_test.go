@@ -28,7 +28,8 @@ func TestBacksOffUpToFiveSecondsForEver(t *testing.T) {
 		for i := 1; i < len(f.attempts); i++ {
 			waits = append(waits, f.attempts[i]-f.attempts[i-1])
 		}
-		if want := []time.Duration{50 * ms, 100 * ms, 200 * ms, 400 * ms, 800 * ms, 1600 * ms, 3200 * ms, 5 * sec}; !slices.Equal(slices.Compact(waits), want) {
+		want := []time.Duration{50 * ms, 100 * ms, 200 * ms, 400 * ms, 800 * ms, 1600 * ms, 3200 * ms, 5 * sec}
+		if !slices.Equal(slices.Compact(waits), want) {
 			f.Errorf("waited %v, want %v", slices.Compact(waits), want)
 		}
 		f.setAnswer(nil)
@@ -151,7 +152,8 @@ func TestALaneWaitsForItsOutcomeToBeStored(t *testing.T) {
 		f.expect(sec + ms)
 		f.store.fail(broken)
 		f.expect(time.Minute, "1")
-		if err := f.Add(f.Context(), delay.Message{Entry: delay.Entry{ID: delay.MakeID(99, orders), Due: 1}}); !errors.Is(err, broken) {
+		if err := f.Add(f.Context(),
+			delay.Message{Entry: delay.Entry{ID: delay.MakeID(99, orders), Due: 1}}); !errors.Is(err, broken) {
 			f.Errorf("Add returned %v", err)
 		}
 		if err := f.Stats().StoreError; !errors.Is(err, broken) {
@@ -175,7 +177,9 @@ func TestStopSettlesWhatIsInFlight(t *testing.T) {
 			f.Fatal(err)
 		}
 		f.expect(1500*ms, "flying")
-		if err := f.Add(f.Context(), delay.Message{Entry: delay.Entry{ID: delay.MakeID(99, orders), Due: 1}}); !errors.Is(err, delay.ErrStopped) {
+		if err := f.Add(f.Context(),
+			delay.Message{Entry: delay.Entry{ID: delay.MakeID(99, orders), Due: 1}}); !errors.Is(err,
+			delay.ErrStopped) {
 			f.Errorf("Add returned %v", err)
 		}
 		f.Scheduler = delay.New(f.cfg) // it need not wait out the lease

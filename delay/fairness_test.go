@@ -67,7 +67,8 @@ func TestABacklogTakesShortTurnsWhileItMakesOthersLate(t *testing.T) {
 			}{{sec + turn, 8}, {sec + 5*turn, c.short}, {2*sec + 2*turn, c.short}, {2*sec + 5*turn, 8}} {
 				f.advance(step.from)
 				if got := len(f.advance(step.from + turn)); got != step.want {
-					f.Errorf("a broker that is %s: the turn at %s took %d messages of 64 KiB, want %d", c.broker, step.from, got, step.want)
+					f.Errorf("a broker that is %s: the turn at %s took %d messages of 64 KiB, want %d",
+						c.broker, step.from, got, step.want)
 				}
 			}
 		})

@@ -60,7 +60,9 @@ var (
 
 func run(t *testing.T, cfg delay.Config, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, clock: &steppingClock{Clock: delay.SystemClock()}, busy: map[delay.Lane]int{}, verdict: delay.Keep}
+		f := &fixture{
+			T: t, clock: &steppingClock{Clock: delay.SystemClock()}, busy: map[delay.Lane]int{}, verdict: delay.Keep,
+		}
 		f.store, f.start = newMemoryStore(f.clock), f.clock.Now()
 		cfg.Store, cfg.Sink, cfg.Clock, cfg.Logger = f.store, f, f.clock, slog.New(slog.DiscardHandler)
 		f.cfg, f.Scheduler = cfg, delay.New(cfg)
@@ -164,7 +166,10 @@ func (f *fixture) setLatency(latency func(delay.Batch) time.Duration) {
 func (f *fixture) add(lane delay.Lane, name string, due time.Duration) delay.ID {
 	f.Helper()
 	f.count++
-	e := delay.Entry{ID: delay.MakeID(f.count, lane), Lane: lane, Due: delay.DueAt(f.start.Add(due)), Pinned: name[len(name)-1] == '!'}
+	e := delay.Entry{
+		ID: delay.MakeID(f.count, lane), Lane: lane, Due: delay.DueAt(f.start.Add(due)),
+		Pinned: name[len(name)-1] == '!',
+	}
 	if err := f.Add(f.Context(), delay.Message{Entry: e, Payload: []byte(name)}); err != nil {
 		f.Fatal(err)
 	}

@@ -61,7 +61,9 @@ func (l *ledger) add(id ID, size int, stamped string, now instant) {
 	}
 	remark, at := splitRemark(stamped)
 	age := min(max(now.wall.Sub(at), 0), l.cfg.KeepUnconfirmed)
-	c := keptCopy{id: id, bytes: int64(size) + copyOverhead, answered: now.up, expires: now.up + l.cfg.KeepUnconfirmed - age}
+	c := keptCopy{
+		id: id, bytes: int64(size) + copyOverhead, answered: now.up, expires: now.up + l.cfg.KeepUnconfirmed - age,
+	}
 	l.byRemark[remark] = append(l.byRemark[remark], c)
 	l.ids[id] = true
 	l.charge(c.bytes)

@@ -21,7 +21,10 @@ type Levels []time.Duration
 // DefaultLevels returns RocketMQ's 18.
 func DefaultLevels() Levels {
 	const s, m, h = time.Second, time.Minute, time.Hour
-	return Levels{s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h, 2 * h}
+	return Levels{
+		s, 5 * s, 10 * s, 30 * s, m, 2 * m, 3 * m, 4 * m, 5 * m, 6 * m, 7 * m, 8 * m, 9 * m, 10 * m, 20 * m, 30 * m, h,
+		2 * h,
+	}
 }
 
 var units = []struct {
@@ -42,7 +45,9 @@ func ParseLevels(s string) (Levels, error) {
 	for i, item := range items {
 		var ok bool
 		if levels[i], ok = parseLevel(item); !ok {
-			return nil, fmt.Errorf(`level %d is %.40q; each level is a whole number and one of s, m, h, d, under 292 years, with spaces between levels, like "1s 5s 2m"`, i+1, item)
+			return nil,
+				fmt.Errorf(`level %d is %.40q; each level is a whole number and one of s, m, h, d, under 292 years, `+
+					`with spaces between levels, like "1s 5s 2m"`, i+1, item)
 		}
 	}
 	return levels, nil

@@ -61,7 +61,8 @@ func TestCoveringLevel(t *testing.T) {
 
 func TestDurations(t *testing.T) {
 	for text, want := range map[string]string{
-		"0": "0s", "90s": "1m30s", "\t40d\n": "40d", "1.5d": "1d12h", "1d30m": "1d30m", "120m": "2h", "250ms": "250ms", "1h0m10s": "1h0m10s",
+		"0": "0s", "90s": "1m30s", "\t40d\n": "40d", "1.5d": "1d12h", "1d30m": "1d30m", "120m": "2h", "250ms": "250ms",
+		"1h0m10s": "1h0m10s",
 	} {
 		if d, err := delay.ParseDuration(text); err != nil || delay.FormatDuration(d) != want {
 			t.Errorf("%q: got %s, %v; want %s", text, delay.FormatDuration(d), err, want)
@@ -78,7 +79,8 @@ func FuzzParseLevels(f *testing.F) {
 	f.Add(rocketMQLevels)
 	f.Fuzz(func(t *testing.T, text string) {
 		if levels, err := delay.ParseLevels(text); err == nil {
-			if again, err := delay.ParseLevels(levels.String()); err != nil || !slices.Equal(again, levels) || slices.Min(levels) < 0 {
+			if again, err := delay.ParseLevels(levels.String()); err != nil || !slices.Equal(again, levels) ||
+				slices.Min(levels) < 0 {
 				t.Fatalf("%v came back as %v, %v", levels, again, err)
 			}
 		}

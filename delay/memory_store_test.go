@@ -58,7 +58,8 @@ func (s *memoryStore) fail(err error) {
 }
 
 func (s *memoryStore) find(m *delay.Message) int {
-	i, _ := slices.BinarySearchFunc(s.held, m, func(a, b *delay.Message) int { return a.Position().Compare(b.Position()) })
+	i, _ := slices.BinarySearchFunc(s.held, m,
+		func(a, b *delay.Message) int { return a.Position().Compare(b.Position()) })
 	return i
 }
 
@@ -138,7 +139,9 @@ func (s *memoryStore) Lanes(context.Context) (lanes []delay.LaneInfo, err error)
 	return lanes, err
 }
 
-func (s *memoryStore) Claim(_ context.Context, term delay.Term, lane delay.Lane, w delay.Window) (claimed []delay.Message, next int64, err error) {
+func (s *memoryStore) Claim(
+	_ context.Context, term delay.Term, lane delay.Lane, w delay.Window,
+) (claimed []delay.Message, next int64, err error) {
 	err = s.do(func() error {
 		if term == 0 || term != s.term {
 			return delay.ErrNotLeader
@@ -236,7 +239,9 @@ func (s *memoryStore) Get(_ context.Context, id delay.ID) (m delay.Message, err 
 	return m, err
 }
 
-func (s *memoryStore) Scan(_ context.Context, f delay.Filter, after delay.Position, limit int) (found []delay.Entry, err error) {
+func (s *memoryStore) Scan(
+	_ context.Context, f delay.Filter, after delay.Position, limit int,
+) (found []delay.Entry, err error) {
 	err = s.do(func() error {
 		for _, m := range s.held {
 			if len(found) < limit && m.Position().Compare(after) > 0 && (f.Until == 0 || m.Due <= f.Until) &&

@@ -54,7 +54,9 @@ func TestAHealthyRunMatchesTheModelToTheMillisecond(t *testing.T) {
 			var got []delivery
 			for n := range 150 {
 				got = append(got, f.advance(f.elapsed()+time.Duration(r.IntN(200))*ms)...)
-				p := planned{name: fmt.Sprint(n), lane: randomLane(r), due: f.elapsed() + time.Duration(1+r.IntN(30))*100*ms}
+				p := planned{
+					name: fmt.Sprint(n), lane: randomLane(r), due: f.elapsed() + time.Duration(1+r.IntN(30))*100*ms,
+				}
 				p.id = f.add(p.lane, p.name, p.due)
 				plan = append(plan, p)
 			}
@@ -70,7 +72,8 @@ func TestAHealthyRunMatchesTheModelToTheMillisecond(t *testing.T) {
 func TestATroubledRunLosesRepeatsAndReordersNothing(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			run(t, delay.Config{RerouteAfter: time.Duration(seed%3) * sec}, func(f *fixture) { troubledRun(f, rand.New(rand.NewPCG(seed, 2))) })
+			run(t, delay.Config{RerouteAfter: time.Duration(seed%3) * sec},
+				func(f *fixture) { troubledRun(f, rand.New(rand.NewPCG(seed, 2))) })
 		})
 	}
 }
@@ -84,7 +87,9 @@ func troubledRun(f *fixture, r *rand.Rand) {
 		furthest = max(furthest, f.elapsed())
 		switch choice := r.IntN(20); choice {
 		case 0, 1:
-			troubled, status := randomLane(r).Broker, []delay.Status{delay.Unavailable, delay.Unavailable, delay.Refused, delay.Delivered}[r.IntN(4)]
+			troubled, status := randomLane(r).Broker, []delay.Status{
+				delay.Unavailable, delay.Unavailable, delay.Refused, delay.Delivered,
+			}[r.IntN(4)]
 			f.setAnswer(func(b delay.Batch, _ string) delay.Status {
 				if b.Lane.Broker == troubled && !b.Elsewhere {
 					return status
@@ -108,7 +113,10 @@ func troubledRun(f *fixture, r *rand.Rand) {
 				}
 			}
 		default:
-			p := planned{name: fmt.Sprint(n, []string{"", "!"}[r.IntN(2)]), lane: randomLane(r), due: furthest + time.Duration(1+r.IntN(30))*100*ms}
+			p := planned{
+				name: fmt.Sprint(n, []string{"", "!"}[r.IntN(2)]), lane: randomLane(r),
+				due: furthest + time.Duration(1+r.IntN(30))*100*ms,
+			}
 			p.id = f.add(p.lane, p.name, p.due)
 			plan = append(plan, p)
 		}

@@ -69,7 +69,9 @@ func TestADeadBrokerIsProbedOnceAndNotOnceALane(t *testing.T) {
 
 func TestOneLaneThatAlwaysHangsDoesNotKeepItsBrokerDown(t *testing.T) {
 	run(t, delay.Config{}, func(f *fixture) {
-		f.setLatency(func(b delay.Batch) time.Duration { return map[delay.Lane]time.Duration{coupons: 10 * sec}[b.Lane] })
+		f.setLatency(func(b delay.Batch) time.Duration {
+			return map[delay.Lane]time.Duration{coupons: 10 * sec}[b.Lane]
+		})
 		f.setAnswer(func(b delay.Batch, _ string) delay.Status {
 			return map[delay.Lane]delay.Status{coupons: delay.Unavailable, orders: delay.Delivered}[b.Lane]
 		})
@@ -220,7 +222,8 @@ func TestADetourFindsAMessageThatIsMovedBehindIt(t *testing.T) {
 		f.add(orders, "pinned!", 5*sec)
 		moved := f.add(orders, "moved", time.Hour)
 		f.expect(time.Minute)
-		if _, err := f.Edit(f.Context(), moved, delay.Change{Due: f.start.Add(sec).UnixMilli(), Level: orders.Level}); err != nil {
+		_, err := f.Edit(f.Context(), moved, delay.Change{Due: f.start.Add(sec).UnixMilli(), Level: orders.Level})
+		if err != nil {
 			f.Fatal(err)
 		}
 		f.expect(time.Minute, "moved elsewhere")

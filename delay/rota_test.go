@@ -139,7 +139,8 @@ func TestAdditionsDoNotQueueForASilentStore(t *testing.T) {
 			start, errs := f.elapsed(), make(chan error)
 			for n := range uint64(count) {
 				go func() {
-					errs <- f.Add(f.Context(), delay.Message{Entry: delay.Entry{ID: delay.MakeID(n, orders), Lane: orders, Due: 1}})
+					errs <- f.Add(f.Context(),
+						delay.Message{Entry: delay.Entry{ID: delay.MakeID(n, orders), Lane: orders, Due: 1}})
 				}()
 			}
 			for range count {

@@ -88,7 +88,9 @@ func (q *runQueue) recheckDetour(key Lane, now instant) {
 func (q *runQueue) linesOf(name string) *brokerLines {
 	if q.brokers[name] == nil {
 		b := q.cfg.Group.broker(name)
-		q.brokers[name] = &brokerLines{broker: b, directLine: line{budget: &b.direct}, detourLine: line{budget: &b.detours}}
+		q.brokers[name] = &brokerLines{
+			broker: b, directLine: line{budget: &b.direct}, detourLine: line{budget: &b.detours},
+		}
 	}
 	return q.brokers[name]
 }

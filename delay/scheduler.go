@@ -99,7 +99,8 @@ func (s *Scheduler) Stop(ctx context.Context) error {
 		return err
 	}
 	if err := s.leave(ctx); err != nil { // nothing is lost by it
-		s.cfg.Logger.Warn("cannot hand the lease back; it will run out", "within", FormatDuration(leaseTime), "error", err)
+		s.cfg.Logger.Warn("cannot hand the lease back; it will run out",
+			"within", FormatDuration(leaseTime), "error", err)
 	}
 	return nil
 }

@@ -116,14 +116,16 @@ func (c *simCluster) scriptMessages() (all []*simMessage) {
 			k = n % 8 // a few lanes are busy, and have many refused messages between good ones
 		}
 		lane := delay.Lane{
-			Broker: fmt.Sprint("broker", k%simBrokers), Topic: fmt.Sprint("topic", k/4%5), Queue: int32(k / 20 % 10), Level: 1 + k/200,
+			Broker: fmt.Sprint("broker", k%simBrokers), Topic: fmt.Sprint("topic", k/4%5), Queue: int32(k / 20 % 10),
+			Level: 1 + k/200,
 		}
 		m := &simMessage{account: r.IntN(simAccounts), due: between(r, sec, simLength)}
 		if r.IntN(2) == 0 {
 			m.due = m.due.Truncate(time.Minute) + 10*sec
 		}
 		m.Entry = delay.Entry{
-			ID: delay.MakeID(uint64(n), lane), Lane: lane, Due: delay.DueAt(c.clock.Now().Add(m.due)), Pinned: r.IntN(3) == 0,
+			ID: delay.MakeID(uint64(n), lane), Lane: lane, Due: delay.DueAt(c.clock.Now().Add(m.due)),
+			Pinned: r.IntN(3) == 0,
 		}
 		c.messages[m.ID] = m
 		c.lanes[lane] = append(c.lanes[lane], m)
@@ -153,7 +155,8 @@ func (c *simCluster) checkEnd(m *simMessage, left *delay.Message) {
 	case m.copies == 0:
 		c.Errorf("%+v is lost", m)
 	case !refused && m.firstStored > c.deadline(m):
-		c.Errorf("%+v should have arrived by %s; its broker had %v", m, c.deadline(m), c.brokers[m.Lane.Broker].episodes)
+		c.Errorf("%+v should have arrived by %s; its broker had %v",
+			m, c.deadline(m), c.brokers[m.Lane.Broker].episodes)
 	}
 }
 

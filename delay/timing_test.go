@@ -113,7 +113,8 @@ func TestAStepBackDoesNotStretchABackOff(t *testing.T) {
 
 func TestReschedulingTakesEffectAtOnce(t *testing.T) {
 	run(t, delay.Config{}, func(f *fixture) {
-		sooner, later, never := f.add(coupons, "sooner", time.Hour), f.add(orders, "later", sec), f.add(orders, "never", sec)
+		sooner, later, never := f.add(coupons, "sooner", time.Hour), f.add(orders, "later", sec), f.add(orders, "never",
+			sec)
 		for id, change := range map[delay.ID]delay.Change{
 			sooner: {Due: f.start.Add(20 * ms).UnixMilli(), Level: 1},
 			later:  {Due: f.start.Add(3 * sec).UnixMilli(), Level: 2},
@@ -194,9 +195,11 @@ func TestReadingAheadGivesWay(t *testing.T) {
 		meddle func(*fixture)
 		want   []string
 	}{
-		"to an earlier message": {func(f *fixture) { f.add(orders, "between", first+10*ms) }, []string{"between", "second"}},
-		"to a pause":            {func(f *fixture) { f.SetPaused([]string{"orders"}) }, nil},
-		"to a clock set back":   {func(f *fixture) { f.clock.step.Store(int64(-time.Hour)) }, nil},
+		"to an earlier message": {
+			func(f *fixture) { f.add(orders, "between", first+10*ms) }, []string{"between", "second"},
+		},
+		"to a pause":          {func(f *fixture) { f.SetPaused([]string{"orders"}) }, nil},
+		"to a clock set back": {func(f *fixture) { f.clock.step.Store(int64(-time.Hour)) }, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run(t, delay.Config{ReadAhead: func(delay.Lane) bool { return true }}, func(f *fixture) {

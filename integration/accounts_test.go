@@ -62,10 +62,12 @@ func guardsWithAccounts(t *testing.T) {
 			inParallel(t, "transactions", func(t *testing.T) { settlesTransactions(t, e, ons) })
 			inParallel(t, "edited transactions", func(t *testing.T) { showsTransactionIDs(t, e, ons) })
 			inParallel(t, "edited delays", func(t *testing.T) {
-				sendsSynchronously(t, to.startGuarded(t, newACLFile(t, rig.Accounts...), "--delay-mode", "level").Endpoint, ons)
+				sendsSynchronously(t,
+					to.startGuarded(t, newACLFile(t, rig.Accounts...), "--delay-mode", "level").Endpoint, ons)
 			})
 			inParallel(t, "edited names", func(t *testing.T) {
-				losesItsNamespace(t, to.startGuarded(t, newACLFile(t, rig.Accounts...), "--namespace", "strip").Endpoint, ons)
+				losesItsNamespace(t,
+					to.startGuarded(t, newACLFile(t, rig.Accounts...), "--namespace", "strip").Endpoint, ons)
 			})
 			inParallel(t, "refusals", func(t *testing.T) { refusesStrangers(t, to) })
 			inParallel(t, "a removed account", func(t *testing.T) { parksForARemovedAccount(t, to) })
@@ -119,8 +121,10 @@ func refusesStrangers(t *testing.T, to target) {
 	} {
 		check := func(what string, code int, remark string) {
 			t.Helper()
-			if code != int(codec.NoPermission) || !strings.Contains(remark, c.signer.AccessKey) || !strings.Contains(remark, c.reason) {
-				t.Errorf("%s, %s: got code %d (%s), want 16 with %q and %q", c.name, what, code, remark, c.signer.AccessKey, c.reason)
+			if code != int(codec.NoPermission) || !strings.Contains(remark, c.signer.AccessKey) ||
+				!strings.Contains(remark, c.reason) {
+				t.Errorf("%s, %s: got code %d (%s), want 16 with %q and %q",
+					c.name, what, code, remark, c.signer.AccessKey, c.reason)
 			}
 			checkNoSecret(t, "a remark", []byte(remark))
 		}
@@ -132,14 +136,16 @@ func refusesStrangers(t *testing.T, to target) {
 			reply := conn.As(c.signer).Call(t, send.Command())
 			check(what, int(reply.Code), reply.Remark)
 		}
-		_, err := rig.Java497.As(c.signer).Producer(t, rig.ProducerConfig{NameServer: e}).Try(rig.Sync, newTimedMessage(topic, rig.Now().Add(time.Hour)))
+		_, err := rig.Java497.As(c.signer).Producer(t, rig.ProducerConfig{NameServer: e}).Try(rig.Sync,
+			newTimedMessage(topic, rig.Now().Add(time.Hour)))
 		check("by Apache's client", rig.ResponseCode(err), fmt.Sprint(err))
 	}
 
 	if reply := conn.As(wrongSecret).Call(t, rig.PullRequest(topic.Name, 0, 0)); reply.Code != codec.NoPermission {
 		t.Errorf("a pull with the wrong secret got code %d, want 16", reply.Code)
 	}
-	if reply := conn.As(rig.Writer.Credentials).Call(t, codec.NewRequest(codec.DeleteTopic, rig.Pair("topic", topic.Name))); reply.Code != codec.NoPermission {
+	if reply := conn.As(rig.Writer.Credentials).Call(t,
+		codec.NewRequest(codec.DeleteTopic, rig.Pair("topic", topic.Name))); reply.Code != codec.NoPermission {
 		t.Errorf("deleting the topic as no administrator got code %d, want 16", reply.Code)
 	}
 	if stored := e.Read(t, topic.Name); len(stored) > 0 {
@@ -192,7 +198,8 @@ func TestACLFileReloads(t *testing.T) {
 	awaitCode(t, second, send.Command(), codec.Success)
 
 	// The line at fault holds a secret, which the complaint must not quote.
-	file.save(t, rig.PlainACL(rig.Administrator)+"- accessKey: exampleWriter\n  secretKey: \""+rig.Writer.SecretKey+"\n")
+	file.save(t,
+		rig.PlainACL(rig.Administrator)+"- accessKey: exampleWriter\n  secretKey: \""+rig.Writer.SecretKey+"\n")
 	awaitLogLine(t, tminus, "plain_acl.yml", "line ")
 	mustAccept(t, first, send)
 	mustAccept(t, second, send)

@@ -29,8 +29,10 @@ func TestRoutesNameNoUpstreamAddress(t *testing.T) {
 			} {
 				body := conn.Call(t, req).Body
 				for _, b := range cluster.Brokers {
-					if bytes.Contains(body, []byte(b.Addr)) || !bytes.Contains(body, []byte(e.BrokerAddr(t, b.Name, codec.MasterID))) {
-						t.Errorf("code %d with %q: %s, at %s upstream, is not behind tminus in %s", req.Code, req.Fields, b.Name, b.Addr, body)
+					if bytes.Contains(body, []byte(b.Addr)) ||
+						!bytes.Contains(body, []byte(e.BrokerAddr(t, b.Name, codec.MasterID))) {
+						t.Errorf("code %d with %q: %s, at %s upstream, is not behind tminus in %s",
+							req.Code, req.Fields, b.Name, b.Addr, body)
 					}
 				}
 			}

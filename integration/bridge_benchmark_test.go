@@ -26,7 +26,8 @@ func BenchmarkBridge(b *testing.B) {
 
 	bridgeTo := func(e rig.Endpoint) func(string) {
 		return func(topic string) {
-			statuses := bridgeStep[bridge.Status](b, "run", bridgeFlags(b, source.Endpoint(), e, backlog.Name+"="+topic), "--once")
+			statuses := bridgeStep[bridge.Status](b, "run",
+				bridgeFlags(b, source.Endpoint(), e, backlog.Name+"="+topic), "--once")
 			if copied := statuses[len(statuses)-1].Copied; copied != int64(messages) {
 				b.Fatalf("%d of %d were copied", copied, messages)
 			}

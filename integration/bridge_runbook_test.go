@@ -37,9 +37,11 @@ func TestBridgeRunbook(t *testing.T) {
 	// Plan and run. A second group, which has consumed nothing, makes all of the topic a backlog.
 	dir := []string{"--data-dir", t.TempDir()}
 	ends := slices.Concat(dir, []string{
-		"--from", string(old.Endpoint()), "--from-namespace", instance, "--to", string(fresh), "--topic", topic.Name, "--group", group + "," + rig.Unique("GID_audit"),
+		"--from", string(old.Endpoint()), "--from-namespace", instance, "--to", string(fresh), "--topic", topic.Name,
+		"--group", group + "," + rig.Unique("GID_audit"),
 	})
-	if p := bridgeStep[bridge.TopicPlan](t, "plan", ends)[0]; !p.Created || p.TargetQueues != topic.Queues || p.Lag < backlog {
+	if p := bridgeStep[bridge.TopicPlan](t, "plan", ends)[0]; !p.Created || p.TargetQueues != topic.Queues ||
+		p.Lag < backlog {
 		t.Fatalf("the plan is %+v", p)
 	}
 	run := startBridge(t, ends, "--rate", "200")
@@ -50,7 +52,8 @@ func TestBridgeRunbook(t *testing.T) {
 
 	// Stop the consumers. Their last act is to fail some messages, whose retries are then pending at the source.
 	cutover := append([]string{"--group", group}, dir...)
-	if _, complaint := rig.RunCommand(t, 1, append([]string{"bridge", "cutover"}, cutover...)...); !strings.Contains(complaint, "stop them all first") {
+	_, complaint := rig.RunCommand(t, 1, append([]string{"bridge", "cutover"}, cutover...)...)
+	if !strings.Contains(complaint, "stop them all first") {
 		t.Errorf("a cutover of a running group: %s", complaint)
 	}
 	first.Close(t)
@@ -66,7 +69,8 @@ func TestBridgeRunbook(t *testing.T) {
 	keys = append(keys, fill(t, oldBroker, oldTopic, topic.Queues, 200)...)
 	// Those may all fire before a slow cutover ends. This one waits for as long as the delayed messages.
 	retryTopic := "%RETRY%" + oldGroup
-	retry := rig.NewSend(retryTopic, 0, rig.Unique("retry"), rig.Pair("RETRY_TOPIC", oldTopic), rig.Pair(codec.PropertyDelayLevel, lastLevelUnderAMinute))
+	retry := rig.NewSend(retryTopic, 0, rig.Unique("retry"), rig.Pair("RETRY_TOPIC", oldTopic),
+		rig.Pair(codec.PropertyDelayLevel, lastLevelUnderAMinute))
 	retry.Group, retry.ReconsumeTimes, retry.MaxReconsumeTimes = oldGroup, 3, new(int32(16))
 	mustAccept(t, oldBroker, retry)
 	delayedAt := rig.Now()
@@ -74,7 +78,8 @@ func TestBridgeRunbook(t *testing.T) {
 
 	// Cut over, and start the consumers on the target.
 	rig.Eventually(t, func() error { // the broker notices their leaving a moment later
-		if reply := oldBroker.Call(t, codec.NewRequest(codec.GetConsumerList, rig.Pair("consumerGroup", oldGroup))); reply.Code == codec.Success {
+		reply := oldBroker.Call(t, codec.NewRequest(codec.GetConsumerList, rig.Pair("consumerGroup", oldGroup)))
+		if reply.Code == codec.Success {
 			return fmt.Errorf("the group still has %s", reply.Body)
 		}
 		return nil
@@ -106,7 +111,8 @@ func TestBridgeRunbook(t *testing.T) {
 	// Nothing is lost. A message that was failed counts only once it has come again.
 	awaitKeys(t, keys, first, second)
 	offsetAtSource := func(topic string, queue int) int64 {
-		offset, err := oldBroker.Call(t, rig.QueueRequest(codec.QueryConsumerOffset, oldGroup, topic, queue)).Fields.Int64("offset")
+		offset, err := oldBroker.Call(t,
+			rig.QueueRequest(codec.QueryConsumerOffset, oldGroup, topic, queue)).Fields.Int64("offset")
 		must(t, err)
 		return offset
 	}
@@ -117,7 +123,9 @@ func TestBridgeRunbook(t *testing.T) {
 			pending++
 		}
 		rig.Eventually(t, func() error {
-			if !slices.ContainsFunc(second.Of(s.Key()), func(d rig.Delivery) bool { return d.Retries == int(s.ReconsumeTimes) && d.Topic == topic.Name }) {
+			if !slices.ContainsFunc(second.Of(s.Key()), func(d rig.Delivery) bool {
+				return d.Retries == int(s.ReconsumeTimes) && d.Topic == topic.Name
+			}) {
 				return fmt.Errorf("retry %d of %s has not come: %+v", s.ReconsumeTimes, s.Key(), second.Of(s.Key()))
 			}
 			return nil
@@ -130,7 +138,9 @@ func TestBridgeRunbook(t *testing.T) {
 	// Verify, and stop.
 	var repeated int64
 	for _, f := range bridgeStep[bridge.Finding](t, "verify", dir) {
-		if repeated += f.Repeated; f.Repeated > maxRepeats || f.Reordered > 0 || f.Source.Topic == oldTopic && f.Intact < backlog/int64(topic.Queues) {
+		repeated += f.Repeated
+		if f.Repeated > maxRepeats || f.Reordered > 0 ||
+			f.Source.Topic == oldTopic && f.Intact < backlog/int64(topic.Queues) {
 			t.Errorf("verify found %+v", f)
 		}
 	}
@@ -163,7 +173,8 @@ func TestBridgeRunbook(t *testing.T) {
 	if again > 0 {
 		t.Errorf("%d messages from before where the group stopped came again", again)
 	}
-	t.Logf("%d messages, %d retries pending at the cutover, %d copies repeated, %d consumed again", len(keys)+len(delayed), pending, counted, again)
+	t.Logf("%d messages, %d retries pending at the cutover, %d copies repeated, %d consumed again",
+		len(keys)+len(delayed), pending, counted, again)
 }
 
 // maxRepeats is what one crash may repeat in a queue: one request.

@@ -40,7 +40,8 @@ func startBridge(t *testing.T, flags []string, more ...string) *rig.Daemon {
 }
 
 func bridgeFlags(t testing.TB, from, to rig.Endpoint, topic string, more ...string) []string {
-	return append([]string{"--data-dir", t.TempDir(), "--from", string(from), "--to", string(to), "--topic", topic}, more...)
+	return append([]string{"--data-dir", t.TempDir(), "--from", string(from), "--to", string(to), "--topic", topic},
+		more...)
 }
 
 // catchUpAndVerify returns how many messages are intact.
@@ -110,7 +111,10 @@ func compressed(t *testing.T, text string) (plain []byte, bodies map[int32][]byt
 	block = append(append(block, bytes.Repeat([]byte{255}, match/255)...), byte(match%255), literals)
 	block = append(block, text...)
 	lz4 := binary.LittleEndian.AppendUint32([]byte{0x04, 0x22, 0x4D, 0x18, 0x60, 0x40, 0x82}, uint32(len(block)))
-	return plain, map[int32][]byte{0x001: deflated.Bytes(), 0x301: deflated.Bytes(), 0x101: append(append(lz4, block...), 0, 0, 0, 0), 0x201: encoder.EncodeAll(plain, nil)}
+	return plain, map[int32][]byte{
+		0x001: deflated.Bytes(), 0x301: deflated.Bytes(), 0x101: append(append(lz4, block...), 0, 0, 0, 0),
+		0x201: encoder.EncodeAll(plain, nil),
+	}
 }
 
 func TestBridgeMergesBrokersAndLeavesCompressedBodiesAlone(t *testing.T) {
@@ -158,7 +162,8 @@ func TestOppositeBridgesBetweenRealBrokersDoNotLoop(t *testing.T) {
 	topic := a.Endpoint().NewTopic(t, "orders")
 	b.Endpoint().CreateTopic(t, topic.Name, 2)
 	// One knows the second cluster through tminus, and the other directly.
-	forth, back := bridgeFlags(t, a.Endpoint(), b.Proxy(t).Endpoint, topic.Name), bridgeFlags(t, b.Endpoint(), a.Endpoint(), topic.Name)
+	forth, back := bridgeFlags(t, a.Endpoint(), b.Proxy(t).Endpoint, topic.Name), bridgeFlags(t, b.Endpoint(),
+		a.Endpoint(), topic.Name)
 	runs := []*rig.Daemon{startBridge(t, forth), startBridge(t, back)}
 	fill(t, rig.Dial(t, a.Brokers[0].Addr), topic.Name, topic.Queues, 200)
 	fill(t, rig.Dial(t, b.Brokers[0].Addr), topic.Name, 2, 100)
@@ -201,11 +206,13 @@ func TestBridgeNeedsNoAdministratorOnEitherSide(t *testing.T) {
 		source.Endpoint().AwaitStored(t, retry.Topic, 1)
 
 		flags := bridgeFlags(t, source.Endpoint(), target.Endpoint(), topic.Name, "--group", group,
-			"--from-access-key", rig.Reader.AccessKey, "--from-secret-key", rig.Reader.SecretKey, "--to-tls", "--to-tls-ca", rig.Trusted.CA)
+			"--from-access-key", rig.Reader.AccessKey, "--from-secret-key", rig.Reader.SecretKey, "--to-tls",
+			"--to-tls-ca", rig.Trusted.CA)
 		as := func(a rig.Account) []string {
 			return append(slices.Clone(flags), "--to-access-key", a.AccessKey, "--to-secret-key", a.SecretKey)
 		}
-		if _, complaint := rig.RunCommand(t, 1, append([]string{"bridge", "plan"}, as(rig.Reader)...)...); !strings.Contains(complaint, "--to-access-key") {
+		_, complaint := rig.RunCommand(t, 1, append([]string{"bridge", "plan"}, as(rig.Reader)...)...)
+		if !strings.Contains(complaint, "--to-access-key") {
 			t.Errorf("a plan for an account that may not send: %s", complaint)
 		}
 		if intact := catchUpAndVerify(t, as(rig.Writer)); intact != 31 {
@@ -213,7 +220,8 @@ func TestBridgeNeedsNoAdministratorOnEitherSide(t *testing.T) {
 		}
 		conn.Call(t, rig.QueueRequest(codec.UpdateConsumerOffset, group, topic.Name, 0, rig.Pair("commitOffset", "25")))
 		bridgeStep[bridge.Placement](t, "cutover", as(rig.Writer))
-		reply := rig.Dial(t, target.Brokers[0].Addr).As(rig.Reader.Credentials).Call(t, rig.QueueRequest(codec.QueryConsumerOffset, group, topic.Name, 0))
+		reply := rig.Dial(t, target.Brokers[0].Addr).As(rig.Reader.Credentials).Call(t,
+			rig.QueueRequest(codec.QueryConsumerOffset, group, topic.Name, 0))
 		if got := reply.Fields.Get("offset"); got != "15" {
 			t.Errorf("on %s the group is at %q, want 15", way[1], got)
 		}
@@ -242,7 +250,9 @@ func TestBridgeOutlastsTheDeathOfEitherSide(t *testing.T) {
 		run.Stop(t)
 	}
 	originals := source.Endpoint.Read(t, topic.Name)
-	if repeats := checkOrder(t, originals, target.Endpoint.Read(t, topic.Name), func(s rig.Stored) int { return int(s.Queue) }); repeats > 0 || len(originals) != total {
+	repeats := checkOrder(t, originals, target.Endpoint.Read(t, topic.Name),
+		func(s rig.Stored) int { return int(s.Queue) })
+	if repeats > 0 || len(originals) != total {
 		t.Errorf("%d repeats, of %d messages", repeats, len(originals))
 	}
 }

@@ -33,7 +33,8 @@ type findings struct {
 // check runs the binary, whose exit status must agree with what it prints.
 func check(t *testing.T, e rig.Endpoint, flags ...string) (found findings) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), os.Getenv("TMINUS_BIN"), append([]string{"check", string(e), "--json", "--patience", rig.Patience.String()}, flags...)...)
+	cmd := exec.CommandContext(t.Context(), os.Getenv("TMINUS_BIN"),
+		append([]string{"check", string(e), "--json", "--patience", rig.Patience.String()}, flags...)...)
 	cmd.Env = []string{} // a developer's TMINUS_ settings would configure it
 	out, err := cmd.Output()
 	if !errors.As(err, new(*exec.ExitError)) {
@@ -75,7 +76,9 @@ func (f findings) of(scenario string) []finding {
 func (f findings) expectFailure(t *testing.T, scenario, seen string) {
 	t.Helper()
 	results := f.of(scenario)
-	if len(results) == 0 || slices.ContainsFunc(results, func(r finding) bool { return r.Verdict != conformance.Fail || !strings.Contains(r.Seen, seen) }) {
+	if len(results) == 0 || slices.ContainsFunc(results, func(r finding) bool {
+		return r.Verdict != conformance.Fail || !strings.Contains(r.Seen, seen)
+	}) {
 		t.Errorf("want %s to fail with %q, got %+v", scenario, seen, results)
 	}
 }
@@ -108,12 +111,18 @@ func checkedColumns(parent *testing.T) []checkedColumn {
 		f.expectFailure(t, "delay/start-deliver-time", "`__STARTDELIVERTIME` ignored: delivered")
 	}
 	var direct, proxied []checkedColumn
-	add := func(heading string, sampled bool, cluster func(*testing.T) *rig.Cluster, expect func(findings, *testing.T)) {
+	add := func(
+		heading string, sampled bool, cluster func(*testing.T) *rig.Cluster, expect func(findings, *testing.T),
+	) {
 		some, all := "", ""
 		if sampled {
 			some, all = "start-deliver-time,timer-,delay/long,malformed,in-batch,recall", "*"
 		}
-		direct = append(direct, checkedColumn{heading, some, 15 * time.Second, func(t *testing.T) rig.Endpoint { return cluster(t).Endpoint() }, expect})
+		direct = append(direct,
+			checkedColumn{
+				heading, some, 15 * time.Second, func(t *testing.T) rig.Endpoint { return cluster(t).Endpoint() },
+				expect,
+			})
 		proxied = append(proxied, checkedColumn{"tminus + " + heading, all, rig.Patience,
 			func(t *testing.T) rig.Endpoint { return cluster(t).Proxy(t).Endpoint }, findings.expectNoFailure})
 	}
@@ -123,14 +132,18 @@ func checkedColumns(parent *testing.T) []checkedColumn {
 	var rocksDB *rig.Cluster
 	if wholeCheckTable() {
 		rocksDB = rig.StartCluster(parent, rig.V550, 1, rig.BrokerConfig{
-			Name: "broker-a", Settings: []string{"timerRocksDBEnable=true", "recallMessageEnable=true", "enablePropertyFilter=true"},
+			Name:     "broker-a",
+			Settings: []string{"timerRocksDBEnable=true", "recallMessageEnable=true", "enablePropertyFilter=true"},
 		})
 	}
 	add("5.5.0 RocksDB", false, func(*testing.T) *rig.Cluster { return rocksDB }, func(f findings, t *testing.T) {
 		ignoresONSDelays(f, t)
 		f.expectFailure(t, "delay/timer-deliver-ms", "`TIMER_DELIVER_MS` not kept: delivered")
 	})
-	embedded := checkedColumn{"Embedded", "*", rig.Patience, func(t *testing.T) rig.Endpoint { return rig.StartEmbedded(t).Endpoint }, findings.expectNoFailure}
+	embedded := checkedColumn{
+		"Embedded", "*", rig.Patience, func(t *testing.T) rig.Endpoint { return rig.StartEmbedded(t).Endpoint },
+		findings.expectNoFailure,
+	}
 	return slices.Concat(direct, []checkedColumn{embedded}, proxied)
 }
 
@@ -214,14 +227,18 @@ func TestCheckWithAccountsAndTLS(t *testing.T) {
 		inParallel(t, "an account that may not delete, on "+string(v), func(t *testing.T) {
 			found := check(t, aclSetup.start(t, target(v)).Endpoint, as(rig.Writer, "--namespace", instanceID)...)
 			found.expectNoFailure(t)
-			if !slices.ContainsFunc(found.left, func(left string) bool { return strings.HasPrefix(left, "topic "+instanceID+"%tminus-check-") }) {
+			if !slices.ContainsFunc(found.left, func(left string) bool {
+				return strings.HasPrefix(left, "topic "+instanceID+"%tminus-check-")
+			}) {
 				t.Errorf("it does not say that its topic stays: %q", found.left)
 			}
 		})
 	}
 	inParallel(t, "TLS", func(t *testing.T) {
-		found := check(t, embeddedTarget.startTLSOnly(t).Endpoint, "--tls", "--tls-ca", rig.Trusted.CA, "--run", "header,go-client/send")
-		if json, library := found.cell("header/json"), found.cell("go-client/send"); json != "pass" || library != "skipped" {
+		found := check(t, embeddedTarget.startTLSOnly(t).Endpoint, "--tls", "--tls-ca", rig.Trusted.CA, "--run",
+			"header,go-client/send")
+		json, library := found.cell("header/json"), found.cell("go-client/send")
+		if json != "pass" || library != "skipped" {
 			t.Errorf("%+v", found.results)
 		}
 	})

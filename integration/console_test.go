@@ -48,7 +48,8 @@ func TestConsole(t *testing.T) {
 
 	conn := rig.Dial(t, string(tminus.Endpoint))
 	send := func(want codec.Code, key string, wait time.Duration, properties ...codec.Pair) {
-		s := rig.NewSend("orders", 0, key, append(properties, rig.Pair(startDeliverTime, rig.Now().Add(wait).String()))...)
+		s := rig.NewSend("orders", 0, key,
+			append(properties, rig.Pair(startDeliverTime, rig.Now().Add(wait).String()))...)
 		s.Body = []byte("取消订单\n" + markup + escapes)
 		if reply := conn.Call(t, s.Command()); reply.Code != want {
 			t.Fatalf("%s: code %d, %s", key, reply.Code, reply.Remark)
@@ -57,12 +58,14 @@ func TestConsole(t *testing.T) {
 	for n := range 60 {
 		send(codec.Success, fmt.Sprint("order-", n), time.Duration(10+n%45)*time.Minute)
 	}
-	send(codec.Success, "订单"+markup, 9*time.Minute, rig.Pair("TAGS", "未支付"+markup+escapes), rig.Pair(markup+"名", escapes+"值"))
+	send(codec.Success, "订单"+markup, 9*time.Minute, rig.Pair("TAGS", "未支付"+markup+escapes),
+		rig.Pair(markup+"名", escapes+"值"))
 	send(codec.MessageIllegal, "never", 999*24*time.Hour)
 	b.Expect("#held", "61")
 	b.Expect("#refusals", "too far", "--max-delay")
 	b.Expect("#health", "Pebble", "Broker tminus")
-	if bars := b.Evaluate(`document.querySelectorAll(".bars a[href]").length`); bars != "46" && bars != "47" { // a minute may have begun among the sends
+	// a minute may have begun among the sends
+	if bars := b.Evaluate(`document.querySelectorAll(".bars a[href]").length`); bars != "46" && bars != "47" {
 		t.Errorf("the chart has %s bars, want one for each of 46 minutes", bars)
 	}
 	b.Screenshot("overview")
@@ -77,7 +80,8 @@ func TestConsole(t *testing.T) {
 
 	open("订单" + markup)
 	b.Expect("dialog.drawer", "未支付"+markup+`\x1b[31m\u202e`, markup+"名", `\u202e值`, "取消订单\n"+markup)
-	if got := b.Evaluate(`document.querySelectorAll("main img, dialog img").length + document.title`); got != "0Messages · tminus" {
+	if got := b.Evaluate(
+		`document.querySelectorAll("main img, dialog img").length + document.title`); got != "0Messages · tminus" {
 		t.Errorf("markup became elements, or ran: %s", got)
 	}
 	b.Screenshot("detail")
@@ -137,7 +141,9 @@ func TestConsole(t *testing.T) {
 	visit("clients")
 	b.Expect("#results", "JAVA", "RocketMQ 4.9.7")
 	b.Screenshot("clients")
-	if outside := b.Evaluate(`performance.getEntriesByType("resource").filter((r) => !r.name.startsWith(location.origin)).length`); outside != "0" {
+	outside := b.Evaluate(
+		`performance.getEntriesByType("resource").filter((r) => !r.name.startsWith(location.origin)).length`)
+	if outside != "0" {
 		t.Errorf("%s things were loaded from outside", outside)
 	}
 	tminus.Stop(t)

@@ -89,7 +89,8 @@ func delayedByTheBrokersTimer(t *testing.T, cluster *rig.Cluster) {
 	stored := storedByKey(t, cluster.Endpoint(), a.topic)
 	for _, d := range a.consumer.All() {
 		properties := stored[d.Key].Properties
-		if d.DeliverAt != 0 && (properties.Get(timerDeliverMS) != d.DeliverAt.String() || properties.Get("TIMER_OUT_MS") == "") {
+		if d.DeliverAt != 0 &&
+			(properties.Get(timerDeliverMS) != d.DeliverAt.String() || properties.Get("TIMER_OUT_MS") == "") {
 			t.Errorf("%s did not pass through the broker's timer: %q", d.Key, properties)
 		}
 	}

@@ -38,7 +38,9 @@ var agreements = map[string]func(*side){
 
 func compareRoutes(s *side) {
 	for _, version := range []int32{282, 407} {
-		for _, topic := range []string{s.topic, "TBW102", "RMQ_SYS_TRACE_TOPIC", embeddedCluster + "_REPLY_TOPIC", "no such name"} {
+		for _, topic := range []string{
+			s.topic, "TBW102", "RMQ_SYS_TRACE_TOPIC", embeddedCluster + "_REPLY_TOPIC", "no such name",
+		} {
 			req := fieldRequest(codec.GetRoute, "topic", topic)
 			req.Version = version
 			s.seeOn(s.names, req)
@@ -53,7 +55,9 @@ func compareRoutes(s *side) {
 func batchOf(send *codec.Send, keys ...string) {
 	send.Batch, send.Body, send.Properties = true, nil, nil
 	for i, key := range keys {
-		send.Body = (&codec.BatchEntry{Flag: int32(i), Body: []byte(key), Properties: pairsOf("UNIQ_KEY", key, "TAGS", "t")}).Append(send.Body)
+		send.Body = (&codec.BatchEntry{
+			Flag: int32(i), Body: []byte(key), Properties: pairsOf("UNIQ_KEY", key, "TAGS", "t"),
+		}).Append(send.Body)
 	}
 }
 
@@ -73,7 +77,8 @@ func compareSends(s *side) {
 		s.seeAt(s.topic, offset)
 		offset++
 	}
-	s.see(fieldRequest(codec.SendMessage, "producerGroup", "p", "topic", s.topic, "defaultTopic", "TBW102", "defaultTopicQueueNums", "4",
+	s.see(fieldRequest(codec.SendMessage, "producerGroup", "p", "topic", s.topic, "defaultTopic", "TBW102",
+		"defaultTopicQueueNums", "4",
 		"queueId", "0", "sysFlag", "0", "bornTimestamp", "5000", "flag", "0", "properties", "TAGS\x01long"))
 	s.see(s.sendWith(func(m *codec.Send) { batchOf(m, "a", "b", "c") }))
 	for range 4 {
@@ -146,12 +151,14 @@ func comparePulls(s *side) {
 
 func topicUpdate(topic string, read, write, perm int) *codec.Command {
 	return fieldRequest(codec.CreateTopic, "topic", topic, "defaultTopic", "TBW102", "readQueueNums", fmt.Sprint(read),
-		"writeQueueNums", fmt.Sprint(write), "perm", fmt.Sprint(perm), "topicFilterType", "SINGLE_TAG", "order", "false")
+		"writeQueueNums", fmt.Sprint(write), "perm", fmt.Sprint(perm), "topicFilterType", "SINGLE_TAG", "order",
+		"false")
 }
 
 func compareWrongPulls(s *side) {
 	for _, fields := range [][]string{
-		{"topic", s.topic + "-missing"}, {"queueId", "2"}, {"queueId", "-1"}, {"queueOffset", "first"}, {"subscription", "||"}, {"sysFlag", "0"},
+		{"topic", s.topic + "-missing"}, {"queueId", "2"}, {"queueId", "-1"}, {"queueOffset", "first"},
+		{"subscription", "||"}, {"sysFlag", "0"},
 	} {
 		s.see(s.pull(fields...))
 	}
@@ -192,10 +199,13 @@ func compareGroups(s *side) {
 	s.see(s.pull("sysFlag", "0", "topic", "RMQ_SYS_TRACE_TOPIC"))
 	s.see(fieldRequest(307, "consumerGroup", s.group, "clientId", "absent", "jstackEnable", "false"))
 
-	s.seeOn(second, fieldRequest(codec.UnregisterClient, "clientID", s.group+"-b", "consumerGroup", s.group, "producerGroup", s.group))
+	s.seeOn(second,
+		fieldRequest(codec.UnregisterClient, "clientID", s.group+"-b", "consumerGroup", s.group, "producerGroup",
+			s.group))
 	show()
 	for i, expression := range []string{"n = 1", "n = 2", "n ="} {
-		heartbeat, pull := s.heartbeat("-a", "SQL92", expression, 6+i), s.pull("sysFlag", "0", "subVersion", fmt.Sprint(6+i))
+		heartbeat, pull := s.heartbeat("-a", "SQL92", expression, 6+i), s.pull("sysFlag", "0", "subVersion",
+			fmt.Sprint(6+i))
 		s.seeOn(first, heartbeat)
 		// Apache now and then has no filter (27) after the first heartbeat that names one.
 		for try := 0; try < 10 && s.conn.Call(s.t, pull).Code == 27; try++ {
@@ -232,7 +242,8 @@ func compareOffsets(s *side) {
 
 func compareResets(s *side) {
 	reset := func(fields ...string) *codec.Command {
-		return withFields(fieldRequest(222, "topic", s.topic, "group", s.group, "timestamp", "0", "isForce", "true"), fields...)
+		return withFields(fieldRequest(222, "topic", s.topic, "group", s.group, "timestamp", "0", "isForce", "true"),
+			fields...)
 	}
 	s.store("a")
 	s.store("b")
@@ -246,7 +257,9 @@ func compareResets(s *side) {
 	s.seeOn(consumer, s.heartbeat("", "TAG", "*", 1))
 	forCPP := reset()
 	forCPP.Language = "CPP"
-	for _, req := range []*codec.Command{reset(), reset("timestamp", "-1"), reset("timestamp", "-1", "isForce", "false"), forCPP} {
+	for _, req := range []*codec.Command{
+		reset(), reset("timestamp", "-1"), reset("timestamp", "-1", "isForce", "false"), forCPP,
+	} {
 		s.see(req)
 		s.note("%s", s.describe(220, asked(s.t, consumer, 220)))
 	}
@@ -258,7 +271,8 @@ func compareLocks(s *side) {
 		for _, queue := range queues {
 			set = append(set, fmt.Sprintf(`{"topic":%q,"brokerName":%q,"queueId":%d}`, s.topic, embeddedName, queue))
 		}
-		s.see(bodyRequest(code, `{"consumerGroup":%q,"clientId":%q,"mqSet":[%s]}`, s.group, client, strings.Join(set, ",")))
+		s.see(bodyRequest(code, `{"consumerGroup":%q,"clientId":%q,"mqSet":[%s]}`, s.group, client,
+			strings.Join(set, ",")))
 	}
 	call(41, "a", 0)
 	call(41, "b", 0)
@@ -277,7 +291,8 @@ func compareLevels(s *side) {
 }
 
 func (s *side) sendBack(logOffset int64, fields ...string) *codec.Command {
-	return withFields(fieldRequest(codec.SendMessageBack, "group", s.group, "offset", fmt.Sprint(logOffset), "delayLevel", "0"), fields...)
+	return withFields(fieldRequest(codec.SendMessageBack, "group", s.group, "offset", fmt.Sprint(logOffset),
+		"delayLevel", "0"), fields...)
 }
 
 func compareRetries(s *side) {
@@ -312,7 +327,8 @@ func (s *side) half(key string, properties ...string) *codec.Command {
 }
 
 func decisionOn(group string, logOffset int64, number string, decision int) *codec.Command {
-	return fieldRequest(codec.EndTransaction, "producerGroup", group, "commitLogOffset", fmt.Sprint(logOffset), "tranStateTableOffset", number,
+	return fieldRequest(codec.EndTransaction, "producerGroup", group, "commitLogOffset", fmt.Sprint(logOffset),
+		"tranStateTableOffset", number,
 		"commitOrRollback", fmt.Sprint(decision), "fromTransactionCheck", "false", "msgId", "any")
 }
 
@@ -384,7 +400,8 @@ func compareRequestReply(s *side) {
 
 func (s *side) query(key string, fields ...string) *codec.Command {
 	return withFields(fieldRequest(codec.QueryMessage,
-		"topic", s.topic, "key", key, "maxNum", "32", "beginTimestamp", "0", "endTimestamp", fmt.Sprint(math.MaxInt64)), fields...)
+		"topic", s.topic, "key", key, "maxNum", "32", "beginTimestamp", "0", "endTimestamp", fmt.Sprint(math.MaxInt64)),
+		fields...)
 }
 
 func compareLookUps(s *side) {
@@ -409,11 +426,13 @@ func compareLookUps(s *side) {
 
 // compareLenientBodies sends what is not quite JSON, or not quite as Java writes it.
 func compareLenientBodies(s *side) {
-	s.see(bodyRequest(codec.Heartbeat, `{client_id:%q,"ConsumerDataSet":[{'group-name':'%[1]s',"MessageModel":"Clustering",`+
-		`"ConsumeType":1,/**/"consumeFromWhere":"consume_from_first_offset",`+
-		`"SubscriptionDataSet":[{"Topic":%q,"SubString":"*","subVersion":"1,000"},]}]}`+"\x00", s.group, s.topic))
+	s.see(bodyRequest(codec.Heartbeat,
+		`{client_id:%q,"ConsumerDataSet":[{'group-name':'%[1]s',"MessageModel":"Clustering",`+
+			`"ConsumeType":1,/**/"consumeFromWhere":"consume_from_first_offset",`+
+			`"SubscriptionDataSet":[{"Topic":%q,"SubString":"*","subVersion":"1,000"},]}]}`+"\x00", s.group, s.topic))
 	s.see(fieldRequest(codec.GetConsumers, "consumerGroup", s.group))
-	s.see(bodyRequest(codec.LockQueues, `{"ConsumerGroup":%q,"ClientId":17,"MQSet":[{"Topic":%q,"broker_name":"tminus","QueueId":"1"}]}`,
+	s.see(bodyRequest(codec.LockQueues,
+		`{"ConsumerGroup":%q,"ClientId":17,"MQSet":[{"Topic":%q,"broker_name":"tminus","QueueId":"1"}]}`,
 		s.group, s.topic))
 	s.see(bodyRequest(codec.UpdateGroup, `{"GroupName":%q,"isConsumeEnable":"N"}`, s.group))
 	s.see(s.pull())

@@ -36,7 +36,8 @@ func pipelineSends(b *testing.B, addr, topic string, n int) {
 	for sent, acknowledged := 0, 0; acknowledged < n; {
 		for out = out[:0]; sent < n && sent-acknowledged < inFlight; sent++ {
 			send := rig.NewSend(topic, sent%rig.QueuesPerBroker, "")
-			send.Body, send.Properties = body, pairsOf("UNIQ_KEY", fmt.Sprintf("%032X", sent), "TAGS", "paid", "WAIT", "true")
+			send.Body, send.Properties = body, pairsOf("UNIQ_KEY", fmt.Sprintf("%032X", sent), "TAGS", "paid", "WAIT",
+				"true")
 			cmd := send.Command()
 			cmd.Opaque = int32(sent)
 			out = cmd.Append(out)

@@ -21,7 +21,9 @@ import (
 
 func TestEmbeddedClientScenarios(t *testing.T) {
 	e := rig.StartEmbedded(t).Endpoint
-	libraries := []*rig.Library{rig.ONS179, rig.ONS180, rig.ONS184, rig.ONS1888, rig.Java420, rig.Java497, rig.Java550, rig.Go}
+	libraries := []*rig.Library{
+		rig.ONS179, rig.ONS180, rig.ONS184, rig.ONS1888, rig.Java420, rig.Java497, rig.Java550, rig.Go,
+	}
 	for _, lib := range rig.Sample(2, libraries) {
 		inParallel(t, lib.Name, func(t *testing.T) { runClientScenarios(t, e, lib) })
 	}
@@ -79,18 +81,22 @@ func TestEmbeddedServesGoFiltersAndReplies(t *testing.T) {
 		"by-tag": {Type: consumer.TAG, Expression: "贵 || other"},
 		"by-sql": {Type: consumer.SQL92, Expression: "price > 100"},
 	} {
-		c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(names), consumer.WithInstance(rig.Unique("consumer")), consumer.WithGroupName("GID_"+topic))
+		c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(names),
+			consumer.WithInstance(rig.Unique("consumer")), consumer.WithGroupName("GID_"+topic))
 		must(t, err)
 		replied := make(chan error, 16)
-		must(t, c.Subscribe(topic, selector, func(ctx context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
-			reply, err := consumer.CreateReplyMessage(messages[0], nil)
-			if err == nil {
-				reply.Body = append([]byte("re: "), messages[0].Body...) // the library drops the body that it is given
-				_, err = p.SendSync(ctx, reply)
-			}
-			replied <- err // a cheap message is no request, and gives an error
-			return consumer.ConsumeSuccess, nil
-		}))
+		must(t,
+			c.Subscribe(topic, selector,
+				func(ctx context.Context, messages ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+					reply, err := consumer.CreateReplyMessage(messages[0], nil)
+					if err == nil {
+						// the library drops the body that it is given
+						reply.Body = append([]byte("re: "), messages[0].Body...)
+						_, err = p.SendSync(ctx, reply)
+					}
+					replied <- err // a cheap message is no request, and gives an error
+					return consumer.ConsumeSuccess, nil
+				}))
 		must(t, c.Start())
 		t.Cleanup(func() { must(t, c.Shutdown()) })
 

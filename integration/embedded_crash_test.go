@@ -54,7 +54,8 @@ func (l *ledger) load(t *testing.T, conn *rig.Conn, queue int) {
 		send.Body = crashBody(key)
 		half := rig.NewSend(crashTopic, queue, halfKey, pairsOf("TRAN_MSG", "true", "PGROUP", crashGroup)...)
 		half.Body = crashBody(halfKey)
-		sendBack := fieldRequest(codec.SendMessageBack, "group", crashGroup, "delayLevel", fmt.Sprint(len(rig.Levels())+1))
+		sendBack := fieldRequest(codec.SendMessageBack, "group", crashGroup, "delayLevel",
+			fmt.Sprint(len(rig.Levels())+1))
 
 		alive = call(send.Command(), func(reply *codec.Command, logOffset int64) {
 			l.plain[key] = fmt.Sprint(queue, "@", reply.Fields.Get("queueOffset"))
@@ -128,7 +129,8 @@ func TestEmbeddedSurvivesSIGKILL(t *testing.T) {
 	producer := rig.Dial(t, string(e))
 	producer.Post(t, producerHeartbeat(crashGroup))
 	for checked := map[string]bool{}; len(checked) < len(acknowledged.halves); {
-		if key := asked(t, producer, codec.CheckTransaction).Fields.Get("transactionId"); acknowledged.halves[key] != nil {
+		if key := asked(t, producer,
+			codec.CheckTransaction).Fields.Get("transactionId"); acknowledged.halves[key] != nil {
 			checked[key] = true
 		}
 	}
@@ -147,5 +149,6 @@ func TestEmbeddedSurvivesSIGKILL(t *testing.T) {
 			t.Fatalf("transaction %s is lost", key)
 		}
 	}
-	t.Logf("%d messages, %d retries and %d transactions outlived %d kills", len(acknowledged.plain), len(acknowledged.retries), len(commits), rounds)
+	t.Logf("%d messages, %d retries and %d transactions outlived %d kills",
+		len(acknowledged.plain), len(acknowledged.retries), len(commits), rounds)
 }

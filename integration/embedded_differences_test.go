@@ -92,7 +92,9 @@ var differences = map[string]difference{
 	"Offset in an unknown topic": {"code 0", "code 17", func(s *side) {
 		s.see(s.aboutQueue(codec.UpdateConsumerOffset, "topic", s.topic+"-missing", "commitOffset", "1"))
 	}},
-	"Long group names": {"code 19", "code 26", func(s *side) { s.see(s.pull("consumerGroup", strings.Repeat("g", 256))) }},
+	"Long group names": {"code 19", "code 26", func(s *side) {
+		s.see(s.pull("consumerGroup", strings.Repeat("g", 256)))
+	}},
 
 	"Transaction ids": {`id ""`, `id "undecided"`, func(s *side) {
 		s.note("id %q", s.do(s.half("undecided")).Fields.Get("transactionId"))
@@ -125,11 +127,14 @@ var differences = map[string]difference{
 		}
 		producer := s.dial()
 		producer.Post(s.t, producerHeartbeat(group))
-		s.note("first check: %t", s.checked(asked(s.t, producer, codec.CheckTransaction)).Properties.Get("TRANSACTION_CHECK_TIMES") == "1")
+		s.note("first check: %t",
+			s.checked(asked(s.t, producer, codec.CheckTransaction)).Properties.Get("TRANSACTION_CHECK_TIMES") == "1")
 	}},
 
 	"One topic's settings": {"code 3", "readQueueNums:2", func(s *side) { s.see(fieldRequest(351, "topic", s.topic)) }},
-	"One group's settings": {"code 3", "retryQueueNums:1", func(s *side) { s.see(fieldRequest(352, "group", s.group)) }},
+	"One group's settings": {
+		"code 3", "retryQueueNums:1", func(s *side) { s.see(fieldRequest(352, "group", s.group)) },
+	},
 	"Lists of topics and groups": {"code 3", "code 0", func(s *side) {
 		s.see(bodyRequest(18, `{"topicConfigList":[{"topicName":%q}]}`, s.topic))
 		s.see(bodyRequest(225, `{"groupConfigList":[{"groupName":%q}]}`, s.group))

@@ -19,7 +19,10 @@ const embeddedName, embeddedCluster = "tminus", "DefaultCluster"
 func TestEmbeddedAgainstApache(t *testing.T) {
 	t.Parallel()
 	apache := rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{
-		Name: embeddedName, Settings: []string{"brokerClusterName=" + embeddedCluster, "enablePropertyFilter=true", "traceTopicEnable=true"},
+		Name: embeddedName,
+		Settings: []string{
+			"brokerClusterName=" + embeddedCluster, "enablePropertyFilter=true", "traceTopicEnable=true",
+		},
 	}).Endpoint()
 	// Apache's first round of checks creates this topic. Until then, deleting any
 	// other would wipe the undecided transactions.
@@ -55,7 +58,8 @@ func TestEmbeddedAgainstApache(t *testing.T) {
 			for i := range onApache {
 				a, e := onApache[i], onEmbedded[i]
 				if !strings.Contains(a, d.apache) || !strings.Contains(e, d.embedded) || a == e {
-					t.Errorf("step %d:\n  Apache   %s\n  want     %s\n  embedded %s\n  want     %s", i+1, a, d.apache, e, d.embedded)
+					t.Errorf("step %d:\n  Apache   %s\n  want     %s\n  embedded %s\n  want     %s",
+						i+1, a, d.apache, e, d.embedded)
 				}
 			}
 		})

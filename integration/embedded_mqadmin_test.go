@@ -77,7 +77,9 @@ func (o operator) awaitOffsets(group string, topic rig.Topic, want int) {
 	conn := rig.Dial(o.t, string(o.e))
 	rig.Eventually(o.t, func() error {
 		for queue := range topic.Queues {
-			reply := conn.Call(o.t, rig.QueueRequest(codec.QueryConsumerOffset, group, topic.Name, queue, rig.Pair("setZeroIfNotFound", "false")))
+			reply := conn.Call(o.t,
+				rig.QueueRequest(codec.QueryConsumerOffset, group, topic.Name, queue,
+					rig.Pair("setZeroIfNotFound", "false")))
 			if got := reply.Fields.Get("offset"); got != fmt.Sprint(want) {
 				return fmt.Errorf("queue %d is at %q, want %d", queue, got, want)
 			}
@@ -91,8 +93,10 @@ func managesGroups(o operator) {
 	o.run("updateSubGroup -c DefaultCluster -d true -q 2 -g " + group)
 	a := startAppOn(t, rig.Java497, o.e.NewTopic(t, "orders"), rig.ConsumerConfig{NameServer: o.e, Group: group})
 	o.awaitOffsets(group, a.topic, 1)
-	o.run("consumerProgress -g "+group, a.topic.Name+" tminus 3 1 1 0", "%RETRY%"+group+" tminus 1 0 0 0", "Diff Total: 0")
-	if out := o.run("consumerConnection -g "+group, a.topic.Name+" *", "MessageModel: CLUSTERING"); !strings.Contains(out, "@consumer-") {
+	o.run("consumerProgress -g "+group, a.topic.Name+" tminus 3 1 1 0", "%RETRY%"+group+" tminus 1 0 0 0",
+		"Diff Total: 0")
+	out := o.run("consumerConnection -g "+group, a.topic.Name+" *", "MessageModel: CLUSTERING")
+	if !strings.Contains(out, "@consumer-") {
 		t.Errorf("consumerConnection names no client:\n%s", out)
 	}
 

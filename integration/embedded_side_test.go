@@ -106,9 +106,11 @@ func (s *side) aboutQueue(code codec.Code, fields ...string) *codec.Command {
 }
 
 func (s *side) heartbeat(client, kind, expression string, version int) *codec.Command {
-	return bodyRequest(codec.Heartbeat, `{"clientID":%q,"producerDataSet":[{"groupName":%q}],"consumerDataSet":[{"groupName":%[2]q,`+
-		`"consumeType":"CONSUME_PASSIVELY","messageModel":"CLUSTERING","consumeFromWhere":"CONSUME_FROM_LAST_OFFSET","subscriptionDataSet":`+
-		`[{"topic":%q,"expressionType":%q,"subString":%q,"subVersion":%d,"tagsSet":[],"codeSet":[]}]}]}`,
+	return bodyRequest(codec.Heartbeat,
+		`{"clientID":%q,"producerDataSet":[{"groupName":%q}],"consumerDataSet":[{"groupName":%[2]q,`+
+			`"consumeType":"CONSUME_PASSIVELY","messageModel":"CLUSTERING",`+
+			`"consumeFromWhere":"CONSUME_FROM_LAST_OFFSET","subscriptionDataSet":`+
+			`[{"topic":%q,"expressionType":%q,"subString":%q,"subVersion":%d,"tagsSet":[],"codeSet":[]}]}]}`,
 		s.group+client, s.group, s.topic, kind, expression, version)
 }
 
@@ -164,7 +166,8 @@ func (s *side) describe(request codec.Code, cmd *codec.Command) string {
 		text += " " + cmd.Remark
 	}
 	if !cmd.IsReply() || cmd.Code == codec.Success || cmd.Fields.Get("nextBeginOffset") != "" {
-		text += " " + describePairs(cmd.Fields, "indexLastUpdatePhyoffset", "commitLogOffset", "tranStateTableOffset", "bname")
+		text += " " +
+			describePairs(cmd.Fields, "indexLastUpdatePhyoffset", "commitLogOffset", "tranStateTableOffset", "bname")
 	}
 	switch {
 	case len(cmd.Body) > 0 && cmd.Body[0] == '{':
@@ -182,7 +185,8 @@ func (s *side) describe(request codec.Code, cmd *codec.Command) string {
 }
 
 func masked(text string) string {
-	return aTime.ReplaceAllString(anAddress.ReplaceAllString(anOffsetID.ReplaceAllString(text, "<id>"), "<address>"), "<time>")
+	return aTime.ReplaceAllString(anAddress.ReplaceAllString(anOffsetID.ReplaceAllString(text, "<id>"), "<address>"),
+		"<time>")
 }
 
 func describePairs(pairs codec.Pairs, without ...string) string {
@@ -197,8 +201,10 @@ func describePairs(pairs codec.Pairs, without ...string) string {
 }
 
 func describeRecord(r codec.Record) string {
-	return masked(fmt.Sprintf("%s/%d@%d flag=%d sysFlag=%d born=%ds retries=%d %s %.40q (%d)", r.Topic, r.Queue, r.QueueOffset,
-		r.Flag, r.SysFlag, r.BornTime/1000, r.ReconsumeTimes, describePairs(r.Properties, codec.PropertyWait, codec.PropertyRegion), r.Body, len(r.Body)))
+	return masked(fmt.Sprintf("%s/%d@%d flag=%d sysFlag=%d born=%ds retries=%d %s %.40q (%d)",
+		r.Topic, r.Queue, r.QueueOffset,
+		r.Flag, r.SysFlag, r.BornTime/1000, r.ReconsumeTimes,
+		describePairs(r.Properties, codec.PropertyWait, codec.PropertyRegion), r.Body, len(r.Body)))
 }
 
 // describeJSON puts a body's members in order, and drops those that are
@@ -223,7 +229,9 @@ func (s *side) describeJSON(body []byte) string {
 			for _, item := range v {
 				tidy(item)
 			}
-			slices.SortFunc(v, func(a, b any) int { return strings.Compare(masked(fmt.Sprint(a)), masked(fmt.Sprint(b))) })
+			slices.SortFunc(v, func(a, b any) int {
+				return strings.Compare(masked(fmt.Sprint(a)), masked(fmt.Sprint(b)))
+			})
 		}
 	}
 	tidy(value)

@@ -37,7 +37,10 @@ func startApp(t *testing.T, e rig.Endpoint, lib *rig.Library) *app {
 // startAppOn is startApp on a given topic. The producer shares the consumer's endpoint and credentials.
 func startAppOn(t *testing.T, lib *rig.Library, topic rig.Topic, cfg rig.ConsumerConfig) *app {
 	t.Helper()
-	a := &app{topic: topic, producer: lib.Producer(t, rig.ProducerConfig{NameServer: cfg.NameServer, Credentials: cfg.Credentials})}
+	a := &app{
+		topic:    topic,
+		producer: lib.Producer(t, rig.ProducerConfig{NameServer: cfg.NameServer, Credentials: cfg.Credentials}),
+	}
 	// The queues are filled first. 5.5.0 tells a new group to start at the end of
 	// an empty one, which would skip a message that arrived just then.
 	keys := sendRound(t, a.producer, topic)
@@ -161,12 +164,14 @@ func checkIntact(t *testing.T, s sent, got rig.Delivery) {
 		same("the id", got.ID, s.ID)
 	}
 	for name, want := range s.Properties {
-		if name != timerDeliverMS && name != timerDelayMS && name != timerDelaySec { // these come back with a sign, or not at all from a broker's level
+		// these come back with a sign, or not at all from a broker's level
+		if name != timerDeliverMS && name != timerDelayMS && name != timerDelaySec {
 			same("property "+name, got.Properties[name], want)
 		}
 	}
 	if !bytes.Equal(got.Body, s.Body) {
-		t.Errorf("%s: the body is %.40q (%d bytes), want %.40q (%d bytes)", s.Key, got.Body, len(got.Body), s.Body, len(s.Body))
+		t.Errorf("%s: the body is %.40q (%d bytes), want %.40q (%d bytes)",
+			s.Key, got.Body, len(got.Body), s.Body, len(s.Body))
 	}
 	if got.Born < s.Began || got.Born > s.Ended {
 		t.Errorf("%s: born at %s, but sent between %s and %s", s.Key, got.Born, s.Began, s.Ended)

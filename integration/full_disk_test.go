@@ -17,7 +17,9 @@ import (
 
 func TestAFullDisk(t *testing.T) {
 	t.Run("embedded", func(t *testing.T) { fillsTheDisk(t) })
-	t.Run("with an upstream", func(t *testing.T) { fillsTheDisk(t, "--upstream", string(rig.StartEmbedded(t).Endpoint)) })
+	t.Run("with an upstream", func(t *testing.T) {
+		fillsTheDisk(t, "--upstream", string(rig.StartEmbedded(t).Endpoint))
+	})
 }
 
 // incompressible returns 64 KiB that follow from the key.

@@ -109,7 +109,8 @@ func pourFrom(t *testing.T, dial func(*testing.T) *rig.Conn, n, times int, data 
 
 // frameStart returns a frame's two lengths, and then rest.
 func frameStart(frameLength, headerLength int, rest string) []byte {
-	lengths := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(frameLength)), uint32(headerLength))
+	lengths := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(frameLength)),
+		uint32(headerLength))
 	return append(lengths, rest...)
 }
 
@@ -176,11 +177,13 @@ func TestDeepNestingIsSurvived(t *testing.T) {
 	objects := strings.Repeat(`{"a":`, depth) + "0" + strings.Repeat("}", depth)
 	filter := strings.Repeat("(", depth) + "a = 1" + strings.Repeat(")", depth)
 	inputs := map[string][]byte{
-		"arrays in a field":      jsonFrame(`{"code":310,"extFields":{"b":`+arrays+`}}`, "x"),
-		"objects in a header":    jsonFrame(`{"code":105,"unknown":`+objects+`}`, ""),
-		"arrays in a heartbeat":  jsonFrame(`{"code":34}`, `{"clientID":"deep","consumerDataSet":`+arrays+`}`),
-		"objects in a lock":      jsonFrame(`{"code":41}`, `{"consumerGroup":"GID_deep","mqSet":[`+objects+`]}`),
-		"parentheses in filters": jsonFrame(`{"code":46}`, `{"group":"GID_deep","subscriptionData":{"topic":"orders","expressionType":"SQL92","subString":"`+filter+`"}}`),
+		"arrays in a field":     jsonFrame(`{"code":310,"extFields":{"b":`+arrays+`}}`, "x"),
+		"objects in a header":   jsonFrame(`{"code":105,"unknown":`+objects+`}`, ""),
+		"arrays in a heartbeat": jsonFrame(`{"code":34}`, `{"clientID":"deep","consumerDataSet":`+arrays+`}`),
+		"objects in a lock":     jsonFrame(`{"code":41}`, `{"consumerGroup":"GID_deep","mqSet":[`+objects+`]}`),
+		"parentheses in filters": jsonFrame(`{"code":46}`,
+			`{"group":"GID_deep","subscriptionData":{"topic":"orders","expressionType":"SQL92","subString":"`+filter+
+				`"}}`),
 	}
 	// Renaming makes the proxy read bodies that it would otherwise only pass on.
 	for _, namespace := range []string{"keep", "add=" + instanceID} {
@@ -190,7 +193,8 @@ func TestDeepNestingIsSurvived(t *testing.T) {
 				for name, input := range inputs {
 					conn := b.dial(t)
 					_ = conn.Pour(input, promptly) // a hang-up is one of the right answers
-					if _, err := conn.Try(codec.NewRequest(codec.GetMaxOffset), promptly); errors.Is(err, os.ErrDeadlineExceeded) {
+					_, err := conn.Try(codec.NewRequest(codec.GetMaxOffset), promptly)
+					if errors.Is(err, os.ErrDeadlineExceeded) {
 						t.Errorf("after %s, the connection is neither served nor closed", name)
 					}
 				}
@@ -204,11 +208,15 @@ func TestABrokerThatNeverReads(t *testing.T) {
 	route := codec.Route{
 		Brokers: []codec.Broker{
 			{Name: "deaf", Cluster: rig.ClusterName, Addrs: map[int64]string{codec.MasterID: rig.StartMock(t, nil)}},
-			{Name: "healthy", Cluster: rig.ClusterName, Addrs: map[int64]string{codec.MasterID: rig.StartMock(t, agreeToAll)}},
+			{
+				Name: "healthy", Cluster: rig.ClusterName,
+				Addrs: map[int64]string{codec.MasterID: rig.StartMock(t, agreeToAll)},
+			},
 		},
 	}
 	for _, broker := range route.Brokers {
-		route.Queues = append(route.Queues, codec.Queues{Broker: broker.Name, Perm: codec.PermRead | codec.PermWrite, Read: 4, Write: 4})
+		route.Queues = append(route.Queues,
+			codec.Queues{Broker: broker.Name, Perm: codec.PermRead | codec.PermWrite, Read: 4, Write: 4})
 	}
 	tminus := rig.StartTminus(t, "--upstream", rig.StartMock(t, func(req *codec.Command) *codec.Command {
 		reply := req.Reply(codec.Success, "")
@@ -229,7 +237,8 @@ func TestABrokerThatNeverReads(t *testing.T) {
 }
 
 func agreeToAll(req *codec.Command) *codec.Command {
-	reply := req.Reply(codec.Success, "", rig.Pair("msgId", strings.Repeat("0", 32)), rig.Pair("queueId", "0"), rig.Pair("queueOffset", "0"))
+	reply := req.Reply(codec.Success, "", rig.Pair("msgId", strings.Repeat("0", 32)), rig.Pair("queueId", "0"),
+		rig.Pair("queueOffset", "0"))
 	if req.Code == codec.GetBrokerConfig {
 		reply.Body = []byte("messageDelayLevel=" + rig.LevelTable + "\nmaxMessageSize=4194304\n")
 	}

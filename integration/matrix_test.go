@@ -132,7 +132,8 @@ func TestMatrix(t *testing.T) {
 					servers[row.setup] = row.setup.start(t, to)
 				}
 				tminus := servers[row.setup]
-				inParallel(t, row.name+"/"+column.lib.Name+"/"+string(to), func(t *testing.T) { row.run(t, tminus, column.lib) })
+				inParallel(t, row.name+"/"+column.lib.Name+"/"+string(to),
+					func(t *testing.T) { row.run(t, tminus, column.lib) })
 			}
 		}
 	}
@@ -145,7 +146,8 @@ func TestPythonBatchesAreOneMessageToAStockBroker(t *testing.T) {
 	topic := e.NewTopic(t, "orders")
 	rig.Python.Producer(t, rig.ProducerConfig{NameServer: e}).Send(t, rig.Batch, newMessage(topic), newMessage(topic))
 	if stored := e.AwaitStored(t, topic.Name, 1); len(stored) != 1 || stored[0].Key() != "" {
-		t.Errorf("the broker unpacked the batch: it has %d messages, the first with key %q", len(stored), stored[0].Key())
+		t.Errorf("the broker unpacked the batch: it has %d messages, the first with key %q",
+			len(stored), stored[0].Key())
 	}
 }
 

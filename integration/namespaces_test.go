@@ -21,7 +21,9 @@ func strippedAndBareClientsMeet(t *testing.T) {
 		meet(t, string(to), e, ons.To(rig.Java497))
 		if to == target(rig.V497) {
 			meet(t, string(to), e, rig.Java497.To(ons))
-			inParallel(t, string(to)+"/locks", func(t *testing.T) { locksUnder(t, e, ons, rig.SharedCluster(t, rig.V497).Endpoint(), "") })
+			inParallel(t, string(to)+"/locks", func(t *testing.T) {
+				locksUnder(t, e, ons, rig.SharedCluster(t, rig.V497).Endpoint(), "")
+			})
 		}
 	}
 }
@@ -75,7 +77,8 @@ func locksUnder(t *testing.T, e rig.Endpoint, lib *rig.Library, direct rig.Endpo
 	conn := rig.Dial(t, direct.BrokerAddr(t, broker, codec.MasterID))
 	for _, tried := range []string{"", instanceID + "%"} {
 		req := codec.NewRequest(codec.LockQueues)
-		req.Body = fmt.Appendf(nil, `{"clientId":"rival","consumerGroup":%q,"mqSet":[{"brokerName":%q,"queueId":0,"topic":%q}]}`,
+		req.Body = fmt.Appendf(nil,
+			`{"clientId":"rival","consumerGroup":%q,"mqSet":[{"brokerName":%q,"queueId":0,"topic":%q}]}`,
 			tried+group, broker, tried+topic.Name)
 		var granted struct{ LockOKMQSet []struct{ Topic string } }
 		must(t, json.Unmarshal(conn.Call(t, req).Body, &granted))

@@ -67,7 +67,8 @@ func TestOneOfTwoBrokersKilled(t *testing.T) {
 	var fromNewProducers []sent
 	for _, lib := range libraries {
 		late := &app{producer: lib.Producer(t, rig.ProducerConfig{NameServer: e})}
-		fromNewProducers = append(fromNewProducers, late.send(t, rig.Sync, newTimedMessage(onlyOnVictim, rig.Now().Add(shortDelay))))
+		fromNewProducers = append(fromNewProducers,
+			late.send(t, rig.Sync, newTimedMessage(onlyOnVictim, rig.Now().Add(shortDelay))))
 	}
 	waiting := o.survivorStaysOnTime(t, onBoth)
 	for _, b := range backlogs {
@@ -110,8 +111,10 @@ func (o outage) survivorStaysOnTime(t *testing.T, topic rig.Topic) (waiting []st
 		for i := range 2 * rig.QueuesPerBroker {
 			due := rig.Now().Add(shortDelay + time.Duration(i)*130*time.Millisecond)
 			stuck, free := rig.Unique("stuck"), rig.Unique("free")
-			mustAccept(t, o.toVictim, rig.NewSend(topic.Name, i%rig.QueuesPerBroker, stuck, rig.Pair(startDeliverTime, due.String())))
-			mustAccept(t, o.toSurvivor, rig.NewSend(topic.Name, i%rig.QueuesPerBroker, free, rig.Pair(startDeliverTime, due.String())))
+			mustAccept(t, o.toVictim,
+				rig.NewSend(topic.Name, i%rig.QueuesPerBroker, stuck, rig.Pair(startDeliverTime, due.String())))
+			mustAccept(t, o.toSurvivor,
+				rig.NewSend(topic.Name, i%rig.QueuesPerBroker, free, rig.Pair(startDeliverTime, due.String())))
 			waiting, dues[free] = append(waiting, stuck), due
 		}
 		stored += len(dues)
@@ -135,7 +138,8 @@ func (o outage) inventsNoAnswers(t *testing.T, topic rig.Topic) {
 	for _, req := range []*codec.Command{
 		rig.QueueRequest(codec.QueryConsumerOffset, "GID_raw", topic.Name, 0),
 		codec.NewRequest(codec.GetConsumerList, rig.Pair("consumerGroup", "GID_raw")),
-		codec.NewRequest(codec.SendMessageBack, rig.Pair("group", "GID_raw"), rig.Pair("offset", "0"), rig.Pair("delayLevel", "0")),
+		codec.NewRequest(codec.SendMessageBack, rig.Pair("group", "GID_raw"), rig.Pair("offset", "0"),
+			rig.Pair("delayLevel", "0")),
 	} {
 		if reply, err := o.toVictim.Try(req, 1500*time.Millisecond); !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("code %d got %+v and error %v, want silence", req.Code, reply, err)

@@ -57,7 +57,8 @@ func TestOrderTimeOuts(t *testing.T) {
 				}
 			}
 			a.flush(t)
-			if got := []int{len(a.consumer.Of(paid.Key)), len(a.consumer.Of(extended.Key)), len(a.consumer.Of(unpaid.Key))}; !slices.Equal(got, []int{0, 1, 1}) {
+			got := []int{len(a.consumer.Of(paid.Key)), len(a.consumer.Of(extended.Key)), len(a.consumer.Of(unpaid.Key))}
+			if !slices.Equal(got, []int{0, 1, 1}) {
 				t.Errorf("the cancelled, the postponed and the third arrived %v times", got)
 			}
 			if left := tminus.Pending(t, "", "list", "--json"); left != "" {
@@ -73,7 +74,8 @@ func holdMany(t *testing.T, e rig.Endpoint, topic rig.Topic, count int, due func
 	conn := rig.Dial(t, e.BrokerAddr(t, "broker-a", codec.MasterID))
 	sends := make([]*codec.Command, count)
 	for n := range sends {
-		sends[n] = rig.NewSend(topic.Name, n%rig.QueuesPerBroker, fmt.Sprint("order-", n), rig.Pair(startDeliverTime, due(n).String())).Command()
+		sends[n] = rig.NewSend(topic.Name, n%rig.QueuesPerBroker, fmt.Sprint("order-", n),
+			rig.Pair(startDeliverTime, due(n).String())).Command()
 	}
 	for n, reply := range mustAcceptAll(t, conn, 500, sends) {
 		if reply.Fields.Get("queueOffset") != "-1" {
@@ -97,7 +99,8 @@ func TestCancelsRacedAgainstRelease(t *testing.T) {
 				canceller = cluster.Proxy(t, flags...)
 			}
 			topic := releaser.Endpoint.NewTopic(t, "raced", "broker-a")
-			ids := holdMany(t, releaser.Endpoint, topic, count, func(int) rig.Millis { return rig.Now().Add(time.Hour) })
+			ids := holdMany(t, releaser.Endpoint, topic, count,
+				func(int) rig.Millis { return rig.Now().Add(time.Hour) })
 
 			outcomes := make([]adminapi.Outcome, count)
 			var all sync.WaitGroup
@@ -107,14 +110,16 @@ func TestCancelsRacedAgainstRelease(t *testing.T) {
 						released := make(chan struct{})
 						all.Go(func() {
 							defer close(released)
-							if answer, err := releaser.API().Edit(t.Context(), adminapi.Release, ids[n], adminapi.Edit{}); err != nil && answer.Outcome != adminapi.NotFound {
+							if answer, err := releaser.API().Edit(t.Context(), adminapi.Release, ids[n],
+								adminapi.Edit{}); err != nil && answer.Outcome != adminapi.NotFound {
 								t.Error(err)
 							}
 						})
 						if n/workers%4 != 0 { // mostly the cancel starts once the message is due
 							<-released
 						}
-						answer, _ := canceller.API().Edit(t.Context(), adminapi.Cancel, ids[n], adminapi.Edit{}) // the outcome is checked below
+						// the outcome is checked below
+						answer, _ := canceller.API().Edit(t.Context(), adminapi.Cancel, ids[n], adminapi.Edit{})
 						outcomes[n] = answer.Outcome
 					}
 				})
@@ -127,7 +132,8 @@ func TestCancelsRacedAgainstRelease(t *testing.T) {
 					want[ids[n]] = true
 				}
 			}
-			if t.Log(tally); tally[adminapi.Cancelled] == 0 || tally[adminapi.TooLate] == 0 || tally[adminapi.Cancelled]+tally[adminapi.TooLate]+tally[adminapi.NotFound] != count {
+			if t.Log(tally); tally[adminapi.Cancelled] == 0 || tally[adminapi.TooLate] == 0 ||
+				tally[adminapi.Cancelled]+tally[adminapi.TooLate]+tally[adminapi.NotFound] != count {
 				t.Fatalf("outcomes %v: want some of each side of the race, and no failure", tally)
 			}
 			rig.Eventually(t, func() error {
@@ -156,7 +162,9 @@ func TestMovingBetweenPebbleAndRedis(t *testing.T) {
 	pebble, redis, replica := cluster.Proxy(t), cluster.Proxy(t, shared...), cluster.Proxy(t, shared...)
 	topic := pebble.Endpoint.NewTopic(t, "moved", "broker-a")
 	pebble.Pending(t, "", "pause", topic.Name)
-	ids := holdMany(t, pebble.Endpoint, topic, 1200, func(n int) rig.Millis { return rig.Now().Add(10*time.Second + time.Duration(n%2*n)*time.Minute) })
+	ids := holdMany(t, pebble.Endpoint, topic, 1200, func(n int) rig.Millis {
+		return rig.Now().Add(10*time.Second + time.Duration(n%2*n)*time.Minute)
+	})
 	exported := pebble.Pending(t, "", "export")
 	for _, s := range []*rig.Tminus{redis, replica} {
 		s.Endpoint.BrokerAddr(t, "broker-a", codec.MasterID)
@@ -165,8 +173,10 @@ func TestMovingBetweenPebbleAndRedis(t *testing.T) {
 	redis.Pending(t, "", "pause", topic.Name)
 	redis.Pending(t, exported, "import", "-")
 	name := regexp.MustCompile(`"export":"\w+"`)
-	if back := replica.Pending(t, "", "export"); name.ReplaceAllString(back, "") != name.ReplaceAllString(exported, "") {
-		t.Fatalf("Redis exports %d lines, which differ from Pebble's %d", strings.Count(back, "\n"), strings.Count(exported, "\n"))
+	back := replica.Pending(t, "", "export")
+	if name.ReplaceAllString(back, "") != name.ReplaceAllString(exported, "") {
+		t.Fatalf("Redis exports %d lines, which differ from Pebble's %d",
+			strings.Count(back, "\n"), strings.Count(exported, "\n"))
 	}
 	rig.Now().Add(10 * time.Second).Wait()
 	if early := cluster.Endpoint().Read(t, topic.Name); len(early) > 0 {
@@ -179,10 +189,12 @@ func TestMovingBetweenPebbleAndRedis(t *testing.T) {
 		t.Errorf("the second import: %s", out)
 	}
 	pebble.Pending(t, "", "purge", "--all", "--yes")
-	if out := pebble.Pending(t, redis.Pending(t, "", "export", "--due-after", "now"), "import", "-"); !strings.HasPrefix(out, "imported 600 messages") {
+	if out := pebble.Pending(t, redis.Pending(t, "", "export", "--due-after", "now"), "import",
+		"-"); !strings.HasPrefix(out, "imported 600 messages") {
 		t.Errorf("the way back: %s", out)
 	}
-	if out := redis.Pending(t, "", "purge", "--topic", topic.Name, "--due-after", "now", "--yes"); out != "cancelled 600 messages\n" {
+	if out := redis.Pending(t, "", "purge", "--topic", topic.Name, "--due-after", "now",
+		"--yes"); out != "cancelled 600 messages\n" {
 		t.Errorf("the purge: %s", out)
 	}
 	if stored := cluster.Endpoint().Read(t, topic.Name); len(stored) != len(ids)/2 {

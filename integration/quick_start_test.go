@@ -36,7 +36,9 @@ func TestTheQuickStart(t *testing.T) {
 			cmd := exec.CommandContext(t.Context(), "sh", "-c", line)
 			cmd.Dir, cmd.Env = server.Dir, []string{"TZ=UTC", "HOME=" + server.Dir}
 			got, err := cmd.CombinedOutput()
-			shape := func(s string) string { return strings.Join(strings.Fields(varying.ReplaceAllString(s, "…")), " ") }
+			shape := func(s string) string {
+				return strings.Join(strings.Fields(varying.ReplaceAllString(s, "…")), " ")
+			}
 			if err != nil || shape(string(got)) != shape(want) {
 				t.Fatalf("%s: %s: %v\n got %s\nwant %s", readme, line, err, got, want)
 			}

@@ -33,7 +33,8 @@ func recallWithdrawsAHeldMessage(t *testing.T, e rig.Endpoint) {
 		t.Error("the recalled message was delivered")
 	}
 	for state, s := range map[string]sent{"recalled": recalled, "delivered": kept} {
-		if err := a.producer.Recall(a.topic.Name, s.RecallHandle); rig.ResponseCode(err) != int(codec.IllegalOperation) {
+		err := a.producer.Recall(a.topic.Name, s.RecallHandle)
+		if rig.ResponseCode(err) != int(codec.IllegalOperation) {
 			t.Errorf("recalling a %s message gave %v, want code 604", state, err)
 		}
 	}

@@ -61,7 +61,8 @@ func (r redisBench) fill(count, lanes, body int) {
 	for n := range count {
 		lane := benchLane(n % lanes)
 		group = append(group, delay.Message{Payload: payload, Entry: delay.Entry{
-			ID: delay.MakeID(uint64(n), lane), Lane: lane, Due: 1 + rand.Int64N(7*24*3600_000), Keys: []string{benchKey(n)},
+			ID: delay.MakeID(uint64(n), lane), Lane: lane, Due: 1 + rand.Int64N(7*24*3600_000),
+			Keys: []string{benchKey(n)},
 		}})
 		if len(group) == redisGroup || n == count-1 {
 			must(r, r.shard.Add(r.Context(), group))
@@ -95,7 +96,8 @@ func BenchmarkRedisShard(b *testing.B) {
 				for lane := range lanes {
 					for next := int64(1); next != 0; {
 						var claimed []delay.Message
-						claimed, next, err = r.shard.Claim(b.Context(), term, benchLane(lane), delay.Window{Until: 1 << 50, Messages: delay.QueueFlight, Bytes: 512 << 10})
+						claimed, next, err = r.shard.Claim(b.Context(), term, benchLane(lane),
+							delay.Window{Until: 1 << 50, Messages: delay.QueueFlight, Bytes: 512 << 10})
 						must(r, err)
 						outcomes := make([]delay.Outcome, len(claimed))
 						for i := range claimed {
@@ -118,7 +120,9 @@ func BenchmarkRedisReads(b *testing.B) {
 		return func(b *testing.B) {
 			for b.Loop() {
 				page, err := r.shard.Scan(b.Context(), f, delay.Position{Due: after}, 100)
-				if err != nil || len(page) != want || !slices.IsSortedFunc(page, func(a, b delay.Entry) int { return a.Position().Compare(b.Position()) }) {
+				if err != nil || len(page) != want ||
+					!slices.IsSortedFunc(page,
+						func(a, b delay.Entry) int { return a.Position().Compare(b.Position()) }) {
 					b.Fatalf("got %d entries and %v, want %d in order", len(page), err, want)
 				}
 			}

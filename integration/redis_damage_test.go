@@ -164,7 +164,8 @@ func TestRedisDamageHoldsUpNothingElse(t *testing.T) {
 				}
 				d.expectLanes(delay.LaneInfo{Lane: redisLane, Parked: 1})
 				left := d.scan(delay.Filter{})
-				if len(outcomes) != 2 || c.remark == "" || left[0].ID != d.victim || !strings.Contains(left[0].Remark, c.remark) {
+				if len(outcomes) != 2 || c.remark == "" || left[0].ID != d.victim ||
+					!strings.Contains(left[0].Remark, c.remark) {
 					t.Fatalf("delivered %v and left %+v", outcomes, left)
 				}
 				_, err := d.Store.(delay.ConditionalEditor).EditIf(t.Context(), left[0], delay.Change{Cancel: true})

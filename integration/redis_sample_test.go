@@ -30,10 +30,12 @@ func TestARedisScheduleInFormat1Opens(t *testing.T) {
 	}
 	s.Pending(t, "", "cancel", "refused")
 	s.Pending(t, "", "release", "订单-17")
-	if got := upstream.Endpoint.AwaitStored(t, "orders", 1)[0]; string(got.Body) != "cancel if unpaid" || got.Properties.Get("customer") != "张三" {
+	got := upstream.Endpoint.AwaitStored(t, "orders", 1)[0]
+	if string(got.Body) != "cancel if unpaid" || got.Properties.Get("customer") != "张三" {
 		t.Errorf("released %+v", got)
 	}
-	if out := s.Pending(t, "", "import", "../cmd/tminus/testdata/export-1.jsonl"); !strings.HasPrefix(out, "imported 0 messages") {
+	if out := s.Pending(t, "", "import", "../cmd/tminus/testdata/export-1.jsonl"); !strings.HasPrefix(out,
+		"imported 0 messages") {
 		t.Errorf("its receipts were not read: %s", out)
 	}
 }

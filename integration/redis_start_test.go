@@ -34,7 +34,8 @@ func TestRedisSettingsAreCheckedAtStart(t *testing.T) {
 	} {
 		t.Run(strings.Join(c.settings, ","), func(t *testing.T) {
 			var log bytes.Buffer
-			_, err := tryRedis(t, rig.StartRedis(t, c.settings...).URL(), redisstore.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+			_, err := tryRedis(t, rig.StartRedis(t, c.settings...).URL(),
+				redisstore.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
 			if (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
 				t.Errorf("got error %v, want one with %q", err, c.refusal)
 			}
@@ -97,7 +98,8 @@ func TestRedisScheduleKeepsItsShardsAndFormat(t *testing.T) {
 	if n := len(openRedis(t, server.URL(), redisstore.Options{}).Shards()); n != 3 {
 		t.Errorf("the schedule has %d shards when opened again, want 3", n)
 	}
-	if _, err := tryRedis(t, server.URL(), redisstore.Options{Shards: 4}); !strings.Contains(fmt.Sprint(err), "created with 3 shards") {
+	if _, err := tryRedis(t, server.URL(), redisstore.Options{Shards: 4}); !strings.Contains(fmt.Sprint(err),
+		"created with 3 shards") {
 		t.Errorf("another number of shards: got error %v", err)
 	}
 	must(t, server.Client.HSet(t.Context(), "tminus:{default:meta}:values", "format", "3").Err())
@@ -116,7 +118,9 @@ func TestRedisOverTLSWithTheDocumentedAccount(t *testing.T) {
 	id := redisAdd(t, s, 1, 10)
 	must(t, s.Settle(t.Context(), redisClaim(t, s, "me", 1), []delay.Outcome{{ID: id, Fate: delay.Remove}}))
 
-	for what, options := range map[string]string{"unknown authority": "", "not valid for any names": "&ca=" + ca + "&server_name=other"} {
+	for what, options := range map[string]string{
+		"unknown authority": "", "not valid for any names": "&ca=" + ca + "&server_name=other",
+	} {
 		if _, err := tryRedis(t, address+options, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), what) {
 			t.Errorf("got error %v, want %q", err, what)
 		}
@@ -127,7 +131,8 @@ func TestAMistakenRedisURLIsExplained(t *testing.T) {
 	t.Parallel()
 	ca, cert, key := rig.Trusted.CA, rig.Trusted.Cert, rig.Trusted.Key
 	port := rig.FreePorts(t, 1)
-	server := rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+ca)
+	server := rig.StartRedis(t, fmt.Sprint("tls-port ", port), "tls-cert-file "+cert, "tls-key-file "+key,
+		"tls-ca-cert-file "+ca)
 	secure, sentinel := fmt.Sprint("127.0.0.1:", port), server.StartSentinel(t).Addr
 	trusting := "?ca=" + ca
 	const sentinelHint, certHint = "?sentinel_password=PASSWORD", "cert=FILE&key=FILE"
@@ -138,16 +143,29 @@ func TestAMistakenRedisURLIsExplained(t *testing.T) {
 		{rig.RedisURL("redis+sentinel", sentinel) + "/main", sentinelHint},
 		{rig.RedisURL("redis+sentinel", sentinel) + "/main?sentinel_password=wrong", sentinelHint},
 		{"redis+sentinel://" + sentinel + "/main?sentinel_password=" + rig.RedisPassword, ":PASSWORD@ before the host"},
-		{rig.RedisURL("redis+sentinel", sentinel) + "/mian?sentinel_password=" + rig.RedisPassword, "no master named mian"},
+		{
+			rig.RedisURL("redis+sentinel", sentinel) + "/mian?sentinel_password=" + rig.RedisPassword,
+			"no master named mian",
+		},
 		{rig.RedisURL("redis+sentinel", server.Addr) + "/main", server.Addr + " is not a sentinel"},
-		{rig.RedisURL("redis+sentinel", server.Addr) + "/main?sentinel_password=" + rig.RedisPassword, server.Addr + " is not a sentinel"},
-		{rig.RedisURL("rediss+sentinel", secure) + "/main" + trusting + "&cert=" + cert + "&key=" + key, secure + " is not a sentinel"},
+		{
+			rig.RedisURL("redis+sentinel", server.Addr) + "/main?sentinel_password=" + rig.RedisPassword,
+			server.Addr + " is not a sentinel",
+		},
+		{
+			rig.RedisURL("rediss+sentinel", secure) + "/main" + trusting + "&cert=" + cert + "&key=" + key,
+			secure + " is not a sentinel",
+		},
 		{rig.RedisURL("rediss", secure), "ca=FILE"},
 		{rig.RedisURL("rediss", secure) + trusting, certHint},
-		{rig.RedisURL("rediss", secure) + trusting + "&cert=" + rig.Stranger.Cert + "&key=" + rig.Stranger.Key, certHint},
+		{
+			rig.RedisURL("rediss", secure) + trusting + "&cert=" + rig.Stranger.Cert + "&key=" + rig.Stranger.Key,
+			certHint,
+		},
 		{"redis://" + server.Addr, ":PASSWORD@ before the host"},
 	} {
-		if _, err := tryRedis(t, c.url, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), rig.RedisPassword) {
+		_, err := tryRedis(t, c.url, redisstore.Options{})
+		if !strings.Contains(fmt.Sprint(err), c.want) || strings.Contains(fmt.Sprint(err), rig.RedisPassword) {
 			t.Errorf("%s: got error %v, want one with %q and no password", c.url, err, c.want)
 		}
 	}

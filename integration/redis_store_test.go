@@ -50,11 +50,12 @@ func runRedisContract(t *testing.T, address string, wait int, crash func(*testin
 	storetest.Run(t, func(t *testing.T) storetest.Subject {
 		opts := redisstore.Options{Name: rig.Unique("contract"), Wait: wait}
 		db := openRedis(t, address, opts)
-		return storetest.Subject{Store: db.Shards()[0], Meta: db, Pass: time.Sleep, Restart: func() (delay.Store, delay.Meta) {
-			crash(t)
-			db := openRedis(t, address, opts)
-			return db.Shards()[0], db
-		}}
+		return storetest.Subject{Store: db.Shards()[0], Meta: db, Pass: time.Sleep,
+			Restart: func() (delay.Store, delay.Meta) {
+				crash(t)
+				db := openRedis(t, address, opts)
+				return db.Shards()[0], db
+			}}
 	})
 }
 
@@ -68,7 +69,9 @@ func TestRedisKeepsTheContract(t *testing.T) {
 		})
 	})
 	t.Run("sentinel", func(t *testing.T) { runRedisContract(t, rig.StartSentinels(t, 1).URL, 1, func(*testing.T) {}) })
-	t.Run("cluster", func(t *testing.T) { runRedisContract(t, rig.StartRedisCluster(t, 0).URL, 0, func(*testing.T) {}) })
+	t.Run("cluster", func(t *testing.T) {
+		runRedisContract(t, rig.StartRedisCluster(t, 0).URL, 0, func(*testing.T) {})
+	})
 }
 
 var (
@@ -77,7 +80,9 @@ var (
 )
 
 func redisMessage(n uint64, due int64) delay.Message {
-	return delay.Message{Entry: delay.Entry{ID: delay.MakeID(n, redisLane), Lane: redisLane, Due: due}, Payload: []byte("body")}
+	return delay.Message{
+		Entry: delay.Entry{ID: delay.MakeID(n, redisLane), Lane: redisLane, Due: due}, Payload: []byte("body"),
+	}
 }
 
 func redisAdd(t *testing.T, s delay.Store, n uint64, due int64) delay.ID {
@@ -140,7 +145,8 @@ func TestRedisTakesLargeBatchesAndLeavesNothingBehind(t *testing.T) {
 
 func TestRedisWakesAnotherProcess(t *testing.T) {
 	server := rig.StartRedis(t)
-	leader, other := openRedis(t, server.URL(), redisstore.Options{}).Shards()[5], openRedis(t, server.URL(), redisstore.Options{}).Shards()[5]
+	leader, other := openRedis(t, server.URL(), redisstore.Options{}).Shards()[5], openRedis(t, server.URL(),
+		redisstore.Options{}).Shards()[5]
 	wake := func(why string, head int64) {
 		t.Helper()
 		select {
@@ -183,7 +189,8 @@ func TestRedisWaitCoversRepeatedWrites(t *testing.T) {
 	must(t, s.Writable(t.Context()))
 	replica.Signal(t, syscall.SIGSTOP)
 	for _, attempt := range []string{"the first attempt", "a repeat, which adds nothing"} {
-		if err := s.Add(t.Context(), []delay.Message{redisMessage(1, 10)}); err == nil || !strings.Contains(err.Error(), "0 of the 1 required") {
+		if err := s.Add(t.Context(), []delay.Message{redisMessage(1, 10)}); err == nil ||
+			!strings.Contains(err.Error(), "0 of the 1 required") {
 			t.Fatalf("%s: got error %v", attempt, err)
 		}
 	}

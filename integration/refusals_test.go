@@ -27,10 +27,13 @@ type refusal struct {
 func refusals(topic string) []refusal {
 	var all []refusal
 	add := func(why, name, value string, mentions ...string) {
-		all = append(all, refusal{why + "/" + name + "=" + value, rig.NewSend(topic, 0, why, rig.Pair(name, value)), mentions})
+		all = append(all,
+			refusal{why + "/" + name + "=" + value, rig.NewSend(topic, 0, why, rig.Pair(name, value)), mentions})
 	}
 
-	for _, name := range []string{codec.PropertyDelayLevel, timerDelaySec, timerDelayMS, timerDeliverMS, startDeliverTime} {
+	for _, name := range []string{
+		codec.PropertyDelayLevel, timerDelaySec, timerDelayMS, timerDeliverMS, startDeliverTime,
+	} {
 		for _, value := range []string{"tomorrow", "1.5", "1e3", "0x10", "1 2"} {
 			add("not an integer", name, value, name, value)
 		}
@@ -46,7 +49,9 @@ func refusals(topic string) []refusal {
 	nowPlus2to64 := new(big.Int).Add(big.NewInt(int64(rig.Now())), new(big.Int).Lsh(big.NewInt(1), 64)).String()
 	largest := strconv.Itoa(math.MaxInt64)
 	for name, values := range map[string][]string{
-		timerDelaySec:    {largest, "9223372036854776", "18446744073709552", "9223372037", "18446744074", "18446744073709551616"},
+		timerDelaySec: {
+			largest, "9223372036854776", "18446744073709552", "9223372037", "18446744074", "18446744073709551616",
+		},
 		timerDelayMS:     {largest, "9223372036855", "18446744073710", "18446744073709551616"},
 		timerDeliverMS:   {largest, nowPlus2to64, (rig.Now() + 18446744073710).String()},
 		startDeliverTime: {largest, nowPlus2to64, (rig.Now() + 18446744073710).String()},
@@ -58,9 +63,11 @@ func refusals(topic string) []refusal {
 
 	for _, delay := range []codec.Pair{
 		rig.Pair(codec.PropertyDelayLevel, "2"), rig.Pair(timerDelaySec, "2"), rig.Pair(timerDelayMS, "2000"),
-		rig.Pair(timerDeliverMS, rig.Now().Add(time.Hour).String()), rig.Pair(startDeliverTime, rig.Now().Add(time.Hour).String()),
+		rig.Pair(timerDeliverMS, rig.Now().Add(time.Hour).String()),
+		rig.Pair(startDeliverTime, rig.Now().Add(time.Hour).String()),
 	} {
-		half := rig.NewSend(topic, 0, "half", delay, rig.Pair(codec.PropertyTransaction, "true"), rig.Pair("PGROUP", "GID_raw"))
+		half := rig.NewSend(topic, 0, "half", delay, rig.Pair(codec.PropertyTransaction, "true"),
+			rig.Pair("PGROUP", "GID_raw"))
 		half.SysFlag = codec.SysPrepared
 		all = append(all,
 			refusal{"half message/" + delay.Name, half, []string{"transaction"}},
@@ -112,7 +119,8 @@ func TestImpossibleDelaysAreRefusedAndNotStored(t *testing.T) {
 
 			// Two sends that are accepted: one just inside the limit, and one that
 			// reaches the topic after any refused message with a short delay would.
-			mustAccept(t, conn, rig.NewSend(topic.Name, 0, "held", rig.Pair(startDeliverTime, rig.Now().Add(399*day).String())))
+			mustAccept(t, conn,
+				rig.NewSend(topic.Name, 0, "held", rig.Pair(startDeliverTime, rig.Now().Add(399*day).String())))
 			mustAccept(t, conn, rig.NewSend(topic.Name, 0, "last", rig.Pair(timerDelaySec, "4")))
 			if got := cluster.Endpoint().AwaitStored(t, topic.Name, 1); len(got) != 1 || got[0].Key() != "last" {
 				t.Errorf("the topic has %d messages, first %q; want only the accepted one", len(got), got[0].Properties)
@@ -129,14 +137,17 @@ func TestApplicationsSeeWhyADelayWasRefused(t *testing.T) {
 		inParallel(t, lib.Name, func(t *testing.T) {
 			tminus := cluster.Proxy(t, "--max-delay", "40d")
 			topic := tminus.Endpoint.NewTopic(t, "orders")
-			refused := func(name string, cfg rig.ProducerConfig, mode rig.Mode, mention string, messages ...rig.Message) {
+			refused := func(
+				name string, cfg rig.ProducerConfig, mode rig.Mode, mention string, messages ...rig.Message,
+			) {
 				cfg.NameServer = tminus.Endpoint
 				_, err := lib.Producer(t, cfg).Try(mode, messages...)
 				checkRefusal(t, name, rig.ResponseCode(err), fmt.Sprint(err), mention)
 			}
 			inAnHour := newTimedMessage(topic, rig.Now().Add(time.Hour))
 
-			refused("too far", rig.ProducerConfig{}, rig.Sync, "max-delay", newTimedMessage(topic, rig.Now().Add(41*day)))
+			refused("too far", rig.ProducerConfig{}, rig.Sync, "max-delay",
+				newTimedMessage(topic, rig.Now().Add(41*day)))
 			refused("transaction", rig.ProducerConfig{Transactional: true}, rig.Commit, "transaction", inAnHour)
 			if lib.Has(rig.Batches) {
 				refused("batch", rig.ProducerConfig{}, rig.Batch, "batch", newMessage(topic), inAnHour)

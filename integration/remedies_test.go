@@ -47,7 +47,8 @@ func servesItsAddressOverHTTP(t *testing.T) {
 		inParallel(t, lib.Name+"/tminus", func(t *testing.T) { findsTminusByURL(t, tminus, lib) })
 		inParallel(t, lib.Name+"/direct", func(t *testing.T) {
 			e := cluster.Endpoint()
-			if _, err := lib.Via("http://"+string(e)+"/nsaddr").TryProducer(t, rig.ProducerConfig{NameServer: e}); err == nil {
+			_, err := lib.Via("http://"+string(e)+"/nsaddr").TryProducer(t, rig.ProducerConfig{NameServer: e})
+			if err == nil {
 				t.Error("the producer got an address from a stock name server")
 			}
 		})
@@ -84,7 +85,8 @@ func (p payer) awaitCheck(t *testing.T, immunitySeconds string) (rig.Receipt, ri
 func showsTransactionIDs(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	receipt, check := startPayer(t, e, lib).awaitCheck(t, "")
 	if receipt.ID == "" || receipt.ExecutedID != receipt.ID || check.ID != receipt.ID {
-		t.Errorf("the send returned id %q, the executor saw %q and the checker %q", receipt.ID, receipt.ExecutedID, check.ID)
+		t.Errorf("the send returned id %q, the executor saw %q and the checker %q",
+			receipt.ID, receipt.ExecutedID, check.ID)
 	}
 }
 
@@ -108,7 +110,8 @@ func ignoresCheckImmunity(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 }
 
 func feedsAPullConsumer(t *testing.T, e rig.Endpoint, lib *rig.Library) {
-	sendsPlainAndTimed(t, startAppOn(t, lib, e.NewTopic(t, "orders"), rig.ConsumerConfig{NameServer: e, Pull: true}), rig.Sync)
+	sendsPlainAndTimed(t, startAppOn(t, lib, e.NewTopic(t, "orders"), rig.ConsumerConfig{NameServer: e, Pull: true}),
+		rig.Sync)
 }
 
 func starvesAPullConsumer(t *testing.T, e rig.Endpoint, lib *rig.Library) {
@@ -126,21 +129,25 @@ func starvesAPullConsumer(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 // sendsToANewTopic sends a plain message to one, and a timed message to another.
 func sendsToANewTopic(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	producer := lib.Producer(t, rig.ProducerConfig{NameServer: e})
-	for _, m := range []rig.Message{newMessage(unknownTopic()), newTimedMessage(unknownTopic(), rig.Now().Add(shortDelay))} {
+	for _, m := range []rig.Message{
+		newMessage(unknownTopic()), newTimedMessage(unknownTopic(), rig.Now().Add(shortDelay)),
+	} {
 		producer.Send(t, rig.Sync, m)
 		rig.Eventually(t, func() error {
 			_, err := e.Route(m.Topic)
 			return err
 		})
 		if got := e.AwaitStored(t, m.Topic, 1)[0]; got.Key() != m.Key || rig.Millis(got.StoreTime) < m.DeliverAt {
-			t.Errorf("%s has %s since %d, want %s and not before %s", m.Topic, got.Key(), got.StoreTime, m.Key, m.DeliverAt)
+			t.Errorf("%s has %s since %d, want %s and not before %s",
+				m.Topic, got.Key(), got.StoreTime, m.Key, m.DeliverAt)
 		}
 	}
 }
 
 func cannotSendToANewTopic(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	m := newMessage(unknownTopic())
-	if _, err := lib.Producer(t, rig.ProducerConfig{NameServer: e}).Try(rig.Sync, m); err == nil || !strings.Contains(err.Error(), m.Topic) {
+	_, err := lib.Producer(t, rig.ProducerConfig{NameServer: e}).Try(rig.Sync, m)
+	if err == nil || !strings.Contains(err.Error(), m.Topic) {
 		t.Errorf("got %v, want an error that names the topic", err)
 	}
 }

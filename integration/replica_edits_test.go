@@ -109,7 +109,8 @@ func TestEditsRaceAcrossReplicas(t *testing.T) {
 
 	first.Pending(t, "", "purge", "--all", "--yes")
 	for _, queues := range []string{"1", "2", "3", "4"} {
-		if out := first.Pending(t, exports[0], "import", "--queues", queues, "-"); !strings.HasPrefix(out, "imported 0 ") {
+		out := first.Pending(t, exports[0], "import", "--queues", queues, "-")
+		if !strings.HasPrefix(out, "imported 0 ") {
 			t.Errorf("with --queues %s, after the purge: %s", queues, out)
 		}
 	}

@@ -27,14 +27,16 @@ func TestRestartKeepsPortsAndHeldMessages(t *testing.T) {
 			}
 			var messages []sent
 			for range a.topic.Queues {
-				messages = append(messages, a.send(t, rig.Sync, newTimedMessage(a.topic, rig.Now().Add(20*time.Second))))
+				messages = append(messages,
+					a.send(t, rig.Sync, newTimedMessage(a.topic, rig.Now().Add(20*time.Second))))
 			}
 
 			expectHeld(t, tminus, len(messages))
 
 			// A client with a cached route dials its broker before it asks for anything.
 			for _, addr := range addrs {
-				if reply := rig.Dial(t, addr).Call(t, rig.PullRequest(a.topic.Name, 0, 0)); reply.Code != codec.Success {
+				reply := rig.Dial(t, addr).Call(t, rig.PullRequest(a.topic.Name, 0, 0))
+				if reply.Code != codec.Success {
 					t.Errorf("a pull from %s got code %d: %s", addr, reply.Code, reply.Remark)
 				}
 			}

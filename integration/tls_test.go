@@ -46,7 +46,9 @@ func enforcesTLS(t *testing.T) {
 		for _, lib := range []*rig.Library{rig.Java497, rig.Go} {
 			inParallel(t, string(to)+"/"+lib.Name, func(t *testing.T) { speaksTLS(t, e, lib) })
 		}
-		inParallel(t, string(to)+"/check-backs", func(t *testing.T) { settlesTransactions(t, e, rig.Java497.OverTLS()) })
+		inParallel(t, string(to)+"/check-backs", func(t *testing.T) {
+			settlesTransactions(t, e, rig.Java497.OverTLS())
+		})
 		inParallel(t, string(to)+"/plain is closed", func(t *testing.T) {
 			cluster, err := e.ClusterInfo()
 			must(t, err)
@@ -119,7 +121,8 @@ func warmUpTLS(t *testing.T, cluster *rig.Cluster) {
 	t.Helper()
 	for _, addr := range []string{cluster.NameServers[0].Addr, cluster.Brokers[0].Addr} {
 		for range 3 {
-			rig.DialTLS(t, addr, rig.Trusted.ClientConfig(t, &rig.Trusted)).Call(t, codec.NewRequest(codec.GetClusterInfo))
+			rig.DialTLS(t, addr, rig.Trusted.ClientConfig(t, &rig.Trusted)).Call(t,
+				codec.NewRequest(codec.GetClusterInfo))
 		}
 	}
 }
@@ -132,8 +135,12 @@ func speaksTLSUpstream(t *testing.T) {
 	warmUpTLS(t, cluster)
 
 	for name, flags := range map[string][]string{
-		"verified, with a client certificate": {"--upstream-ca", rig.Trusted.CA, "--upstream-cert", rig.Trusted.Cert, "--upstream-key", rig.Trusted.Key},
-		"unverified":                          {"--upstream-tls-insecure", "--upstream-cert", rig.Trusted.Cert, "--upstream-key", rig.Trusted.Key},
+		"verified, with a client certificate": {
+			"--upstream-ca", rig.Trusted.CA, "--upstream-cert", rig.Trusted.Cert, "--upstream-key", rig.Trusted.Key,
+		},
+		"unverified": {
+			"--upstream-tls-insecure", "--upstream-cert", rig.Trusted.Cert, "--upstream-key", rig.Trusted.Key,
+		},
 	} {
 		inParallel(t, name, func(t *testing.T) {
 			e := cluster.Proxy(t, append(flags, "--upstream-tls")...).Endpoint
@@ -162,7 +169,8 @@ func speaksTLSUpstream(t *testing.T) {
 	inParallel(t, "no client certificate", func(t *testing.T) {
 		e := cluster.Proxy(t, "--upstream-tls", "--upstream-ca", rig.Trusted.CA).Endpoint
 		conn := rig.Dial(t, e.BrokerAddr(t, "broker-a", codec.MasterID))
-		if reply, err := conn.Try(rig.NewSend(unknownTopic().Name, 0, "order").Command(), 5*time.Second); err == nil && reply.Code == codec.Success {
+		if reply, err := conn.Try(rig.NewSend(unknownTopic().Name, 0, "order").Command(),
+			5*time.Second); err == nil && reply.Code == codec.Success {
 			t.Error("the broker took a send without the certificate that it demands")
 		}
 	})

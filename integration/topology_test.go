@@ -46,7 +46,8 @@ func TestNameServerFailOver(t *testing.T) {
 	first.Kill()
 	topic := rig.Endpoint(second.Addr).NewTopic(t, "after-the-kill")
 	for i, e := range endpoints {
-		if reply := clients[i].Call(t, codec.NewRequest(codec.GetRoute, rig.Pair("topic", topic.Name))); reply.Code != codec.Success {
+		reply := clients[i].Call(t, codec.NewRequest(codec.GetRoute, rig.Pair("topic", topic.Name)))
+		if reply.Code != codec.Success {
 			t.Errorf("a connected client's next look-up got code %d: %s", reply.Code, reply.Remark)
 		}
 		deliversTimedMessages(t, e)
@@ -90,7 +91,8 @@ func TestBrokersAndSlavesThatJoinGetPortsOfTheirOwn(t *testing.T) {
 			t.Errorf("%s id %d is advertised at the upstream address %s", b.Name, b.ID, addr)
 		}
 		settings := strings.Fields(string(rig.Dial(t, addr).Call(t, codec.NewRequest(codec.GetBrokerConfig)).Body))
-		if !slices.Contains(settings, "brokerName="+b.Name) || !slices.Contains(settings, "brokerId="+strconv.FormatInt(b.ID, 10)) {
+		if !slices.Contains(settings, "brokerName="+b.Name) ||
+			!slices.Contains(settings, "brokerId="+strconv.FormatInt(b.ID, 10)) {
 			t.Errorf("%s does not lead to %s id %d", addr, b.Name, b.ID)
 		}
 	}

@@ -59,7 +59,8 @@ func heedsTheBrokersRefusal(t *testing.T) {
 			conn := dialBroker(t, tminus.Endpoint, topic)
 			mustAccept(t, conn.As(rig.Writer.Credentials), sendInAnHour(topic, "allowed"))
 			for _, account := range []rig.Account{promoted, invented} {
-				if reply := conn.As(account.Credentials).Call(t, sendInAnHour(topic, "refused").Command()); reply.Code == codec.Success {
+				reply := conn.As(account.Credentials).Call(t, sendInAnHour(topic, "refused").Command())
+				if reply.Code == codec.Success {
 					t.Errorf("a delayed send by %s was accepted", account.AccessKey)
 				}
 			}
@@ -75,10 +76,13 @@ func createsTopicsOnlyForWriters(t *testing.T) {
 			sendsToANewTopic(t, e, rig.AliONS.As(rig.Writer.Credentials))
 
 			m := newMessage(unknownTopic())
-			if _, err := rig.AliONS.As(rig.Reader.Credentials).Producer(t, rig.ProducerConfig{NameServer: e}).Try(rig.Sync, m); err == nil {
+			_, err := rig.AliONS.As(rig.Reader.Credentials).Producer(t, rig.ProducerConfig{NameServer: e}).Try(rig.Sync,
+				m)
+			if err == nil {
 				t.Error("a reader's send was accepted")
 			}
-			if reply := rig.Dial(t, string(e)).Call(t, codec.NewRequest(codec.GetRoute, rig.Pair("topic", m.Topic))); reply.Code != codec.TopicNotExist {
+			reply := rig.Dial(t, string(e)).Call(t, codec.NewRequest(codec.GetRoute, rig.Pair("topic", m.Topic)))
+			if reply.Code != codec.TopicNotExist {
 				t.Errorf("after a reader's send, an unsigned look-up of its topic got code %d, want 17", reply.Code)
 			}
 		})

@@ -90,7 +90,8 @@ func (c *Conn) account() {
 	case held > opts.ConnBytes:
 		err = fmt.Errorf("%w: %d for this connection, and the limit is %d", ErrOverBudget, held, opts.ConnBytes)
 	case held > smallShare && total > opts.TotalBytes, held > tinyShare && total-opts.TotalBytes > opts.TotalBytes/4:
-		err = fmt.Errorf("%w: %d for this connection, and all together are over the limit of %d", ErrOverBudget, held, opts.TotalBytes)
+		err = fmt.Errorf("%w: %d for this connection, and all together are over the limit of %d",
+			ErrOverBudget, held, opts.TotalBytes)
 	default:
 		return
 	}

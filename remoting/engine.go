@@ -125,7 +125,8 @@ func NewEngine(opts Options) (*Engine, error) {
 	e := &Engine{opts: opts, loops: map[gnet.EventLoop]*loop{}, enrolling: make(chan struct{}, maxEnrolling)}
 	e.turnedAwayLog = rate.Sometimes{First: 10, Interval: time.Second}
 	var err error
-	if e.pool, err = gnet.NewClient(&events{}, gnet.WithNumEventLoop(opts.Loops), gnet.WithLogger(gnetLogger{})); err == nil {
+	e.pool, err = gnet.NewClient(&events{}, gnet.WithNumEventLoop(opts.Loops), gnet.WithLogger(gnetLogger{}))
+	if err == nil {
 		err = e.pool.Start()
 	}
 	if err != nil {

@@ -219,7 +219,8 @@ func TestConcurrentCallsGetTheirOwnReplies(t *testing.T) {
 	var callers sync.WaitGroup
 	for n := range 500 {
 		callers.Go(func() {
-			if reply, err := client.Call(t.Context(), request([]byte(strconv.Itoa(n)))); err != nil || string(reply.Body) != strconv.Itoa(n) {
+			reply, err := client.Call(t.Context(), request([]byte(strconv.Itoa(n))))
+			if err != nil || string(reply.Body) != strconv.Itoa(n) {
 				t.Errorf("call %d: %+v, %v", n, reply, err)
 			}
 		})

@@ -41,7 +41,8 @@ func (in *inbound) free() {
 func (in *inbound) keep(start []byte, size int) error {
 	switch {
 	case size >= largeFrame:
-		mapping, err := syscall.Mmap(-1, 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+		mapping, err := syscall.Mmap(-1, 0, size, syscall.PROT_READ|syscall.PROT_WRITE,
+			syscall.MAP_ANON|syscall.MAP_PRIVATE)
 		if err != nil {
 			return fmt.Errorf("%w: no memory for a frame of %d: %w", ErrOverBudget, size, err)
 		}

@@ -20,8 +20,10 @@ import (
 
 // plumbing is the properties that a line leaves out. JSON has them all.
 var plumbing = []string{
-	codec.PropertyTags, codec.PropertyKeys, codec.PropertyUniqueKey, codec.PropertyWait, codec.PropertyRealTopic, codec.PropertyRealQueue,
-	codec.PropertyCluster, codec.PropertyRegion, codec.PropertyTraceOn, compat.PropertyStartDeliverTime, compat.PropertyDeliverAt,
+	codec.PropertyTags, codec.PropertyKeys, codec.PropertyUniqueKey, codec.PropertyWait, codec.PropertyRealTopic,
+	codec.PropertyRealQueue,
+	codec.PropertyCluster, codec.PropertyRegion, codec.PropertyTraceOn, compat.PropertyStartDeliverTime,
+	compat.PropertyDeliverAt,
 	compat.PropertyID, compat.PropertyLevel, compat.PropertyDue, "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME",
 	codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis, "TIMER_OUT_MS",
 }
@@ -46,10 +48,12 @@ type arrival struct {
 func newArrival(m *primitive.MessageExt, now time.Time) arrival {
 	p := m.GetProperties()
 	a := arrival{
-		ID: m.MsgId, Topic: m.Topic, Queue: m.Queue.QueueId, Offset: m.QueueOffset, Arrived: now.Truncate(time.Millisecond),
-		Born: time.UnixMilli(m.BornTimestamp), Tag: m.GetTags(), Keys: policy.SplitKeys(m.GetKeys()), Properties: p,
+		ID: m.MsgId, Topic: m.Topic, Queue: m.Queue.QueueId, Offset: m.QueueOffset,
+		Arrived: now.Truncate(time.Millisecond),
+		Born:    time.UnixMilli(m.BornTimestamp), Tag: m.GetTags(), Keys: policy.SplitKeys(m.GetKeys()), Properties: p,
 	}
-	due, err := strconv.ParseInt(cmp.Or(p[compat.PropertyDue], p[compat.PropertyDeliverAt], p[compat.PropertyStartDeliverTime]), 10, 64)
+	due, err := strconv.ParseInt(cmp.Or(p[compat.PropertyDue], p[compat.PropertyDeliverAt],
+		p[compat.PropertyStartDeliverTime]), 10, 64)
 	if err == nil && due > 0 && time.UnixMilli(due).Year() < 2200 {
 		a.Due = new(time.UnixMilli(due))
 		a.LateMs = new(now.UnixMilli() - due)

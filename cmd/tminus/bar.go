@@ -28,12 +28,14 @@ func newBar(w io.Writer, what string, total int64, of unit) *bar {
 		return &bar{}
 	}
 	options := []progressbar.Option{
-		progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(what), progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish(),
+		progressbar.OptionSetWriter(w), progressbar.OptionSetDescription(what),
+		progressbar.OptionSetRenderBlankState(true), progressbar.OptionClearOnFinish(),
 	}
 	if of == inShares {
 		options = append(options, progressbar.OptionSetPredictTime(false))
 	} else {
-		options = append(options, progressbar.OptionShowCount(), progressbar.OptionShowBytes(of == inBytes), progressbar.OptionThrottle(100*time.Millisecond))
+		options = append(options, progressbar.OptionShowCount(), progressbar.OptionShowBytes(of == inBytes),
+			progressbar.OptionThrottle(100*time.Millisecond))
 	}
 	return &bar{progressbar.NewOptions64(total, options...)}
 }

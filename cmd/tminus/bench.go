@@ -28,7 +28,8 @@ func benchCommand() *cobra.Command {
   burst   lateness in the queue, for --burst messages that fall due at one instant
 
 It writes hundreds of megabytes to a topic of its own, which it deletes afterwards.`,
-		Example: "  tminus bench 127.0.0.1:9876\n  tminus bench 10.0.0.1:9876 --property TIMER_DELIVER_MS --run steady,burst --json",
+		Example: "  tminus bench 127.0.0.1:9876\n" +
+			"  tminus bench 10.0.0.1:9876 --property TIMER_DELIVER_MS --run steady,burst --json",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("name one endpoint, as in: tminus bench 127.0.0.1:9876")
@@ -57,8 +58,10 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 	fs.SortFlags = false
 	fs.StringSliceVar(&cfg.Run, "run", cfg.Run, "the `measurements` to make")
 	fs.StringVar(&cfg.Property, "property", cfg.Property,
-		"the `property` that asks for the delay: __STARTDELIVERTIME, TIMER_DELIVER_MS, TIMER_DELAY_MS, TIMER_DELAY_SEC or DELAY")
-	fs.Var(flagvalue.New(&cfg.Levels, delay.ParseLevels, delay.Levels.String), "levels", "the endpoint's level `table`, for DELAY (default: the broker's own)")
+		"the `property` that asks for the delay: "+
+			"__STARTDELIVERTIME, TIMER_DELIVER_MS, TIMER_DELAY_MS, TIMER_DELAY_SEC or DELAY")
+	fs.Var(flagvalue.New(&cfg.Levels, delay.ParseLevels, delay.Levels.String), "levels",
+		"the endpoint's level `table`, for DELAY (default: the broker's own)")
 	fs.StringVar(&cfg.Topic, "topic", "", "an existing `topic` that nothing else uses (default: a new one)")
 	fs.StringVar(&cfg.Group, "group", cfg.Group, "the producer and consumer `group`")
 	fs.IntVar(&cfg.Size, "size", cfg.Size, "`bytes` in each body")
@@ -68,7 +71,8 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 	fs.IntVar(&cfg.Rate, "rate", cfg.Rate, "the `number` of messages a second in steady")
 	fs.Var(flagvalue.Duration(&cfg.Delay), "delay", "each message's delay in steady")
 	fs.IntVar(&cfg.Burst, "burst", cfg.Burst, "the `number` of messages in burst")
-	fs.BoolVar(&cfg.Bystander, "bystander", false, "also take the lateness of a second topic, of its own, while the burst drains")
+	fs.BoolVar(&cfg.Bystander, "bystander", false,
+		"also take the lateness of a second topic, of its own, while the burst drains")
 	fs.Var(flagvalue.Duration(&cfg.Lead), "lead", "the time allowed for sending the burst; 0 works it out from a trial")
 	fs.Var(flagvalue.Duration(&cfg.Patience), "timeout", "how long nothing may arrive before the rest count as missing")
 	flagvalue.Formerly(fs, "timeout", "patience")
@@ -87,7 +91,8 @@ func describeResult(r bench.Result) string {
 	default:
 		fmt.Fprintf(&b, "%-7s late by p50 %.1f ms, p99 %.1f ms, at most %.1f ms; %d early, %d missing, %d repeated\n",
 			r.Name, r.P50, r.P99, r.Max, r.Early, r.Missing, r.Repeated)
-		fmt.Fprintf(&b, "        %d messages of %d bytes with %s, accepted at %.0f a second", r.Messages, r.Size, r.Property, r.PerSecond)
+		fmt.Fprintf(&b, "        %d messages of %d bytes with %s, accepted at %.0f a second", r.Messages, r.Size,
+			r.Property, r.PerSecond)
 	}
 	if r.Retried > 0 {
 		fmt.Fprintf(&b, "; %d answered \"busy\" and sent again", r.Retried)

@@ -46,25 +46,31 @@ type bridgeFlags struct {
 }
 
 // bridgeStep gives cmd the common flags, with those that own adds among them, and makes it do step.
-func bridgeStep(cmd *cobra.Command, own func(*bridgeFlags), step func(*cobra.Command, *bridgeFlags) error) *cobra.Command {
+func bridgeStep(
+	cmd *cobra.Command, own func(*bridgeFlags), step func(*cobra.Command, *bridgeFlags) error,
+) *cobra.Command {
 	f := &bridgeFlags{cfg: bridge.DefaultConfig()}
 	fs := cmd.Flags()
 	fs.SortFlags = false
-	fs.Var(flagvalue.New(&f.from, client.ParseAddrs, client.FormatAddrs), "from", "the source's name `servers`, as in 'a:9876;b:9876'")
-	fs.Var(flagvalue.New(&f.to, client.ParseAddrs, client.FormatAddrs), "to", "the target's name `servers`: tminus, or RocketMQ itself")
+	fs.Var(flagvalue.New(&f.from, client.ParseAddrs, client.FormatAddrs), "from",
+		"the source's name `servers`, as in 'a:9876;b:9876'")
+	fs.Var(flagvalue.New(&f.to, client.ParseAddrs, client.FormatAddrs), "to",
+		"the target's name `servers`: tminus, or RocketMQ itself")
 	fs.StringArrayVar(&f.topics, "topic", nil, "a `topic`, or OLD=NEW to rename it; repeat it, or use commas")
 	fs.StringArrayVar(&f.groups, "group", nil, "a consumer `group`, or OLD=NEW to rename it; repeat it, or use commas")
 	fs.StringVar(&f.cfg.Dir, "data-dir", f.cfg.Dir, "the `directory` of this bridge's checkpoint")
 	own(f)
 	jsonFlag(fs, &f.asJSON)
-	fs.StringVar(&f.cfg.OwnGroup, "bridge-group", f.cfg.OwnGroup, "the `group` in whose name the bridge itself pulls and sends, on both sides")
+	fs.StringVar(&f.cfg.OwnGroup, "bridge-group", f.cfg.OwnGroup,
+		"the `group` in whose name the bridge itself pulls and sends, on both sides")
 	flagvalue.Bool(fs, &f.cfg.Adopt, "adopt", "accept new addresses for the clusters that the checkpoint is about")
 	f.fromAccess.add(fs, "from-")
 	f.toAccess.add(fs, "to-")
 
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
-			return fmt.Errorf("%.80q belongs to no flag; write --topic a,b or --topic a --topic b, and see %s --help", args[0], cmd.CommandPath())
+			return fmt.Errorf("%.80q belongs to no flag; write --topic a,b or --topic a --topic b, and see %s --help",
+				args[0], cmd.CommandPath())
 		}
 		return f.read()
 	}
@@ -110,7 +116,8 @@ func parseRenames(flag string, values []string) (all []bridge.Rename, err error)
 }
 
 func (f *bridgeFlags) addQueues(cmd *cobra.Command) {
-	cmd.Flags().Var(flagvalue.Count(&f.cfg.Queues), "queues", "queues on each broker, for a topic that the target lacks (default: as many in all as the source has)")
+	cmd.Flags().Var(flagvalue.Count(&f.cfg.Queues), "queues",
+		"queues on each broker, for a topic that the target lacks (default: as many in all as the source has)")
 }
 
 func (f *bridgeFlags) addWait(cmd *cobra.Command, usage string) {

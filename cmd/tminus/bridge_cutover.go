@@ -21,7 +21,8 @@ has not consumed. Its offsets at the source stay as they are. --topic leaves the
 		fs := cmd.Flags()
 		flagvalue.Bool(fs, &opts.DryRun, "dry-run", "show the offsets and set none; the group may be running")
 		flagvalue.Bool(fs, &opts.Rewind, "rewind", "disregard the offsets that the group already has on the target")
-		fs.StringVar(&opts.Opposite, "opposite", "", "when going back, the --data-dir `directory` of the bridge that runs the other way")
+		fs.StringVar(&opts.Opposite, "opposite", "",
+			"when going back, the --data-dir `directory` of the bridge that runs the other way")
 		f.addWait(cmd, "how long to wait for a run that is behind the group and getting no closer")
 	}, func(cmd *cobra.Command, f *bridgeFlags) error {
 		placements, err := bridge.Cutover(cmd.Context(), f.cfg, opts)
@@ -29,11 +30,12 @@ has not consumed. Its offsets at the source stay as they are. --topic leaves the
 			return err
 		}
 		var waiting, repeats int64
-		err = listRows(cmd.OutOrStdout(), f.asJSON, placements, "TARGET QUEUE\tOFFSET\tWAITING\tREPEATS", func(p bridge.Placement) string {
-			waiting = waiting + p.Waiting
-			repeats = repeats + p.Repeats
-			return fmt.Sprintf("%s\t%d\t%d\t%d", printable(p.String()), p.Offset, p.Waiting, p.Repeats)
-		})
+		err = listRows(cmd.OutOrStdout(), f.asJSON, placements, "TARGET QUEUE\tOFFSET\tWAITING\tREPEATS",
+			func(p bridge.Placement) string {
+				waiting = waiting + p.Waiting
+				repeats = repeats + p.Repeats
+				return fmt.Sprintf("%s\t%d\t%d\t%d", printable(p.String()), p.Offset, p.Waiting, p.Repeats)
+			})
 		if err != nil || f.asJSON {
 			return err
 		}
@@ -41,7 +43,8 @@ has not consumed. Its offsets at the source stay as they are. --topic leaves the
 		if opts.DryRun {
 			next = "Nothing was changed"
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s. %d message(s) wait there, of which it has consumed %d.\n", next, waiting, repeats)
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s. %d message(s) wait there, of which it has consumed %d.\n", next,
+			waiting, repeats)
 		return err
 	})
 }

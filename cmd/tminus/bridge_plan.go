@@ -39,7 +39,8 @@ func describePlan(p bridge.TopicPlan) string {
 	for i, g := range p.Groups {
 		groups[i] = fmt.Sprintf("%s %d", printable(g.Group), g.Unconsumed)
 	}
-	return fmt.Sprintf("%s\t%s\t%d to %d\t%d\t%s", printable(p.From), to, p.SourceQueues, p.TargetQueues, p.Lag, strings.Join(groups, ", "))
+	return fmt.Sprintf("%s\t%s\t%d to %d\t%d\t%s",
+		printable(p.From), to, p.SourceQueues, p.TargetQueues, p.Lag, strings.Join(groups, ", "))
 }
 
 func adviseOn(plans []bridge.TopicPlan) string {
@@ -50,16 +51,20 @@ func adviseOn(plans []bridge.TopicPlan) string {
 		case retry && p.SourceQueues == 0:
 			fmt.Fprintf(&b, "The source has no %s, so the group has never run there; check its name.\n", from)
 		case !retry && len(p.Groups) == 0:
-			fmt.Fprintf(&b, "No --group is named, so %s is copied from its start, and no consumer can be cut over.\n", from)
+			fmt.Fprintf(&b, "No --group is named, so %s is copied from its start, and no consumer can be cut over.\n",
+				from)
 		case !retry && p.TargetQueues < p.SourceQueues:
-			fmt.Fprintf(&b, "Queues of %s will share target queues, so a group that is behind at its cutover gets some messages again.\n", from)
+			fmt.Fprintf(&b,
+				"Queues of %s will share target queues, so a group that is behind at its cutover gets some "+
+					"messages again.\n", from)
 		}
 		if p.Expired > 0 {
 			fmt.Fprintf(&b, "%d message(s) of %s expired before they were copied.\n", p.Expired, from)
 		}
 		for _, g := range p.Groups {
 			if g.DeadLetters > 0 {
-				fmt.Fprintf(&b, "Group %s has %d dead letter(s), which are not copied.\n", printable(g.Group), g.DeadLetters)
+				fmt.Fprintf(&b, "Group %s has %d dead letter(s), which are not copied.\n", printable(g.Group),
+					g.DeadLetters)
 			}
 		}
 	}

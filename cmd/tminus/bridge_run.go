@@ -29,13 +29,18 @@ It outlasts an outage of either side, and after a stop or a crash goes on where 
 	return bridgeStep(cmd, func(f *bridgeFlags) {
 		fs := cmd.Flags()
 		f.addQueues(cmd)
-		fs.Var(flagvalue.New(&opts.Rate, parseRate, strconv.Itoa), "rate", "the most `messages` a second, over all topics (default: no limit)")
-		fs.Var(flagvalue.New(&metricsAddr, parseMetricsAddr, flagvalue.Text), "metrics", "serve /metrics on this `address`, like 127.0.0.1:9881")
+		fs.Var(flagvalue.New(&opts.Rate, parseRate, strconv.Itoa), "rate",
+			"the most `messages` a second, over all topics (default: no limit)")
+		fs.Var(flagvalue.New(&metricsAddr, parseMetricsAddr, flagvalue.Text), "metrics",
+			"serve /metrics on this `address`, like 127.0.0.1:9881")
 		flagvalue.Bool(fs, &opts.Once, "once", "stop when it has caught up")
 		f.addWait(cmd, "with --once, how long a queue may be stalled")
-		flagvalue.Bool(fs, &opts.SkipRefused, "skip-refused", "give up a message that the target calls illegal, instead of stalling its queue")
+		flagvalue.Bool(fs, &opts.SkipRefused, "skip-refused",
+			"give up a message that the target calls illegal, instead of stalling its queue")
 	}, func(cmd *cobra.Command, f *bridgeFlags) error {
-		screen := &statusScreen{out: cmd.OutOrStdout(), asJSON: f.asJSON, terminal: isTerminal(cmd.OutOrStdout()) && !f.asJSON}
+		screen := &statusScreen{
+			out: cmd.OutOrStdout(), asJSON: f.asJSON, terminal: isTerminal(cmd.OutOrStdout()) && !f.asJSON,
+		}
 		defer screen.close()
 		if opts.Progress = screen.show; screen.terminal && isTerminal(cmd.ErrOrStderr()) {
 			f.cfg.Logger = slog.New(slog.NewTextHandler(overwriting{cmd.ErrOrStderr()}, nil))
@@ -54,7 +59,9 @@ It outlasts an outage of either side, and after a stop or a crash goes on where 
 func parseRate(s string) (int, error) {
 	n, err := strconv.ParseUint(strings.TrimSuffix(s, "/s"), 10, 31)
 	if err != nil {
-		return 0, fmt.Errorf("%.40q is not a number of messages a second, up to %d; write it like 5000, or 0 for no limit", s, math.MaxInt32)
+		return 0, fmt.Errorf(
+			"%.40q is not a number of messages a second, up to %d; write it like 5000, or 0 for no limit",
+			s, math.MaxInt32)
 	}
 	return int(n), nil
 }
@@ -81,7 +88,9 @@ func serveBridgeMetrics(addr string, opts *bridge.RunOptions, log *slog.Logger) 
 	opts.Metrics = registry
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", handler)
-	server, done := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}, make(chan struct{})
+	server, done := &http.Server{
+		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second,
+	}, make(chan struct{})
 	go func() {
 		defer close(done)
 		_ = server.Serve(listener) // copying matters more, and goes on

@@ -64,7 +64,8 @@ func (s *statusScreen) close() {
 }
 
 func describeStatus(s bridge.Status) string {
-	line := fmt.Sprintf("copied %s at %s/s, lag %s", humanize.Comma(s.Copied), humanize.Comma(int64(s.PerSecond)), humanize.Comma(s.Lag))
+	line := fmt.Sprintf("copied %s at %s/s, lag %s",
+		humanize.Comma(s.Copied), humanize.Comma(int64(s.PerSecond)), humanize.Comma(s.Lag))
 	if s.SecondsLeft != nil && s.Lag > 0 {
 		line += fmt.Sprintf(", %s left", time.Duration(math.Ceil(min(*s.SecondsLeft, math.MaxInt32)))*time.Second)
 	}

@@ -37,12 +37,16 @@ func TestBridgeStepsSayWhatTheyFound(t *testing.T) {
 		return tminus(t, "", append([]string{"bridge", name, "--data-dir", dir}, more...)...)
 	}
 	send := func() { tminus(t, "", "send", "--namesrv", source.Addr(), "--topic", "orders", "x").expect(t, 0) }
-	ends := []string{"--from", "http://" + source.Addr(), "--to", target.Addr(), "--topic", "orders = purchases,", "--group", "GID_billing=GID_payments"}
+	ends := []string{
+		"--from", "http://" + source.Addr(), "--to", target.Addr(), "--topic", "orders = purchases,", "--group",
+		"GID_billing=GID_payments",
+	}
 
 	step("plan", ends...).expect(t, exitFailed, "the source has no topic orders")
 	send()
 	step("plan", append(ends, "--queues", "2")...).expect(t, 0, "purchases (created)  4 to 2  1", "share target queues")
-	step("run", append(ends, "--once", "--rate", "100/s", "--metrics", "0")...).expect(t, 0, "copied 1 at", "lag 0", "http://127.0.0.1:")
+	step("run", append(ends, "--once", "--rate", "100/s", "--metrics", "0")...).expect(t, 0, "copied 1 at", "lag 0",
+		"http://127.0.0.1:")
 	step("cutover", "--group", "GID_billing").expect(t, 0, "Start the group on the target. 1 message(s) wait there")
 	step("cutover", "--group", "GID_payments").expect(t, exitMisused, "use the source's, --group GID_billing")
 	step("verify").expect(t, 0, "Nothing is lost: 1 message(s) intact, 0 repeated.")
@@ -66,20 +70,29 @@ func TestBridgeVerdictSaysHowMuchWasCompared(t *testing.T) {
 		verdict, failure string
 	}{
 		{bridge.Finding{}, "Nothing is lost", "<nil>"},
-		{bridge.Finding{Intact: 3, Aged: 9}, "Verified in part: 3 message(s) intact, 0 repeated, 9 not compared.", "<nil>"},
+		{
+			bridge.Finding{Intact: 3, Aged: 9}, "Verified in part: 3 message(s) intact, 0 repeated, 9 not compared.",
+			"<nil>",
+		},
 		{bridge.Finding{Aged: 9}, "9 message(s) could not be compared", "nothing is verified"},
-		{bridge.Finding{Intact: 3, Aged: 9, Unconsumed: 2}, "9 message(s) could not be compared", "2 expired on the target unconsumed"},
+		{
+			bridge.Finding{Intact: 3, Aged: 9, Unconsumed: 2}, "9 message(s) could not be compared",
+			"2 expired on the target unconsumed",
+		},
 	} {
 		all, notes := sumFindings([]bridge.Finding{c.found})
 		err := failureOf(all)
-		if !strings.Contains(notes, c.verdict) || all.Aged > 0 && strings.Contains(notes, "Nothing is lost") || !strings.Contains(fmt.Sprint(err), c.failure) {
+		if !strings.Contains(notes, c.verdict) || all.Aged > 0 && strings.Contains(notes, "Nothing is lost") ||
+			!strings.Contains(fmt.Sprint(err), c.failure) {
 			t.Errorf("%+v gives %q and %v", c.found, notes, err)
 		}
 	}
 }
 
 func TestBridgeStatusShowsTrouble(t *testing.T) {
-	status := bridge.Status{Counts: bridge.Counts{Copied: 12000, Lag: 3400, Expired: 7}, PerSecond: 50, SecondsLeft: new(67.2)}
+	status := bridge.Status{
+		Counts: bridge.Counts{Copied: 12000, Lag: 3400, Expired: 7}, PerSecond: 50, SecondsLeft: new(67.2),
+	}
 	if got, want := describeStatus(status), "copied 12,000 at 50/s, lag 3,400, 1m8s left, 7 EXPIRED"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

@@ -29,7 +29,8 @@ or if none can be compared any more. Repeats are counted, and are no failure.`,
 		}
 		const heading = "SOURCE QUEUE\tINTACT\tMISSING\tALTERED\tEXPIRED\tREPEATED"
 		if err := listRows(cmd.OutOrStdout(), f.asJSON, findings, heading, func(f bridge.Finding) string {
-			return fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d", printable(f.Source.String()), f.Intact, f.Missing, f.Altered, f.Expired, f.Repeated)
+			return fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d",
+				printable(f.Source.String()), f.Intact, f.Missing, f.Altered, f.Expired, f.Repeated)
 		}); err != nil {
 			return err
 		}
@@ -46,10 +47,13 @@ or if none can be compared any more. Repeats are counted, and are no failure.`,
 func failureOf(all bridge.Finding) error {
 	switch {
 	case all.Lost():
-		return fmt.Errorf("messages are lost: %d missing, %d altered, %d expired before they were copied, %d refused, %d expired on the target unconsumed; "+
-			`keep the source, and see "Copying again" in docs/migration.md`, all.Missing, all.Altered, all.Expired, all.Refused, all.Unconsumed)
+		return fmt.Errorf("messages are lost: %d missing, %d altered, %d expired before they were copied, %d "+
+			"refused, %d expired on the target unconsumed; "+
+			`keep the source, and see "Copying again" in docs/migration.md`, all.Missing, all.Altered, all.Expired,
+			all.Refused, all.Unconsumed)
 	case all.Aged > 0 && all.Intact == 0:
-		return fmt.Errorf("nothing is verified: none of %d message(s) is still kept by both sides; verify more often than either side's retention", all.Aged)
+		return fmt.Errorf("nothing is verified: none of %d message(s) is still kept by both sides; "+
+			"verify more often than either side's retention", all.Aged)
 	}
 	return nil
 }
@@ -79,8 +83,9 @@ func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
 		{all.Reordered, "arrived out of order"},
 		{all.Echoes, "came from the target, and need no copy"},
 		{all.Aged, "could not be compared, because one side no longer keeps them"},
-		{all.Unconfirmed, "were stored without being flushed or replicated, so a fail-over of the target may lose them; " +
-			"keep the source until its slaves have caught up"},
+		{all.Unconfirmed,
+			"were stored without being flushed or replicated, so a fail-over of the target may lose them; " +
+				"keep the source until its slaves have caught up"},
 	} {
 		if note.n > 0 {
 			fmt.Fprintf(&b, "%d message(s) %s.\n", note.n, note.what)
@@ -89,7 +94,8 @@ func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
 	switch {
 	case failureOf(all) != nil:
 	case all.Aged > 0:
-		fmt.Fprintf(&b, "Verified in part: %d message(s) intact, %d repeated, %d not compared.\n", all.Intact, all.Repeated, all.Aged)
+		fmt.Fprintf(&b, "Verified in part: %d message(s) intact, %d repeated, %d not compared.\n", all.Intact,
+			all.Repeated, all.Aged)
 	default:
 		fmt.Fprintf(&b, "Nothing is lost: %d message(s) intact, %d repeated.\n", all.Intact, all.Repeated)
 	}

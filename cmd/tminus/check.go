@@ -54,8 +54,9 @@ of each client library. With two addresses, show the results side by side.
   skipped      the scenario cannot run with these flags
 
 It uses topics and groups of its own, and removes them afterwards.`,
-		Example: "  tminus check 10.0.0.1:9876\n  tminus check 10.0.0.1:9876 127.0.0.1:9876 --run delay\n  tminus check 10.0.0.1:9876 --topic check --group GID_check --slow --junit check.xml",
-		Args:    func(_ *cobra.Command, args []string) error { return f.read(args) },
+		Example: "  tminus check 10.0.0.1:9876\n  tminus check 10.0.0.1:9876 127.0.0.1:9876 --run delay\n" +
+			"  tminus check 10.0.0.1:9876 --topic check --group GID_check --slow --junit check.xml",
+		Args: func(_ *cobra.Command, args []string) error { return f.read(args) },
 		RunE: work(func(cmd *cobra.Command, _ []string) error {
 			if f.list {
 				return listScenarios(cmd.OutOrStdout(), f.scenarios, f.asJSON)
@@ -65,7 +66,8 @@ It uses topics and groups of its own, and removes them afterwards.`,
 	}
 	fs := cmd.Flags()
 	fs.SortFlags = false
-	fs.StringArrayVar(&f.patterns, "run", nil, "only the scenarios that match this `pattern`, like delay, 'retry,locks' or 'delay/*/ons'")
+	fs.StringArrayVar(&f.patterns, "run", nil,
+		"only the scenarios that match this `pattern`, like delay, 'retry,locks' or 'delay/*/ons'")
 	flagvalue.Bool(fs, &f.list, "list", "name the scenarios, and run none")
 	flagvalue.Bool(fs, &f.cfg.Slow, "slow", "also run those that wait for a broker's slow timer")
 	flagvalue.Bool(fs, &f.verbose, "verbose", "say what was seen in those that pass, too")
@@ -73,7 +75,8 @@ It uses topics and groups of its own, and removes them afterwards.`,
 	fs.StringVar(&f.junit, "junit", "", "also write JUnit XML to this `file`; - prints it in place of the table")
 	fs.StringVar(&f.cfg.Topic, "topic", "", "an existing `topic` that nothing else uses (default: new ones)")
 	fs.StringVar(&f.cfg.Group, "group", "", "an existing consumer `group` that nothing else uses (default: new ones)")
-	fs.Var(flagvalue.New(&f.cfg.Levels, delay.ParseLevels, delay.Levels.String), "levels", "the endpoint's level `table` (default: the broker's own)")
+	fs.Var(flagvalue.New(&f.cfg.Levels, delay.ParseLevels, delay.Levels.String), "levels",
+		"the endpoint's level `table` (default: the broker's own)")
 	fs.Var(flagvalue.PositiveDuration(&f.cfg.Patience), "timeout", "how long to wait for what should have happened")
 	flagvalue.Formerly(fs, "timeout", "patience")
 	f.access.add(fs, "")
@@ -92,7 +95,8 @@ func (f *checkFlags) read(args []string) (err error) {
 	case f.list:
 		return nil
 	case strings.HasPrefix(f.junit, "--") || notAddress == nil || len(args) == 0 && f.junit != "":
-		return fmt.Errorf("--junit took %.80q as its file; write it like: tminus check 127.0.0.1:9876 --junit check.xml", f.junit)
+		return fmt.Errorf(
+			"--junit took %.80q as its file; write it like: tminus check 127.0.0.1:9876 --junit check.xml", f.junit)
 	case len(args) == 0 || len(args) > 2:
 		return errors.New("name one endpoint, or two to compare, as in: tminus check 127.0.0.1:9876")
 	case f.asJSON && f.junit == "-":
@@ -190,7 +194,8 @@ func checkFailure(endpoints []*checked) error {
 		if e.err != nil {
 			complaints = append(complaints, fmt.Sprintf("cannot check %s: %v", e.addr, e.err))
 		} else if e.Failed() {
-			complaints = append(complaints, fmt.Sprintf("%d of %d scenarios failed on %s", e.count(conformance.Fail), len(e.Results), e.addr))
+			complaints = append(complaints,
+				fmt.Sprintf("%d of %d scenarios failed on %s", e.count(conformance.Fail), len(e.Results), e.addr))
 		}
 	}
 	if complaints == nil {

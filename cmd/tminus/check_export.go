@@ -55,7 +55,9 @@ type clockLine struct {
 func writeCheckJSON(out io.Writer, endpoints []*checked) error {
 	for _, e := range endpoints {
 		for _, r := range e.Results {
-			line := resultLine{"result", e.addr, newScenarioLine(r.Scenario), r.Verdict, r.Seen, r.Remedy, nil, r.Took.Milliseconds()}
+			line := resultLine{
+				"result", e.addr, newScenarioLine(r.Scenario), r.Verdict, r.Seen, r.Remedy, nil, r.Took.Milliseconds(),
+			}
 			if r.Late != nil {
 				line.LateMs = new(r.Late.Milliseconds())
 			}
@@ -65,13 +67,15 @@ func writeCheckJSON(out io.Writer, endpoints []*checked) error {
 		}
 		summary := summaryLine{
 			Type: "summary", Endpoint: e.addr, Left: e.Left, TookMs: e.took.Milliseconds(),
-			Pass: e.count(conformance.Pass), Fail: e.count(conformance.Fail), Unsupported: e.count(conformance.Unsupported), Skipped: e.count(conformance.Skipped),
+			Pass: e.count(conformance.Pass), Fail: e.count(conformance.Fail),
+			Unsupported: e.count(conformance.Unsupported), Skipped: e.count(conformance.Skipped),
 		}
 		if e.err != nil {
 			summary.Error = e.err.Error()
 		}
 		for _, c := range e.Clocks {
-			summary.Clocks = append(summary.Clocks, clockLine{printable(c.Broker), inMillis(c.Offset), inMillis(c.Margin)})
+			summary.Clocks = append(summary.Clocks,
+				clockLine{printable(c.Broker), inMillis(c.Offset), inMillis(c.Margin)})
 		}
 		if err := printJSON(out, summary); err != nil {
 			return err
@@ -120,15 +124,20 @@ func writeJUnit(out io.Writer, endpoints []*checked) error {
 	for _, e := range endpoints {
 		suite := junitSuite{
 			Name: e.addr, Seconds: junitSeconds(e.took), Timestamp: e.began.UTC().Format("2006-01-02T15:04:05"),
-			Failures: e.count(conformance.Fail), Skipped: e.count(conformance.Unsupported) + e.count(conformance.Skipped),
+			Failures: e.count(conformance.Fail),
+			Skipped:  e.count(conformance.Unsupported) + e.count(conformance.Skipped),
 		}
 		if e.err != nil {
 			suite.Errors = 1
-			suite.Cases = []junitCase{{Name: "set-up", Class: e.addr, Seconds: suite.Seconds, Error: &junitNote{Message: e.err.Error()}}}
+			suite.Cases = []junitCase{
+				{Name: "set-up", Class: e.addr, Seconds: suite.Seconds, Error: &junitNote{Message: e.err.Error()}},
+			}
 		}
 		for _, r := range e.Results {
 			c := junitCase{Name: r.String(), Class: e.addr, Seconds: junitSeconds(r.Took)}
-			note := &junitNote{Message: r.Seen, Text: fmt.Sprintf("expected: %s\nseen: %s\nremedy: %s", r.Expected, r.Seen, r.Remedy)}
+			note := &junitNote{
+				Message: r.Seen, Text: fmt.Sprintf("expected: %s\nseen: %s\nremedy: %s", r.Expected, r.Seen, r.Remedy),
+			}
 			switch r.Verdict {
 			case conformance.Pass:
 				c.Output = r.Seen

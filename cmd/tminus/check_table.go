@@ -66,8 +66,10 @@ func describeChecks(endpoints []*checked, verbose bool) string {
 	}
 	for _, e := range endpoints {
 		if e.err == nil {
-			fmt.Fprintf(&b, "\n%s: %d passed, %d failed, %d unsupported, %d skipped, in %s\n", printable(e.addr), e.count(conformance.Pass),
-				e.count(conformance.Fail), e.count(conformance.Unsupported), e.count(conformance.Skipped), e.took.Round(100*time.Millisecond))
+			fmt.Fprintf(&b, "\n%s: %d passed, %d failed, %d unsupported, %d skipped, in %s\n", printable(e.addr),
+				e.count(conformance.Pass),
+				e.count(conformance.Fail), e.count(conformance.Unsupported), e.count(conformance.Skipped),
+				e.took.Round(100*time.Millisecond))
 		}
 		for _, c := range e.Clocks {
 			fmt.Fprintf(&b, "  %s\n", describeClock(c))
@@ -156,7 +158,8 @@ func explainResults(addr string, results []conformance.Result, verbose bool) str
 		if first.Verdict == conformance.Pass && !verbose {
 			continue
 		}
-		fmt.Fprintf(&b, "\n%s %s on %s\n  expected  %s\n", verdictWord(first.Verdict), first.Name, printable(addr), first.Expected)
+		fmt.Fprintf(&b, "\n%s %s on %s\n  expected  %s\n", verdictWord(first.Verdict), first.Name, printable(addr),
+			first.Expected)
 		label := "seen"
 		for _, same := range runsOf(alike, func(r conformance.Result) string { return r.Seen }) {
 			var dialects []string

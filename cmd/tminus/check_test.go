@@ -34,7 +34,9 @@ func TestCheckExplainsMisuse(t *testing.T) {
 		"check 127.0.0.1:1 --json --junit -":    "would both print",
 	} {
 		var stdout, stderr bytes.Buffer
-		outcome{run(t.Context(), strings.Fields(args), nil, &stdout, &stderr), stdout.String(), stderr.String()}.expect(t, exitMisused, want)
+		outcome{
+			run(t.Context(), strings.Fields(args), nil, &stdout, &stderr), stdout.String(), stderr.String(),
+		}.expect(t, exitMisused, want)
 	}
 }
 
@@ -48,9 +50,14 @@ func TestCheckComparesTwoEndpoints(t *testing.T) {
 		return tminustest.Fault{}
 	})
 	file := filepath.Join(t.TempDir(), "check.xml")
-	args := []string{"check", "http://" + sound.Addr(), broken.Addr(), "--run", "locks,send/sync/go", "--run", "check-back/ons", "--patience", "30s"}
-	out := tminus(t, "", append(args, "--junit", file)...).expect(t, exitFailed, "3 of 5 scenarios failed on "+broken.Addr(), `"\x1b[2J</failure>"`, "add --slow")
-	if row := "group/locks pass - pass pass FAIL - FAIL FAIL"; !strings.Contains(strings.Join(strings.Fields(out.stdout), " "), row) {
+	args := []string{
+		"check", "http://" + sound.Addr(), broken.Addr(), "--run", "locks,send/sync/go", "--run", "check-back/ons",
+		"--patience", "30s",
+	}
+	out := tminus(t, "", append(args, "--junit", file)...).expect(t, exitFailed,
+		"3 of 5 scenarios failed on "+broken.Addr(), `"\x1b[2J</failure>"`, "add --slow")
+	row := "group/locks pass - pass pass FAIL - FAIL FAIL"
+	if !strings.Contains(strings.Join(strings.Fields(out.stdout), " "), row) {
 		t.Errorf("no row %q in\n%s", row, out.stdout)
 	}
 
@@ -59,26 +66,37 @@ func TestCheckComparesTwoEndpoints(t *testing.T) {
 	if err = errors.Join(err, xml.Unmarshal(text, &junit)); err != nil || len(junit.Suites) != 2 {
 		t.Fatalf("%v in %s", err, text)
 	}
-	if s := junit.Suites[1]; junit.Suites[0].Failures != 0 || s.Tests != 5 || s.Failures != 3 || s.Skipped != 1 || !strings.Contains(s.Cases[1].Failure.Text, "</failure>") {
+	s := junit.Suites[1]
+	if junit.Suites[0].Failures != 0 || s.Tests != 5 || s.Failures != 3 || s.Skipped != 1 ||
+		!strings.Contains(s.Cases[1].Failure.Text, "</failure>") {
 		t.Errorf("%s", text)
 	}
 
 	broken.Close()
-	lines := json.NewDecoder(strings.NewReader(tminus(t, "", "check", sound.Addr(), broken.Addr(), "--run", "lz4", "--json").expect(t, exitFailed, "cannot check "+broken.Addr()).stdout))
+	lines := json.NewDecoder(strings.NewReader(tminus(t, "", "check", sound.Addr(), broken.Addr(), "--run", "lz4",
+		"--json").expect(t, exitFailed, "cannot check "+broken.Addr()).stdout))
 	var result resultLine
 	var first, second summaryLine
 	if err := errors.Join(lines.Decode(&result), lines.Decode(&first), lines.Decode(&second)); err != nil ||
-		result.Scenario != "compression/lz4" || result.Verdict != conformance.Pass || first.Pass != 1 || len(first.Clocks) != 1 || second.Error == "" {
+		result.Scenario != "compression/lz4" || result.Verdict != conformance.Pass || first.Pass != 1 ||
+		len(first.Clocks) != 1 || second.Error == "" {
 		t.Errorf("got %+v, %+v, %+v, %v", result, first, second, err)
 	}
-	tminus(t, "", "check", sound.Addr(), "--run", "lz4", "--junit", "-").expect(t, 0, `<testcase name="compression/lz4/java"`)
-	tminus(t, "", "check", "--list", "--run", "check-back/go").expect(t, 0, "transaction/check-back  go  a producer is asked", "(--slow)\n")
+	tminus(t, "", "check", sound.Addr(), "--run", "lz4", "--junit", "-").expect(t, 0,
+		`<testcase name="compression/lz4/java"`)
+	tminus(t, "", "check", "--list", "--run", "check-back/go").expect(t, 0,
+		"transaction/check-back  go  a producer is asked", "(--slow)\n")
 }
 
 func TestCheckTableShowsLatenessAndEarliness(t *testing.T) {
 	t.Parallel()
-	result := func(name string, d conformance.Dialect, v conformance.Verdict, late time.Duration, seen, remedy string) conformance.Result {
-		return conformance.Result{Scenario: conformance.Scenario{Name: name, Dialect: d, Expected: "on time"}, Verdict: v, Late: &late, Seen: seen, Remedy: remedy}
+	result := func(
+		name string, d conformance.Dialect, v conformance.Verdict, late time.Duration, seen, remedy string,
+	) conformance.Result {
+		return conformance.Result{
+			Scenario: conformance.Scenario{Name: name, Dialect: d, Expected: "on time"}, Verdict: v, Late: &late,
+			Seen: seen, Remedy: remedy,
+		}
 	}
 	got := describeChecks([]*checked{{addr: "a:1", took: time.Second, Report: conformance.Report{
 		Results: []conformance.Result{
@@ -123,5 +141,6 @@ func TestAnInterruptedCheckKeepsItsResults(t *testing.T) {
 	})
 	var stdout, stderr bytes.Buffer
 	status := run(ctx, []string{"check", server.Addr(), "--run", "route/addresses,too-late"}, nil, &stdout, &stderr)
-	outcome{status, stdout.String(), stderr.String()}.expect(t, exitFailed, "1 passed, 0 failed, 0 unsupported, 1 skipped", "interrupted (java)")
+	outcome{status, stdout.String(), stderr.String()}.expect(t, exitFailed,
+		"1 passed, 0 failed, 0 unsupported, 1 skipped", "interrupted (java)")
 }

@@ -54,9 +54,11 @@ share the messages. A new group starts at the end, or at the start of a young to
 	f.add(fs)
 	fs.StringVar(&f.group, "group", "", "the consumer `group` (default: one for each topic and tag)")
 	fs.StringVar(&f.tags, "tag", "", "only messages with this `tag`; put || between several")
-	fs.BoolVar(&f.fromStart, "from-start", false, "start at the oldest message, in a new group unless --group names one")
+	fs.BoolVar(&f.fromStart, "from-start", false,
+		"start at the oldest message, in a new group unless --group names one")
 	fs.Var(flagvalue.Count(&f.count), "count", "stop after this many messages")
-	fs.Var(flagvalue.Duration(&f.timeout), "timeout", "stop after this long; that fails if --count has not been reached")
+	fs.Var(flagvalue.Duration(&f.timeout), "timeout",
+		"stop after this long; that fails if --count has not been reached")
 	f.access.addUnverified(fs)
 	return cmd
 }
@@ -96,19 +98,22 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 	}
 	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(resolver), consumer.WithGroupName(group),
 		consumer.WithCredentials(f.credentials()), consumer.WithTls(f.access.useTLS),
-		consumer.WithInstance("tminus-consume-"+rand.Text()), consumer.WithConsumeFromWhere(from), consumer.WithConsumeGoroutineNums(1))
+		consumer.WithInstance("tminus-consume-"+rand.Text()), consumer.WithConsumeFromWhere(from),
+		consumer.WithConsumeGoroutineNums(1))
 	if err != nil {
 		return err
 	}
 	p := &printer{out: cmd.OutOrStdout(), asJSON: f.asJSON, limit: f.count, done: make(chan error, 1)}
-	if err = c.Subscribe(topic, consumer.MessageSelector{Type: consumer.TAG, Expression: f.tags}, p.listen); err == nil {
+	err = c.Subscribe(topic, consumer.MessageSelector{Type: consumer.TAG, Expression: f.tags}, p.listen)
+	if err == nil {
 		err = c.Start()
 	}
 	if err != nil {
 		return f.explain(cmd.Context(), err, topic)
 	}
 	if isTerminal(cmd.ErrOrStderr()) {
-		cmd.PrintErrf("waiting for messages on %s, as group %s; --from-start shows earlier ones, and Ctrl-C stops\n", topic, printable(group))
+		cmd.PrintErrf("waiting for messages on %s, as group %s; --from-start shows earlier ones, and Ctrl-C stops\n",
+			topic, printable(group))
 	}
 
 	var expired <-chan time.Time

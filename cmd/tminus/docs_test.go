@@ -35,12 +35,14 @@ var (
 	flagName = regexp.MustCompile("`--([a-z-]+)`")
 	flagRow  = regexp.MustCompile("(?m)^\\| (`--[^|]*) \\| ([^|]*) \\| .*\\|$")
 	// asWritten turns the docs' way of writing a default into a flag's.
-	asWritten = strings.NewReplacer("`", "", ",000", "000", " hours", "h", " min", "m", " s", "s", " MiB", "MiB", " GiB", "GiB", "off", "false")
+	asWritten = strings.NewReplacer("`", "", ",000", "000", " hours", "h", " min", "m", " s", "s", " MiB", "MiB",
+		" GiB", "GiB", "off", "false")
 )
 
 func TestTheFlagTablesAreTrue(t *testing.T) {
 	flags, listed := serveCommand().Flags(), map[string]bool{"config": true}
-	for page, text := range readAll(t, "docs/configuration.md", "docs/security.md", "docs/embedded.md", "docs/operations.md") {
+	for page, text := range readAll(t, "docs/configuration.md", "docs/security.md", "docs/embedded.md",
+		"docs/operations.md") {
 		for _, row := range flagRow.FindAllStringSubmatch(text, -1) {
 			defaults := strings.Split(asWritten.Replace(row[2]), ", ")
 			for i, name := range flagName.FindAllStringSubmatch(row[1], -1) {
@@ -65,7 +67,8 @@ func TestTheFlagTablesAreTrue(t *testing.T) {
 
 func TestDeploymentsSetOnlyWhatExists(t *testing.T) {
 	flags, variable := serveCommand().Flags(), regexp.MustCompile(`TMINUS_([A-Z_]+)`)
-	for file, text := range readAll(t, "deploy/Dockerfile", "deploy/compose.yaml", "deploy/systemd/*", "deploy/kubernetes/*") {
+	for file, text := range readAll(t, "deploy/Dockerfile", "deploy/compose.yaml", "deploy/systemd/*",
+		"deploy/kubernetes/*") {
 		for _, name := range variable.FindAllStringSubmatch(text, -1) {
 			if flags.Lookup(strings.ToLower(strings.ReplaceAll(name[1], "_", "-"))) == nil {
 				t.Errorf("%s sets %s, which is no setting", file, name[0])
@@ -75,7 +78,8 @@ func TestDeploymentsSetOnlyWhatExists(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	link, heading, unwanted := regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+	link, heading, unwanted := regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`),
+		regexp.MustCompile(`[^\w -]`)
 	for page, text := range readAll(t, "*.md", "docs/*.md") {
 		for _, l := range link.FindAllStringSubmatch(text, -1) {
 			path := page
@@ -85,7 +89,8 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			target, err := os.ReadFile(path)
 			found := err == nil && l[2] == ""
 			for _, h := range heading.FindAllStringSubmatch(string(target), -1) {
-				found = found || "#"+strings.ReplaceAll(strings.ToLower(unwanted.ReplaceAllString(h[1], "")), " ", "-") == l[2]
+				found = found ||
+					"#"+strings.ReplaceAll(strings.ToLower(unwanted.ReplaceAllString(h[1], "")), " ", "-") == l[2]
 			}
 			if !found {
 				t.Errorf("%s links to %s%s", page, l[1], l[2])

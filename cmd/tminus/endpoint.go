@@ -26,8 +26,10 @@ type accessFlags struct {
 }
 
 func (a *accessFlags) addAccount(fs *pflag.FlagSet) {
-	fs.StringVar(&a.accessKey, a.prefix+"access-key", "", "the account's access `key` (or "+a.variable("access-key")+")")
-	fs.StringVar(&a.secretKey, a.prefix+"secret-key", "", "its `secret` (or "+a.variable("secret-key")+", which other users cannot see)")
+	fs.StringVar(&a.accessKey, a.prefix+"access-key", "",
+		"the account's access `key` (or "+a.variable("access-key")+")")
+	fs.StringVar(&a.secretKey, a.prefix+"secret-key", "",
+		"its `secret` (or "+a.variable("secret-key")+", which other users cannot see)")
 	fs.StringVar(&a.namespace, a.prefix+"namespace", "", "an ONS instance `id`, to put in front of topics and groups")
 }
 
@@ -43,8 +45,10 @@ func (a *accessFlags) add(fs *pflag.FlagSet, prefix string) {
 	a.prefix = prefix
 	a.addAccount(fs)
 	flagvalue.Bool(fs, &a.useTLS, prefix+"tls", "use TLS, and verify the certificates")
-	fs.StringVar(&a.ca, prefix+"tls-ca", "", "a PEM `file` with the authorities that sign those (default: the system's)")
-	fs.StringVar(&a.serverName, prefix+"tls-server-name", "", "the `name` that those must be for (default: each one's host or IP)")
+	fs.StringVar(&a.ca, prefix+"tls-ca", "",
+		"a PEM `file` with the authorities that sign those (default: the system's)")
+	fs.StringVar(&a.serverName, prefix+"tls-server-name", "",
+		"the `name` that those must be for (default: each one's host or IP)")
 	fs.StringVar(&a.cert, prefix+"tls-cert", "", "a PEM `file` with a certificate, for a server that asks")
 	fs.StringVar(&a.key, prefix+"tls-key", "", "a PEM `file` with its private key")
 	flagvalue.Bool(fs, &a.insecure, prefix+"tls-insecure", "do not verify the certificates")
@@ -61,7 +65,8 @@ func (a *accessFlags) endpoint(nameServers []string) (client.Endpoint, error) {
 	secretKey := strings.TrimSpace(cmp.Or(a.secretKey, os.Getenv(a.variable("secret-key"))))
 	switch p := "--" + a.prefix; {
 	case (accessKey == "") != (secretKey == ""):
-		return e, fmt.Errorf("%saccess-key and %ssecret-key go together; give both, or set %s and %s", p, p, a.variable("access-key"), a.variable("secret-key"))
+		return e, fmt.Errorf("%saccess-key and %ssecret-key go together; give both, or set %s and %s",
+			p, p, a.variable("access-key"), a.variable("secret-key"))
 	case (a.cert == "") != (a.key == ""):
 		return e, fmt.Errorf("%stls-cert and %stls-key go together; give both, even if they are one file", p, p)
 	case !a.useTLS && (a.ca+a.cert+a.serverName != "" || a.insecure):

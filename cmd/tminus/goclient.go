@@ -52,13 +52,15 @@ func (c *clientFlags) validate() (err error) {
 		return errors.New("name a topic with --topic")
 	}
 	if c.nameServers == nil {
-		c.nameServers, err = client.ParseAddrs(cmp.Or(strings.TrimSpace(os.Getenv(nameServerVariable)), defaultNameServer))
+		c.nameServers, err = client.ParseAddrs(cmp.Or(strings.TrimSpace(os.Getenv(nameServerVariable)),
+			defaultNameServer))
 		if err != nil {
 			return fmt.Errorf("%s: %w", nameServerVariable, err)
 		}
 	}
 	if c.access.useTLS && !c.access.insecure {
-		return errors.New("rocketmq-client-go, which this command uses, cannot verify a certificate; add --tls-insecure to use TLS all the same")
+		return errors.New("rocketmq-client-go, which this command uses, cannot verify a certificate; " +
+			"add --tls-insecure to use TLS all the same")
 	}
 	if c.endpoint, err = c.access.endpoint(c.nameServers); err != nil {
 		return err
@@ -73,7 +75,9 @@ func (c *clientFlags) validate() (err error) {
 func (c *clientFlags) inNamespace(name string) string { return c.endpoint.Qualified(name) }
 
 func (c *clientFlags) credentials() primitive.Credentials {
-	return primitive.Credentials{AccessKey: c.endpoint.Credentials.AccessKey, SecretKey: c.endpoint.Credentials.Secret.Reveal()}
+	return primitive.Credentials{
+		AccessKey: c.endpoint.Credentials.AccessKey, SecretKey: c.endpoint.Credentials.Secret.Reveal(),
+	}
 }
 
 // ask runs some requests of tminus's own, for what the library would hide.
@@ -104,12 +108,14 @@ func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error
 			return primitive.NewPassthroughResolver([]string{"http://" + addr}), nil
 		}
 	}
-	return nil, fmt.Errorf("cannot reach a name server: %w; start one with \"tminus serve\", or name another with --namesrv", err)
+	return nil, fmt.Errorf(
+		"cannot reach a name server: %w; start one with \"tminus serve\", or name another with --namesrv", err)
 }
 
 // explain finds out why the library has no route, which it reports alike whatever the cause.
 func (c *clientFlags) explain(ctx context.Context, err error, topic string) error {
-	if text := err.Error(); !strings.Contains(text, "route info not found") && !strings.Contains(text, "topic not exist") {
+	text := err.Error()
+	if !strings.Contains(text, "route info not found") && !strings.Contains(text, "topic not exist") {
 		return err
 	}
 	return c.ask(ctx, func(ctx context.Context, own *client.Client) error {
@@ -122,6 +128,7 @@ func (c *clientFlags) explain(ctx context.Context, err error, topic string) erro
 				return fmt.Errorf("%s gives no route for topic %s: %.500s", c.nameServer, topic, reply.Remark)
 			}
 		}
-		return fmt.Errorf("topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
+		return fmt.Errorf(
+			"topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
 	})
 }

@@ -20,7 +20,10 @@ import (
 func startGuarded(t *testing.T) *server.Server {
 	t.Helper()
 	const accounts = `accounts:
-  - {accessKey: shop, secretKey: hunter2, topicPerms: [MQ_INST_1_a%orders=PUB|SUB], groupPerms: [MQ_INST_1_a%billing=SUB]}
+  - accessKey: shop
+    secretKey: hunter2
+    topicPerms: [MQ_INST_1_a%orders=PUB|SUB]
+    groupPerms: [MQ_INST_1_a%billing=SUB]
 `
 	web := httptest.NewTLSServer(nil) // for its certificate
 	web.Close()
@@ -29,13 +32,17 @@ func startGuarded(t *testing.T) *server.Server {
 	if err != nil {
 		t.Fatal(err)
 	}
-	identity := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	identity := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 
 	cfg, dir := server.DefaultConfig(), t.TempDir()
-	cfg.Listen, cfg.Admin, cfg.DataDir, cfg.MinFree, cfg.Logger = "127.0.0.1:0", "", dir, 1, slog.New(slog.DiscardHandler)
-	cfg.ACL, cfg.TLSCert, cfg.TLSMode = filepath.Join(dir, "plain_acl.yml"), filepath.Join(dir, "identity.pem"), "enforcing"
+	cfg.Listen, cfg.Admin, cfg.DataDir, cfg.MinFree, cfg.Logger = "127.0.0.1:0", "", dir, 1,
+		slog.New(slog.DiscardHandler)
+	cfg.ACL, cfg.TLSCert, cfg.TLSMode = filepath.Join(dir, "plain_acl.yml"), filepath.Join(dir,
+		"identity.pem"), "enforcing"
 	cfg.TLSKey = cfg.TLSCert
-	if err := errors.Join(os.WriteFile(cfg.ACL, []byte(accounts), 0o600), os.WriteFile(cfg.TLSCert, identity, 0o600)); err != nil {
+	if err := errors.Join(os.WriteFile(cfg.ACL, []byte(accounts), 0o600),
+		os.WriteFile(cfg.TLSCert, identity, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	s, err := server.Start(t.Context(), cfg)
@@ -51,7 +58,8 @@ func TestSendAndConsumeWithAnAccountOverTLS(t *testing.T) {
 	s := startGuarded(t)
 	try := func(args string) outcome {
 		t.Helper()
-		o := tminus(t, "", append(strings.Fields(args), "--namesrv", s.Addr(), "--topic", "orders", "--namespace", "MQ_INST_1_a")...)
+		o := tminus(t, "",
+			append(strings.Fields(args), "--namesrv", s.Addr(), "--topic", "orders", "--namespace", "MQ_INST_1_a")...)
 		if strings.Contains(o.stdout+o.stderr, "hunter") {
 			t.Errorf("a secret is in %+v", o)
 		}
@@ -80,7 +88,8 @@ func TestARouteThatFailsIsNotCalledAMissingTopic(t *testing.T) {
 	tminus(t, "", "send", "--namesrv", behind.Addr(), "--topic", "orders", "x").expect(t, 0)
 
 	cfg := server.DefaultConfig()
-	cfg.Listen, cfg.Admin, cfg.DataDir, cfg.MinFree, cfg.Logger = "127.0.0.1:0", "", t.TempDir(), 1, slog.New(slog.DiscardHandler)
+	cfg.Listen, cfg.Admin, cfg.DataDir, cfg.MinFree, cfg.Logger = "127.0.0.1:0", "", t.TempDir(), 1,
+		slog.New(slog.DiscardHandler)
 	cfg.Upstream = []string{behind.Addr()}
 	_, taken, _ := strings.Cut(behind.Addr(), ":")
 	var err error
@@ -92,7 +101,10 @@ func TestARouteThatFailsIsNotCalledAMissingTopic(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.Close() })
-	for _, args := range []string{"send x --topic orders", "send x --topic new", "consume --topic orders --timeout 20s"} {
-		tminus(t, "", append(strings.Fields(args), "--namesrv", s.Addr())...).expect(t, exitFailed, "gives no route", taken)
+	for _, args := range []string{
+		"send x --topic orders", "send x --topic new", "consume --topic orders --timeout 20s",
+	} {
+		tminus(t, "", append(strings.Fields(args), "--namesrv", s.Addr())...).expect(t, exitFailed, "gives no route",
+			taken)
 	}
 }

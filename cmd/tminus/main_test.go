@@ -36,7 +36,8 @@ type outcome struct {
 func command(ctx context.Context, t *testing.T, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, os.Args[0], args...)
 	// The race detector would also report rocketmq-client-go's own races, and fail the exit status.
-	cmd.Env = append(os.Environ(), beTminus+"=1", "GORACE=exitcode=0 atexit_sleep_ms=0 log_path="+filepath.Join(t.TempDir(), "race"))
+	cmd.Env = append(os.Environ(), beTminus+"=1",
+		"GORACE=exitcode=0 atexit_sleep_ms=0 log_path="+filepath.Join(t.TempDir(), "race"))
 	return cmd
 }
 
@@ -88,7 +89,8 @@ func TestMisuseIsExplainedInOneLine(t *testing.T) {
 		"send --topic t --tls x":                          "add --tls-insecure",
 		"consume --topic t --tls-insecure":                "add --tls",
 		"consume --topic t --namesrv localhost --count 1": "host:port",
-		"pending lsit":                                    "unknown command", "pending cancel": "name one message id", "pending purge": "--all for everything",
+		"pending lsit":                                    "unknown command", "pending cancel": "name one message id",
+		"pending purge":                "--all for everything",
 		"pending purge --all --topic=": "the value is empty", "pending reschedule x": "one of --delay, --by and --at",
 		"pending list --due-before 1/2/2027": "ambiguous", "pending list --admin 9880": "like 127.0.0.1:9880",
 		"bench":                              "name one endpoint",
@@ -109,7 +111,9 @@ func TestVersion(t *testing.T) {
 
 func TestServeWarnsOfAMistypedVariable(t *testing.T) {
 	t.Parallel()
-	cmd := command(t.Context(), t, "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir", os.DevNull) // which ends it
+	// which ends it
+	cmd := command(t.Context(), t, "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir",
+		os.DevNull)
 	cmd.Env = append(cmd.Env, "TMINUS_UPSTRAEM=127.0.0.1:1")
 	if out, _ := cmd.CombinedOutput(); !bytes.Contains(out, []byte("variable=TMINUS_UPSTRAEM")) {
 		t.Errorf("it said: %s", out)
@@ -120,20 +124,28 @@ func TestADataDirectoryServesOneProcess(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	s := tminustest.Start(t, tminustest.WithDataDir(dir))
-	tminus(t, "", "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir", dir).expect(t, exitFailed, "locked by another tminus")
+	tminus(t, "", "serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--data-dir", dir).expect(t, exitFailed,
+		"locked by another tminus")
 	tminus(t, "", "serve", "--listen", s.Addr()).expect(t, exitFailed, "already in use")
-	tminus(t, "", "send", "--namesrv", s.AdminURL(), "--topic", "t", "x").expect(t, exitFailed, "does not answer as a RocketMQ name server")
+	tminus(t, "", "send", "--namesrv", s.AdminURL(), "--topic", "t", "x").expect(t, exitFailed,
+		"does not answer as a RocketMQ name server")
 	s.Close()
-	tminus(t, "", "send", "--namesrv", s.Addr(), "--topic", "t", "x").expect(t, exitFailed, "cannot reach a name server")
+	tminus(t, "", "send", "--namesrv", s.Addr(), "--topic", "t", "x").expect(t, exitFailed,
+		"cannot reach a name server")
 }
 
 func TestSendAndConsume(t *testing.T) {
 	t.Parallel()
 	s := tminustest.Start(t)
 	to := func(verb string, args ...string) []string {
-		return append([]string{verb, "--topic", "orders", "--namesrv", strings.Replace(s.Addr(), "127.0.0.1", "localhost", 1)}, args...)
+		return append([]string{
+			verb, "--topic", "orders", "--namesrv", strings.Replace(s.Addr(), "127.0.0.1", "localhost", 1),
+		}, args...)
 	}
-	if o := tminus(t, "", to("send", "--delay", "2d", "--tag", "unpaid", "--key", "订单-1", "--property", "a=b=c", "取消")...).expect(t, 0, "to orders, due"); o.stderr != "" {
+	o := tminus(t, "",
+		to("send", "--delay", "2d", "--tag", "unpaid", "--key", "订单-1", "--property", "a=b=c", "取消")...).expect(t, 0,
+		"to orders, due")
+	if o.stderr != "" {
 		t.Errorf("send is not quiet: %s", o.stderr)
 	}
 	tminus(t, "\x1b[2J\xff\n", to("send", "--at", time.Now().Add(72*time.Hour).Format(time.RFC3339))...).expect(t, 0)
@@ -143,11 +155,14 @@ func TestSendAndConsume(t *testing.T) {
 	s.Advance(49 * time.Hour)
 	tminus(t, "", to("consume", "--count", "1")...).expect(t, 0, " late ", "[tag=unpaid key=订单-1 a=b=c]  取消\n")
 	s.Advance(24 * time.Hour)
-	tminus(t, "", to("consume", "--count", "1")...).expect(t, 0, `"\x1b[2J\xff\n"`) // the group goes on where it stopped
+	// the group goes on where it stopped
+	tminus(t, "", to("consume", "--count", "1")...).expect(t, 0, `"\x1b[2J\xff\n"`)
 
 	var got arrival
-	out := tminus(t, "", to("consume", "--from-start", "--tag", "unpaid", "--count", "1", "--json")...).expect(t, 0).stdout
-	if err := json.Unmarshal([]byte(out), &got); err != nil || got.Body != "取消" || got.LateMs == nil || *got.LateMs < time.Hour.Milliseconds() {
+	out := tminus(t, "", to("consume", "--from-start", "--tag", "unpaid", "--count", "1", "--json")...).expect(t,
+		0).stdout
+	err := json.Unmarshal([]byte(out), &got)
+	if err != nil || got.Body != "取消" || got.LateMs == nil || *got.LateMs < time.Hour.Milliseconds() {
 		t.Errorf("got %s, %v; want it an hour late", out, err)
 	}
 }
@@ -155,7 +170,10 @@ func TestSendAndConsume(t *testing.T) {
 func TestBenchMeasuresAnEndpoint(t *testing.T) {
 	t.Parallel()
 	s := tminustest.Start(t)
-	small := []string{"bench", s.Addr(), "--json", "--warm-up", "0", "--duration", "200ms", "--in-flight", "8", "--rate", "100", "--burst", "50"}
+	small := []string{
+		"bench", s.Addr(), "--json", "--warm-up", "0", "--duration", "200ms", "--in-flight", "8", "--rate", "100",
+		"--burst", "50",
+	}
 	out := tminus(t, "", append(small, "--delay", "100ms", "--lead", "3s")...).expect(t, 0).stdout
 	var results [3]bench.Result
 	lines := json.NewDecoder(strings.NewReader(out))
@@ -171,5 +189,6 @@ func TestBenchMeasuresAnEndpoint(t *testing.T) {
 	}
 	tminus(t, "", append(small, "--run", "pull", "--size", "200000")...).expect(t, 0, `"name":"pull"`)
 	// Told that level 1 is a minute, it finds the server's one second early.
-	tminus(t, "", append(small, "--run", "steady,burst", "--property", "DELAY", "--levels", "1m")...).expect(t, 0, `"early":20`, "cannot name one instant")
+	tminus(t, "", append(small, "--run", "steady,burst", "--property", "DELAY", "--levels", "1m")...).expect(t, 0,
+		`"early":20`, "cannot name one instant")
 }

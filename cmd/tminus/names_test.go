@@ -30,7 +30,8 @@ func TestFormerNamesOfFlagsStillWork(t *testing.T) {
 
 func TestFormerNamesOfSettingsStillWork(t *testing.T) {
 	config := filepath.Join(t.TempDir(), "tminus.yml")
-	if err := os.WriteFile(config, []byte("upstream-ca: file\nupstream-cert: file\nupstream-key: file\n"), 0o600); err != nil {
+	if err := os.WriteFile(config, []byte("upstream-ca: file\nupstream-cert: file\nupstream-key: file\n"),
+		0o600); err != nil {
 		t.Fatal(err)
 	}
 	environment := map[string]string{"TMINUS_UPSTREAM_CERT": "variable", "TMINUS_UPSTREAM_TLS_KEY": "variable"}
@@ -38,10 +39,14 @@ func TestFormerNamesOfSettingsStillWork(t *testing.T) {
 	if err := fs.Parse([]string{"--config", config, "--upstream-key", "flag"}); err != nil {
 		t.Fatal(err)
 	}
-	if err := server.Load(fs, func(name string) (string, bool) { return environment[name], environment[name] != "" }); err != nil {
+	if err := server.Load(fs, func(name string) (string, bool) {
+		return environment[name], environment[name] != ""
+	}); err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]string{"upstream-tls-ca": "file", "upstream-tls-cert": "variable", "upstream-tls-key": "flag"} {
+	for name, want := range map[string]string{
+		"upstream-tls-ca": "file", "upstream-tls-cert": "variable", "upstream-tls-key": "flag",
+	} {
 		if got := fs.Lookup(name).Value.String(); got != want {
 			t.Errorf("--%s comes from the %q, want the %s", name, got, want)
 		}
@@ -52,7 +57,8 @@ func TestSendAndConsumeReadTheNameServerFromTheEnvironment(t *testing.T) {
 	s := tminustest.Start(t)
 	t.Setenv("TMINUS_NAMESRV", s.Addr())
 	tminus(t, "", "send", "--topic", "orders", "hello").expect(t, 0)
-	tminus(t, "", "consume", "--topic", "orders", "--from-start", "--count", "1", "--timeout", "30s").expect(t, 0, "hello")
+	tminus(t, "", "consume", "--topic", "orders", "--from-start", "--count", "1", "--timeout", "30s").expect(t, 0,
+		"hello")
 
 	t.Setenv("TMINUS_NAMESRV", "no port")
 	tminus(t, "", "send", "--topic", "orders", "hello").expect(t, exitMisused, "TMINUS_NAMESRV")

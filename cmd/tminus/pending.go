@@ -32,12 +32,15 @@ func pendingCommand() *cobra.Command {
 
 An ID is whichever you have: the message id that the client shows (UNIQ_KEY),
 the TMINUS_ID, or a key such as an order number.`,
-		Example: "  tminus pending list --topic orders\n  tminus pending cancel order-17\n  tminus pending reschedule order-18 --by 10m",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Example: "  tminus pending list --topic orders\n  tminus pending cancel order-17\n" +
+			"  tminus pending reschedule order-18 --by 10m",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
 			p.api.Token = strings.TrimSpace(cmp.Or(p.api.Token, os.Getenv("TMINUS_ADMIN_TOKEN")))
-			if p.api.Base, err = adminapi.ParseBase(strings.TrimSpace(cmp.Or(addr, os.Getenv("TMINUS_ADMIN"), "127.0.0.1:9880"))); err != nil {
+			p.api.Base, err = adminapi.ParseBase(
+				strings.TrimSpace(cmp.Or(addr, os.Getenv("TMINUS_ADMIN"), "127.0.0.1:9880")))
+			if err != nil {
 				return fmt.Errorf("--admin: %w", err)
 			}
 			return nil
@@ -45,7 +48,8 @@ the TMINUS_ID, or a key such as an order number.`,
 	}
 	fs := cmd.PersistentFlags()
 	fs.StringVar(&addr, "admin", "", "the server's admin `address`, or a URL (or TMINUS_ADMIN; default 127.0.0.1:9880)")
-	fs.StringVar(&p.api.Token, "admin-token", "", "the server's `token` (or TMINUS_ADMIN_TOKEN, which other users cannot see)")
+	fs.StringVar(&p.api.Token, "admin-token", "",
+		"the server's `token` (or TMINUS_ADMIN_TOKEN, which other users cannot see)")
 	jsonFlag(fs, &p.asJSON)
 	cmd.AddCommand(p.listCommand(), p.showCommand(), p.topicsCommand(), p.rescheduleCommand(),
 		p.editCommand(adminapi.Cancel, "Cancel a message, so that it is not sent from now on", new(adminapi.Edit)),
@@ -70,7 +74,8 @@ func filterFlags(fs *pflag.FlagSet, f *adminapi.Filter) {
 	fs.Var(flagvalue.NonEmpty(&f.Topic), "topic", "only this `topic`")
 	fs.Var(flagvalue.NonEmpty(&f.Key), "key", "only with this `key`, message id or TMINUS_ID")
 	fs.Var(flagvalue.Count(&f.Level), "level", "only this DELAY level")
-	fs.Var(flagvalue.New(&f.State, adminapi.ParseState, flagvalue.Text), "state", "only in this `state`: waiting, in-flight, parked or unconfirmed")
+	fs.Var(flagvalue.New(&f.State, adminapi.ParseState, flagvalue.Text), "state",
+		"only in this `state`: waiting, in-flight, parked or unconfirmed")
 	const forms = ": \"2027-03-01 12:30:00\" in local time, RFC 3339, \"now\", or from now, like 2h or -10m"
 	unset := func(adminapi.Time) string { return "" }
 	fs.Var(flagvalue.New(&f.DueAfter, parseBound, unset), "due-after", "only due at or after this `time`"+forms)

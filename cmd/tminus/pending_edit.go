@@ -57,7 +57,8 @@ func (p *pending) printResults(w io.Writer, answer adminapi.Results) error {
 	var b strings.Builder
 	for _, r := range answer.Results {
 		m := r.Message
-		fmt.Fprintf(&b, "%s %s in %s", strings.ReplaceAll(string(r.Outcome), "_", " "), printable(m.UniqueKey), printable(m.Topic))
+		fmt.Fprintf(&b, "%s %s in %s", strings.ReplaceAll(string(r.Outcome), "_", " "), printable(m.UniqueKey),
+			printable(m.Topic))
 		switch r.Outcome {
 		case adminapi.Cancelled:
 			b.WriteString(", which was due " + fullTime(m.Due, answer.Now))
@@ -83,12 +84,15 @@ func (p *pending) rescheduleCommand() *cobra.Command {
 		return s, err
 	}
 	fs := cmd.Flags()
-	fs.Var(flagvalue.New(&edit.Delay, duration, flagvalue.Text), "delay", "make it due this `duration` from now, like 90s, 30m or 7d")
-	fs.Var(flagvalue.New(&edit.By, duration, flagvalue.Text), "by", "postpone it by this `duration`; a negative one brings it forward")
+	fs.Var(flagvalue.New(&edit.Delay, duration, flagvalue.Text), "delay",
+		"make it due this `duration` from now, like 90s, 30m or 7d")
+	fs.Var(flagvalue.New(&edit.By, duration, flagvalue.Text), "by",
+		"postpone it by this `duration`; a negative one brings it forward")
 	fs.Var(flagvalue.New(&edit.Due, func(s string) (adminapi.Time, error) {
 		t, err := readTime(s, time.Local)
 		return adminapi.Time(max(delay.DueAt(t), 1)), err
-	}, func(adminapi.Time) string { return "" }), "at", "make it due at this `time`: RFC 3339, \"2027-03-01 12:30:00\" in local time, or epoch milliseconds")
+	}, func(adminapi.Time) string { return "" }), "at",
+		"make it due at this `time`: RFC 3339, \"2027-03-01 12:30:00\" in local time, or epoch milliseconds")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if len(changed(fs, "delay", "by", "at")) != 1 {
 			return errors.New("say when with one of --delay, --by and --at")

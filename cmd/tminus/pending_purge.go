@@ -84,7 +84,8 @@ func (p *pending) purge(cmd *cobra.Command, request adminapi.Purge, total int64)
 		if cmd.Context().Err() != nil {
 			return done, errors.New("interrupted; the rest were not cancelled")
 		}
-		step, err := p.api.Purge(context.WithoutCancel(cmd.Context()), request) // a step is finished, so that the count is true
+		// a step is finished, so that the count is true
+		step, err := p.api.Purge(context.WithoutCancel(cmd.Context()), request)
 		done.Cancelled += step.Cancelled
 		done.MaybeSent += step.MaybeSent
 		done.TooLate += step.TooLate

@@ -61,9 +61,12 @@ func printDetail(w io.Writer, d adminapi.Detail, now adminapi.Time) error {
 	}
 	t := table{out: w}
 	for _, row := range [][2]string{
-		{"Message id", d.UniqueKey}, {"TMINUS_ID", d.ID}, {"Topic", d.Topic}, {"Queue", fmt.Sprintf("%d on %s", d.Queue, d.Broker)},
-		{"State", stateOf(d.Message)}, {"Remark", d.Remark}, {"Due", fullTime(d.Due, now)}, {"Level", strconv.Itoa(d.Level)},
-		{"Accepted", accepted}, {"Group", d.Group}, {"Account", d.AccessKey}, {"Keys", strings.Join(d.Keys, " ")}, {"Tag", d.Tag},
+		{"Message id", d.UniqueKey}, {"TMINUS_ID", d.ID}, {"Topic", d.Topic},
+		{"Queue", fmt.Sprintf("%d on %s", d.Queue, d.Broker)},
+		{"State", stateOf(d.Message)}, {"Remark", d.Remark}, {"Due", fullTime(d.Due, now)},
+		{"Level", strconv.Itoa(d.Level)},
+		{"Accepted", accepted}, {"Group", d.Group}, {"Account", d.AccessKey}, {"Keys", strings.Join(d.Keys, " ")},
+		{"Tag", d.Tag},
 	} {
 		if row[1] != "" {
 			t.add(row[:]...)

@@ -19,7 +19,8 @@ import (
 func pendingOn(t *testing.T, s *tminustest.Server) func(stdin string, args ...string) outcome {
 	return func(stdin string, args ...string) outcome {
 		var stdout, stderr strings.Builder
-		status := run(t.Context(), append([]string{"pending", "--admin", s.AdminURL()}, args...), strings.NewReader(stdin), &stdout, &stderr)
+		status := run(t.Context(), append([]string{"pending", "--admin", s.AdminURL()}, args...),
+			strings.NewReader(stdin), &stdout, &stderr)
 		return outcome{status, stdout.String(), stderr.String()}
 	}
 }
@@ -31,7 +32,10 @@ func TestPendingShowsAndSteers(t *testing.T) {
 	pending("", "list").expect(t, 0, "no held message")
 	for _, args := range [][]string{
 		{"--delay", "1h", "--key", "订单-1", "--key", "twin", "--tag", "未支付", "第一行\n\x1b]0;title\a <b>"},
-		{"--delay", "2h", "--key", "\x1b[2J", "--key", "twin", "--tag", "\u009b31m", "--property", "\x1b[1m=\u202egnp", "\xff"},
+		{
+			"--delay", "2h", "--key", "\x1b[2J", "--key", "twin", "--tag", "\u009b31m", "--property",
+			"\x1b[1m=\u202egnp", "\xff",
+		},
 	} {
 		tminus(t, "", append([]string{"send", "--namesrv", s.Addr(), "--topic", "orders"}, args...)...).expect(t, 0)
 	}
@@ -42,7 +46,8 @@ func TestPendingShowsAndSteers(t *testing.T) {
 		before, _, _ := strings.Cut(line, cell)
 		return uniseg.StringWidth(before)
 	}
-	if keys := column(lines[0], "KEYS"); len(lines) != 4 || column(lines[1], "订单-1") != keys || column(lines[2], `"\x1b[2J`) != keys {
+	keys := column(lines[0], "KEYS")
+	if len(lines) != 4 || column(lines[1], "订单-1") != keys || column(lines[2], `"\x1b[2J`) != keys {
 		t.Errorf("the columns do not line up:\n%s", list)
 	}
 	for _, o := range []outcome{
@@ -57,10 +62,12 @@ func TestPendingShowsAndSteers(t *testing.T) {
 		}
 	}
 	var first adminapi.Message
-	if out := pending("", "list", "--limit", "1", "--json").expect(t, 0).stdout; json.Unmarshal([]byte(out), &first) != nil || first.Tag != "未支付" {
+	out := pending("", "list", "--limit", "1", "--json").expect(t, 0).stdout
+	if json.Unmarshal([]byte(out), &first) != nil || first.Tag != "未支付" {
 		t.Errorf("with --limit 1: %s", out)
 	}
-	pending("", "list", "--due-after", "90m", "--due-before", time.Now().Add(3*time.Hour).Format("2006/01/02 15:04")).expect(t, 0, "in 2h")
+	pending("", "list", "--due-after", "90m", "--due-before",
+		time.Now().Add(3*time.Hour).Format("2006/01/02 15:04")).expect(t, 0, "in 2h")
 
 	pending("", "reschedule", first.UniqueKey, "--delay", "3d").expect(t, 0, "rescheduled "+first.UniqueKey, "(in 3d)")
 	pending("", "pause", "orders").expect(t, 0, "paused orders, which has 2 held messages")
@@ -104,13 +111,15 @@ func TestPendingImportsExportsAndPurgesMoreThanAPage(t *testing.T) {
 	pending("", "import", file).expect(t, exitFailed, "imported 2,500 messages", "backup.jsonl, line 2501: ")
 	pending(lines.String(), "import", "-").expect(t, 0, "imported 0 messages", "2,500 messages already held")
 	for _, verb := range []string{"list --json", "export"} {
-		if out := pending("", strings.Fields(verb+" --topic coupons")...).expect(t, 0).stdout; strings.Count(out, "\n") != 2500 {
+		out := pending("", strings.Fields(verb+" --topic coupons")...).expect(t, 0).stdout
+		if strings.Count(out, "\n") != 2500 {
 			t.Errorf("%s printed %d lines", verb, strings.Count(out, "\n"))
 		}
 	}
 
 	for _, answer := range []string{"", "no\n"} {
-		if o := pending(answer, "purge", "--topic", "coupons"); o.status != exitFailed || !strings.Contains(o.stderr, "Cancel 2,500 held messages in topic coupons?") {
+		o := pending(answer, "purge", "--topic", "coupons")
+		if o.status != exitFailed || !strings.Contains(o.stderr, "Cancel 2,500 held messages in topic coupons?") {
 			t.Errorf("answering %q: %+v", answer, o)
 		}
 	}

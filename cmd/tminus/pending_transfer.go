@@ -25,8 +25,9 @@ func (p *pending) exportCommand() *cobra.Command {
 		Long: `Write held messages to standard output, one JSON object a line, for import. Nothing is
 removed. Releases go on meanwhile; pause the topics to move them to another tminus.
 Unconfirmed copies have been delivered, and are left out.`,
-		Example: "  tminus pending export > backup.jsonl\n  tminus pending export --topic orders | tminus pending import --admin 10.0.0.2:9880 -",
-		Args:    cobra.NoArgs,
+		Example: "  tminus pending export > backup.jsonl\n" +
+			"  tminus pending export --topic orders | tminus pending import --admin 10.0.0.2:9880 -",
+		Args: cobra.NoArgs,
 		RunE: work(func(cmd *cobra.Command, _ []string) error {
 			out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
 			terminal := isTerminal(cmd.OutOrStdout())
@@ -89,7 +90,9 @@ over what is held, and what it has imported before, even if that has since been 
 			done, err := p.importLines(cmd, adminapi.Lines(io.TeeReader(in, bar)), f)
 			bar.close()
 			if done.Line > 0 {
-				err = fmt.Errorf("%s, line %d: %w. The lines before it are imported, and running this again doubles nothing", name, done.Line, err)
+				err = fmt.Errorf(
+					"%s, line %d: %w. The lines before it are imported, and running this again doubles nothing",
+					name, done.Line, err)
 			}
 			if p.asJSON {
 				return cmp.Or(printJSON(cmd.OutOrStdout(), done), err)
@@ -98,13 +101,18 @@ over what is held, and what it has imported before, even if that has since been 
 			return cmp.Or(err, printErr)
 		}),
 	}
-	cmd.Flags().Var(flagvalue.NonEmpty(&f.Broker), "broker", "the `broker` that takes the messages of brokers that this upstream does not have")
-	cmd.Flags().Var(flagvalue.Count(&f.Queues), "queues", "how many queues the topics have here; higher ones are folded into those")
-	cmd.Flags().BoolVar(&f.Again, "again", false, "also hold what was imported before and has since been delivered or cancelled")
+	cmd.Flags().Var(flagvalue.NonEmpty(&f.Broker), "broker",
+		"the `broker` that takes the messages of brokers that this upstream does not have")
+	cmd.Flags().Var(flagvalue.Count(&f.Queues), "queues",
+		"how many queues the topics have here; higher ones are folded into those")
+	cmd.Flags().BoolVar(&f.Again, "again", false,
+		"also hold what was imported before and has since been delivered or cancelled")
 	return cmd
 }
 
-func (p *pending) importLines(cmd *cobra.Command, lines *bufio.Scanner, f adminapi.ImportOptions) (done adminapi.Imported, err error) {
+func (p *pending) importLines(
+	cmd *cobra.Command, lines *bufio.Scanner, f adminapi.ImportOptions,
+) (done adminapi.Imported, err error) {
 	for sent, more := 0, true; more; {
 		step, count := make([]byte, 0, importStep+64<<10), 0
 		for len(step) < importStep {
@@ -139,7 +147,8 @@ func describeImport(done adminapi.Imported) string {
 		line += "; passed over " + plural(done.Held, "message") + " already held"
 	}
 	if done.Gone > 0 {
-		line += "; passed over " + plural(done.Gone, "message") + " imported before and since delivered or cancelled, which --again would hold anew"
+		line += "; passed over " + plural(done.Gone, "message") +
+			" imported before and since delivered or cancelled, which --again would hold anew"
 	}
 	return line
 }

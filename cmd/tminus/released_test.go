@@ -43,7 +43,8 @@ func TestReleasedNamesStillExist(t *testing.T) {
 	}
 	if *release && !t.Failed() {
 		slices.Sort(present)
-		if err := os.WriteFile(releasedNames, []byte(strings.Join(slices.Compact(present), "\n")+"\n"), 0o600); err != nil {
+		if err := os.WriteFile(releasedNames, []byte(strings.Join(slices.Compact(present), "\n")+"\n"),
+			0o600); err != nil {
 			t.Fatal(err)
 		}
 	}

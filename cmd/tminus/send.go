@@ -53,7 +53,8 @@ func sendCommand() *cobra.Command {
 	fs := cmd.Flags()
 	f.add(fs)
 	fs.Var(flagvalue.Duration(&f.delay), "delay", "deliver it after this long, like 90s, 30m or 7d")
-	fs.Var(flagvalue.New(&f.at, func(s string) (time.Time, error) { return parseWhen(s, time.Now()) }, func(time.Time) string { return "" }), "at",
+	fs.Var(flagvalue.New(&f.at, func(s string) (time.Time, error) { return parseWhen(s, time.Now()) },
+		func(time.Time) string { return "" }), "at",
 		"deliver it at this `time`: RFC 3339, \"2027-03-01 12:30:00\" in local time, or epoch milliseconds")
 	fs.Var(flagvalue.Count(&f.level), "level", "deliver it after this DELAY level")
 	fs.StringVar(&f.tag, "tag", "", "the `tag`, which consumers filter on")
@@ -91,10 +92,13 @@ func (f *sendFlags) message(cmd *cobra.Command, args []string) (*primitive.Messa
 }
 
 func (f *sendFlags) userProperties() (codec.Pairs, error) {
-	properties := codec.Pairs{{Name: codec.PropertyTags, Value: f.tag}, {Name: codec.PropertyKeys, Value: strings.Join(f.keys, " ")}}
+	properties := codec.Pairs{
+		{Name: codec.PropertyTags, Value: f.tag}, {Name: codec.PropertyKeys, Value: strings.Join(f.keys, " ")},
+	}
 	for _, key := range f.keys {
 		if strings.ContainsFunc(key, unicode.IsSpace) {
-			return nil, fmt.Errorf("--key %.60q has a space, which separates keys in RocketMQ; repeat --key for several", key)
+			return nil, fmt.Errorf(
+				"--key %.60q has a space, which separates keys in RocketMQ; repeat --key for several", key)
 		}
 	}
 	for _, item := range f.properties {
@@ -107,7 +111,9 @@ func (f *sendFlags) userProperties() (codec.Pairs, error) {
 	}
 	for _, p := range properties {
 		if text := p.Name + "=" + p.Value; strings.ContainsAny(text, "\x01\x02") || !utf8.ValidString(text) {
-			return nil, fmt.Errorf("%.60q is not UTF-8 text without the bytes 1 and 2, which a property must be; put such data in the body", text)
+			return nil,
+				fmt.Errorf("%.60q is not UTF-8 text without the bytes 1 and 2, which a property must be; "+
+					"put such data in the body", text)
 		}
 	}
 	return properties, nil
@@ -116,7 +122,8 @@ func (f *sendFlags) userProperties() (codec.Pairs, error) {
 func readBody(stdin io.Reader, args []string) (body []byte, err error) {
 	switch {
 	case len(args) > 1:
-		return nil, fmt.Errorf("there are %d arguments, and the body is one; put quotes round a body or a time that has spaces", len(args))
+		return nil, fmt.Errorf(
+			"there are %d arguments, and the body is one; put quotes round a body or a time that has spaces", len(args))
 	case len(args) == 1 && args[0] != "-":
 		body = []byte(args[0])
 	case len(args) == 0 && isTerminal(stdin):
@@ -129,7 +136,8 @@ func readBody(stdin io.Reader, args []string) (body []byte, err error) {
 	if len(body) == 0 {
 		return nil, errors.New("the body is empty; give it as an argument, or on standard input")
 	} else if len(body) > maxBody {
-		return nil, errors.New("the body is larger than RocketMQ's limit of 4 MiB; send a reference to the data instead")
+		return nil, errors.New(
+			"the body is larger than RocketMQ's limit of 4 MiB; send a reference to the data instead")
 	}
 	return body, nil
 }
@@ -151,7 +159,8 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 	}
 	p, err := rocketmq.NewProducer(producer.WithNsResolver(resolver), producer.WithGroupName(f.inNamespace(f.group)),
 		producer.WithCredentials(f.credentials()), producer.WithTls(f.access.useTLS),
-		producer.WithInstanceName("tminus-send-"+rand.Text()), producer.WithSendMsgTimeout(10*time.Second), producer.WithRetry(0),
+		producer.WithInstanceName("tminus-send-"+rand.Text()), producer.WithSendMsgTimeout(10*time.Second),
+		producer.WithRetry(0),
 		producer.WithQueueSelector(producer.NewRandomQueueSelector())) // in turn would be the same queue in every run
 	if err == nil {
 		err = p.Start()
@@ -181,7 +190,8 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 	if id, err := codec.ParseOffsetID(result.OffsetMsgID); err == nil && delay.ID(id.Offset).Valid() {
 		out.HeldID = result.OffsetMsgID
 	} else if out.Due != nil && time.Until(*out.Due) > 0 {
-		cmd.PrintErrln("note: the broker took this message itself. Unless that was through tminus in level or timer mode, open-source RocketMQ delivers it at once.")
+		cmd.PrintErrln("note: the broker took this message itself. Unless that was through tminus in level or timer " +
+			"mode, open-source RocketMQ delivers it at once.")
 	}
 	if f.asJSON {
 		return printJSON(cmd.OutOrStdout(), out)

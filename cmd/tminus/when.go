@@ -26,7 +26,8 @@ func parseWhen(text string, now time.Time) (time.Time, error) {
 	t, err := readTime(text, now.Location())
 	if err == nil && !t.After(now) {
 		err = fmt.Errorf("%q is %s, which was %s ago; give a time in the future, or leave --at out to deliver at once",
-			text, t.In(now.Location()).Format(localLayout+" MST"), delay.FormatDuration(now.Sub(t).Truncate(time.Second)))
+			text, t.In(now.Location()).Format(localLayout+" MST"),
+			delay.FormatDuration(now.Sub(t).Truncate(time.Second)))
 	}
 	return t, err
 }
@@ -35,7 +36,8 @@ func readTime(text string, local *time.Location) (time.Time, error) {
 	s := strings.ReplaceAll(strings.TrimSpace(text), "/", "-")
 	if ms, err := strconv.ParseInt(s, 10, 64); err == nil {
 		if ms < 1e12 || ms >= 1e13 {
-			return time.Time{}, fmt.Errorf("%s is not in epoch milliseconds, which have 13 digits; if it is in seconds, add 000", s)
+			return time.Time{}, fmt.Errorf(
+				"%s is not in epoch milliseconds, which have 13 digits; if it is in seconds, add 000", s)
 		}
 		return time.UnixMilli(ms), nil
 	}
@@ -45,11 +47,16 @@ func readTime(text string, local *time.Location) (time.Time, error) {
 	case ok:
 		return inZone(t, local)
 	case dateOnly.MatchString(s):
-		return time.Time{}, fmt.Errorf(`%q names a day but no time; write "%s 00:00:00", in quotes, for its start`, text, s)
+		return time.Time{}, fmt.Errorf(`%q names a day but no time; write "%s 00:00:00", in quotes, for its start`,
+			text, s)
 	case yearLast.MatchString(s):
-		return time.Time{}, fmt.Errorf(`%.60q is ambiguous, as either the day or the month may come first; write it like "2027-03-01 12:30:00"`, text)
+		return time.Time{}, fmt.Errorf(
+			`%.60q is ambiguous, as either the day or the month may come first; write it like "2027-03-01 12:30:00"`,
+			text)
 	}
-	return time.Time{}, fmt.Errorf(`%.60q is not a time; write it like "2027-03-01 12:30:00" (local), 2027-03-01T12:30:00+08:00 or 1803875400000`, text)
+	return time.Time{}, fmt.Errorf(
+		`%.60q is not a time; write it like "2027-03-01 12:30:00" (local), 2027-03-01T12:30:00+08:00 or 1803875400000`,
+		text)
 }
 
 // inZone finds the instant at which the local clock shows wall, which is given as if in
@@ -65,7 +72,9 @@ func inZone(wall time.Time, local *time.Location) (time.Time, error) {
 	}
 	switch len(found) {
 	case 0:
-		return time.Time{}, fmt.Errorf("%s does not exist here, as the clocks skip it; give another time, or add a UTC offset", wall.Format(localLayout))
+		return time.Time{}, fmt.Errorf(
+			"%s does not exist here, as the clocks skip it; give another time, or add a UTC offset",
+			wall.Format(localLayout))
 	case 1:
 		return found[0], nil
 	}

@@ -40,7 +40,9 @@ func (s *Store) Lead(_ context.Context, owner string, ttl time.Duration) (delay.
 
 // Claim implements [delay.Store]. Payloads are read without the lock, since they
 // may be on a cold disk; whatever was edited meanwhile is then left out.
-func (s *Store) Claim(_ context.Context, term delay.Term, lane delay.Lane, w delay.Window) ([]delay.Message, int64, error) {
+func (s *Store) Claim(
+	_ context.Context, term delay.Term, lane delay.Lane, w delay.Window,
+) ([]delay.Message, int64, error) {
 	s.mu.Lock()
 	c := &reading{lane: lane, moved: map[delay.ID]bool{}}
 	s.readings[c] = struct{}{}

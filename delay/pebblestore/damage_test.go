@@ -66,7 +66,8 @@ func TestALostMessageCanBeCancelledBeforeItIsDue(t *testing.T) {
 	f.stop()
 	path := f.overwrite(".blob")
 	f.start()
-	if m, err := f.Get(t.Context(), id(1)); err != nil || m.State != delay.Waiting || !strings.Contains(m.Remark, path) {
+	m, err := f.Get(t.Context(), id(1))
+	if err != nil || m.State != delay.Waiting || !strings.Contains(m.Remark, path) {
 		t.Fatalf("got %+v, %v", m, err)
 	}
 	f.change(id(1), delay.Change{Cancel: true})

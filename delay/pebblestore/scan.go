@@ -30,10 +30,12 @@ func (p *page) hasLane(l delay.Lane) bool {
 
 func (p *page) offer(e delay.Entry) {
 	at := e.Position()
-	if at.Compare(p.after) <= 0 || !p.wants(at) || !p.hasLane(e.Lane) || p.filter.State != 0 && e.State != p.filter.State {
+	if at.Compare(p.after) <= 0 || !p.wants(at) || !p.hasLane(e.Lane) ||
+		p.filter.State != 0 && e.State != p.filter.State {
 		return
 	}
-	i, found := slices.BinarySearchFunc(p.entries, at, func(e delay.Entry, at delay.Position) int { return e.Position().Compare(at) })
+	i, found := slices.BinarySearchFunc(p.entries, at,
+		func(e delay.Entry, at delay.Position) int { return e.Position().Compare(at) })
 	if !found {
 		p.entries = slices.Insert(p.entries[:min(len(p.entries), p.limit-1)], i, e)
 	}
@@ -119,23 +121,24 @@ func (s *Store) fill(p *page) error {
 }
 
 func (s *Store) fillByKey(p *page) (err error) {
-	indexErr := s.each(indexKey(p.filter.Key, successor(p.after)), indexKey(p.filter.Key, endOfLane), func(it *pebble.Iterator) bool {
-		at := positionOf(it.Key())
-		if !p.wants(at) {
-			return false
-		}
-		var key []byte
-		key, err = s.get(idKey(at.ID))
-		if key == nil {
+	indexErr := s.each(indexKey(p.filter.Key, successor(p.after)), indexKey(p.filter.Key, endOfLane),
+		func(it *pebble.Iterator) bool {
+			at := positionOf(it.Key())
+			if !p.wants(at) {
+				return false
+			}
+			var key []byte
+			key, err = s.get(idKey(at.ID))
+			if key == nil {
+				return err == nil
+			}
+			var e delay.Entry
+			e, err = parseMessageKey(key)
+			if e.State == delay.Waiting && p.filter.State == delay.InFlight {
+				e.State = delay.InFlight // a candidate: Scan reads the real state
+			}
+			p.offer(e)
 			return err == nil
-		}
-		var e delay.Entry
-		e, err = parseMessageKey(key)
-		if e.State == delay.Waiting && p.filter.State == delay.InFlight {
-			e.State = delay.InFlight // a candidate: Scan reads the real state
-		}
-		p.offer(e)
-		return err == nil
-	})
+		})
 	return errors.Join(err, indexErr)
 }

@@ -77,7 +77,8 @@ func TestRefusesANewerFormat(t *testing.T) {
 		t.Fatal("a new store is not in format 2")
 	}
 	for range 2 { // the refusal changes nothing, and lets go of the lock
-		if _, err := Open("db", opts); !errors.Is(err, delay.ErrNewerFormat) || !strings.Contains(err.Error(), "format is 3") {
+		if _, err := Open("db", opts); !errors.Is(err, delay.ErrNewerFormat) ||
+			!strings.Contains(err.Error(), "format is 3") {
 			t.Fatalf("got %v", err)
 		}
 	}
@@ -104,7 +105,8 @@ func TestAFullDiskStopsAddsButNotReleases(t *testing.T) {
 	must(t, s.Add(t.Context(), []delay.Message{message(1, nil)}))
 
 	setFree(100 << 20)
-	if err := s.Add(t.Context(), []delay.Message{message(2, nil)}); !errors.Is(err, delay.ErrFull) || !strings.Contains(err.Error(), "100 MiB free") {
+	if err := s.Add(t.Context(), []delay.Message{message(2, nil)}); !errors.Is(err, delay.ErrFull) ||
+		!strings.Contains(err.Error(), "100 MiB free") {
 		t.Fatalf("got %v", err)
 	}
 	term, err := s.Lead(t.Context(), "me", time.Minute)
@@ -178,7 +180,8 @@ func BenchmarkHoldAndRelease(b *testing.B) {
 			outcomes[i] = delay.Outcome{ID: group[i].ID, Fate: delay.Remove}
 		}
 		must(b, s.Add(b.Context(), group))
-		_, _, err := s.Claim(b.Context(), term, lane, delay.Window{Until: 1 << 60, Messages: len(group), Bytes: 1 << 20})
+		_, _, err := s.Claim(b.Context(), term, lane,
+			delay.Window{Until: 1 << 60, Messages: len(group), Bytes: 1 << 20})
 		must(b, errors.Join(err, s.Settle(b.Context(), term, outcomes)))
 	}
 }

@@ -104,13 +104,19 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{url: u, opts: opts, client: c, metaKey: keyName(opts.Name, "meta", "values"), clock: &clock{Clock: opts.Clock}}
+	db := &DB{
+		url: u, opts: opts, client: c, metaKey: keyName(opts.Name, "meta", "values"), clock: &clock{Clock: opts.Clock},
+	}
 	db.damageLog.Interval = time.Minute
-	for _, step := range []func(context.Context) error{db.checkSettings, db.checkFormat, db.openShards, db.identify, db.sampleClock} {
+	for _, step := range []func(context.Context) error{
+		db.checkSettings, db.checkFormat, db.openShards, db.identify, db.sampleClock,
+	} {
 		if err := step(ctx); err != nil {
 			_ = c.close() // the first error is the one to report
 			if db.tooFew.Load() {
-				err = fmt.Errorf("writes are to wait for %d Redis replicas, and there are fewer; start them, or require fewer: %w", opts.Wait, err)
+				err = fmt.Errorf(
+					"writes are to wait for %d Redis replicas, and there are fewer; start them, or require fewer: %w",
+					opts.Wait, err)
 			} else {
 				err = u.explain(ctx, err)
 			}
@@ -131,7 +137,8 @@ func (db *DB) checkFormat(ctx context.Context) error {
 	return delay.Update(ctx, db, formatKey, func(old []byte) ([]byte, error) {
 		version, err := strconv.Atoi(string(old))
 		if old != nil && (err != nil || version > formatVersion) {
-			return nil, fmt.Errorf("schedule %s was %w: its format is %.20q, and this version reads up to %d; upgrade tminus",
+			return nil, fmt.Errorf(
+				"schedule %s was %w: its format is %.20q, and this version reads up to %d; upgrade tminus",
 				db.opts.Name, delay.ErrNewerFormat, old, formatVersion)
 		}
 		return []byte(strconv.Itoa(formatVersion)), nil
@@ -146,8 +153,10 @@ func (db *DB) openShards(ctx context.Context) error {
 		} else if count, err = strconv.Atoi(string(old)); err != nil || count < 1 || count > maxShards {
 			return nil, fmt.Errorf("%w: the number of shards is %.20q", errDamaged, old)
 		} else if db.opts.Shards != 0 && db.opts.Shards != count {
-			return nil, fmt.Errorf("schedule %s was created with %d shards, and cannot change to %d; leave the number out, or use another name",
-				db.opts.Name, count, db.opts.Shards)
+			return nil,
+				fmt.Errorf("schedule %s was created with %d shards, and cannot change to %d; "+
+					"leave the number out, or use another name",
+					db.opts.Name, count, db.opts.Shards)
 		}
 		return []byte(strconv.Itoa(count)), nil
 	})

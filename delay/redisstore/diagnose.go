@@ -22,11 +22,13 @@ func (u URL) explain(ctx context.Context, err error) error {
 	defer cancel()
 	code, fromSentinels := codeOf(err), strings.Contains(err.Error(), "all sentinels") // the client has no type for it
 	if fromSentinels && errors.Is(err, redis.Nil) {
-		return fmt.Errorf("the sentinels know no master named %s; give the URL a name that SENTINEL MASTERS lists: %w", u.master, err)
+		return fmt.Errorf("the sentinels know no master named %s; give the URL a name that SENTINEL MASTERS lists: %w",
+			u.master, err)
 	}
 	for _, addr := range u.addrs {
 		if fromSentinels && code != "" && answers(ctx, addr, u.isNoSentinel(addr)) {
-			return fmt.Errorf("%s is not a sentinel; name the sentinels' port, usually 26379, or drop +sentinel and the master's name: %w", addr, err)
+			return fmt.Errorf("%s is not a sentinel; name the sentinels' port, usually 26379, or drop +sentinel and "+
+				"the master's name: %w", addr, err)
 		}
 	}
 	switch {
@@ -36,7 +38,8 @@ func (u URL) explain(ctx context.Context, err error) error {
 	case code == "NOAUTH":
 		return fmt.Errorf("it wants a password; put :PASSWORD@ or USER:PASSWORD@ before the host: %w", err)
 	case errors.As(err, new(x509.UnknownAuthorityError)):
-		return fmt.Errorf("its certificate is from an authority that is not trusted; give the URL the option ca=FILE, with that authority in PEM: %w", err)
+		return fmt.Errorf("its certificate is from an authority that is not trusted; "+
+			"give the URL the option ca=FILE, with that authority in PEM: %w", err)
 	case !errors.Is(err, io.EOF) && !errors.As(err, new(net.Error)) && !errors.As(err, new(tls.RecordHeaderError)):
 		return err
 	}
@@ -45,9 +48,12 @@ func (u URL) explain(ctx context.Context, err error) error {
 		case !u.tls && answers(ctx, addr, tlsHello):
 			return fmt.Errorf("%s speaks only TLS; start the URL with rediss%s://: %w", addr, u.topology, err)
 		case u.tls && answers(ctx, addr, plainPing):
-			return fmt.Errorf("%s answers without TLS; start the URL with redis%s://, or name its tls-port: %w", addr, u.topology, err)
+			return fmt.Errorf("%s answers without TLS; start the URL with redis%s://, or name its tls-port: %w",
+				addr, u.topology, err)
 		case u.tls && answers(ctx, addr, u.wantsCertificate(addr)):
-			return fmt.Errorf("%s wants a client certificate that it trusts; give the URL the options cert=FILE&key=FILE: %w", addr, err)
+			return fmt.Errorf(
+				"%s wants a client certificate that it trusts; give the URL the options cert=FILE&key=FILE: %w",
+				addr, err)
 		}
 	}
 	return err
@@ -123,7 +129,8 @@ func (u URL) wantsCertificate(addr string) greeting {
 
 // tlsHello trusts nobody, so a certificate ends the handshake.
 func tlsHello(ctx context.Context, conn net.Conn) bool {
-	err := tls.Client(conn, &tls.Config{MinVersion: tls.VersionTLS12, ServerName: "redis.invalid"}).HandshakeContext(ctx)
+	err := tls.Client(conn,
+		&tls.Config{MinVersion: tls.VersionTLS12, ServerName: "redis.invalid"}).HandshakeContext(ctx)
 	_, hasCertificate := errors.AsType[*tls.CertificateVerificationError](err)
 	return hasCertificate
 }

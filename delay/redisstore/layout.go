@@ -144,7 +144,9 @@ func parseEntry(stored string, state delay.State, remark string) (delay.Entry, e
 // parseNotice reads a summary and the lane that follows it.
 func parseNotice(notice string) (delay.LaneInfo, error) {
 	d := decoder{rest: notice}
-	info := delay.LaneInfo{Head: int64(d.number(8)), Held: int64(d.number(8)), Parked: int64(d.number(8)), Lane: d.lane()}
+	info := delay.LaneInfo{
+		Head: int64(d.number(8)), Held: int64(d.number(8)), Parked: int64(d.number(8)), Lane: d.lane(),
+	}
 	if !d.done() {
 		return delay.LaneInfo{}, fmt.Errorf("%w: the lane %.80q", errDamaged, notice)
 	}

@@ -34,7 +34,9 @@ func (db *DB) listen(ctx context.Context) {
 		_ = sub.Close() // it has failed already
 		if codeOf(err) == "NOPERM" {
 			complain.Do(func() {
-				db.opts.Logger.Warn("the Redis account may not subscribe, so short delays can be a second late; grant it &tminus:*", "error", err)
+				db.opts.Logger.Warn(
+					"the Redis account may not subscribe, so short delays can be a second late; grant it &tminus:*",
+					"error", err)
 			})
 		}
 	}

@@ -222,7 +222,9 @@ func matches(f delay.Filter, e *delay.Entry) bool {
 }
 
 // scanFlights reads them all: a queue has few.
-func (s *shard) scanFlights(ctx context.Context, f delay.Filter, after delay.Position, limit int) ([]delay.Entry, error) {
+func (s *shard) scanFlights(
+	ctx context.Context, f delay.Filter, after delay.Position, limit int,
+) ([]delay.Entry, error) {
 	var flights []delay.Position
 	if err := s.db.onMaster(ctx, s.keys[flyingPart], func(ctx context.Context, node *redis.Client) error {
 		ids, err := node.HKeys(ctx, s.keys[flyingPart]).Result()
@@ -279,7 +281,9 @@ func (s *shard) runsFor(ctx context.Context, f delay.Filter) ([]run, error) {
 
 // merge returns the first size positions of all runs together. It reads ever more
 // runs at a time, as a full page narrows the range that the rest are asked for.
-func (s *shard) merge(ctx context.Context, runs []run, after delay.Position, until int64, size int) ([]delay.Position, error) {
+func (s *shard) merge(
+	ctx context.Context, runs []run, after delay.Position, until int64, size int,
+) ([]delay.Position, error) {
 	var page []delay.Position
 	last := delay.Position{Due: until, ID: math.MaxUint64}
 	for n := 2; len(runs) > 0 && runs[0].head <= last.Due; n = min(2*n, maxRanges) {
@@ -290,7 +294,8 @@ func (s *shard) merge(ctx context.Context, runs []run, after delay.Position, unt
 			pipe := node.Pipeline()
 			for i, r := range some {
 				ranges[i] = pipe.ZRangeByLex(ctx, s.keys[r.part], &redis.ZRangeBy{
-					Min: "(" + string(appendPosition(r.prefix, after)), Max: "[" + string(appendPosition(r.prefix, last)), Count: int64(size),
+					Min: "(" + string(appendPosition(r.prefix, after)),
+					Max: "[" + string(appendPosition(r.prefix, last)), Count: int64(size),
 				})
 			}
 			_, err := pipe.Exec(ctx)

@@ -121,7 +121,8 @@ var outcomes = map[string]error{
 	"TOOLATE":   delay.ErrTooLate,
 	"CHANGED":   delay.ErrChanged,
 	"DAMAGED":   errDamagedEntry,
-	"OOM":       fmt.Errorf("%w: Redis has reached maxmemory; raise it, or wait for held messages to leave", delay.ErrFull),
+	"OOM": fmt.Errorf("%w: Redis has reached maxmemory; raise it, or wait for held messages to leave",
+		delay.ErrFull),
 }
 
 // codeOf returns the first word of an error reply, or "" for any other error.
@@ -136,9 +137,11 @@ func codeOf(err error) string {
 
 func (db *DB) run(ctx context.Context, s *script, keys []string, args ...any) (reply []string, err error) {
 	err = db.onMaster(ctx, keys[0], func(ctx context.Context, node *redis.Client) error {
-		reply, err = db.eval(ctx, node, s, func(p redis.Pipeliner) *redis.Cmd { return p.EvalSha(ctx, s.hash, keys, args...) })
+		reply, err = db.eval(ctx, node, s,
+			func(p redis.Pipeliner) *redis.Cmd { return p.EvalSha(ctx, s.hash, keys, args...) })
 		if codeOf(err) == "NOSCRIPT" { // a restarted or promoted node has none
-			reply, err = db.eval(ctx, node, s, func(p redis.Pipeliner) *redis.Cmd { return p.Eval(ctx, s.source, keys, args...) })
+			reply, err = db.eval(ctx, node, s,
+				func(p redis.Pipeliner) *redis.Cmd { return p.Eval(ctx, s.source, keys, args...) })
 		}
 		return err
 	})
@@ -146,7 +149,9 @@ func (db *DB) run(ctx context.Context, s *script, keys []string, args ...any) (r
 }
 
 // eval sends a script and its WAIT down one connection: WAIT covers no other's writes.
-func (db *DB) eval(ctx context.Context, node *redis.Client, s *script, call func(redis.Pipeliner) *redis.Cmd) ([]string, error) {
+func (db *DB) eval(
+	ctx context.Context, node *redis.Client, s *script, call func(redis.Pipeliner) *redis.Cmd,
+) ([]string, error) {
 	pipe := node.Pipeline()
 	result := call(pipe)
 	var copies *redis.Cmd
@@ -160,7 +165,8 @@ func (db *DB) eval(ctx context.Context, node *redis.Client, s *script, call func
 		if n, err := copies.Int(); err != nil {
 			return nil, err
 		} else if n < db.opts.Wait {
-			return nil, fmt.Errorf("%d of the %d required Redis replicas confirmed a write within %s; bring them back, or require fewer",
+			return nil, fmt.Errorf(
+				"%d of the %d required Redis replicas confirmed a write within %s; bring them back, or require fewer",
 				n, db.opts.Wait, waitTimeout)
 		}
 	}

@@ -44,7 +44,8 @@ func (db *DB) checkSettings(ctx context.Context) error {
 		}
 		// Redis promotes a replica without asking the others, which may go on confirming the old master's writes.
 		if failsOver := db.url.topology != standalone || db.opts.Wait > 0; failsOver && s.replicas > db.opts.Wait {
-			db.opts.Logger.Warn("writes wait for fewer Redis replicas than there are, so a fail-over can lose acknowledged messages; wait for them all",
+			db.opts.Logger.Warn("writes wait for fewer Redis replicas than there are, so a fail-over can lose "+
+				"acknowledged messages; wait for them all",
 				"redis", where, "replicas", s.replicas, "wait", db.opts.Wait)
 		}
 		return err
@@ -86,7 +87,8 @@ func readSettings(ctx context.Context, node *redis.Client) (settings, error) {
 	replicas, _ := strconv.Atoi(info["Replication"]["connected_slaves"]) // 0 if hidden
 	return settings{
 		replicas: replicas,
-		version:  server["redis_version"], mode: cmp.Or(server["redis_mode"], server["server_mode"]), // the second is Valkey's
+		// the second is Valkey's
+		version: server["redis_version"], mode: cmp.Or(server["redis_mode"], server["server_mode"]),
 		policy: cmp.Or(info["Memory"]["maxmemory_policy"], config["maxmemory-policy"]),
 		aof:    cmp.Or(info["Persistence"]["aof_enabled"], config["appendonly"]),
 		fsync:  config["appendfsync"], lazyInRewrites: config["no-appendfsync-on-rewrite"] == "yes",
@@ -104,15 +106,23 @@ func (s settings) judge(t topology) (warning string, err error) {
 	case unknownVersion == nil && major < oldestRedis:
 		return "", fmt.Errorf("it is version %.20s, and tminus needs %d.0 or later; upgrade it", s.version, oldestRedis)
 	case s.policy != "" && s.policy != "noeviction":
-		return "", fmt.Errorf("its maxmemory-policy is %.40s, and eviction would drop held messages unseen; set it to noeviction, in redis.conf too", s.policy)
+		return "",
+			fmt.Errorf("its maxmemory-policy is %.40s, and eviction would drop held messages unseen; "+
+				"set it to noeviction, in redis.conf too", s.policy)
 	case s.aof == "0" || s.aof == "no":
-		return "", errors.New("its appendonly is no, so a restart would lose held messages; set it to yes, with appendfsync always, in redis.conf too")
+		return "",
+			errors.New("its appendonly is no, so a restart would lose held messages; " +
+				"set it to yes, with appendfsync always, in redis.conf too")
 	case s.policy == "" || s.aof == "" || s.fsync == "":
-		return "Redis hides its settings; make sure of maxmemory-policy noeviction, appendonly yes and appendfsync always", nil
+		return "Redis hides its settings; make sure of maxmemory-policy noeviction, appendonly yes and " +
+			"appendfsync always", nil
 	case s.fsync != "always":
-		return fmt.Sprintf("Redis has appendfsync %.20s, so a power loss can take acknowledged messages; set it to always", s.fsync), nil
+		return fmt.Sprintf(
+			"Redis has appendfsync %.20s, so a power loss can take acknowledged messages; set it to always",
+			s.fsync), nil
 	case s.lazyInRewrites:
-		return "Redis has no-appendfsync-on-rewrite yes, so a power loss during a rewrite can take acknowledged messages; set it to no", nil
+		return "Redis has no-appendfsync-on-rewrite yes, so a power loss during a rewrite can take acknowledged " +
+			"messages; set it to no", nil
 	}
 	return "", nil
 }

@@ -125,8 +125,11 @@ func leadingNumber(reply []string) (int64, error) {
 	return strconv.ParseInt(reply[0], 10, 64)
 }
 
-func (s *shard) Claim(ctx context.Context, term delay.Term, lane delay.Lane, w delay.Window) ([]delay.Message, int64, error) {
-	reply, err := s.run(ctx, claimScript, uint64(term), s.db.serial.Add(1), appendLane(nil, lane), appendPosition(nil, w.After),
+func (s *shard) Claim(
+	ctx context.Context, term delay.Term, lane delay.Lane, w delay.Window,
+) ([]delay.Message, int64, error) {
+	reply, err := s.run(ctx, claimScript, uint64(term), s.db.serial.Add(1), appendLane(nil, lane),
+		appendPosition(nil, w.After),
 		min(max(w.Until, 0), maxDue), min(max(w.Messages, 0), 1<<31), w.Bytes)
 	if err != nil {
 		return nil, 0, err
@@ -151,7 +154,9 @@ func (s *shard) Claim(ctx context.Context, term delay.Term, lane delay.Lane, w d
 	return messages, next, nil
 }
 
-var fates = map[delay.Fate]string{delay.Return: "return", delay.Remove: "remove", delay.Park: "park", delay.Keep: "keep"}
+var fates = map[delay.Fate]string{
+	delay.Return: "return", delay.Remove: "remove", delay.Park: "park", delay.Keep: "keep",
+}
 
 func (s *shard) Settle(ctx context.Context, term delay.Term, outcomes []delay.Outcome) error {
 	args := append(make([]any, 0, 2+4*len(outcomes)), uint64(term), s.db.serial.Add(1))
@@ -185,7 +190,9 @@ func (s *shard) EditIf(ctx context.Context, seen delay.Entry, change delay.Chang
 }
 
 // edit is conditional if it is given the place where the message was seen.
-func (s *shard) edit(ctx context.Context, id delay.ID, change delay.Change, place []byte, parked bool) (delay.Entry, error) {
+func (s *shard) edit(
+	ctx context.Context, id delay.ID, change delay.Change, place []byte, parked bool,
+) (delay.Entry, error) {
 	var move []byte
 	if !change.Cancel {
 		if err := checkDue(change.Due); err != nil {

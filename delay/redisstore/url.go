@@ -48,15 +48,20 @@ func ParseURL(text string) (URL, error) {
 	kind, u.tls = strings.CutPrefix(kind, "s")
 	u.topology = topology(kind)
 	if !found || !isRedis || u.topology != standalone && u.topology != sentinel && u.topology != cluster {
-		return URL{}, errors.New("the URL must start with redis://, redis+sentinel:// or redis+cluster://, with rediss for TLS, like redis://127.0.0.1:6379")
+		return URL{},
+			errors.New("the URL must start with redis://, redis+sentinel:// or redis+cluster://, with rediss for " +
+				"TLS, like redis://127.0.0.1:6379")
 	}
 	rest, query, _ := strings.Cut(rest, "?")
 	hosts, path, _ := strings.Cut(rest, "/")
 	if strings.Contains(path+query, "@") {
-		return URL{}, errors.New(`the URL has an "@" after a "/" or "?"; in a password, write those three as %40, %2F and %3F`)
+		return URL{}, errors.New(
+			`the URL has an "@" after a "/" or "?"; in a password, write those three as %40, %2F and %3F`)
 	}
 	at := strings.LastIndexByte(hosts, '@')
-	for _, err := range []error{u.readAccount(hosts[:max(at, 0)]), u.readHosts(hosts[at+1:]), u.readPath(path), u.readOptions(query)} {
+	for _, err := range []error{
+		u.readAccount(hosts[:max(at, 0)]), u.readHosts(hosts[at+1:]), u.readPath(path), u.readOptions(query),
+	} {
 		if err != nil {
 			return URL{}, err
 		}
@@ -91,13 +96,15 @@ func (u *URL) readHosts(hosts string) error {
 		}
 		ip, _ := netip.ParseAddr(host)
 		n, portErr := strconv.ParseUint(port, 10, 16)
-		if err != nil || portErr != nil || n == 0 || !plainWord.MatchString(host) && (!ip.IsValid() || ip.Zone() != "") {
+		if err != nil || portErr != nil || n == 0 ||
+			!plainWord.MatchString(host) && (!ip.IsValid() || ip.Zone() != "") {
 			return fmt.Errorf("address %d of the URL is not HOST or HOST:PORT, with a port from 1 to 65535", i+1)
 		}
 		u.addrs = append(u.addrs, net.JoinHostPort(host, port))
 	}
 	if len(u.addrs) > 1 && u.topology == standalone {
-		return fmt.Errorf("the URL has %d addresses, and redis:// takes one; use redis+sentinel:// or redis+cluster://", len(u.addrs))
+		return fmt.Errorf("the URL has %d addresses, and redis:// takes one; use redis+sentinel:// or redis+cluster://",
+			len(u.addrs))
 	}
 	return nil
 }
@@ -106,7 +113,8 @@ func (u *URL) readPath(path string) error {
 	if u.topology == sentinel {
 		u.master, path, _ = strings.Cut(path, "/")
 		if !plainWord.MatchString(u.master) {
-			return errors.New("the URL must name the sentinels' master in letters, digits and ._-, like redis+sentinel://a:26379,b:26379/mymaster")
+			return errors.New("the URL must name the sentinels' master in letters, digits and ._-, like " +
+				"redis+sentinel://a:26379,b:26379/mymaster")
 		}
 	}
 	if path == "" {
@@ -131,7 +139,8 @@ func (u *URL) readOptions(query string) error {
 		name, escaped, _ := strings.Cut(option, "=")
 		value, err := url.PathUnescape(escaped)
 		if options[name] == nil || value == "" || err != nil {
-			return fmt.Errorf("option %d of the URL must be NAME=VALUE, percent-encoded, and the only one of its name; "+
+			return fmt.Errorf("option %d of the URL must be NAME=VALUE, percent-encoded, and the only "+
+				"one of its name; "+
 				"the names are sentinel_user, sentinel_password, ca, cert, key and server_name", i+1)
 		}
 		*options[name], options[name] = value, nil

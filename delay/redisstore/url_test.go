@@ -16,7 +16,8 @@ func TestParseURL(t *testing.T) {
 		"rediss+cluster://a,b:7001/0":    {topology: cluster, tls: true, addrs: []string{"a:6379", "b:7001"}},
 		"rediss://a?ca=/x&server_name=n": {tls: true, addrs: []string{"a:6379"}, ca: "/x", serverName: "n"},
 		"redis+sentinel://:p@a,b:1/main/4?sentinel_password=s%40": {
-			topology: sentinel, addrs: []string{"a:26379", "b:1"}, master: "main", database: 4, password: "p", sentinelPassword: "s@",
+			topology: sentinel, addrs: []string{"a:26379", "b:1"}, master: "main", database: 4, password: "p",
+			sentinelPassword: "s@",
 		},
 	} {
 		if got, err := ParseURL(text); err != nil || !reflect.DeepEqual(got, want) {
@@ -44,7 +45,8 @@ func TestABadURLIsExplainedAndNotQuoted(t *testing.T) {
 		"rediss://:secret@a?cert=x":          "both or neither",
 		"redis://a?sentinel_password=secret": "redis+sentinel://",
 	} {
-		if _, err := ParseURL(text); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "secret") {
+		_, err := ParseURL(text)
+		if !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "secret") {
 			t.Errorf("%s: got error %v, want one with %q", text, err, want)
 		}
 	}

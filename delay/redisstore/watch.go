@@ -36,8 +36,10 @@ func (db *DB) identify(ctx context.Context) error {
 // watch repeats the checks of the start, since Redis can be restarted empty, replaced
 // by a replica or set up anew at any time. Outages are the schedulers' to report.
 func (db *DB) watch(ctx context.Context) {
-	var warnings sync.Map                                                                     // the latest about each master
-	db.recheckSettings(ctx, func(master, warning string) { warnings.Store(master, warning) }) // the start has logged these
+	// the latest about each master
+	var warnings sync.Map
+	// the start has logged these
+	db.recheckSettings(ctx, func(master, warning string) { warnings.Store(master, warning) })
 	warnIfNew := func(master, warning string) {
 		if was, _ := warnings.Swap(master, warning); warning != "" && was != warning {
 			db.opts.Logger.Warn(warning, "redis", master)

@@ -47,7 +47,8 @@ func addingTwiceKeepsOne(f *fixture) {
 
 func restoringTwiceBringsNothingBack(f *fixture) {
 	restore := func(old, value string) bool {
-		done, err := f.Store.Restore(f.Context(), []delay.Message{message(orders, 1, 5)}, delay.Receipt{Name: "backup", Old: []byte(old), New: []byte(value)})
+		done, err := f.Store.Restore(f.Context(), []delay.Message{message(orders, 1, 5)},
+			delay.Receipt{Name: "backup", Old: []byte(old), New: []byte(value)})
 		f.ok(err)
 		return done
 	}
@@ -77,7 +78,8 @@ func aKeyFindsAMessageOnTheMove(f *fixture) {
 	}()
 	misses := 0
 	for len(moved) == 0 {
-		if found, err := f.Store.Scan(f.Context(), delay.Filter{Key: "order"}, delay.Position{}, 10); err != nil || len(found) != 1 {
+		if found, err := f.Store.Scan(f.Context(), delay.Filter{Key: "order"}, delay.Position{}, 10); err != nil ||
+			len(found) != 1 {
 			misses++
 		}
 	}
@@ -139,7 +141,8 @@ func claimsAgainUntilSettled(f *fixture) {
 	got, _ := f.claim(term, orders, everything)
 	equal(f, "the second claim", got, []uint64{4, 1, 2, 3})
 
-	f.settle(term, delay.Outcome{ID: id(4), Fate: delay.Remove}, delay.Outcome{ID: id(1), Fate: delay.Park, Remark: "no"},
+	f.settle(term, delay.Outcome{ID: id(4), Fate: delay.Remove},
+		delay.Outcome{ID: id(1), Fate: delay.Park, Remark: "no"},
 		delay.Outcome{ID: id(2), Fate: delay.Return})
 	equal(f, "the lane", f.lanes()[orders], delay.LaneInfo{Lane: orders, Head: epoch + 20, Held: 2, Parked: 1})
 	equal(f, "the states", []delay.State{f.get(id(1)).State, f.get(id(2)).State, f.get(id(3)).State},
@@ -194,7 +197,8 @@ func staleTermsAreRefused(f *fixture) {
 
 	_, _, err = f.Store.Claim(f.Context(), stale, orders, everything)
 	f.is("a stale claim", err, delay.ErrNotLeader)
-	f.is("a stale settlement", f.Store.Settle(f.Context(), stale, []delay.Outcome{{ID: id(1), Fate: delay.Remove}}), delay.ErrNotLeader)
+	f.is("a stale settlement", f.Store.Settle(f.Context(), stale, []delay.Outcome{{ID: id(1), Fate: delay.Remove}}),
+		delay.ErrNotLeader)
 	got, _ := f.claim(fresh, orders, everything)
 	equal(f, "the successor's claim", got, []uint64{1})
 }
@@ -274,7 +278,8 @@ func reschedulingEndsParking(f *fixture) {
 	want.State = delay.Waiting
 	want.Size = len(want.Payload)
 	equal(f, "what it is", f.get(id(1)), want)
-	equal(f, "the lanes", f.lanes(), map[delay.Lane]delay.LaneInfo{want.Lane: {Lane: want.Lane, Head: epoch + 50, Held: 1}})
+	equal(f, "the lanes", f.lanes(),
+		map[delay.Lane]delay.LaneInfo{want.Lane: {Lane: want.Lane, Head: epoch + 50, Held: 1}})
 }
 
 func writesSurviveARestart(f *fixture) {
@@ -287,7 +292,8 @@ func writesSurviveARestart(f *fixture) {
 	restart()
 	term := f.lead()
 	f.claim(term, orders, everything)
-	f.settle(term, delay.Outcome{ID: id(1), Fate: delay.Remove}, delay.Outcome{ID: id(2), Fate: delay.Park, Remark: "no"})
+	f.settle(term, delay.Outcome{ID: id(1), Fate: delay.Remove},
+		delay.Outcome{ID: id(2), Fate: delay.Park, Remark: "no"})
 	restart()
 	_, err = f.Meta.Swap(f.Context(), "key", nil, []byte("value"))
 	f.ok(err)
@@ -307,7 +313,8 @@ func swapIsAtomic(f *fixture) {
 	for range 4 {
 		writers.Go(func() {
 			for range 25 {
-				if err := delay.Update(f.Context(), f.Meta, "tally", func(old []byte) ([]byte, error) { return append(bytes.Clone(old), 'x'), nil }); err != nil {
+				if err := delay.Update(f.Context(), f.Meta, "tally",
+					func(old []byte) ([]byte, error) { return append(bytes.Clone(old), 'x'), nil }); err != nil {
 					f.Error(err)
 				}
 			}

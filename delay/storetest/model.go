@@ -60,7 +60,9 @@ func agreesWithAModel(f *fixture) {
 }
 
 func (m *model) lane() delay.Lane {
-	return delay.Lane{Broker: "b", Topic: fmt.Sprint("t", m.rand.IntN(2)), Queue: m.rand.Int32N(2), Level: 1 + m.rand.IntN(2)}
+	return delay.Lane{
+		Broker: "b", Topic: fmt.Sprint("t", m.rand.IntN(2)), Queue: m.rand.Int32N(2), Level: 1 + m.rand.IntN(2),
+	}
 }
 
 // due returns one of few times, so that many tie, in a few minutes of two hours.
@@ -229,7 +231,8 @@ func (m *model) scanAll() {
 	}
 	want := m.sorted(func(h *delay.Message) bool {
 		return (f.Topic == "" || h.Lane.Topic == f.Topic) && (f.Key == "" || slices.Contains(h.Keys, f.Key)) &&
-			(f.Level == 0 || h.Lane.Level == f.Level) && (f.State == 0 || h.State == f.State) && (f.Until == 0 || h.Due <= f.Until)
+			(f.Level == 0 || h.Lane.Level == f.Level) && (f.State == 0 || h.State == f.State) &&
+			(f.Until == 0 || h.Due <= f.Until)
 	})
 	var after delay.Position
 	for limit := 1 + m.rand.IntN(40); ; {
@@ -248,7 +251,8 @@ func (m *model) tallyAll() {
 	first := delay.PeriodsOf(epoch)
 	var periods []delay.Period
 	for n := range int64(62) {
-		periods = append(periods, delay.Period{Number: first[0].Number + n}, delay.Period{Hour: true, Number: first[1].Number + n})
+		periods = append(periods, delay.Period{Number: first[0].Number + n},
+			delay.Period{Hour: true, Number: first[1].Number + n})
 	}
 	want := make([]int64, len(periods))
 	for _, e := range m.sorted(isHeld) {

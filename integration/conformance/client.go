@@ -34,7 +34,8 @@ func (q queue) String() string { return fmt.Sprintf("queue %d of %s", q.number, 
 
 // request returns a request about the queue.
 func (q queue) request(code codec.Code, fields ...codec.Pair) *codec.Command {
-	return codec.NewRequest(code, append(codec.Pairs{pair("topic", q.topic), codec.Int("queueId", q.number)}, fields...)...)
+	return codec.NewRequest(code,
+		append(codec.Pairs{pair("topic", q.topic), codec.Int("queueId", q.number)}, fields...)...)
 }
 
 func pair(name, value string) codec.Pair { return codec.Pair{Name: name, Value: value} }
@@ -52,7 +53,10 @@ type client struct {
 }
 
 func (r *run) newClient(d *dialect) *client {
-	return &client{run: r, dialect: d, clientID: "127.0.0.1@" + r.unique(), pushed: make(chan *codec.Command, 256), conns: map[string]*remoting.Client{}}
+	return &client{
+		run: r, dialect: d, clientID: "127.0.0.1@" + r.unique(), pushed: make(chan *codec.Command, 256),
+		conns: map[string]*remoting.Client{},
+	}
 }
 
 // replyTimeout bounds a reply, and the way of a plain message, on which every scenario builds.
@@ -96,7 +100,9 @@ func (c *client) call(ctx context.Context, to *broker, req *codec.Command) (*cod
 
 var errNoReply = errors.New("no reply")
 
-func (c *client) callOnce(ctx context.Context, to *broker, req *codec.Command, timeout time.Duration) (*codec.Command, error) {
+func (c *client) callOnce(
+	ctx context.Context, to *broker, req *codec.Command, timeout time.Duration,
+) (*codec.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	conn, err := c.conn(ctx, to.addr)

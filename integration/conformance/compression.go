@@ -35,7 +35,8 @@ func zlibStream(body []byte) []byte {
 // inside it, and a consumer's decoder accepts it.
 func lz4Frame(body []byte) []byte {
 	const start, stored = "\x04\x22\x4d\x18\x60\x40\x82", 1 << 31
-	return slices.Concat(binary.LittleEndian.AppendUint32([]byte(start), stored|uint32(len(body))), body, make([]byte, 4))
+	return slices.Concat(binary.LittleEndian.AppendUint32([]byte(start), stored|uint32(len(body))), body,
+		make([]byte, 4))
 }
 
 func zstdFrame(body []byte) []byte {

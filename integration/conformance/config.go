@@ -67,7 +67,8 @@ func (c Config) Validate() error {
 		}
 	}
 	if c.Group != "" && compat.CheckName(compat.RetryPrefix+c.qualified(c.Group)) != nil {
-		return fmt.Errorf("%.130q is not a group name; use 1 to 120 ASCII letters, digits and %%|_-, the namespace included", c.Group)
+		return fmt.Errorf(
+			"%.130q is not a group name; use 1 to 120 ASCII letters, digits and %%|_-, the namespace included", c.Group)
 	}
 	selected, err := Scenarios(c.Pattern)
 	if err == nil && !c.Slow && !slices.ContainsFunc(selected, func(s Scenario) bool { return !s.Slow }) {

@@ -47,7 +47,8 @@ func honoursLevels(t *trial) {
 	var messages []timed
 	for _, level := range t.shortLevels() {
 		m := t.message(codec.Int(codec.PropertyDelayLevel, level))
-		messages = append(messages, t.sendTimed(timed{message: m, property: codec.PropertyDelayLevel, lead: t.queue.levels.Duration(level)}))
+		messages = append(messages,
+			t.sendTimed(timed{message: m, property: codec.PropertyDelayLevel, lead: t.queue.levels.Duration(level)}))
 	}
 	t.pass("%s", onTime(t.awaitTimed(messages...), messages...))
 }
@@ -78,7 +79,8 @@ func holdsLongDelays(t *trial) {
 	d := t.sendTimed(t.timed(t.dialect.delayProperty, longDelay))
 	if got, found := t.deliveredSoon(d.message); found {
 		at, _ := deliveredAt(d.message, got)
-		t.fail("`%s` ignored: delivered %.0f days early", d.property, float64(d.due()-at)/float64((24*time.Hour).Milliseconds()))
+		t.fail("`%s` ignored: delivered %.0f days early",
+			d.property, float64(d.due()-at)/float64((24*time.Hour).Milliseconds()))
 	}
 	t.pass("accepted, and still held after %s", firstLead)
 }

@@ -34,14 +34,29 @@ type dialect struct {
 
 var (
 	// Release 1.8.0.
-	ons = &dialect{name: ONS, language: "JAVA", version: 282, delayProperty: compat.PropertyStartDeliverTime, shardingProperty: "__SHARDINGKEY"}
+	ons = &dialect{
+		name: ONS, language: "JAVA", version: 282, delayProperty: compat.PropertyStartDeliverTime,
+		shardingProperty: "__SHARDINGKEY",
+	}
 	// Release 1.8.8.8, for what only it does.
-	ons188 = &dialect{name: ONS, language: "JAVA", version: 300, delayProperty: compat.PropertyStartDeliverTime, shardingProperty: "__SHARDINGKEY", respell: addNamespaceID}
-	aliONS = &dialect{name: AliONS, language: "JAVA", version: 121, delayProperty: compat.PropertyStartDeliverTime, shardingProperty: "__SHARDING_KEY", respell: unquoteNumbers}
+	ons188 = &dialect{
+		name: ONS, language: "JAVA", version: 300, delayProperty: compat.PropertyStartDeliverTime,
+		shardingProperty: "__SHARDINGKEY", respell: addNamespaceID,
+	}
+	aliONS = &dialect{
+		name: AliONS, language: "JAVA", version: 121, delayProperty: compat.PropertyStartDeliverTime,
+		shardingProperty: "__SHARDING_KEY", respell: unquoteNumbers,
+	}
 	// Release 5.5.0.
-	java = &dialect{name: Java, language: "JAVA", version: 513, delayProperty: compat.PropertyDeliverAt, shardingProperty: "__SHARDINGKEY"}
+	java = &dialect{
+		name: Java, language: "JAVA", version: 513, delayProperty: compat.PropertyDeliverAt,
+		shardingProperty: "__SHARDINGKEY",
+	}
 	// Release 2.1.2.
-	golang = &dialect{name: Go, language: "GO", version: 317, delayProperty: compat.PropertyDeliverAt, shardingProperty: "SHARDING_KEY"}
+	golang = &dialect{
+		name: Go, language: "GO", version: 317, delayProperty: compat.PropertyDeliverAt,
+		shardingProperty: "SHARDING_KEY",
+	}
 )
 
 // isJava reports the libraries that flag a one-way request as one, and say goodbye to a group.
@@ -82,7 +97,8 @@ func (d *dialect) sendCommand(s codec.Send, broker string) *codec.Command {
 }
 
 // numericField matches what ali-ons writes as JSON numbers and booleans, where all others write strings.
-var numericField = regexp.MustCompile(`([{,]"(?:[d-hj-m]|queueId|\w*[oO]ffset|maxMsgNums|sysFlag|suspendTimeoutMillis|timestamp|delayLevel|maxReconsumeTimes)":)"(0|-?[1-9]\d*|true|false)"`)
+var numericField = regexp.MustCompile(`([{,]"(?:[d-hj-m]|queueId|\w*[oO]ffset|maxMsgNums|` +
+	`sysFlag|suspendTimeoutMillis|timestamp|delayLevel|maxReconsumeTimes)":)"(0|-?[1-9]\d*|true|false)"`)
 
 func unquoteNumbers(header []byte) []byte { return numericField.ReplaceAll(header, []byte("$1$2")) }
 

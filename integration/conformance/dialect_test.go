@@ -42,7 +42,8 @@ var someAccount = compat.Credentials{AccessKey: "123", Secret: compat.NewSecret(
 
 func TestDialectsWriteSendsAsTheirLibrariesDo(t *testing.T) {
 	for file, d := range map[string]*dialect{
-		"ons-1.8.0-timed-send": ons, "ons-1.8.8.8-timed-send": ons188, "ali-ons-3.12.0-timed-send": aliONS, "java-5.5.0-timer-send": java, "go-send": golang,
+		"ons-1.8.0-timed-send": ons, "ons-1.8.8.8-timed-send": ons188, "ali-ons-3.12.0-timed-send": aliONS,
+		"java-5.5.0-timer-send": java, "go-send": golang,
 	} {
 		captured, err := os.ReadFile("../../codec/testdata/frames/" + file + ".bin")
 		if err != nil {
@@ -55,7 +56,8 @@ func TestDialectsWriteSendsAsTheirLibrariesDo(t *testing.T) {
 		send, _ := codec.ParseSend(theirs)
 		frame := onTheWire(t, d, d.sendCommand(send, send.Broker), someAccount)
 		ours, err := codec.Decode(frame)
-		if err != nil || ours.Code != theirs.Code || ours.Version != theirs.Version || ours.Language != theirs.Language ||
+		if err != nil || ours.Code != theirs.Code || ours.Version != theirs.Version ||
+			ours.Language != theirs.Language ||
 			ours.Fields.Get("OnsChannel") != theirs.Fields.Get("OnsChannel") || !someAccount.Verify(ours) {
 			t.Errorf("%s: got %q, %v\nwant %q", file, frame, err, captured)
 		}

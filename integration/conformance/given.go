@@ -49,8 +49,10 @@ func (t *trial) refuseIfInUse(b *broker, route *codec.Route) {
 	for _, group := range consuming.Groups {
 		var members memberList
 		if !strings.Contains(group, namePrefix) &&
-			t.inquire(t.ctx, b, codec.NewRequest(codec.GetConsumerList, pair("consumerGroup", group)), &members) && len(members.IDs) > 0 {
-			t.fail("topic %s is consumed by %.80q of group %.130q, which would get the check's messages", t.topic, members.IDs[0], group)
+			t.inquire(t.ctx, b, codec.NewRequest(codec.GetConsumerList, pair("consumerGroup", group)), &members) &&
+			len(members.IDs) > 0 {
+			t.fail("topic %s is consumed by %.80q of group %.130q, which would get the check's messages",
+				t.topic, members.IDs[0], group)
 		}
 	}
 	queues, _ := route.QueuesOn(b.name)
@@ -63,8 +65,10 @@ func (t *trial) refuseForeignMessages(q queue) {
 	end := t.queueEnd(q)
 	for offset := max(end-recentMessages, 0); offset < end; {
 		records, next := t.readPull(t.pullInGroup(q, offset))
-		if i := slices.IndexFunc(records, func(r codec.Record) bool { return !strings.HasPrefix(keyOf(r), namePrefix) }); i >= 0 {
-			t.fail("topic %s has a message that no check wrote, at offset %d of %s: its consumers would get the check's messages, and group %s would skip what it has not read",
+		i := slices.IndexFunc(records, func(r codec.Record) bool { return !strings.HasPrefix(keyOf(r), namePrefix) })
+		if i >= 0 {
+			t.fail("topic %s has a message that no check wrote, at offset %d of %s: "+
+				"its consumers would get the check's messages, and group %s would skip what it has not read",
 				q.topic, records[i].QueueOffset, q, t.group)
 		}
 		offset = max(next, offset+1)
@@ -94,7 +98,8 @@ func (c *client) groupParts(ctx context.Context) map[string]bool {
 		}
 	}
 	for _, topic := range []string{compat.RetryPrefix + c.group, compat.DeadLetterPrefix + c.group} {
-		if reply, err := c.callOnce(ctx, &broker{addr: c.nameServer}, routeRequest(topic, false), inquiryTimeout); err == nil {
+		reply, err := c.callOnce(ctx, &broker{addr: c.nameServer}, routeRequest(topic, false), inquiryTimeout)
+		if err == nil {
 			exists["topic "+topic] = reply.Code == codec.Success
 		}
 	}
@@ -110,7 +115,8 @@ func (c *client) reportGivenGroup(ctx context.Context) {
 		}
 	}
 	if c.cfg.Topic == "" && slices.ContainsFunc(c.queues, func(q queue) bool {
-		reply, err := c.callOnce(ctx, q.broker, q.request(codec.QueryConsumerOffset, pair("consumerGroup", c.group)), inquiryTimeout)
+		reply, err := c.callOnce(ctx, q.broker, q.request(codec.QueryConsumerOffset, pair("consumerGroup", c.group)),
+			inquiryTimeout)
 		if err != nil || reply.Code != codec.Success {
 			return false
 		}

@@ -20,7 +20,8 @@ import (
 // goAccess returns how the library gets to the endpoint, if it can be used.
 func (t *trial) goAccess() (primitive.NsResolver, primitive.Credentials) {
 	if t.cfg.TLS != nil {
-		t.skip("run without --tls, if the endpoint allows it", "rocketmq-client-go cannot verify a certificate, and would turn TLS on for the whole process")
+		t.skip("run without --tls, if the endpoint allows it",
+			"rocketmq-client-go cannot verify a certificate, and would turn TLS on for the whole process")
 	}
 	if raceDetector {
 		t.skip("build without -race", "rocketmq-client-go has data races of its own")
@@ -47,7 +48,8 @@ func (t *trial) goProducerOptions() []producer.Option {
 	resolver, credentials := t.goAccess()
 	return []producer.Option{
 		producer.WithNsResolver(resolver), producer.WithCredentials(credentials), producer.WithInstanceName(t.unique()),
-		producer.WithGroupName(t.checkedGroup()), producer.WithQueueSelector(t.queue), producer.WithSendMsgTimeout(t.replyTimeout()),
+		producer.WithGroupName(t.checkedGroup()), producer.WithQueueSelector(t.queue),
+		producer.WithSendMsgTimeout(t.replyTimeout()),
 	}
 }
 
@@ -91,7 +93,9 @@ func (t *trial) sendByGo(p rocketmq.Producer, messages ...*message) error {
 	}
 	if err == nil {
 		m.acked = time.Now()
-		m.reply = &codec.Command{Fields: codec.Pairs{pair("msgId", result.OffsetMsgID), codec.Int("queueOffset", result.QueueOffset)}}
+		m.reply = &codec.Command{
+			Fields: codec.Pairs{pair("msgId", result.OffsetMsgID), codec.Int("queueOffset", result.QueueOffset)},
+		}
 	}
 	return err
 }
@@ -164,22 +168,27 @@ func goClientConsumes(t *trial) {
 	t.ok("a commit", t.queue.broker, t.commitRequest(t.await(t.send(m)).QueueOffset))
 	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(resolver), consumer.WithCredentials(credentials),
 		consumer.WithInstance(t.unique()), consumer.WithGroupName(t.group),
-		consumer.WithStrategy(func(_, _ string, queues []*primitive.MessageQueue, _ []string) []*primitive.MessageQueue {
-			return slices.DeleteFunc(slices.Clone(queues), func(q *primitive.MessageQueue) bool { return !t.queue.is(q) })
+		consumer.WithStrategy(func(
+			_, _ string, queues []*primitive.MessageQueue, _ []string,
+		) []*primitive.MessageQueue {
+			return slices.DeleteFunc(slices.Clone(queues),
+				func(q *primitive.MessageQueue) bool { return !t.queue.is(q) })
 		}))
 	t.must("creating the client", err)
 	consumed := make(chan *primitive.MessageExt, 1)
-	t.startGo(c, c.Subscribe(t.topic, consumer.MessageSelector{}, func(_ context.Context, batch ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
-		for _, got := range batch {
-			if strings.TrimSpace(got.GetKeys()) == m.key {
-				select {
-				case consumed <- got:
-				default:
+	t.startGo(c,
+		c.Subscribe(t.topic, consumer.MessageSelector{},
+			func(_ context.Context, batch ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+				for _, got := range batch {
+					if strings.TrimSpace(got.GetKeys()) == m.key {
+						select {
+						case consumed <- got:
+						default:
+						}
+					}
 				}
-			}
-		}
-		return consumer.ConsumeSuccess, nil
-	}))
+				return consumer.ConsumeSuccess, nil
+			}))
 	if !t.eventually(func() bool { return len(consumed) > 0 }) {
 		t.fail("the push consumer did not get the message within %s", t.cfg.Patience)
 	}

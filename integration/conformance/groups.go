@@ -31,7 +31,8 @@ func listsMembers(t *trial) {
 	}
 	t.quit(other)
 	if !t.eventually(func() bool { ids = t.memberIDs(); return lists(t.client) && !lists(other) }) {
-		t.fail("%s after one of two consumers left, the group's members are %.80q", t.cfg.Patience, ids[:min(len(ids), 5)])
+		t.fail("%s after one of two consumers left, the group's members are %.80q",
+			t.cfg.Patience, ids[:min(len(ids), 5)])
 	}
 	t.pass("the list followed a consumer's arrival and its departure")
 }
@@ -80,7 +81,8 @@ func locksQueues(t *trial) {
 		var body struct {
 			Granted []lockedQueue `json:"lockOKMQSet"`
 		}
-		t.must("the reply to a lock", json.Unmarshal(t.okAs(c, "a lock", t.queue.broker, request(codec.LockQueues, c)).Body, &body))
+		t.must("the reply to a lock",
+			json.Unmarshal(t.okAs(c, "a lock", t.queue.broker, request(codec.LockQueues, c)).Body, &body))
 		return slices.Contains(body.Granted, wanted)
 	}
 	for _, c := range []*client{t.client, other} {

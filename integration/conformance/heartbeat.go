@@ -39,7 +39,10 @@ type subscription struct {
 }
 
 func (t *trial) subscription(f filter) subscription {
-	s := subscription{Topic: t.topic, Kind: f.kind, Expression: f.expression, Version: f.version, Tags: []string{}, Hashes: []json.RawMessage{}}
+	s := subscription{
+		Topic: t.topic, Kind: f.kind, Expression: f.expression, Version: f.version, Tags: []string{},
+		Hashes: []json.RawMessage{},
+	}
 	if f.kind != tagFilter || f.expression == everything.expression {
 		return s
 	}
@@ -86,7 +89,9 @@ func (f filter) renewed() filter {
 func (t *trial) join(c *client, f filter) {
 	t.okAs(c, "a heartbeat", t.queue.broker, t.jsonRequest(codec.Heartbeat, heartbeat{
 		ClientID: c.clientID, Producers: []producerGroup{},
-		Consumers: []consumerGroup{{t.group, "CONSUME_PASSIVELY", "CLUSTERING", "CONSUME_FROM_LAST_OFFSET", []subscription{t.subscription(f)}}},
+		Consumers: []consumerGroup{
+			{t.group, "CONSUME_PASSIVELY", "CLUSTERING", "CONSUME_FROM_LAST_OFFSET", []subscription{t.subscription(f)}},
+		},
 	}))
 	t.afterwards(func(ctx context.Context) { _, _ = c.call(ctx, t.queue.broker, c.farewell()) }) // else closing does it
 }

@@ -33,9 +33,13 @@ type message struct {
 func (c *client) newMessage(q queue, properties ...codec.Pair) *message {
 	key := c.unique()
 	m := &message{key: key, queue: q, Send: codec.Send{
-		Group: c.group, Topic: q.topic, Queue: q.number, Template: compat.TemplateTopic, TemplateQueues: queuesPerBroker,
-		BornTime: time.Now().UnixMilli(), Flag: 7, Body: []byte("\x01\xff " + key),
-		Properties: codec.Pairs{pair(codec.PropertyKeys, key), pair(codec.PropertyTags, usualTag), pair(userProperty, `张三 "17"`), pair(codec.PropertyWait, "true")},
+		Group: c.group, Topic: q.topic, Queue: q.number, Template: compat.TemplateTopic,
+		TemplateQueues: queuesPerBroker,
+		BornTime:       time.Now().UnixMilli(), Flag: 7, Body: []byte("\x01\xff " + key),
+		Properties: codec.Pairs{
+			pair(codec.PropertyKeys, key), pair(codec.PropertyTags, usualTag), pair(userProperty, `张三 "17"`),
+			pair(codec.PropertyWait, "true"),
+		},
 	}}
 	if c.dialect.name != AliONS {
 		var id [16]byte
@@ -97,7 +101,8 @@ func (t *trial) await(m *message) sighting { return t.awaitFor(m, t.replyTimeout
 
 func (t *trial) awaitFor(m *message, limit time.Duration) (s sighting) {
 	if !t.within(limit, func() (found bool) { s, found = t.watcher.find(m); return found }) {
-		t.fail("a message for %s was not delivered within %s%s", m.queue, limit.Round(time.Second), t.watcher.excuse(m.queue))
+		t.fail("a message for %s was not delivered within %s%s",
+			m.queue, limit.Round(time.Second), t.watcher.excuse(m.queue))
 	}
 	return s
 }
@@ -123,7 +128,9 @@ func (t *trial) expectReleased(m *message) {
 	t.expect(m)
 }
 
-var lastingProperties = []string{codec.PropertyTags, codec.PropertyUniqueKey, userProperty, compat.PropertyStartDeliverTime}
+var lastingProperties = []string{
+	codec.PropertyTags, codec.PropertyUniqueKey, userProperty, compat.PropertyStartDeliverTime,
+}
 
 func (t *trial) checkIntact(m *message, got codec.Record) {
 	const compressionBits = codec.SysCompressed | 0x700
@@ -135,7 +142,8 @@ func (t *trial) checkIntact(m *message, got codec.Record) {
 	case got.Flag != m.Flag:
 		t.fail("the flag changed from %d to %d", m.Flag, got.Flag)
 	case got.SysFlag&compressionBits != m.SysFlag&compressionBits:
-		t.fail("the compression bits changed from %#x to %#x, so a consumer cannot read the body", m.SysFlag&compressionBits, got.SysFlag&compressionBits)
+		t.fail("the compression bits changed from %#x to %#x, so a consumer cannot read the body",
+			m.SysFlag&compressionBits, got.SysFlag&compressionBits)
 	}
 	for _, p := range m.Properties {
 		if value := got.Properties.Get(p.Name); value != p.Value && slices.Contains(lastingProperties, p.Name) {

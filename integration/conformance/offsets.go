@@ -12,7 +12,8 @@ const (
 )
 
 func (t *trial) commitRequest(offset int64) *codec.Command {
-	return t.queue.request(codec.UpdateConsumerOffset, pair("consumerGroup", t.group), codec.Int("commitOffset", offset))
+	return t.queue.request(codec.UpdateConsumerOffset, pair("consumerGroup", t.group),
+		codec.Int("commitOffset", offset))
 }
 
 func savesOffsets(t *trial) {
@@ -40,7 +41,8 @@ func savesOffsets(t *trial) {
 func tellsBounds(t *trial) {
 	const what = "a question about a queue's start"
 	offset := t.await(t.send(t.message())).QueueOffset
-	first, end := t.number(what, t.ok(what, t.queue.broker, t.queue.request(getMinOffset)), "offset"), t.queueEnd(t.queue)
+	first, end := t.number(what, t.ok(what, t.queue.broker, t.queue.request(getMinOffset)),
+		"offset"), t.queueEnd(t.queue)
 	if first < 0 || first > offset || end <= offset {
 		t.fail("a message is at offset %d, but its queue is said to run from %d to before %d", offset, first, end)
 	}
@@ -56,7 +58,8 @@ func searchesByTime(t *trial) {
 	t.sleep(pollInterval)
 	t.await(t.send(t.message()))
 	want := t.await(m)
-	offset := t.number(what, t.ok(what, t.queue.broker, t.queue.request(searchOffset, codec.Int("timestamp", want.StoreTime))), "offset")
+	offset := t.number(what,
+		t.ok(what, t.queue.broker, t.queue.request(searchOffset, codec.Int("timestamp", want.StoreTime))), "offset")
 	if offset != want.QueueOffset { // it may be another of the same millisecond
 		records, _ := t.readPull(t.ask("a pull", t.queue.broker, t.pullRequest(t.queue, offset, everything, 0)))
 		if len(records) == 0 || records[0].StoreTime != want.StoreTime {

@@ -73,7 +73,8 @@ func (t *trial) expectRoute(topic, complaint string) {
 }
 
 func routesNewTopics(t *trial) {
-	t.expectRoute(t.newTopic(t.cfg.qualified(t.unique())), "a new topic has no route, and this client does not send by the template's, so its sends fail")
+	t.expectRoute(t.newTopic(t.cfg.qualified(t.unique())),
+		"a new topic has no route, and this client does not send by the template's, so its sends fail")
 }
 
 func routesNewRetryTopics(t *trial) {

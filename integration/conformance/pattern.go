@@ -13,7 +13,8 @@ func parsePattern(pattern string) (*regexp.Regexp, error) {
 	choices := strings.FieldsFunc(pattern, func(r rune) bool { return r == ',' || r == ' ' })
 	re, err := regexp.Compile("(?i)" + bareStar.ReplaceAllString(strings.Join(choices, "|"), "$1.*"))
 	if err != nil {
-		return nil, fmt.Errorf("%.80q is not a pattern; write it like delay, or 'retry,lock', or 'delay/*/ons'", pattern)
+		return nil, fmt.Errorf("%.80q is not a pattern; write it like delay, or 'retry,lock', or 'delay/*/ons'",
+			pattern)
 	}
 	return re, nil
 }

@@ -26,8 +26,10 @@ const tagFilter, sqlFilter = "TAG", "SQL92"
 var everything = filter{kind: tagFilter, expression: "*"}
 
 func (r *run) pullRequest(q queue, offset int64, f filter, wait time.Duration) *codec.Command {
-	req := q.request(codec.PullMessage, pair("consumerGroup", r.group), codec.Int("queueOffset", offset), pair("maxMsgNums", "32"),
-		pair("commitOffset", "0"), codec.Int("suspendTimeoutMillis", wait.Milliseconds()), codec.Int("subVersion", f.version), pair("expressionType", f.kind))
+	req := q.request(codec.PullMessage, pair("consumerGroup", r.group), codec.Int("queueOffset", offset),
+		pair("maxMsgNums", "32"),
+		pair("commitOffset", "0"), codec.Int("suspendTimeoutMillis", wait.Milliseconds()),
+		codec.Int("subVersion", f.version), pair("expressionType", f.kind))
 	flags := 0
 	if wait > 0 {
 		flags |= pullWaits
@@ -47,7 +49,8 @@ func (t *trial) queueEnd(q queue) int64 {
 
 // readPull returns the messages in the reply to a pull, and where the next starts.
 func (t *trial) readPull(reply *codec.Command) ([]codec.Record, int64) {
-	if !slices.Contains([]codec.Code{codec.Success, codec.PullNotFound, codec.PullRetry, codec.PullOffsetMoved}, reply.Code) {
+	if !slices.Contains([]codec.Code{codec.Success, codec.PullNotFound, codec.PullRetry, codec.PullOffsetMoved},
+		reply.Code) {
 		t.fail("a pull got %s", refusal(reply))
 	}
 	for _, name := range []string{"minOffset", "maxOffset", "suggestWhichBrokerId"} {
@@ -101,7 +104,8 @@ func pullsAMessage(t *trial) {
 	m := t.send(t.message())
 	offset := t.await(m).QueueOffset
 	got := t.checkPulled(m, t.consume(t.subscribe(everything), offset))
-	if aliyun := t.dialect.name == ONS || t.dialect.name == AliONS; aliyun && (got.BornHost.Addr().Is6() || got.StoreHost.Addr().Is6()) {
+	aliyun := t.dialect.name == ONS || t.dialect.name == AliONS
+	if aliyun && (got.BornHost.Addr().Is6() || got.StoreHost.Addr().Is6()) {
 		t.remedy = "reach the broker over IPv4, and give it an IPv4 brokerIP1"
 		t.fail("the record has an IPv6 host, which this client cannot decode")
 	}
@@ -129,7 +133,8 @@ func holdsAPull(t *trial) {
 
 func filtersByTag(t *trial) {
 	tagged := func(tag string) *message { return t.message(pair(codec.PropertyTags, tag)) }
-	t.checkFilter(filter{kind: tagFilter, expression: "paid || shipped"}, tagged("paid"), tagged("unpaid"), tagged("shipped"))
+	t.checkFilter(filter{kind: tagFilter, expression: "paid || shipped"}, tagged("paid"), tagged("unpaid"),
+		tagged("shipped"))
 }
 
 func filtersBySQL(t *trial) {

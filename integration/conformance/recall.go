@@ -12,7 +12,8 @@ func (m *message) recallHandle() string { return m.reply.Fields.Get("recallHandl
 // recall asks for a held message not to be delivered.
 func (c *client) recall(ctx context.Context, m *message) (*codec.Command, error) {
 	reply, err := c.call(ctx, m.queue.broker,
-		codec.NewRequest(codec.RecallMessage, pair("producerGroup", m.Group), pair("topic", m.Topic), pair("recallHandle", m.recallHandle())))
+		codec.NewRequest(codec.RecallMessage, pair("producerGroup", m.Group), pair("topic", m.Topic),
+			pair("recallHandle", m.recallHandle())))
 	m.recalled = m.recalled || err == nil && reply.Code == codec.Success
 	return reply, err
 }

@@ -92,7 +92,8 @@ func startRelay(t *testing.T, server string, f fault) string {
 				found, _ := requests.Load(c.Opaque)
 				req := found.(*codec.Command)
 				if route, err := codec.ParseRoute(c.Body); req.Code == codec.GetRoute && err == nil {
-					c.Body, _ = route.Rewrite(route.QuotedIDs, func(string, int64) (string, error) { return client.LocalAddr().String(), nil })
+					c.Body, _ = route.Rewrite(route.QuotedIDs,
+						func(string, int64) (string, error) { return client.LocalAddr().String(), nil })
 				}
 				if f.reply != nil && armed.Load() {
 					f.reply(req, c)
@@ -200,7 +201,9 @@ func onSends(edit func(*codec.Send)) fault {
 }
 
 func onRecords(edit func(*codec.Record)) fault {
-	return onReplies(is(codec.PullMessage), func(reply *codec.Command) { reply.Body = codec.EditRecords(reply.Body, edit) })
+	return onReplies(is(codec.PullMessage), func(reply *codec.Command) {
+		reply.Body = codec.EditRecords(reply.Body, edit)
+	})
 }
 
 func onCheckBacks(edit func(*codec.Record)) fault {

@@ -11,7 +11,8 @@ import (
 func (t *trial) sendBack(got sighting, level, maxRetries int) {
 	id := codec.OffsetID{Host: got.StoreHost, Offset: got.LogOffset}
 	t.ok("a failed message's return", got.queue.broker, codec.NewRequest(codec.SendMessageBack,
-		codec.Int("offset", got.LogOffset), pair("group", t.group), codec.Int("delayLevel", level), pair("originMsgId", id.String()),
+		codec.Int("offset", got.LogOffset), pair("group", t.group), codec.Int("delayLevel", level),
+		pair("originMsgId", id.String()),
 		pair("originTopic", got.Topic), pair("unitMode", "false"), codec.Int("maxReconsumeTimes", maxRetries)))
 }
 
@@ -64,8 +65,10 @@ func buriesDeadLetters(t *trial) {
 	// Old brokers make the topic write-only, but still search it.
 	var letter codec.Record
 	if !t.eventually(func() (found bool) {
-		reply := t.ask("a search by key", grave.broker, codec.NewRequest(codec.QueryMessage, pair("topic", grave.topic), pair("key", m.key),
-			pair("maxNum", "32"), pair("beginTimestamp", "0"), codec.Int("endTimestamp", grave.clock.in(time.Hour))))
+		reply := t.ask("a search by key", grave.broker,
+			codec.NewRequest(codec.QueryMessage, pair("topic", grave.topic), pair("key", m.key),
+				pair("maxNum", "32"), pair("beginTimestamp", "0"),
+				codec.Int("endTimestamp", grave.clock.in(time.Hour))))
 		records, err := codec.ParseRecords(reply.Body)
 		t.must("the reply to a search by key", err)
 		letter, found = m.among(records)

@@ -46,7 +46,8 @@ func (t *trial) awaitRoute(topic string, brokers ...*broker) {
 	limit := max(registration, t.cfg.Patience)
 	if !t.within(limit, func() bool {
 		route := t.route(topic, false)
-		return route != nil && !slices.ContainsFunc(brokers, func(b *broker) bool { _, has := route.QueuesOn(b.name); return !has })
+		return route != nil &&
+			!slices.ContainsFunc(brokers, func(b *broker) bool { _, has := route.QueuesOn(b.name); return !has })
 	}) {
 		t.fail("new topic %s took a send, but had no route after %s", topic, limit)
 	}
@@ -89,7 +90,8 @@ func addressesAnswer(t *trial) {
 			if err != nil {
 				t.fail("broker %s, id %d, does not answer at %s: %v", b.Name, id, to.addr, err)
 			} else if reply.Code != codec.Success {
-				t.fail("broker %s, id %d, at %s answers a question about its queue with %s", b.Name, id, to.addr, refusal(reply))
+				t.fail("broker %s, id %d, at %s answers a question about its queue with %s",
+					b.Name, id, to.addr, refusal(reply))
 			}
 			answered = append(answered, to.addr)
 		}

@@ -84,7 +84,11 @@ func (r *run) perform(ctx context.Context) (report Report, err error) {
 	if setUp := r.try(playing, Scenario{Name: "set-up"}, java, r.setUp); setUp.Verdict == Pass {
 		report.Results = r.runAll(playing)
 		for _, b := range r.brokers {
-			report.Clocks = append(report.Clocks, Clock{Broker: b.name, Offset: (b.clock.most + b.clock.least) / 2, Margin: (b.clock.most - b.clock.least) / 2})
+			report.Clocks = append(report.Clocks,
+				Clock{
+					Broker: b.name, Offset: (b.clock.most + b.clock.least) / 2,
+					Margin: (b.clock.most - b.clock.least) / 2,
+				})
 		}
 	} else {
 		err = fmt.Errorf("%s; %s", setUp.Seen, setUp.Remedy)
@@ -142,7 +146,8 @@ func Test(t *testing.T, cfg Config) {
 	}
 	for _, r := range report.Results {
 		t.Run(r.String(), func(t *testing.T) {
-			account := fmt.Sprintf("%s\nexpected: %s\nseen:     %s\nremedy:   %s", r.Verdict, r.Expected, r.Seen, r.Remedy)
+			account := fmt.Sprintf("%s\nexpected: %s\nseen:     %s\nremedy:   %s",
+				r.Verdict, r.Expected, r.Seen, r.Remedy)
 			switch r.Verdict {
 			case Pass:
 				t.Log(r.Seen)

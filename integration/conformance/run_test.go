@@ -72,7 +72,9 @@ func noting() (fault, func() []string) {
 	var mu sync.Mutex
 	var names []string
 	note := func(key, value string) string {
-		if slices.Contains([]string{"topic", "b", "originTopic", "a", "producerGroup", "consumerGroup", "group", "groupName"}, key) && value != compat.TemplateTopic {
+		if slices.Contains([]string{
+			"topic", "b", "originTopic", "a", "producerGroup", "consumerGroup", "group", "groupName",
+		}, key) && value != compat.TemplateTopic {
 			names = append(names, value)
 		}
 		return value
@@ -119,13 +121,16 @@ func TestItKeepsToTheNamesThatItIsGiven(t *testing.T) {
 	call(t, server.Addr(), routeRequest("MQ_INST_1_a%given", true))
 	f, named := noting()
 	report := mustRun(t, Config{
-		NameServers: []string{startRelay(t, server.Addr(), f)}, Namespace: "MQ_INST_1_a", Topic: "given", Group: "GID_given", Patience: ample,
+		NameServers: []string{startRelay(t, server.Addr(), f)}, Namespace: "MQ_INST_1_a", Topic: "given",
+		Group: "GID_given", Patience: ample,
 	})
 	expectVerdicts(t, report, map[string]Verdict{
 		"send/new-topic": Skipped, "ons/new-topic": Skipped, "ons/new-group": Skipped,
 		"transaction/check-back": Skipped, "ons/check-back-id": Skipped, "ons/check-immunity": Skipped,
 	})
-	want := []string{"%DLQ%MQ_INST_1_a%GID_given", "%RETRY%MQ_INST_1_a%GID_given", "MQ_INST_1_a%GID_given", "MQ_INST_1_a%given"}
+	want := []string{
+		"%DLQ%MQ_INST_1_a%GID_given", "%RETRY%MQ_INST_1_a%GID_given", "MQ_INST_1_a%GID_given", "MQ_INST_1_a%given",
+	}
 	if got := named(); !slices.Equal(got, want) {
 		t.Errorf("it touched %q, want %q", got, want)
 	}
@@ -142,7 +147,8 @@ func TestItKeepsToTheNamesThatItIsGiven(t *testing.T) {
 		}
 	}
 	// Its own messages do not stop the next run, which creates nothing.
-	again := mustRun(t, Config{NameServers: []string{server.Addr()}, Topic: want[3], Group: want[2], Pattern: "lz4", Patience: ample})
+	again := mustRun(t,
+		Config{NameServers: []string{server.Addr()}, Topic: want[3], Group: want[2], Pattern: "lz4", Patience: ample})
 	if len(again.Left) > 0 {
 		t.Errorf("the next run left %q", again.Left)
 	}
@@ -176,10 +182,16 @@ func TestDelaysAreJudgedByTheEndpointsClock(t *testing.T) {
 	})
 	var running sync.WaitGroup
 	defer running.Wait()
-	for offset, f := range map[time.Duration]fault{time.Hour: ahead(time.Hour), -time.Hour: ahead(-time.Hour), 0: keepsStoreTimes} {
+	for offset, f := range map[time.Duration]fault{
+		time.Hour: ahead(time.Hour), -time.Hour: ahead(-time.Hour), 0: keepsStoreTimes,
+	} {
 		running.Go(func() {
 			t.Run(offset.String(), func(t *testing.T) {
-				report := mustRun(t, Config{NameServers: []string{startRelay(t, server.Addr(), f)}, Pattern: "start-deliver-time/ons,timer-delay-ms/java", Patience: ample})
+				report := mustRun(t,
+					Config{
+						NameServers: []string{startRelay(t, server.Addr(), f)},
+						Pattern:     "start-deliver-time/ons,timer-delay-ms/java", Patience: ample,
+					})
 				expectVerdicts(t, report, nil)
 				if c := report.Clocks[0]; (c.Offset - offset).Abs() > c.Margin+time.Millisecond {
 					t.Errorf("the clock is %+v, want an offset of %s", c, offset)
@@ -202,7 +214,10 @@ func TestAnOpenRefusalIsUnsupportedAndStaysText(t *testing.T) {
 		}
 		return nil
 	}}
-	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Pattern: "sql,delay/long", Patience: ample})
+	report := mustRun(t,
+		Config{
+			NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Pattern: "sql,delay/long", Patience: ample,
+		})
 	expectVerdicts(t, report, map[string]Verdict{"filter/sql": Unsupported, "delay/long": Unsupported})
 	if seen := report.Results[0].Seen; report.Failed() || !strings.Contains(seen, `"not enabled\x1b[2J\n\u202e"`) {
 		t.Errorf("it saw %q", seen)
@@ -212,7 +227,10 @@ func TestAnOpenRefusalIsUnsupportedAndStaysText(t *testing.T) {
 func TestLevelsAreNotFailedOnAnAssumedTable(t *testing.T) {
 	t.Parallel()
 	server := tminustest.Start(t, tminustest.WithLevels("1s 1s")) // RocketMQ's level 2 is 5 s
-	cfg := Config{NameServers: []string{startRelay(t, server.Addr(), answering(codec.NoPermission, is(codec.GetBrokerConfig)))}, Pattern: "delay/level/go", Patience: ample}
+	cfg := Config{
+		NameServers: []string{startRelay(t, server.Addr(), answering(codec.NoPermission, is(codec.GetBrokerConfig)))},
+		Pattern:     "delay/level/go", Patience: ample,
+	}
 	expectVerdicts(t, mustRun(t, cfg), map[string]Verdict{"delay/level": Skipped})
 	cfg.Levels = []time.Duration{time.Second}
 	expectVerdicts(t, mustRun(t, cfg), nil)
@@ -223,8 +241,12 @@ func TestWhatCannotBeRemovedIsReported(t *testing.T) {
 	f := answering(codec.NoPermission, func(req *codec.Command) bool {
 		return req.Code == codec.DeleteTopic || req.Code == deleteGroup || req.Code == codec.RecallMessage
 	})
-	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Pattern: "delay/long/ons", Patience: ample})
-	want := regexp.MustCompile(`^a delayed message with key \S+ on topic .*\ntopic tminus-check-\w+: .*code 16.*\ngroup GID_tminus-check-\w+: .*$`)
+	report := mustRun(t,
+		Config{
+			NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Pattern: "delay/long/ons", Patience: ample,
+		})
+	want := regexp.MustCompile(`^a delayed message with key \S+ on topic .*\ntopic tminus-check-\w+: ` +
+		`.*code 16.*\ngroup GID_tminus-check-\w+: .*$`)
 	if left := strings.Join(report.Left, "\n"); !want.MatchString(left) {
 		t.Errorf("it left:\n%s", left)
 	}
@@ -241,7 +263,9 @@ func TestAnInterruptedRunCleansUp(t *testing.T) {
 			cancel()
 		}
 	})
-	if _, err := Run(ctx, Config{NameServers: []string{startRelay(t, server.Addr(), f)}, Pattern: "delay/long/ons", Patience: ample}); !errors.Is(err, context.Canceled) {
+	_, err := Run(ctx,
+		Config{NameServers: []string{startRelay(t, server.Addr(), f)}, Pattern: "delay/long/ons", Patience: ample})
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 	server.Advance(2 * longDelay)
@@ -254,7 +278,8 @@ func TestAnEndpointThatCannotBeUsedIsExplained(t *testing.T) {
 	t.Parallel()
 	server, dead := startServer(t), serve(t, hangUp)
 	member := codec.NewRequest(codec.Heartbeat)
-	member.Body = []byte(`{"clientID":"shop@1","consumerDataSet":[{"groupName":"GID_live","subscriptionDataSet":[{"topic":"watched","subString":"*"}]}]}`)
+	member.Body = []byte(`{"clientID":"shop@1","consumerDataSet":[{"groupName":"GID_live",` +
+		`"subscriptionDataSet":[{"topic":"watched","subString":"*"}]}]}`)
 	call(t, server.Addr(), routeRequest("watched", true))
 	call(t, server.Addr(), member)
 	call(t, server.Addr(), routeRequest("orders", true))
@@ -282,14 +307,18 @@ func TestAnEndpointThatCannotBeUsedIsExplained(t *testing.T) {
 		"at offset 0 of queue 2":       {NameServers: []string{server.Addr()}, Topic: "orders"},
 		"group GID_offline would skip": {NameServers: []string{server.Addr()}, Topic: "orders", Group: "GID_offline"},
 		`of group "GID_live"`:          {NameServers: []string{server.Addr()}, Topic: "watched"},
-		"--tls-ca":                     {NameServers: []string{untrusted.Listener.Addr().String()}, TLS: new(tls.Config)},
-		"no name server is named":      {},
+		"--tls-ca": {
+			NameServers: []string{untrusted.Listener.Addr().String()}, TLS: new(tls.Config),
+		},
+		"no name server is named": {},
 	} {
-		if report, err := Run(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), want) || len(report.Results) > 0 {
+		if report, err := Run(t.Context(), cfg); err == nil || !strings.Contains(err.Error(), want) ||
+			len(report.Results) > 0 {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	if end := call(t, server.Addr(), queue{topic: "orders"}.request(codec.GetMaxOffset)).Fields.Get("offset"); end != "0" {
+	end := call(t, server.Addr(), queue{topic: "orders"}.request(codec.GetMaxOffset)).Fields.Get("offset")
+	if end != "0" {
 		t.Errorf("it wrote %s messages to a topic that it refused", end)
 	}
 }
@@ -297,7 +326,11 @@ func TestAnEndpointThatCannotBeUsedIsExplained(t *testing.T) {
 func TestOtherProjectsRunItFromTheirTests(t *testing.T) {
 	t.Parallel()
 	finished := 0
-	Test(t, Config{NameServers: []string{startServer(t).Addr()}, Pattern: "header", Patience: ample, Progress: func(done, _ int) { finished = done }})
+	Test(t,
+		Config{
+			NameServers: []string{startServer(t).Addr()}, Pattern: "header", Patience: ample,
+			Progress: func(done, _ int) { finished = done },
+		})
 	if list, _ := Scenarios("header"); finished != len(list) {
 		t.Errorf("%d of %d ran", finished, len(list))
 	}
@@ -308,7 +341,10 @@ func TestARefusedDelayIsUnsupportedInTheLibraryToo(t *testing.T) {
 	f := answering(codec.MessageIllegal, func(req *codec.Command) bool {
 		return strings.Contains(req.Fields.Get("properties"), compat.PropertyStartDeliverTime)
 	})
-	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Pattern: "go-client/delay", Patience: ample})
+	report := mustRun(t,
+		Config{
+			NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Pattern: "go-client/delay", Patience: ample,
+		})
 	expectVerdicts(t, report, map[string]Verdict{"go-client/delay": Unsupported})
 }
 
@@ -317,7 +353,11 @@ func TestAnAccountNeedNotReadDeadLetters(t *testing.T) {
 	f := answering(codec.NoPermission, func(req *codec.Command) bool {
 		return strings.HasPrefix(req.Fields.Get("topic"), compat.DeadLetterPrefix)
 	})
-	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Group: "GID_chk", Pattern: "dead-letter/go", Patience: ample})
+	report := mustRun(t,
+		Config{
+			NameServers: []string{startRelay(t, startServer(t).Addr(), f)}, Group: "GID_chk", Pattern: "dead-letter/go",
+			Patience: ample,
+		})
 	if r := report.Results[0]; r.Verdict != Skipped || !strings.Contains(r.Remedy, "%DLQ%GID_chk") {
 		t.Errorf("got %+v", r)
 	}
@@ -325,13 +365,17 @@ func TestAnAccountNeedNotReadDeadLetters(t *testing.T) {
 
 func TestARunEndsInTimeThoughScenariosQueue(t *testing.T) {
 	t.Parallel()
-	r := newRun(Config{NameServers: []string{startRelay(t, startServer(t).Addr(), losing(is(codec.Heartbeat)))}, Pattern: "group"})
+	r := newRun(Config{
+		NameServers: []string{startRelay(t, startServer(t).Addr(), losing(is(codec.Heartbeat)))}, Pattern: "group",
+	})
 	if longest := r.limits.withSetUp + r.limits.cleanUp + r.limits.tearDown; longest >= time.Minute {
 		t.Errorf("a default run can take %s", longest)
 	}
 	r.limits.scenarios = time.Second
 	report, err := r.perform(t.Context())
-	if err != nil || !slices.ContainsFunc(report.Results, func(r Result) bool { return r.Seen == "the run's time was up after 1s" }) {
+	if err != nil || !slices.ContainsFunc(report.Results, func(r Result) bool {
+		return r.Seen == "the run's time was up after 1s"
+	}) {
 		t.Errorf("got %+v, %v", report.Results, err)
 	}
 	for _, r := range report.Results {
@@ -346,7 +390,11 @@ func TestAnOffsetThatOutlivesItsTopicIsReported(t *testing.T) {
 	keeps := answering(codec.Success, func(req *codec.Command) bool {
 		return req.Code == codec.DeleteTopic || req.Code == codec.DeleteTopicRoute
 	})
-	report := mustRun(t, Config{NameServers: []string{startRelay(t, startServer(t).Addr(), keeps)}, Group: "GID_chk", Pattern: "offset/commit/go", Patience: ample})
+	report := mustRun(t,
+		Config{
+			NameServers: []string{startRelay(t, startServer(t).Addr(), keeps)}, Group: "GID_chk",
+			Pattern: "offset/commit/go", Patience: ample,
+		})
 	if !strings.Contains(strings.Join(report.Left, "\n"), "an offset of group GID_chk in topic tminus-check-") {
 		t.Errorf("it left %q", report.Left)
 	}
@@ -354,7 +402,9 @@ func TestAnOffsetThatOutlivesItsTopicIsReported(t *testing.T) {
 
 func TestADeadNameServerLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
-	if report := mustRun(t, Config{NameServers: []string{startServer(t).Addr(), serve(t, hangUp)}, Pattern: "lz4", Patience: ample}); len(report.Left) > 0 {
+	report := mustRun(t,
+		Config{NameServers: []string{startServer(t).Addr(), serve(t, hangUp)}, Pattern: "lz4", Patience: ample})
+	if len(report.Left) > 0 {
 		t.Errorf("it left %q", report.Left)
 	}
 }

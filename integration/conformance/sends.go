@@ -15,7 +15,8 @@ func (t *trial) checkReceipt(m *message, got sighting) {
 	t.must("the reply to a send", err)
 	number, offset := t.number("a send", m.reply, "queueId"), t.number("a send", m.reply, "queueOffset")
 	if number != int64(got.Queue) || offset != got.QueueOffset {
-		t.fail("the reply names offset %d of queue %d, but the message is at offset %d of queue %d", offset, number, got.QueueOffset, got.Queue)
+		t.fail("the reply names offset %d of queue %d, but the message is at offset %d of queue %d",
+			offset, number, got.QueueOffset, got.Queue)
 	}
 }
 
@@ -57,7 +58,8 @@ func sendsOneWay(t *trial) {
 		arrived = slices.IndexFunc(messages, func(m *message) bool { _, found := t.watcher.find(m); return found })
 		return arrived >= 0
 	}) {
-		t.fail("none of %d one-way sends was delivered within %s%s", len(messages), t.cfg.Patience, t.watcher.excuse(t.queue))
+		t.fail("none of %d one-way sends was delivered within %s%s",
+			len(messages), t.cfg.Patience, t.watcher.excuse(t.queue))
 	}
 	t.expect(messages[arrived])
 	t.pass("it arrived unchanged")

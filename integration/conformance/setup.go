@@ -23,9 +23,10 @@ const (
 
 	noSuchGroup codec.Code = 26
 
-	remedyAddresses = "routes must name addresses that clients can reach: set brokerIP1 on the broker, or --advertise on tminus, and open those ports"
-	remedyTopic     = "create a topic for the check, and name it with --topic"
-	remedyGroup     = "create a consumer group for the check, and name it with --group"
+	remedyAddresses = "routes must name addresses that clients can reach: " +
+		"set brokerIP1 on the broker, or --advertise on tminus, and open those ports"
+	remedyTopic = "create a topic for the check, and name it with --topic"
+	remedyGroup = "create a consumer group for the check, and name it with --group"
 )
 
 // setUp finds the queues that the scenarios use, starts watching them, and reads each broker's clock.
@@ -87,7 +88,8 @@ func (r *run) findNameServer(t *trial) {
 
 func remedyUnreachable(err error, otherwise string) string {
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
-		return "give the certificate's authority with --tls-ca, and the name in it, if that is not the address, with --tls-server-name"
+		return "give the certificate's authority with --tls-ca, and the name in it, if that is not the address, with " +
+			"--tls-server-name"
 	}
 	return otherwise
 }

@@ -67,7 +67,9 @@ func (r *run) tearDown(ctx context.Context) {
 		}
 	}
 	for _, group := range r.ownGroups {
-		req := codec.NewRequest(deleteGroup, pair("groupName", group), pair("removeOffset", "true"), pair("cleanOffset", "true")) // 4.x and 5.x
+		// 4.x and 5.x
+		req := codec.NewRequest(deleteGroup, pair("groupName", group), pair("removeOffset", "true"),
+			pair("cleanOffset", "true"))
 		if err := c.tellAll(ctx, brokers, req); err != nil && len(watched) > 0 {
 			r.leave("group %s: %v", group, err)
 		}

@@ -79,8 +79,12 @@ func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 	var ignored bool
 	for _, d := range messages {
 		var got sighting
-		if !t.within(time.Until(d.acked.Add(d.lead))+t.cfg.Patience, func() (found bool) { got, found = t.watcher.find(d.message); return found }) {
-			t.fail("`%s` acknowledged, but not delivered within %s of its time%s", d.property, t.cfg.Patience, t.watcher.excuse(d.queue))
+		if !t.within(time.Until(d.acked.Add(d.lead))+t.cfg.Patience, func() (found bool) {
+			got, found = t.watcher.find(d.message)
+			return found
+		}) {
+			t.fail("`%s` acknowledged, but not delivered within %s of its time%s",
+				d.property, t.cfg.Patience, t.watcher.excuse(d.queue))
 		}
 		at, unheld := deliveredAt(d.message, got)
 		late := at - d.due()
@@ -130,7 +134,8 @@ func (t *trial) noteLateness(ms int64) { t.result.Late = new(time.Duration(ms) *
 // needKnownLevels ends the trial if a level is early only by a table that was assumed.
 func (t *trial) needKnownLevels(early int64) {
 	if t.queue.levelsAssumed {
-		t.skip("give the endpoint's table with --levels", "the broker does not tell its levels; by RocketMQ's usual ones, the message was %s early", millis(early))
+		t.skip("give the endpoint's table with --levels",
+			"the broker does not tell its levels; by RocketMQ's usual ones, the message was %s early", millis(early))
 	}
 }
 

@@ -31,7 +31,8 @@ type half struct {
 func (t *trial) offerHalf(m *message) *half {
 	m.SysFlag |= codec.SysPrepared
 	m.Flag = 0 // Apache loses it when it checks back
-	m.Properties = append(m.Properties, pair(codec.PropertyTransaction, "true"), pair(codec.PropertyProducerGroup, m.Group))
+	m.Properties = append(m.Properties, pair(codec.PropertyTransaction, "true"),
+		pair(codec.PropertyProducerGroup, m.Group))
 	if !t.offer(m) {
 		return nil
 	}
@@ -57,7 +58,8 @@ func (t *trial) sendHalf(m *message) *half {
 func (h *half) decision(decision int, asked bool) *codec.Command {
 	id := h.Properties.Get(codec.PropertyUniqueKey)
 	req := codec.NewRequest(codec.EndTransaction, pair("producerGroup", h.Group), pair("topic", h.Topic),
-		codec.Int("tranStateTableOffset", h.number), codec.Int("commitLogOffset", h.logOffset), codec.Int("commitOrRollback", decision),
+		codec.Int("tranStateTableOffset", h.number), codec.Int("commitLogOffset", h.logOffset),
+		codec.Int("commitOrRollback", decision),
 		pair("fromTransactionCheck", "false"), pair("msgId", id), pair("transactionId", id))
 	if asked {
 		req.Fields.Set("fromTransactionCheck", "true")
@@ -110,7 +112,8 @@ func rollsBack(t *trial) {
 		t.pass("it was not delivered, and one committed after it was")
 	}
 	for range 2 { // a check can cross the decision, and a producer then answers it
-		t.awaitCheck(t.sendUndecided(group, immunity...)) // a later one, which shows when it would have been asked about
+		// a later one, which shows when it would have been asked about
+		t.awaitCheck(t.sendUndecided(group, immunity...))
 		t.sleep(settle)
 		if _, asked := t.askedAbout(h); !asked {
 			t.pass("it was not delivered, and its producer was not asked about it")
@@ -171,7 +174,8 @@ func (t *trial) awaitCheck(h *half) (asked codec.Record) {
 	var announced time.Time
 	if limit := checkBackWait + t.cfg.Patience; !t.within(limit, func() (found bool) {
 		if time.Since(announced) > heartbeatInterval {
-			t.ok("a heartbeat", h.queue.broker, t.jsonRequest(codec.Heartbeat, heartbeat{t.clientID, []producerGroup{{h.Group}}, []consumerGroup{}}))
+			t.ok("a heartbeat", h.queue.broker,
+				t.jsonRequest(codec.Heartbeat, heartbeat{t.clientID, []producerGroup{{h.Group}}, []consumerGroup{}}))
 			announced = time.Now()
 		}
 		asked, found = t.askedAbout(h)

@@ -128,10 +128,12 @@ func (t *trial) askAs(c *client, what string, to *broker, req *codec.Command) *c
 	reply, err := c.call(t.ctx, to, req)
 	t.must(what, err)
 	switch topic := req.Fields.Get("topic"); {
-	case compat.IsACLRefusal(reply) && strings.HasPrefix(topic, compat.DeadLetterPrefix): // which applications do not need
+	// which applications do not need
+	case compat.IsACLRefusal(reply) && strings.HasPrefix(topic, compat.DeadLetterPrefix):
 		t.skip("let the account consume topic "+topic, "%s got %s", what, refusal(reply))
 	case compat.IsACLRefusal(reply):
-		t.remedy = "give --access-key and --secret-key of an account that may publish to the topic, and consume it in the group"
+		t.remedy = "give --access-key and --secret-key of an account that may publish to the topic, and consume " +
+			"it in the group"
 	case compat.IsBusy(reply):
 		t.remedy = "look at the broker's load and disk, and run again"
 	default:
@@ -192,7 +194,9 @@ var switchedOff = regexp.MustCompile(`(?i)not (support|enabled)`)
 
 // needDeliberate fails unless the reply is a refusal that the endpoint means, and not a fault.
 func (t *trial) needDeliberate(what string, reply *codec.Command) {
-	meant := []codec.Code{codec.NotSupported, codec.MessageIllegal, codec.NoPermission, codec.InvalidParameter, codec.IllegalOperation}
+	meant := []codec.Code{
+		codec.NotSupported, codec.MessageIllegal, codec.NoPermission, codec.InvalidParameter, codec.IllegalOperation,
+	}
 	if slices.Contains(meant, reply.Code) || reply.Code == codec.SystemError && switchedOff.MatchString(reply.Remark) {
 		return
 	}

@@ -67,7 +67,8 @@ func (w *watcher) stop() []queue {
 
 func (w *watcher) read(ctx context.Context, q queue, offset int64) (next int64, err error) {
 	// Apache looks for expired pulls every 5 s.
-	reply, err := w.callOnce(ctx, q.broker, w.pullRequest(q, offset, everything, time.Second), 6*time.Second+w.replyTimeout())
+	reply, err := w.callOnce(ctx, q.broker, w.pullRequest(q, offset, everything, time.Second),
+		6*time.Second+w.replyTimeout())
 	if err != nil {
 		return offset, err
 	}

@@ -90,7 +90,8 @@ func startReplicas(t testing.TB, up *upstream, count int, flags func(i int, r *r
 	for i := range replicas {
 		r, host := &replica{}, fmt.Sprint("127.0.0.", i+1)
 		r.Daemon = rig.NewDaemon(t, "replica", startingMarker, append([]string{
-			self, "serve", "--upstream", string(up.names), "--data-dir", "data", "--broker-ports", fmt.Sprintf("%d-%d", port+4, port+15),
+			self, "serve", "--upstream", string(up.names), "--data-dir", "data", "--broker-ports",
+			fmt.Sprintf("%d-%d", port+4, port+15),
 			"--listen", fmt.Sprint(host, ":", port), "--admin", fmt.Sprint(host, ":", port+1),
 		}, flags(i, r)...)...)
 		r.start(t)

@@ -46,16 +46,28 @@ func TestFaults(t *testing.T) {
 			name: "ClusterLinksAndBroker", store: cluster, brokers: startApache, relayed: true, mixed: true,
 			faults: withFailOvers, rounds: 1,
 		},
-		{name: "SentinelMixed", store: sentinel, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
-		{name: "ClusterMixed", store: cluster, skewed: true, mixed: true, faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1},
-		{name: "StandaloneMixed", skewed: true, mixed: true, faults: append(onReplicas, killRedis, restart), rounds: 2, short: 1},
+		{
+			name: "SentinelMixed", store: sentinel, skewed: true, mixed: true,
+			faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1,
+		},
+		{
+			name: "ClusterMixed", store: cluster, skewed: true, mixed: true,
+			faults: []fault{kill, freeze, failOver, hangOver}, rounds: 1,
+		},
+		{
+			name: "StandaloneMixed", skewed: true, mixed: true, faults: append(onReplicas, killRedis, restart),
+			rounds: 2, short: 1,
+		},
 		{name: "SentinelFailOver", store: sentinel, faults: []fault{failOver}, rounds: 2, short: 1},
 		{name: "SentinelMasterHangs", store: sentinel, faults: []fault{hangOver}, rounds: 2, short: 1},
 		{name: "SentinelReplicaLags", store: sentinel, faults: []fault{lagOver}, rounds: 2},
 		{name: "ClusterFailOver", store: cluster, faults: []fault{failOver}, rounds: 3, short: 1},
 		{name: "ClusterMasterHangs", store: cluster, faults: []fault{hangOver}, rounds: 3, short: 1},
 		{name: "ClusterReplicaLags", store: cluster, faults: []fault{lagOver}, rounds: 2},
-		{name: "PebblePowerLoss", store: pebble, flags: []string{"--volatile"}, faults: []fault{losePower}, rounds: 50, short: 10},
+		{
+			name: "PebblePowerLoss", store: pebble, flags: []string{"--volatile"}, faults: []fault{losePower},
+			rounds: 50, short: 10,
+		},
 		{name: "ReplicaKilled", faults: []fault{kill}, rounds: 4, short: 1},
 		{name: "LeaderFrozen", faults: []fault{freeze}, rounds: 4, short: 1},
 		{name: "ReplicaCutOff", faults: []fault{cutOff}, rounds: 4, short: 1},
@@ -65,10 +77,22 @@ func TestFaults(t *testing.T) {
 		{name: "ClocksApart", skewed: true, distant: 40 * time.Millisecond, faults: []fault{idle}, rounds: 3, short: 1},
 		{name: "RollingRestart", faults: []fault{rollingRestart}, rounds: 5, short: 1},
 
-		{name: "CatchesAcknowledgingBeforeSyncing", store: pebble, flags: []string{"--volatile", "--skip-sync"}, faults: []fault{losePower}, rounds: 2, short: 2, breaks: lost},
-		{name: "CatchesIgnoringTheTerm", flags: []string{"--ignore-term"}, faults: []fault{freeze}, rounds: 1, short: 1, breaks: repeated},
-		{name: "CatchesNotWaitingUnderSentinel", store: sentinel, flags: []string{"--redis-wait=0"}, faults: []fault{lagOver}, rounds: 1, breaks: lost},
-		{name: "CatchesNotWaitingInACluster", store: cluster, flags: []string{"--redis-wait=0"}, faults: []fault{lagOver}, rounds: 1, breaks: lost},
+		{
+			name: "CatchesAcknowledgingBeforeSyncing", store: pebble, flags: []string{"--volatile", "--skip-sync"},
+			faults: []fault{losePower}, rounds: 2, short: 2, breaks: lost,
+		},
+		{
+			name: "CatchesIgnoringTheTerm", flags: []string{"--ignore-term"}, faults: []fault{freeze}, rounds: 1,
+			short: 1, breaks: repeated,
+		},
+		{
+			name: "CatchesNotWaitingUnderSentinel", store: sentinel, flags: []string{"--redis-wait=0"},
+			faults: []fault{lagOver}, rounds: 1, breaks: lost,
+		},
+		{
+			name: "CatchesNotWaitingInACluster", store: cluster, flags: []string{"--redis-wait=0"},
+			faults: []fault{lagOver}, rounds: 1, breaks: lost,
+		},
 		{
 			name: "CatchesKeepingNoCopies", store: pebble, brokers: startControlled, heavy: true,
 			flags: []string{"--keep-unconfirmed=0"}, faults: loseMaster, rounds: 1, breaks: lost,
@@ -134,14 +158,15 @@ var (
 		}
 	}}
 
-	crash = fault{name: "SIGKILL, sometimes again during recovery", leaves: unsettled, strike: func(w *world, r *replica) func() {
-		if r.Kill(); w.random.IntN(4) == 0 {
-			r.Start(w)
-			w.pause(30 * time.Millisecond)
-			r.Kill()
-		}
-		return func() { r.start(w) }
-	}}
+	crash = fault{name: "SIGKILL, sometimes again during recovery", leaves: unsettled,
+		strike: func(w *world, r *replica) func() {
+			if r.Kill(); w.random.IntN(4) == 0 {
+				r.Start(w)
+				w.pause(30 * time.Millisecond)
+				r.Kill()
+			}
+			return func() { r.start(w) }
+		}}
 
 	losePower = fault{name: "power loss", leaves: unsettled, strike: func(w *world, r *replica) func() {
 		r.Signal(w, syscall.SIGUSR1)
@@ -159,37 +184,41 @@ var (
 		return func() { r.Signal(w, syscall.SIGCONT) }
 	}}
 
-	cutOff = fault{name: "no way to Redis", leaves: unsettled, lasts: pastTheLease, strike: func(_ *world, r *replica) func() {
-		r.link.cut.Store(true)
-		return func() { r.link.cut.Store(false) }
-	}}
+	cutOff = fault{name: "no way to Redis", leaves: unsettled, lasts: pastTheLease,
+		strike: func(_ *world, r *replica) func() {
+			r.link.cut.Store(true)
+			return func() { r.link.cut.Store(false) }
+		}}
 
-	dropReplies = fault{name: "replies dropped", leaves: unsettled, lasts: 4 * time.Second, strike: func(w *world, r *replica) func() {
-		r.link.dropped.Store(0)
-		r.link.dropping.Store(5 + w.random.Int32N(20))
-		return func() {
-			rig.Eventually(w, func() error {
-				if r.link.dropped.Load() == 0 {
-					return errors.New("no reply was dropped")
-				}
-				return nil
-			})
-			r.link.dropping.Store(0)
-		}
-	}}
+	dropReplies = fault{name: "replies dropped", leaves: unsettled, lasts: 4 * time.Second,
+		strike: func(w *world, r *replica) func() {
+			r.link.dropped.Store(0)
+			r.link.dropping.Store(5 + w.random.Int32N(20))
+			return func() {
+				rig.Eventually(w, func() error {
+					if r.link.dropped.Load() == 0 {
+						return errors.New("no reply was dropped")
+					}
+					return nil
+				})
+				r.link.dropping.Store(0)
+			}
+		}}
 
-	killRedis = fault{name: "Redis killed", target: theRedis, leaves: unsettled, strike: func(w *world, _ *replica) func() {
-		w.redis.Nodes[0].Kill()
-		return func() {
-			w.pause(pastTheLease)
-			w.redis.Nodes[0].Start(w)
-		}
-	}}
+	killRedis = fault{name: "Redis killed", target: theRedis, leaves: unsettled,
+		strike: func(w *world, _ *replica) func() {
+			w.redis.Nodes[0].Kill()
+			return func() {
+				w.pause(pastTheLease)
+				w.redis.Nodes[0].Start(w)
+			}
+		}}
 
-	killBroker = fault{name: "the broker killed", target: theBroker, leaves: returned, lasts: 2 * time.Second, strike: func(w *world, _ *replica) func() {
-		w.upstream.apache.Kill()
-		return func() { w.upstream.apache.Start(w) }
-	}}
+	killBroker = fault{name: "the broker killed", target: theBroker, leaves: returned, lasts: 2 * time.Second,
+		strike: func(w *world, _ *replica) func() {
+			w.upstream.apache.Kill()
+			return func() { w.upstream.apache.Start(w) }
+		}}
 
 	failOver = replaceMaster("a master killed",
 		func(_ *world, r *rig.Redis) { r.Kill() }, func(w *world, r *rig.Redis) { r.Start(w) })
@@ -211,31 +240,35 @@ var (
 
 	// A master that was frozen wakes up taking writes, which it is about to throw away.
 	hangOver = replaceMaster("a master frozen",
-		func(w *world, r *rig.Redis) { r.Signal(w, syscall.SIGSTOP) }, func(w *world, r *rig.Redis) { r.Signal(w, syscall.SIGCONT) })
+		func(w *world, r *rig.Redis) { r.Signal(w, syscall.SIGSTOP) },
+		func(w *world, r *rig.Redis) { r.Signal(w, syscall.SIGCONT) })
 )
 
 // replaceMaster keeps a master down until a replica has its place. It is over
 // before strike returns: two at once are more than Redis's own majority survives.
 func replaceMaster(name string, down, up func(*world, *rig.Redis)) fault {
-	return fault{name: name, target: theRedis, leaves: unsettled, ambushes: true, strike: func(w *world, victim *replica) func() {
-		masters := w.redis.Masters()
-		var old *rig.Redis
-		w.ambush(name, victim, beforeSettling, func(id delay.ID) {
-			old = w.masterOf(id, masters)
-			down(w, old)
-		})
-		rest := rig.RedisGroup{Nodes: slices.DeleteFunc(slices.Clone(w.redis.Nodes), func(r *rig.Redis) bool { return r == old })}
-		rig.Eventually(w, func() error {
-			if len(rest.Masters()) < len(masters) {
-				return errors.New("no replica has been promoted")
+	return fault{name: name, target: theRedis, leaves: unsettled, ambushes: true,
+		strike: func(w *world, victim *replica) func() {
+			masters := w.redis.Masters()
+			var old *rig.Redis
+			w.ambush(name, victim, beforeSettling, func(id delay.ID) {
+				old = w.masterOf(id, masters)
+				down(w, old)
+			})
+			rest := rig.RedisGroup{
+				Nodes: slices.DeleteFunc(slices.Clone(w.redis.Nodes), func(r *rig.Redis) bool { return r == old }),
 			}
-			return nil
-		})
-		w.pause(time.Second)
-		up(w, old)
-		w.redis.AwaitReplicas(w, len(masters))
-		return func() {}
-	}}
+			rig.Eventually(w, func() error {
+				if len(rest.Masters()) < len(masters) {
+					return errors.New("no replica has been promoted")
+				}
+				return nil
+			})
+			w.pause(time.Second)
+			up(w, old)
+			w.redis.AwaitReplicas(w, len(masters))
+			return func() {}
+		}}
 }
 
 // masterOf returns the master that holds a message. The others of a Cluster answer MOVED.

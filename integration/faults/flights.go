@@ -54,7 +54,8 @@ func (o outage) cut(flights []flight, i int) bool {
 	if i+1 < len(flights) {
 		over = min(over, flights[i+1].claimed)
 	}
-	return f.end == o.leaves && (o.replica == everyReplica || o.replica == f.replica) && o.start <= over && f.claimed <= o.end
+	return f.end == o.leaves && (o.replica == everyReplica || o.replica == f.replica) && o.start <= over &&
+		f.claimed <= o.end
 }
 
 // mayHaveForgotten reports whether the broker could have the message while tminus took
@@ -122,7 +123,8 @@ func (f flight) isSettled() bool { return f.end == settled }
 func (h *history) noteOutage(o outage) {
 	for i := range h.outages {
 		known := &h.outages[i]
-		if known.leaves == o.leaves && (known.replica == o.replica || known.replica == everyReplica) && known.start <= o.end && o.start <= known.end {
+		if known.leaves == o.leaves && (known.replica == o.replica || known.replica == everyReplica) &&
+			known.start <= o.end && o.start <= known.end {
 			known.start = min(known.start, o.start)
 			known.end = max(known.end, o.end)
 			return

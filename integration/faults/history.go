@@ -100,7 +100,8 @@ func (h *history) check() verdict {
 			v.add(refused, "%s was parked, though its account was never revoked", r.key)
 		}
 		if h.followsSettlement(r) && !h.outlastedHang(r) || seen && !repeats.spendOn(r) {
-			v.add(repeated, "%s on queue %d, stored at %d and %d, with flights %+v", r.key, r.queue, first.stored, r.stored, h.flightsOf(r))
+			v.add(repeated, "%s on queue %d, stored at %d and %d, with flights %+v", r.key, r.queue, first.stored,
+				r.stored, h.flightsOf(r))
 		} else if !seen && r.id != "" {
 			l := lane{r.queue, r.level, r.rerouted}
 			lanes[l] = append(lanes[l], r)

@@ -86,10 +86,14 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 		edit edit
 		want rule
 	}{
-		"sound":                               {func(*history) {}, ""},
-		"missing":                             {func(h *history) { h.records = h.records[1:] }, lost},
-		"missing, unacknowledged":             {func(h *history) { h.records, h.sends["a"].acked = h.records[1:], 0 }, ""},
-		"missing, cancelled":                  {func(h *history) { h.records, h.sends["a"].cancelled = h.records[1:], 50 }, ""},
+		"sound":   {func(*history) {}, ""},
+		"missing": {func(h *history) { h.records = h.records[1:] }, lost},
+		"missing, unacknowledged": {func(h *history) {
+			h.records, h.sends["a"].acked = h.records[1:], 0
+		}, ""},
+		"missing, cancelled": {func(h *history) {
+			h.records, h.sends["a"].cancelled = h.records[1:], 50
+		}, ""},
 		"missing, a cancel failed in a fault": {missing(span{55, 65}), ""},
 		"missing, a cancel stalled":           {missing(span{70, 1070}), ""},
 		"missing, a cancel failed in calm":    {missing(span{70, 80}), lost},
@@ -115,7 +119,9 @@ func TestTheCheckerJudgesHistories(t *testing.T) {
 		"overtaken in a tie":             {behind(200, func(_, _ *send) {}), outOfOrder},
 		"a tie of sends that overlapped": {behind(200, func(_, c *send) { c.acked = 55 }), ""},
 		"a tie across replicas":          {behind(200, func(_, c *send) { c.via = 1 }), ""},
-		"overtaken with the same delay":  {behind(205, func(b, c *send) { b.wait, c.wait, c.due = 150, 150, 151 }), outOfOrder},
+		"overtaken with the same delay": {
+			behind(205, func(b, c *send) { b.wait, c.wait, c.due = 150, 150, 151 }), outOfOrder,
+		},
 		"overtaken with a shorter delay": {behind(205, func(b, c *send) { b.wait, c.wait, c.due = 150, 200, 201 }), ""},
 
 		"twice without a fault":                 {again(unsettled, 1), repeated},

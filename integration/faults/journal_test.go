@@ -89,7 +89,9 @@ type witness struct {
 	stopping <-chan struct{}
 }
 
-func (w witness) Claim(ctx context.Context, term delay.Term, lane delay.Lane, window delay.Window) ([]delay.Message, int64, error) {
+func (w witness) Claim(
+	ctx context.Context, term delay.Term, lane delay.Lane, window delay.Window,
+) ([]delay.Message, int64, error) {
 	from := time.Now()
 	messages, next, err := w.fullStore.Claim(ctx, term, lane, window)
 	if len(messages) > 0 {
@@ -188,7 +190,8 @@ func (w *world) readJournals() {
 				resends = append(resends, n)
 			}
 			for _, id := range n.Claimed {
-				h.flights[digits(id)] = append(h.flights[digits(id)], flight{replica: i, claimed: n.From, end: unsettled})
+				h.flights[digits(id)] = append(h.flights[digits(id)],
+					flight{replica: i, claimed: n.From, end: unsettled})
 			}
 			for id, end := range n.Ended {
 				flights := h.flights[digits(id)]

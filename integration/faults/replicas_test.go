@@ -49,7 +49,8 @@ func (up *upstream) awaitKey(t *testing.T, key string) []record {
 	r := up.newReader(up.addr)
 	defer r.line.close()
 	rig.Eventually(t, func() error {
-		if err := r.catchUp(); err != nil || slices.ContainsFunc(r.records, func(r record) bool { return r.key == key }) {
+		err := r.catchUp()
+		if err != nil || slices.ContainsFunc(r.records, func(r record) bool { return r.key == key }) {
 			return err
 		}
 		return fmt.Errorf("%s has not arrived", key)
@@ -69,7 +70,10 @@ func TestWithoutRedisOnlyDelayedSendsStop(t *testing.T) {
 		begin, end func()
 		releases   bool
 	}{
-		{"full", "maxmemory", func() { redis.Set(t, "maxmemory", "1") }, func() { redis.Set(t, "maxmemory", "0") }, true},
+		{
+			"full", "maxmemory", func() { redis.Set(t, "maxmemory", "1") }, func() { redis.Set(t, "maxmemory", "0") },
+			true,
+		},
 		{"dead", "redis", redis.Kill, func() { redis.Start(t) }, false},
 		{"silent", "redis", func() { link.cut.Store(true) }, func() { link.cut.Store(false) }, false},
 	} {
@@ -81,7 +85,8 @@ func TestWithoutRedisOnlyDelayedSendsStop(t *testing.T) {
 		if refusal.Code != codec.ServiceNotAvailable || !strings.Contains(refusal.Remark, outage.says) {
 			t.Errorf("%s: a delayed send got code %d: %s", outage.name, refusal.Code, refusal.Remark)
 		}
-		if status, text := r.get(t, "/readyz"); status != http.StatusServiceUnavailable || !strings.Contains(text, outage.says) {
+		if status, text := r.get(t, "/readyz"); status != http.StatusServiceUnavailable ||
+			!strings.Contains(text, outage.says) {
 			t.Errorf("%s: /readyz said %d %s", outage.name, status, text)
 		}
 		route, err := r.Endpoint.Route(topic)
@@ -124,7 +129,8 @@ func TestSettingsAreReadFromASlowRedis(t *testing.T) {
 	url, err := redisstore.ParseURL(rig.RedisURL("redis", link.addr))
 	must(t, err)
 	rig.Eventually(t, func() error {
-		if _, err := redisstore.Open(t.Context(), url, redisstore.Options{}); !strings.Contains(fmt.Sprint(err), "appendonly is no") {
+		if _, err := redisstore.Open(t.Context(), url, redisstore.Options{}); !strings.Contains(fmt.Sprint(err),
+			"appendonly is no") {
 			return fmt.Errorf("want the refusal of a setting, got: %w", err)
 		}
 		return nil
@@ -151,7 +157,8 @@ func TestDeploymentsShareARedisWithoutSeeingEachOther(t *testing.T) {
 		ups[i].awaitKey(t, name)
 	}
 	for i, name := range names {
-		recall := codec.NewRequest(codec.RecallMessage, rig.Pair("topic", topic), rig.Pair("recallHandle", handles[1-i]))
+		recall := codec.NewRequest(codec.RecallMessage, rig.Pair("topic", topic),
+			rig.Pair("recallHandle", handles[1-i]))
 		if reply := rig.Dial(t, replicas[i].brokerAddr).Call(t, recall); reply.Code != codec.IllegalOperation {
 			t.Errorf("%s answered the other's recall with code %d: %s", name, reply.Code, reply.Remark)
 		}

@@ -131,7 +131,8 @@ func repeatCommand(seed uint64, test string) string {
 
 func TestTheRepeatCommandRunsOneScenario(t *testing.T) {
 	// make prints its recipe, and a second shell prints that recipe's arguments.
-	script := repeatCommand(7, "TestFaults/Some") + ` -n --no-print-directory | sed 's|integration/run|printf "<%s>"|' | sh`
+	script := repeatCommand(7, "TestFaults/Some") +
+		` -n --no-print-directory | sed 's|integration/run|printf "<%s>"|' | sh`
 	cmd := exec.CommandContext(t.Context(), "sh", "-c", script)
 	cmd.Dir = "../.."
 	if out, err := cmd.CombinedOutput(); err != nil || !strings.HasSuffix(string(out), "<-run><TestFaults/Some$>") {
@@ -459,7 +460,8 @@ func (w *world) judge() {
 	}
 	repeats := repeatsIn(w.history.records)
 	w.Logf("seed %d: %d faults and %d stalls; %d sent, %d acknowledged, %d cancelled, %d delivered, %d repeats",
-		seed(w.T), w.struck, len(w.history.outages)-planned, len(w.history.sends), acked, cancels, len(w.history.records)-repeats, repeats)
+		seed(w.T), w.struck, len(w.history.outages)-planned, len(w.history.sends), acked, cancels,
+		len(w.history.records)-repeats, repeats)
 
 	v := w.history.check()
 	if w.breaks != "" {

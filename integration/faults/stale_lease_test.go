@@ -62,7 +62,9 @@ func (s *staleLease) Lead(ctx context.Context, owner string, ttl time.Duration) 
 
 // Claim reads the lane, since the store would refuse the stale term. It reads ahead, so
 // that it has something to send however quick the new leader is.
-func (s *staleLease) Claim(ctx context.Context, term delay.Term, lane delay.Lane, w delay.Window) (due []delay.Message, next int64, err error) {
+func (s *staleLease) Claim(
+	ctx context.Context, term delay.Term, lane delay.Lane, w delay.Window,
+) (due []delay.Message, next int64, err error) {
 	if s.stale() == 0 {
 		return s.sharedStore.Claim(ctx, term, lane, w)
 	}

@@ -187,7 +187,8 @@ func (tr *traffic) plan(random *rand.Rand) func() {
 
 func (s *send) cancel(via *line, handle string) {
 	asked := rig.Now()
-	reply, err := via.call(codec.NewRequest(codec.RecallMessage, rig.Pair("topic", topic), rig.Pair("recallHandle", handle)))
+	reply, err := via.call(codec.NewRequest(codec.RecallMessage, rig.Pair("topic", topic),
+		rig.Pair("recallHandle", handle)))
 	switch {
 	case err == nil && reply.Code == codec.Success:
 		s.cancelled = int64(rig.Now())
@@ -246,7 +247,8 @@ func (r *reader) catchUp() error {
 
 func (r *reader) note(stored *codec.Record) {
 	key, id := stored.Properties.Get(codec.PropertyUniqueKey), stored.Properties.Get("TMINUS_ID")
-	due, _ := strconv.ParseInt(stored.Properties.Get("TMINUS_DUE"), 10, 64) // without one, a held message is judged early
+	// without one, a held message is judged early
+	due, _ := strconv.ParseInt(stored.Properties.Get("TMINUS_DUE"), 10, 64)
 	r.records = append(r.records, record{
 		key: key, queue: stored.Queue, level: stored.Properties.Get("TMINUS_LEVEL"), id: id, due: due,
 		stored: stored.StoreTime, intact: bytes.Equal(stored.Body, body(key)),

@@ -38,9 +38,11 @@ func chart(b *testing.B, name, title string, x axis, curves []curve) string {
 	const left, top, width, height = 56.0, 44.0, 520.0, 250.0
 	var s strings.Builder
 	text := func(x, y float64, anchor, words string) {
-		fmt.Fprintf(&s, `<text x="%.0f" y="%.0f" text-anchor="%s">%s</text>`+"\n", x, y, anchor, html.EscapeString(words))
+		fmt.Fprintf(&s, `<text x="%.0f" y="%.0f" text-anchor="%s">%s</text>`+"\n", x, y, anchor,
+			html.EscapeString(words))
 	}
-	s.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 346" font-family="sans-serif" font-size="13" fill="#333">` + "\n" +
+	s.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 860 346" font-family="sans-serif" ` +
+		`font-size="13" fill="#333">` + "\n" +
 		`<rect width="860" height="346" fill="#fff"/>` + "\n")
 	text(left, 24, "start", title)
 	text(left+width/2, top+height+40, "middle", "ms after the due time; early ones are at the left edge")
@@ -63,7 +65,8 @@ func chart(b *testing.B, name, title string, x axis, curves []curve) string {
 			}
 			fmt.Fprintf(&s, "%.0f,%.1f ", left+width*x.place(v), top+height*(1-float64(p)/100))
 		}
-		fmt.Fprintf(&s, `"/>`+"\n"+`<path d="M%.0f %.0fh18" stroke="%s" stroke-width="3"/>`, left+width+20, legend-4, colour)
+		fmt.Fprintf(&s, `"/>`+"\n"+`<path d="M%.0f %.0fh18" stroke="%s" stroke-width="3"/>`, left+width+20, legend-4,
+			colour)
 		text(left+width+44, legend, "start", c.name)
 	}
 	must(b, os.WriteFile(docs+"images/"+name+".svg", []byte(s.String()+"</svg>\n"), 0o600))

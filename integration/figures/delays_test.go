@@ -51,14 +51,16 @@ func contest(b *testing.B, entrants ...entrant) {
 				}
 				switch {
 				case round > 0:
-					cfg.Lead = time.Duration(1.5*float64(cfg.Burst)/max(rates[i], 1)*float64(time.Second)) + 2*time.Second
+					cfg.Lead = time.Duration(1.5*float64(cfg.Burst)/max(rates[i], 1)*float64(time.Second)) +
+						2*time.Second
 				case run == beside:
 					continue
 				default: // a cold broker's first second says little of how long a burst will take to send
 					cfg.Duration, cfg.Lead = 3*time.Second, 40*time.Second
 				}
 				r := measure(b, cfg)
-				fmt.Printf("round %d, %s, %s: %.0f/s, p99 %.1f ms, last %.0f ms\n", round, e.name, run, r.PerSecond, r.P99, r.Max)
+				fmt.Printf("round %d, %s, %s: %.0f/s, p99 %.1f ms, last %.0f ms\n",
+					round, e.name, run, r.PerSecond, r.P99, r.Max)
 				if m.note(run, r); run == bench.Burst {
 					rates[i] = r.PerSecond
 				}
@@ -70,10 +72,12 @@ func contest(b *testing.B, entrants ...entrant) {
 func (m *mechanism) note(run string, r bench.Result) {
 	switch run {
 	case bench.Steady:
-		m.p50, m.p99, m.early = append(m.p50, r.P50), append(m.p99, r.P99), append(m.early, 100*float64(r.Early)/float64(r.Messages))
+		m.p50, m.p99, m.early = append(m.p50, r.P50), append(m.p99, r.P99), append(m.early,
+			100*float64(r.Early)/float64(r.Messages))
 		m.steady = append(m.steady, r.Delivery)
 	case bench.Burst:
-		m.drained, m.accepted, m.burst = append(m.drained, r.Max/1000), append(m.accepted, r.PerSecond), append(m.burst, r.Delivery)
+		m.drained, m.accepted, m.burst = append(m.drained, r.Max/1000), append(m.accepted, r.PerSecond), append(m.burst,
+			r.Delivery)
 	case beside:
 		m.beside = append(m.beside, r.Bystander.P99)
 	}
@@ -86,7 +90,8 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		return all[len(all)-1]
 	}
 	const at = compat.PropertyDeliverAt
-	pebble, redis := add("tminus", compat.PropertyStartDeliverTime), add("tminus on Redis", compat.PropertyStartDeliverTime)
+	pebble, redis := add("tminus", compat.PropertyStartDeliverTime), add("tminus on Redis",
+		compat.PropertyStartDeliverTime)
 	timer, fine := add("5.5.0 timer", at), add("5.5.0 timer, 100 ms tick", at)
 	rocks, synced := add("5.5.0 timer on RocksDB", at), add("5.5.0 timer, SYNC_FLUSH", at)
 	steady, burst, both := []string{bench.Steady}, []string{bench.Burst}, []string{bench.Steady, bench.Burst}
@@ -94,7 +99,8 @@ func BenchmarkPublishedDelays(b *testing.B) {
 	var floor samples
 	b.Run("5.5.0", func(b *testing.B) {
 		c := startStock(b, rig.V550)
-		contest(b, entrant{timer, c.Endpoint(), both}, entrant{pebble, c.Proxy(b).Endpoint, []string{bench.Steady, bench.Burst, beside}},
+		contest(b, entrant{timer, c.Endpoint(), both},
+			entrant{pebble, c.Proxy(b).Endpoint, []string{bench.Steady, bench.Burst, beside}},
 			entrant{redis, c.Proxy(b, startRedis(b)...).Endpoint, both})
 		floor = bareBatches(b, c.Endpoint())
 	})
@@ -124,25 +130,33 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		early := ""
 		if len(m.early) > 0 {
 			early = fmt.Sprintf("up to %.3g%%", slices.Max(m.early))
-			steadyCurves = append(steadyCurves, curve{m.name, m.steady[slices.Index(m.p99, m.p99.median())].Percentiles})
+			steadyCurves = append(steadyCurves,
+				curve{m.name, m.steady[slices.Index(m.p99, m.p99.median())].Percentiles})
 		}
 		if early == "up to 0%" {
 			early = "none"
 		}
 		if len(m.drained) > 0 {
-			burstCurves = append(burstCurves, curve{m.name, m.burst[slices.Index(m.drained, m.drained.median())].Percentiles})
+			burstCurves = append(burstCurves,
+				curve{m.name, m.burst[slices.Index(m.drained, m.drained.median())].Percentiles})
 		}
 		figures.row(m.name, early, m.p50.in(" ms"), m.p99.in(" ms"), m.accepted.in("/s"), m.drained.in(" s"))
 	}
 	figures.row("Nothing: ready batches, straight to 5.5.0", "", "", "", "", floor.in(" s"))
 	targets := newVerdicts()
-	verdict(targets, "Steady p99, against the timer's at its 100 ms tick", pebble.p99.median()/fine.p99.median(), "≤", 0.1)
+	verdict(targets, "Steady p99, against the timer's at its 100 ms tick", pebble.p99.median()/fine.p99.median(), "≤",
+		0.1)
 	verdict(targets, "The same on Redis", redis.p99.median()/fine.p99.median(), "≤", 0.1)
-	verdict(targets, "A burst's time, against the default timer's", pebble.drained.median()/timer.drained.median(), "≤", 0.6)
-	verdict(targets, "Another topic's p99 during a burst, in ms: "+pebble.beside.in(""), pebble.beside.median(), "≤", 50)
-	verdict(targets, "Delayed sends accepted, against SYNC_FLUSH", pebble.accepted.median()/synced.accepted.median(), "≥", 3)
+	verdict(targets, "A burst's time, against the default timer's", pebble.drained.median()/timer.drained.median(), "≤",
+		0.6)
+	verdict(targets, "Another topic's p99 during a burst, in ms: "+pebble.beside.in(""), pebble.beside.median(), "≤",
+		50)
+	verdict(targets, "Delayed sends accepted, against SYNC_FLUSH", pebble.accepted.median()/synced.accepted.median(),
+		"≥", 3)
 	verdict(targets, "The same on Redis", redis.accepted.median()/synced.accepted.median(), "≥", 1)
 	publish(b, "delays", figures.String()+"\n"+targets.String()+"\n"+
-		chart(b, "lateness", "Steady: the share of messages that had arrived", axis{[]float64{0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000}, true}, steadyCurves)+"\n"+
-		chart(b, "burst", "Burst: the share of 100,000 that had been stored", axis{[]float64{0, 500, 1000, 1500, 2000, 2500, 3000, 3500, 4000}, false}, burstCurves))
+		chart(b, "lateness", "Steady: the share of messages that had arrived",
+			axis{[]float64{0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000}, true}, steadyCurves)+"\n"+
+		chart(b, "burst", "Burst: the share of 100,000 that had been stored",
+			axis{[]float64{0, 500, 1000, 1500, 2000, 2500, 3000, 3500, 4000}, false}, burstCurves))
 }

@@ -31,7 +31,8 @@ func bareBatches(b *testing.B, e rig.Endpoint) (seconds samples) {
 		batches := make([][]*codec.Command, topic.Queues)
 		for queue := range batches {
 			for left := each; left > 0; left -= delay.QueueFlight {
-				batches[queue] = append(batches[queue], releasedBatch(topic.Name, queue, min(left, delay.QueueFlight), settings))
+				batches[queue] = append(batches[queue],
+					releasedBatch(topic.Name, queue, min(left, delay.QueueFlight), settings))
 			}
 		}
 		start := time.Now()
@@ -48,7 +49,8 @@ func bareBatches(b *testing.B, e rig.Endpoint) (seconds samples) {
 		}
 		must(b, senders.Wait())
 		for queue := 0; queue < topic.Queues; {
-			end, err := asking.Call(b, rig.QueueRequest(codec.GetMaxOffset, "", topic.Name, queue)).Fields.Int64("offset")
+			end, err := asking.Call(b,
+				rig.QueueRequest(codec.GetMaxOffset, "", topic.Name, queue)).Fields.Int64("offset")
 			if must(b, err); end >= int64((round+1)*each) {
 				queue++
 			} else {
@@ -65,8 +67,10 @@ func releasedBatch(topic string, queue, size int, broker compat.Settings) *codec
 	for i := range sends {
 		id := fmt.Sprintf("%016X%016X", rand.Uint64(), rand.Uint64())
 		sends[i] = codec.Send{
-			Group: "floor", Topic: topic, Template: compat.TemplateTopic, TemplateQueues: 4, Queue: int32(queue), BornTime: now - int64(i),
-			Properties: codec.Pairs{codec.Int(compat.PropertyStartDeliverTime, now)}, Body: make([]byte, bench.DefaultConfig().Size),
+			Group: "floor", Topic: topic, Template: compat.TemplateTopic, TemplateQueues: 4, Queue: int32(queue),
+			BornTime:   now - int64(i),
+			Properties: codec.Pairs{codec.Int(compat.PropertyStartDeliverTime, now)},
+			Body:       make([]byte, bench.DefaultConfig().Size),
 		}
 		policy.MarkReleased(&sends[i], id, 1, now)
 	}

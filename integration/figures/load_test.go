@@ -83,7 +83,8 @@ func (l load) send(b *testing.B, e rig.Endpoint, first, end int) {
 		defer client.Close()
 		for range l.inFlight {
 			senders.Go(func() (err error) {
-				body, noise := make([]byte, l.size), rand.NewChaCha8([32]byte([]byte(fmt.Sprintf("%032d", rand.Uint64()))))
+				body, noise := make([]byte,
+					l.size), rand.NewChaCha8([32]byte([]byte(fmt.Sprintf("%032d", rand.Uint64()))))
 				for n := first + int(taken.Add(1)) - 1; n < end && err == nil; n = first + int(taken.Add(1)) - 1 {
 					if l.rate > 0 {
 						time.Sleep(time.Until(start.Add(time.Duration(n-first) * time.Second / time.Duration(l.rate))))

@@ -37,7 +37,8 @@ func BenchmarkPublishedMillion(b *testing.B) {
 			var s *rig.Tminus
 			if store == "Pebble" {
 				filled := c.Proxy(b)
-				load{topic: topic, size: 256, connections: 1, inFlight: 512, delay: inAMonth}.send(b, filled.Endpoint, 0, million)
+				load{topic: topic, size: 256, connections: 1, inFlight: 512, delay: inAMonth}.send(b, filled.Endpoint,
+					0, million)
 				note("Export", transfer(b, filled, file, "export"))
 				filled.Stop(b)
 				s = c.Proxy(b)
@@ -59,7 +60,8 @@ func BenchmarkPublishedMillion(b *testing.B) {
 			note("and during it", steadyP99(b, s, steady).in(" ms"))
 			must(b, purge.Process.Signal(os.Interrupt))
 			var done adminapi.Purged
-			if err := purge.Wait(); err == nil || json.Unmarshal([]byte(report.String()), &done) != nil || done.Cancelled == 0 {
+			err := purge.Wait()
+			if err == nil || json.Unmarshal([]byte(report.String()), &done) != nil || done.Cancelled == 0 {
 				b.Fatalf("the purge was not running throughout: %v, %s", err, &report)
 			}
 			note("Purged meanwhile", number(float64(done.Cancelled)/time.Since(start).Seconds())+"/s")
@@ -92,7 +94,8 @@ func transfer(b *testing.B, s *rig.Tminus, output string, args ...string) string
 		case err := <-ended:
 			must(b, err)
 			return fmt.Sprintf("%s s; server %s by half-time, %s by the end; command %s",
-				number(time.Since(start).Seconds()), megabytes(peaks[len(peaks)/2]), megabytes(peaks[len(peaks)-1]), megabytes(peakOf(cmd)))
+				number(time.Since(start).Seconds()), megabytes(peaks[len(peaks)/2]), megabytes(peaks[len(peaks)-1]),
+				megabytes(peakOf(cmd)))
 		}
 	}
 }
@@ -105,7 +108,9 @@ func timeReads(b *testing.B, s *rig.Tminus, note func(name, cell string)) {
 		name, want string
 		path       func() string
 	}{
-		{"A page of 100, from a random time", `"next"`, func() string { return fmt.Sprint("/messages?due_after=", someDay()) }},
+		{"A page of 100, from a random time", `"next"`, func() string {
+			return fmt.Sprint("/messages?due_after=", someDay())
+		}},
 		{"A random key, with its body", `"body`, func() string { return "/messages/" + orderKey(rand.N(million)) }},
 		{"The overview", `"held":1000000`, func() string { return "/overview" }},
 		{"Its chart, for 40 days", `"later":0`, func() string { return "/histogram?step=1d&buckets=40" }},

@@ -51,7 +51,8 @@ func machine(b *testing.B) string {
 	}
 	memory, err := humanize.ParseBytes(strings.Replace(field("/proc/meminfo", "MemTotal"), "kB", "KiB", 1))
 	must(b, err)
-	return fmt.Sprintf("<sub>%d cores (%s), %s of memory, %s.</sub>", runtime.NumCPU(), field("/proc/cpuinfo", "model name"), humanize.IBytes(memory), runtime.Version())
+	return fmt.Sprintf("<sub>%d cores (%s), %s of memory, %s.</sub>",
+		runtime.NumCPU(), field("/proc/cpuinfo", "model name"), humanize.IBytes(memory), runtime.Version())
 }
 
 type table struct{ strings.Builder }

@@ -56,12 +56,13 @@ func BenchmarkPublishedRelay(b *testing.B) {
 		haproxy, front := rig.StartHAProxy(b, c.Brokers[0].Addr)
 		all = []*path{
 			{name: "4.9.7, direct", endpoint: c.Endpoint()},
-			{name: "4.9.7, through HAProxy", endpoint: c.Endpoint(), usage: haproxy.Usage, dial: func(ctx context.Context, addr string) (net.Conn, error) {
-				if addr == c.Brokers[0].Addr {
-					addr = front
-				}
-				return client.DialTCP(ctx, addr)
-			}},
+			{name: "4.9.7, through HAProxy", endpoint: c.Endpoint(), usage: haproxy.Usage,
+				dial: func(ctx context.Context, addr string) (net.Conn, error) {
+					if addr == c.Brokers[0].Addr {
+						addr = front
+					}
+					return client.DialTCP(ctx, addr)
+				}},
 			through("4.9.7, through tminus", c.Proxy(b)),
 		}
 		race(b, c, all...)
@@ -70,7 +71,8 @@ func BenchmarkPublishedRelay(b *testing.B) {
 		c := startStock(b, rig.V550)
 		proxy, front := c.StartApacheProxy(b)
 		all = append(all, &path{name: "5.5.0, direct", endpoint: c.Endpoint()},
-			&path{name: "5.5.0, through Apache's proxy", endpoint: front, usage: proxy.Usage}, through("5.5.0, through tminus", c.Proxy(b)))
+			&path{name: "5.5.0, through Apache's proxy", endpoint: front, usage: proxy.Usage},
+			through("5.5.0, through tminus", c.Proxy(b)))
 		race(b, c, all[3:]...)
 	})
 	if b.Failed() {

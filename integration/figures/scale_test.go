@@ -50,7 +50,8 @@ func BenchmarkPublishedBacklog(b *testing.B) {
 	c, topic := startWarm(b)
 	s := c.Proxy(b)
 	fill := load{topic: c.Endpoint().NewTopic(b, "backlog"), size: 256, connections: 1, inFlight: 512, delay: inAMonth}
-	figures := newTable("Held", "Filled at", "Most memory so far", "Ready after SIGKILL", "Steady p99, at once", "and after compactions", "Disk")
+	figures := newTable("Held", "Filled at", "Most memory so far", "Ready after SIGKILL", "Steady p99, at once",
+		"and after compactions", "Disk")
 	figures.row("0", "", "", "", "", steadyP99(b, s, topic).in(" ms"), "")
 	peak, slowest, held := map[int]float64{}, 0.0, 0
 	for _, count := range []int{300_000, 1_000_000, 3_000_000, 10_000_000} {

@@ -55,7 +55,8 @@ func stolen(b *testing.B) time.Duration {
 
 func BenchmarkPublishedSoak(b *testing.B) {
 	c, topic := startWarm(b)
-	s, figures := c.Proxy(b), newTable("After", "Written so far", "Memory", "Goroutines", "Disk", "CPU for each", "p50", "p99", "Taken by the host")
+	s, figures := c.Proxy(b), newTable("After", "Written so far", "Memory", "Goroutines", "Disk", "CPU for each", "p50",
+		"p99", "Taken by the host")
 	written := int64(0)
 	for minutes := 4; minutes <= 20; minutes += 4 {
 		cfg := settings(s.Endpoint, topic, bench.Steady)
@@ -66,8 +67,10 @@ func BenchmarkPublishedSoak(b *testing.B) {
 		written += int64(r.Messages * r.Size)
 		time.Sleep(200 * time.Millisecond) // for its connections to close
 		_, rest, _ := strings.Cut(get(b, s, "/metrics"), "\ntminus_go_goroutines ")
-		figures.row(fmt.Sprint(minutes, " minutes"), megabytes(written), megabytes(s.Usage(b).Memory), strings.Fields(rest)[0], megabytes(diskUse(b, s.DataDir)),
-			number(float64(cpu.Microseconds())/float64(r.Messages))+" µs", number(r.P50)+" ms", number(r.P99)+" ms", number(100*steal.Seconds()/time.Since(start).Seconds())+"%")
+		figures.row(fmt.Sprint(minutes, " minutes"), megabytes(written), megabytes(s.Usage(b).Memory),
+			strings.Fields(rest)[0], megabytes(diskUse(b, s.DataDir)),
+			number(float64(cpu.Microseconds())/float64(r.Messages))+" µs", number(r.P50)+" ms", number(r.P99)+" ms",
+			number(100*steal.Seconds()/time.Since(start).Seconds())+"%")
 		fmt.Print(figures)
 	}
 	publish(b, "soak", figures.String())

@@ -17,7 +17,8 @@ import (
 
 func TestApachesProxyAsTheUpstream(t *testing.T) {
 	cluster := rig.StartCluster(t, rig.V550, 1,
-		rig.BrokerConfig{Name: "broker-a", Settings: []string{"enableMixedMessageType=true"}}, rig.BrokerConfig{Name: "broker-b"})
+		rig.BrokerConfig{Name: "broker-a", Settings: []string{"enableMixedMessageType=true"}},
+		rig.BrokerConfig{Name: "broker-b"})
 	a, b := cluster.Brokers[0], cluster.Brokers[1]
 	for _, kind := range []string{"DELAY", "NORMAL", "FIFO", "MIXED", "TRANSACTION"} {
 		cluster.UpdateTopic(t, a, kind, rig.TopicConfig{Read: 4, Write: 4, Attributes: "+message.type=" + kind})
@@ -30,7 +31,9 @@ func TestApachesProxyAsTheUpstream(t *testing.T) {
 	// A cold proxy is too slow for its own time-outs.
 	for _, broker := range []string{"broker-a", "broker-b"} {
 		p := newRawProducer(t, apache, "both", broker)
-		rig.Eventually(t, func() error { return errorOfReply(p.conn.Call(t, p.request(3, "warm-up", rig.Pair("DELAY", "0")))) })
+		rig.Eventually(t, func() error {
+			return errorOfReply(p.conn.Call(t, p.request(3, "warm-up", rig.Pair("DELAY", "0"))))
+		})
 	}
 	tminus := rig.StartTminus(t, "--upstream", string(apache), "--reroute-after", "2s", "--levels", rig.LevelTable)
 	sharded := rig.Pair("__SHARDINGKEY", "k")
@@ -77,7 +80,8 @@ func TestApachesProxyAsTheUpstream(t *testing.T) {
 
 	t.Run("what the proxy would refuse", func(t *testing.T) {
 		p := newRawProducer(t, tminus.Endpoint, "DELAY", "broker-a")
-		if reply := p.expect(t, codec.MessageIllegal, 3, "plain"); !strings.Contains(reply.Remark, "expected type is DELAY") {
+		if reply := p.expect(t, codec.MessageIllegal, 3, "plain"); !strings.Contains(reply.Remark,
+			"expected type is DELAY") {
 			t.Errorf("a plain send got %q", reply.Remark)
 		}
 		p.expect(t, codec.SystemError, 4, "no such queue", inAnHour)
@@ -87,7 +91,8 @@ func TestApachesProxyAsTheUpstream(t *testing.T) {
 
 	t.Run("brokers share the proxy's address", func(t *testing.T) {
 		newRawProducer(t, tminus.Endpoint, "DELAY", "broker-a").expect(t, codec.Success, 3, "a", timerIn(2*time.Second))
-		newRawProducer(t, tminus.Endpoint, "only-b", "broker-b").expect(t, codec.Success, 3, "b", timerIn(2*time.Second))
+		newRawProducer(t, tminus.Endpoint, "only-b", "broker-b").expect(t, codec.Success, 3, "b",
+			timerIn(2*time.Second))
 		awaitQueueHolds(t, a, "DELAY", 3, "a")
 		awaitQueueHolds(t, b, "only-b", 3, "b")
 	})

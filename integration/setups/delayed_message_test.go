@@ -53,7 +53,8 @@ func observeDelayedMessages(t *testing.T, e rig.Endpoint) map[string]string {
 func TestADelayedMessageLooksAsOnAStockBroker(t *testing.T) {
 	for _, v := range []rig.Version{rig.V497, rig.V550} {
 		t.Run(string(v), func(t *testing.T) {
-			cluster := rig.StartCluster(t, v, 1, rig.BrokerConfig{Name: "broker-a", Settings: []string{"traceTopicEnable=true"}})
+			cluster := rig.StartCluster(t, v, 1,
+				rig.BrokerConfig{Name: "broker-a", Settings: []string{"traceTopicEnable=true"}})
 			stock := observeDelayedMessages(t, cluster.Endpoint())
 			ours := observeDelayedMessages(t, cluster.Proxy(t).Endpoint)
 			if got := ours["level/delivered/delays"]; got != "[5, 0, 0, 0]" {

@@ -54,7 +54,8 @@ func TestEmbeddedServesOperatorsTools(t *testing.T) {
 	const cluster = " -c DefaultCluster"
 	broker := " -b " + string(e)
 
-	run("updateTopicList -f " + write("t.json", `[{"topicName":"orders","readQueueNums":1,"writeQueueNums":1}]`) + cluster)
+	run("updateTopicList -f " + write("t.json", `[{"topicName":"orders","readQueueNums":1,"writeQueueNums":1}]`) +
+		cluster)
 	run("updateSubGroupList -f " + write("g.json", `[{"groupName":"billing","retryMaxTimes":5}]`) + cluster)
 
 	// Three messages are stored and pulled, and one of them is consumed.
@@ -62,9 +63,11 @@ func TestEmbeddedServesOperatorsTools(t *testing.T) {
 	pull := rig.PullRequest("orders", 0, 0)
 	pull.Fields.Set("consumerGroup", "billing")
 	heartbeat := codec.NewRequest(codec.Heartbeat)
-	heartbeat.Body = []byte(`{"clientID":"shop-1","producerDataSet":[{"groupName":"shop"}],"consumerDataSet":[{"groupName":"billing"}]}`)
+	heartbeat.Body = []byte(
+		`{"clientID":"shop-1","producerDataSet":[{"groupName":"shop"}],"consumerDataSet":[{"groupName":"billing"}]}`)
 	for _, request := range []*codec.Command{
-		rig.NewSend("orders", 0, "a").Command(), rig.NewSend("orders", 0, "b").Command(), rig.NewSend("orders", 0, "c").Command(),
+		rig.NewSend("orders", 0, "a").Command(), rig.NewSend("orders", 0, "b").Command(),
+		rig.NewSend("orders", 0, "c").Command(),
 		pull,
 		rig.QueueRequest(codec.UpdateConsumerOffset, "billing", "orders", 0, rig.Pair("commitOffset", "1")),
 		heartbeat,

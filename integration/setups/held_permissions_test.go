@@ -57,7 +57,9 @@ func newACL2User(t *testing.T, cluster *rig.Cluster) acl2User {
 	t.Helper()
 	const createUser = 3001
 	u := acl2User{admin: rig.Dial(t, cluster.Brokers[0].Addr).As(rig.Administrator.Credentials)}
-	u.Account = rig.Account{Credentials: rig.Credentials{AccessKey: rig.Unique("user"), SecretKey: "usersSecret"}, Publish: true}
+	u.Account = rig.Account{
+		Credentials: rig.Credentials{AccessKey: rig.Unique("user"), SecretKey: "usersSecret"}, Publish: true,
+	}
 	req := codec.NewRequest(createUser, rig.Pair("username", u.AccessKey))
 	req.Body = fmt.Appendf(nil, `{"username":%q,"password":%q,"userType":"Normal"}`, u.AccessKey, u.SecretKey)
 	permissionsExpect(t, u.admin, req, codec.Success)
@@ -68,7 +70,8 @@ func (u acl2User) grant(t *testing.T, entry string) {
 	t.Helper()
 	const createACL = 3006
 	req := codec.NewRequest(createACL, rig.Pair("subject", "User:"+u.AccessKey))
-	req.Body = fmt.Appendf(nil, `{"subject":"User:%s","policies":[{"policyType":"Custom","entries":[%s]}]}`, u.AccessKey, entry)
+	req.Body = fmt.Appendf(nil, `{"subject":"User:%s","policies":[{"policyType":"Custom","entries":[%s]}]}`,
+		u.AccessKey, entry)
 	permissionsExpect(t, u.admin, req, codec.Success)
 }
 
@@ -77,7 +80,8 @@ func TestABrokersACLGuardsHeldMessages(t *testing.T) {
 	user := newACL2User(t, cluster)
 	user.grant(t, `{"resource":"Topic:order*","actions":["Pub","Get"],"decision":"Allow"}`)
 	user.grant(t, `{"resource":"Topic:news*","actions":["Get"],"decision":"Allow"}`)
-	addr := permissionsProxy(t, cluster, rig.PlainACL(rig.Administrator, rig.Writer, user.Account)).BrokerAddr(t, "broker-a", 0)
+	addr := permissionsProxy(t, cluster, rig.PlainACL(rig.Administrator, rig.Writer, user.Account)).BrokerAddr(t,
+		"broker-a", 0)
 	writer := rig.Dial(t, addr).As(rig.Writer.Credentials)
 	limited := rig.Dial(t, addr).As(user.Credentials)
 
@@ -117,8 +121,11 @@ func TestABrokersACLGuardsHeldMessages(t *testing.T) {
 func TestACL1GuardsHeldMessages(t *testing.T) {
 	cluster := rig.GuardedCluster(t, rig.V497)
 	promoted := rig.Account{Credentials: rig.Reader.Credentials, Publish: true}
-	invented := rig.Account{Credentials: rig.Credentials{AccessKey: "inventedKey", SecretKey: "inventedSecret"}, Publish: true}
-	addr := permissionsProxy(t, cluster, rig.PlainACL(rig.Administrator, rig.Writer, promoted, invented)).BrokerAddr(t, "broker-a", 0)
+	invented := rig.Account{
+		Credentials: rig.Credentials{AccessKey: "inventedKey", SecretKey: "inventedSecret"}, Publish: true,
+	}
+	addr := permissionsProxy(t, cluster, rig.PlainACL(rig.Administrator, rig.Writer, promoted, invented)).BrokerAddr(t,
+		"broker-a", 0)
 	conn := rig.Dial(t, addr)
 	view, recall := permissionsHold(t, conn.As(rig.Writer.Credentials), cluster.Endpoint().NewTopic(t, "payroll").Name)
 
@@ -138,7 +145,8 @@ func TestSourceAddressesAreCheckedByTminus(t *testing.T) {
 
 	for network, want := range map[string]codec.Code{"127.0.0.0/8": codec.Success, "192.0.2.0/24": codec.NoPermission} {
 		accounts := rig.PlainACL(rig.Administrator) + fmt.Sprintf(
-			"- {accessKey: %s, secretKey: %s, topicPerms: [order*=ALL], sourceIps: [%s]}", user.AccessKey, user.SecretKey, network)
+			"- {accessKey: %s, secretKey: %s, topicPerms: [order*=ALL], sourceIps: [%s]}",
+			user.AccessKey, user.SecretKey, network)
 		conn := rig.Dial(t, permissionsProxy(t, cluster, accounts).BrokerAddr(t, "broker-a", 0)).As(user.Credentials)
 		for _, level := range []string{"0", "6"} {
 			reply := permissionsExpect(t, conn, rig.NewSend(topic, 0, "k", rig.Pair("DELAY", level)).Command(), want)

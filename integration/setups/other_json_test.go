@@ -31,7 +31,8 @@ func TestCapitalisedJSONWorksUnderANamespace(t *testing.T) {
 	}
 
 	due := rig.Now().Add(2 * time.Second)
-	header := fmt.Sprintf(`{"Code":310,"Opaque":1000,"ExtFields":{"a":"p","b":%q,"c":"TBW102","d":4,"e":0,"f":0,"g":1,"h":0,`+
+	header := fmt.Sprintf(`{"Code":310,"Opaque":1000,"ExtFields":{"a":"p","b":%q,"c":"TBW102","d":4,"e":0,`+
+		`"f":0,"g":1,"h":0,`+
 		`"i":"__STARTDELIVERTIME\1%s\2"}}`, topic, due)
 	frame := binary.BigEndian.AppendUint32(nil, uint32(4+len(header)+len("body")))
 	frame = binary.BigEndian.AppendUint32(frame, uint32(len(header)))

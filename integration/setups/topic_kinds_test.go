@@ -36,7 +36,9 @@ func TestTopicsAndSettingsOf5(t *testing.T) {
 var inAnHour = rig.Pair("TIMER_DELAY_SEC", "3600")
 
 // releaseTogether has a new tminus release 50 messages to queue 0 at once, and returns their bodies.
-func releaseTogether(t *testing.T, cluster *rig.Cluster, topic string, properties ...codec.Pair) (p rawProducer, bodies []string) {
+func releaseTogether(
+	t *testing.T, cluster *rig.Cluster, topic string, properties ...codec.Pair,
+) (p rawProducer, bodies []string) {
 	t.Helper()
 	tminus := cluster.Proxy(t, "--test-clock")
 	p = newRawProducer(t, tminus.Endpoint, topic, cluster.Brokers[0].Name)
@@ -86,7 +88,8 @@ func aCompactedTopicNeedsAKey(t *testing.T, cluster *rig.Cluster) {
 func aStaticTopicHasLogicalQueues(t *testing.T, cluster *rig.Cluster) {
 	t.Helper()
 	const queues = 8
-	t.Log(rig.MQAdmin(t, cluster.Version, cluster.Endpoint(), "updateStaticTopic", "-t", "static", "-qn", fmt.Sprint(queues), "-c", rig.ClusterName))
+	t.Log(rig.MQAdmin(t, cluster.Version, cluster.Endpoint(), "updateStaticTopic", "-t", "static", "-qn",
+		fmt.Sprint(queues), "-c", rig.ClusterName))
 	tminus := cluster.Proxy(t)
 	homes := map[int]*rig.Broker{}
 	for _, b := range cluster.Brokers {

@@ -48,7 +48,9 @@ func (p rawProducer) request(queue int, key string, properties ...codec.Pair) *c
 }
 
 // expect sends a message and checks the code of the answer.
-func (p rawProducer) expect(t *testing.T, code codec.Code, queue int, key string, properties ...codec.Pair) *codec.Command {
+func (p rawProducer) expect(
+	t *testing.T, code codec.Code, queue int, key string, properties ...codec.Pair,
+) *codec.Command {
 	t.Helper()
 	reply := p.conn.Call(t, p.request(queue, key, properties...))
 	if reply.Code != code {

@@ -67,7 +67,10 @@ func (s *Server) Intercept(hook Hook) (remove func()) {
 
 func (s *Server) intercept(cmd *codec.Command) gateway.Interception {
 	f := cmd.Fields
-	r := Request{Code: cmd.Code, Topic: f.Get("topic"), Group: cmp.Or(f.Get("consumerGroup"), f.Get("producerGroup"), f.Get("group"))}
+	r := Request{
+		Code: cmd.Code, Topic: f.Get("topic"),
+		Group: cmp.Or(f.Get("consumerGroup"), f.Get("producerGroup"), f.Get("group")),
+	}
 	if cmd.Code.IsSend() {
 		send, _ := codec.ParseSend(cmd) // the names are there even if a number is not
 		r.Topic = send.Topic

@@ -35,14 +35,16 @@ type Message struct {
 // Consumers' retries are not among them.
 func (s *Server) Held(topic string) []Message {
 	var messages []Message
-	for h, err := range s.server.Pending().Messages(context.Background(), pending.Query{Topic: topic}, delay.Position{}, math.MaxInt) {
+	for h, err := range s.server.Pending().Messages(context.Background(), pending.Query{Topic: topic}, delay.Position{},
+		math.MaxInt) {
 		s.check(cmp.Or(err, h.Unreadable))
 		send := h.Envelope.Send
 		if err != nil || send.Topic != topic { // an empty filter matches all
 			continue
 		}
 		m := newMessage(codec.Record{
-			Topic: send.Topic, Queue: send.Queue, SysFlag: send.SysFlag, BornTime: send.BornTime, Properties: send.Properties, Body: send.Body,
+			Topic: send.Topic, Queue: send.Queue, SysFlag: send.SysFlag, BornTime: send.BornTime,
+			Properties: send.Properties, Body: send.Body,
 		})
 		m.ID = h.Envelope.UniqueKey()
 		m.DueIn = max(time.Until(time.UnixMilli(h.Due)), 0)
@@ -70,7 +72,8 @@ func newMessage(r codec.Record) Message {
 	p := r.Properties
 	m := Message{
 		ID:    cmp.Or(p.Get(codec.PropertyUniqueKey), codec.OffsetID{Host: r.StoreHost, Offset: r.LogOffset}.String()),
-		Topic: r.Topic, Queue: int(r.Queue), Tag: p.Get(codec.PropertyTags), Keys: policy.SplitKeys(p.Get(codec.PropertyKeys)),
+		Topic: r.Topic, Queue: int(r.Queue), Tag: p.Get(codec.PropertyTags),
+		Keys: policy.SplitKeys(p.Get(codec.PropertyKeys)),
 		Body: r.Body, Properties: map[string]string{}, Born: time.UnixMilli(r.BornTime),
 	}
 	for _, property := range p {

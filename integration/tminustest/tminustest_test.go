@@ -45,7 +45,10 @@ func dial(t *testing.T, s *tminustest.Server) *remoting.Client {
 }
 
 func send(ctx context.Context, c *remoting.Client, topic, body string, properties ...codec.Pair) error {
-	reply, err := c.Call(ctx, (&codec.Send{Group: "g", Topic: topic, Template: "TBW102", TemplateQueues: 4, Properties: properties, Body: []byte(body)}).Command())
+	reply, err := c.Call(ctx,
+		(&codec.Send{
+			Group: "g", Topic: topic, Template: "TBW102", TemplateQueues: 4, Properties: properties, Body: []byte(body),
+		}).Command())
 	if err == nil && reply.Code != codec.Success {
 		err = fmt.Errorf("code %d: %s", reply.Code, reply.Remark)
 	}
@@ -63,7 +66,8 @@ func TestCloseLeavesNothingBehind(t *testing.T) {
 	scratch := t.TempDir()
 	t.Setenv("TMPDIR", scratch)
 	// gnet keeps one pool of workers for the whole process.
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*goWorker).run.func1"))
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent(),
+		goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*goWorker).run.func1"))
 	t.Run("server", func(t *testing.T) {
 		s := tminustest.Start(t)
 		must(t, send(t.Context(), dial(t, s), "orders", "plain"))
@@ -82,11 +86,13 @@ func TestManyServersRunSideBySide(t *testing.T) {
 			must(t, send(t.Context(), dial(t, s), "orders", t.Name(), codec.Int("TIMER_DELAY_MS", wait.Milliseconds())))
 			s.Advance(wait - time.Hour)
 			held := s.Held("orders")
-			if len(held) != 1 || held[0].DueIn > time.Hour+time.Millisecond || held[0].DueIn < time.Hour-patience || len(s.Delivered("orders")) > 0 {
+			if len(held) != 1 || held[0].DueIn > time.Hour+time.Millisecond || held[0].DueIn < time.Hour-patience ||
+				len(s.Delivered("orders")) > 0 {
 				t.Fatalf("held %+v", held)
 			}
 			s.Advance(held[0].DueIn)
-			if got := s.Delivered("orders"); !slices.Equal(bodies(got), []string{t.Name()}) || got[0].ID != held[0].ID || len(s.Held("orders")) > 0 {
+			got := s.Delivered("orders")
+			if !slices.Equal(bodies(got), []string{t.Name()}) || got[0].ID != held[0].ID || len(s.Held("orders")) > 0 {
 				t.Fatalf("delivered %+v", got)
 			}
 		})
@@ -99,9 +105,12 @@ func TestARealClientSeesWhatTheServerReports(t *testing.T) {
 	p := newProducer(s.Addr())
 	defer func() { _ = p.Shutdown() }()
 	large := strings.Repeat("compressed by the client ", 1000)
-	sent, err := p.SendSync(t.Context(), primitive.NewMessage("orders", []byte(large)).WithTag("unpaid").WithKeys([]string{"a", "b"}).WithDelayTimeLevel(2))
+	sent, err := p.SendSync(t.Context(),
+		primitive.NewMessage("orders", []byte(large)).WithTag("unpaid").WithKeys([]string{"a", "b"}).WithDelayTimeLevel(
+			2))
 	must(t, err)
-	if m := s.Held("orders")[0]; m.ID != sent.MsgID || m.Tag != "unpaid" || !slices.Equal(m.Keys, []string{"a", "b"}) || string(m.Body) != large {
+	if m := s.Held("orders")[0]; m.ID != sent.MsgID || m.Tag != "unpaid" || !slices.Equal(m.Keys, []string{"a", "b"}) ||
+		string(m.Body) != large {
 		t.Fatalf("held %.300v", fmt.Sprintf("%+v", m))
 	}
 
@@ -115,12 +124,14 @@ func TestARealClientSeesWhatTheServerReports(t *testing.T) {
 	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(primitive.NewPassthroughResolver([]string{s.Addr()})),
 		consumer.WithGroupName("billing"), consumer.WithInstance("consumer-"+s.Addr()))
 	must(t, err)
-	must(t, c.Subscribe("orders", consumer.MessageSelector{}, func(_ context.Context, m ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
-		if tries <- m[0].ReconsumeTimes; m[0].ReconsumeTimes == 0 {
-			return consumer.ConsumeRetryLater, nil
-		}
-		return consumer.ConsumeSuccess, nil
-	}))
+	must(t,
+		c.Subscribe("orders", consumer.MessageSelector{},
+			func(_ context.Context, m ...*primitive.MessageExt) (consumer.ConsumeResult, error) {
+				if tries <- m[0].ReconsumeTimes; m[0].ReconsumeTimes == 0 {
+					return consumer.ConsumeRetryLater, nil
+				}
+				return consumer.ConsumeSuccess, nil
+			}))
 	must(t, c.Start())
 	defer func() { _ = c.Shutdown() }()
 
@@ -190,7 +201,8 @@ func TestAHookMayRemoveItself(t *testing.T) {
 		return tminustest.Fail(codec.MessageIllegal, "once")
 	})
 	c := dial(t, s)
-	if first, second := send(t.Context(), c, "orders", "x"), send(t.Context(), c, "orders", "x"); first == nil || second != nil {
+	first, second := send(t.Context(), c, "orders", "x"), send(t.Context(), c, "orders", "x")
+	if first == nil || second != nil {
 		t.Errorf("the sends gave %v and %v", first, second)
 	}
 }

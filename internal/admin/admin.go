@@ -76,7 +76,9 @@ func Handler(cfg Config) http.Handler {
 		api.Handle("/api/v1"+r.path, r)
 	}
 	api.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		fail(w, refuse(http.StatusNotFound, "there is nothing at %.100q; /api/v1/openapi.json lists what there is", r.URL.Path))
+		fail(w,
+			refuse(http.StatusNotFound, "there is nothing at %.100q; /api/v1/openapi.json lists what there is",
+				r.URL.Path))
 	})
 
 	mux := http.NewServeMux()

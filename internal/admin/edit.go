@@ -35,7 +35,9 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 		if err != nil {
 			return err
 		}
-		q, most := pending.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(request.Topic)}, defaultPage
+		q, most := pending.Query{
+			Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(request.Topic),
+		}, defaultPage
 		if verb == adminapi.Retry {
 			q.State = delay.Parked
 		}
@@ -44,7 +46,8 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 		}
 		found, err := cfg.find(r.Context(), q, most)
 		if err == nil && len(found) == 0 && verb == adminapi.Retry {
-			found, err = cfg.find(r.Context(), pending.Query{Key: q.Key, Topic: q.Topic, State: delay.UnconfirmedCopy}, most)
+			found, err = cfg.find(r.Context(), pending.Query{Key: q.Key, Topic: q.Topic, State: delay.UnconfirmedCopy},
+				most)
 		}
 		switch {
 		case err != nil:
@@ -52,9 +55,12 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 		case len(found) > 0 && found[0].State == adminapi.Unconfirmed:
 			return cfg.onlyCopies(w, found)
 		case len(found) > maxEdited:
-			return refuse(http.StatusBadRequest, "more than %d messages have the key %.200q, which is the limit for one change; narrow it by topic, or purge by key", maxEdited, q.Key)
+			return refuse(http.StatusBadRequest,
+				"more than %d messages have the key %.200q, which is the limit for one change; "+
+					"narrow it by topic, or purge by key", maxEdited, q.Key)
 		case len(found) == 0 || len(found) > 1 && !request.All:
-			return cfg.notOne(w, q, found, `, so nothing was changed; name one by its TMINUS_ID, or ask for all (--all, or "all":true)`)
+			return cfg.notOne(w, q, found,
+				`, so nothing was changed; name one by its TMINUS_ID, or ask for all (--all, or "all":true)`)
 		}
 		for i := 0; i < len(found) && newDue != nil; i++ {
 			if err := cfg.Pending.CheckDue(newDue(found[i].Due.Time())); err != nil {
@@ -197,7 +203,8 @@ func outcomeOf(err error, e delay.Entry) (adminapi.Outcome, string) {
 }
 
 var failedOutcomes = map[adminapi.Outcome]int{
-	adminapi.TooLate: http.StatusConflict, adminapi.NotFound: http.StatusNotFound, adminapi.Unknown: http.StatusServiceUnavailable,
+	adminapi.TooLate: http.StatusConflict, adminapi.NotFound: http.StatusNotFound,
+	adminapi.Unknown:  http.StatusServiceUnavailable,
 	adminapi.Conflict: http.StatusConflict,
 }
 
@@ -217,7 +224,8 @@ func conclude(answer *adminapi.Results) int {
 		}
 	}
 	if failed > 0 && len(answer.Results) > 1 {
-		answer.Error = fmt.Sprintf("%d of the %d are known to be changed; for the first of the rest, %s", len(answer.Results)-failed, len(answer.Results), answer.Error)
+		answer.Error = fmt.Sprintf("%d of the %d are known to be changed; for the first of the rest, %s",
+			len(answer.Results)-failed, len(answer.Results), answer.Error)
 	}
 	return status
 }

@@ -42,7 +42,8 @@ func judge(err error) (int, adminapi.Failure) {
 	failure := adminapi.Failure{Error: err.Error()}
 	if r, ok := errors.AsType[refusal](err); ok {
 		return r.status, failure
-	} else if errors.Is(err, pending.ErrBadTime) || errors.Is(err, hold.ErrAdvance) || errors.Is(err, hold.ErrTooManyPaused) {
+	} else if errors.Is(err, pending.ErrBadTime) || errors.Is(err, hold.ErrAdvance) ||
+		errors.Is(err, hold.ErrTooManyPaused) {
 		return http.StatusBadRequest, failure
 	}
 	return http.StatusServiceUnavailable, adminapi.Failure{Error: "the store failed: " + err.Error() + "; try again"}
@@ -55,7 +56,8 @@ func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	for name, values := range query {
 		if !slices.Contains(rt.parameters, name) {
-			err = refuse(http.StatusBadRequest, "%.40q is not a parameter here; there are: %s", name, cmp.Or(strings.Join(rt.parameters, ", "), "none"))
+			err = refuse(http.StatusBadRequest, "%.40q is not a parameter here; there are: %s", name,
+				cmp.Or(strings.Join(rt.parameters, ", "), "none"))
 		} else if len(values) > 1 {
 			err = refuse(http.StatusBadRequest, "%s is given %d times; give it once", name, len(values))
 		}
@@ -97,11 +99,14 @@ func decode[T any](w http.ResponseWriter, r *http.Request) (request T, err error
 		}
 	}
 	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return request, refuse(http.StatusRequestEntityTooLarge, "the body is larger than %d KiB; send only the fields in /api/v1/openapi.json", maxRequest>>10)
+		return request, refuse(http.StatusRequestEntityTooLarge,
+			"the body is larger than %d KiB; send only the fields in /api/v1/openapi.json", maxRequest>>10)
 	} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return request, refuse(http.StatusBadRequest, "%s cannot be a JSON %.40s; see /api/v1/openapi.json", cmp.Or(wrong.Field, "the body"), wrong.Value)
+		return request, refuse(http.StatusBadRequest, "%s cannot be a JSON %.40s; see /api/v1/openapi.json",
+			cmp.Or(wrong.Field, "the body"), wrong.Value)
 	} else if err != nil {
-		return request, refuse(http.StatusBadRequest, "the body is not the JSON object that /api/v1/openapi.json describes: %.300v", err)
+		return request, refuse(http.StatusBadRequest,
+			"the body is not the JSON object that /api/v1/openapi.json describes: %.300v", err)
 	}
 	return request, nil
 }
@@ -111,7 +116,8 @@ func number(r *http.Request, name string, otherwise, most int) (int, error) {
 	text := strings.TrimSpace(r.URL.Query().Get(name))
 	n, err := strconv.Atoi(cmp.Or(text, strconv.Itoa(otherwise)))
 	if err != nil || n < 1 || n > most {
-		return 0, refuse(http.StatusBadRequest, "%s is %.40q, and must be a whole number from 1 to %d", name, text, most)
+		return 0, refuse(http.StatusBadRequest, "%s is %.40q, and must be a whole number from 1 to %d", name, text,
+			most)
 	}
 	return n, nil
 }

@@ -12,7 +12,8 @@ import (
 func withSafeHeaders(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
-		h.Set("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		h.Set("Content-Security-Policy",
+			"default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Cache-Control", "no-store")
 		next.ServeHTTP(w, r)
@@ -26,7 +27,8 @@ func (cfg Config) guardHost(next http.Handler) http.Handler {
 		host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
 		if ip, _ := netip.ParseAddr(host); cfg.Loopback && host != "localhost" && !ip.IsLoopback() {
 			fail(w, refuse(http.StatusForbidden,
-				"the Host header is %.100q, and on loopback it must be localhost or a loopback address; use one, or have the reverse proxy send one", r.Host))
+				"the Host header is %.100q, and on loopback it must be localhost or a loopback address; "+
+					"use one, or have the reverse proxy send one", r.Host))
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -40,7 +42,9 @@ func guardSite(next http.Handler) http.Handler {
 		asChange := *r
 		asChange.Method = http.MethodPost
 		if protection.Check(&asChange) != nil {
-			fail(w, refuse(http.StatusForbidden, "the request comes from another site's page; use the console, or a program that is not a browser"))
+			fail(w,
+				refuse(http.StatusForbidden,
+					"the request comes from another site's page; use the console, or a program that is not a browser"))
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -51,7 +55,9 @@ func (cfg Config) guardToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !cfg.hasToken(r) {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			fail(w, refuse(http.StatusUnauthorized, "send the value of --admin-token in the header Authorization: Bearer TOKEN"))
+			fail(w,
+				refuse(http.StatusUnauthorized,
+					"send the value of --admin-token in the header Authorization: Bearer TOKEN"))
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -34,7 +34,8 @@ func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return refuse(http.StatusBadRequest, "from: %v", err)
 		} else if given.Time().Sub(from).Abs() > maxSpan {
-			return refuse(http.StatusBadRequest, "from is %s, and must be within %s of now", given, delay.FormatDuration(maxSpan))
+			return refuse(http.StatusBadRequest, "from is %s, and must be within %s of now", given,
+				delay.FormatDuration(maxSpan))
 		}
 		from = given.Time().Truncate(time.Minute)
 	}
@@ -56,7 +57,10 @@ func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	h := adminapi.Histogram{From: adminapi.Time(from.UnixMilli()), StepMs: step.Milliseconds(), Earlier: counts[0], Counts: counts[1:], Later: sum.Held}
+	h := adminapi.Histogram{
+		From: adminapi.Time(from.UnixMilli()), StepMs: step.Milliseconds(), Earlier: counts[0], Counts: counts[1:],
+		Later: sum.Held,
+	}
 	for _, n := range counts {
 		h.Later = max(h.Later-n, 0) // the two readings are moments apart
 	}

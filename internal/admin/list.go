@@ -25,7 +25,10 @@ var states = [...]adminapi.State{
 }
 
 func newQuery(f adminapi.Filter) (pending.Query, error) {
-	q := pending.Query{Topic: strings.TrimSpace(f.Topic), Key: strings.TrimSpace(f.Key), Level: f.Level, From: int64(f.DueAfter), Until: int64(f.DueBefore)}
+	q := pending.Query{
+		Topic: strings.TrimSpace(f.Topic), Key: strings.TrimSpace(f.Key), Level: f.Level, From: int64(f.DueAfter),
+		Until: int64(f.DueBefore),
+	}
 	if f.State != "" {
 		state, err := adminapi.ParseState(string(f.State))
 		if err != nil {
@@ -40,9 +43,12 @@ func newQuery(f adminapi.Filter) (pending.Query, error) {
 	case q.Level < 0 || q.Level > delay.MaxLevels:
 		return q, refuse(http.StatusBadRequest, "level is %d, and must be from 1 to %d", q.Level, delay.MaxLevels)
 	case min(q.From, q.Until) < 0 || max(q.From, q.Until) > farOff:
-		return q, refuse(http.StatusBadRequest, "the due times are from %s to %s; give times from 1970 to 9999, in milliseconds if as numbers", f.DueAfter, f.DueBefore)
+		return q, refuse(http.StatusBadRequest,
+			"the due times are from %s to %s; give times from 1970 to 9999, in milliseconds if as numbers", f.DueAfter,
+			f.DueBefore)
 	case q.Until != 0 && q.From > q.Until:
-		return q, refuse(http.StatusBadRequest, "nothing is due after %s and before %s; swap the two", f.DueAfter, f.DueBefore)
+		return q, refuse(http.StatusBadRequest, "nothing is due after %s and before %s; swap the two", f.DueAfter,
+			f.DueBefore)
 	}
 	return q, nil
 }
@@ -68,7 +74,8 @@ func parseCursor(cursor string) (delay.Position, error) {
 	id, _ := strconv.ParseUint(second, 16, 64)
 	p := delay.Position{Due: int64(due), ID: delay.ID(id)}
 	if formatCursor(p) != cursor {
-		return p, refuse(http.StatusBadRequest, "%.60q is not a cursor; pass on the last answer's next, or leave it out to start", cursor)
+		return p, refuse(http.StatusBadRequest,
+			"%.60q is not a cursor; pass on the last answer's next, or leave it out to start", cursor)
 	}
 	return p, nil
 }
@@ -76,9 +83,13 @@ func parseCursor(cursor string) (delay.Position, error) {
 func (cfg Config) summarize(h *hold.Held) adminapi.Message {
 	send := &h.Envelope.Send
 	m := adminapi.Message{
-		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
-		State: states[h.State], Paused: cfg.Pending.Schedule.IsPaused(h.Lane.Topic), Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),
-		Keys: policy.SplitKeys(send.Properties.Get(codec.PropertyKeys)), Tag: send.Properties.Get(codec.PropertyTags), Size: len(send.Body), Remark: h.Remark,
+		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Topic: h.Lane.Topic, Broker: h.Lane.Broker,
+		Queue: h.Lane.Queue, Level: h.Lane.Level,
+		State: states[h.State], Paused: cfg.Pending.Schedule.IsPaused(h.Lane.Topic), Due: adminapi.Time(h.Due),
+		Accepted: adminapi.Time(h.Accepted),
+		Keys:     policy.SplitKeys(send.Properties.Get(codec.PropertyKeys)),
+		Tag:      send.Properties.Get(codec.PropertyTags),
+		Size:     len(send.Body), Remark: h.Remark,
 		MaybeSent: h.MaybeSent,
 	}
 	if h.Unreadable != nil {

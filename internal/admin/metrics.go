@@ -18,7 +18,8 @@ func (cfg Config) metrics() http.Handler {
 	registry := prometheus.NewRegistry()
 	prometheus.WrapRegistererWithPrefix("tminus_", registry).MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collector{cfg})
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8, ErrorHandling: promhttp.ContinueOnError})
+	return promhttp.HandlerFor(registry,
+		promhttp.HandlerOpts{MaxRequestsInFlight: 8, ErrorHandling: promhttp.ContinueOnError})
 }
 
 // collector reads everything at the time of a scrape, so the serving path knows nothing of Prometheus.
@@ -36,7 +37,8 @@ func (out series) put(kind prometheus.ValueType, name, help string, value float6
 		values = append(values, labels[i+1])
 	}
 	// It fails only for a label that is not UTF-8, and one broker's name must not cost the rest.
-	if m, err := prometheus.NewConstMetric(prometheus.NewDesc(name, help, names, nil), kind, value, values...); err == nil {
+	m, err := prometheus.NewConstMetric(prometheus.NewDesc(name, help, names, nil), kind, value, values...)
+	if err == nil {
 		out <- m
 	}
 }
@@ -62,11 +64,14 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	sum, unreadable, unwritable := c.survey(context.Background())
 	if unreadable == nil { // a 0 would be a lie
 		for level, t := range sum.Levels {
-			out.gauge("held_messages", "Messages that wait or are in flight, in the whole schedule.", t.Held, "level", strconv.Itoa(level))
+			out.gauge("held_messages", "Messages that wait or are in flight, in the whole schedule.", t.Held, "level",
+				strconv.Itoa(level))
 		}
 		out.gauge("parked_messages", "Messages that the broker refused, and that wait for an operator.", sum.Parked)
-		out.gauge("unconfirmed_messages", "Copies of releases that a broker has not flushed or replicated.", sum.Unconfirmed)
-		out.put(prometheus.GaugeValue, "oldest_overdue_seconds", "How long the oldest due message has waited, paused topics apart.", sum.Overdue.Seconds())
+		out.gauge("unconfirmed_messages", "Copies of releases that a broker has not flushed or replicated.",
+			sum.Unconfirmed)
+		out.put(prometheus.GaugeValue, "oldest_overdue_seconds",
+			"How long the oldest due message has waited, paused topics apart.", sum.Overdue.Seconds())
 		unreadable = unwritable
 	}
 	out.up("store_up", "Whether the schedule can be read and written.", unreadable)
@@ -81,14 +86,16 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		}
 	}
 
-	const accepted = "Delayed sends taken, by who holds them: tminus, or the broker after a translation or as they were."
+	const accepted = "Delayed sends taken, by who holds them: " +
+		"tminus, or the broker after a translation or as they were."
 	out.counter("accepted_total", accepted, stats.Accepted, "action", "held")
 	out.counter("accepted_total", accepted, stats.Translated, "action", "translated")
 	out.counter("accepted_total", accepted, stats.Passed, "action", "passed")
 	for _, reason := range policy.Reasons() {
 		out.counter("refused_total", "Delayed sends refused.", stats.Refused[reason], "reason", string(reason))
 	}
-	out.counter("suspicious_times_total", "Sends whose time looked like seconds or a duration, and that went at once.", stats.Suspicious)
+	out.counter("suspicious_times_total", "Sends whose time looked like seconds or a duration, and that went at once.",
+		stats.Suspicious)
 	out.counter("released_total", "Messages delivered to a broker.", stats.Released)
 	out.counter("rerouted_total", "Those of them that went to another broker than their own.", stats.Rerouted)
 	const unconfirmed = "Releases answered 10, 11 or 12, by how they ended: confirmed later, sent again, or given up."
@@ -111,7 +118,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.load(c.Load())
 }
 
-var latenessDesc = prometheus.NewDesc("lateness_seconds", "From a message's due time to the broker's acknowledgement.", []string{"level"}, nil)
+var latenessDesc = prometheus.NewDesc("lateness_seconds", "From a message's due time to the broker's acknowledgement.",
+	[]string{"level"}, nil)
 
 func (out series) lateness(level int, l hold.Lateness) {
 	buckets, sum := map[float64]uint64{}, int64(0)

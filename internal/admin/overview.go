@@ -31,16 +31,19 @@ func (cfg Config) overview(w http.ResponseWriter, r *http.Request) error {
 	sum, unreadable, unwritable := cfg.survey(r.Context())
 	stats := cfg.Hold.Stats()
 	o := adminapi.Overview{
-		Now: cfg.now(), Totals: totalsOf(&sum.Totals), OverdueMs: sum.Overdue.Milliseconds(), Levels: levelsOf(sum), Connections: cfg.Load().Connections,
+		Now: cfg.now(), Totals: totalsOf(&sum.Totals), OverdueMs: sum.Overdue.Milliseconds(), Levels: levelsOf(sum),
+		Connections: cfg.Load().Connections,
 		Store: adminapi.Store{
-			Kind: cfg.StoreKind, Shards: stats.Shards, Leading: stats.Leading, Readable: unreadable == nil, Trouble: describe(cmp.Or(unreadable, unwritable)),
+			Kind: cfg.StoreKind, Shards: stats.Shards, Leading: stats.Leading, Readable: unreadable == nil,
+			Trouble: describe(cmp.Or(unreadable, unwritable)),
 		},
 		PausedTopics: append([]string{}, cfg.Pending.Schedule.Paused()...), Refusals: []adminapi.Refusal{},
 	}
 	var minute hold.Lateness
 	for _, s := range cfg.Hold.Recent() {
 		minute.Add(s.Released)
-		o.Seconds = append(o.Seconds, adminapi.Second{Accepted: s.Accepted, Refused: s.Refused, Lateness: latenessOf(s.Released)})
+		o.Seconds = append(o.Seconds,
+			adminapi.Second{Accepted: s.Accepted, Refused: s.Refused, Lateness: latenessOf(s.Released)})
 	}
 	o.Lateness = latenessOf(minute)
 	for _, p := range cfg.Pending.Peers(sum) {
@@ -48,7 +51,8 @@ func (cfg Config) overview(w http.ResponseWriter, r *http.Request) error {
 	}
 	for _, f := range cfg.Hold.Refusals() {
 		o.Refusals = append(o.Refusals, adminapi.Refusal{
-			At: adminapi.Time(f.At.UnixMilli()), Topic: f.Topic, Group: f.Group, Code: int(f.Code), Reason: string(f.Reason), Remark: f.Remark, Times: f.Times,
+			At: adminapi.Time(f.At.UnixMilli()), Topic: f.Topic, Group: f.Group, Code: int(f.Code),
+			Reason: string(f.Reason), Remark: f.Remark, Times: f.Times,
 		})
 	}
 	return respond(w, http.StatusOK, o)
@@ -90,5 +94,6 @@ func (cfg Config) levels(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (cfg Config) clients(w http.ResponseWriter, _ *http.Request) error {
-	return respond(w, http.StatusOK, adminapi.Clients{Clients: append([]adminapi.Connection{}, cfg.Clients()...), Now: cfg.now()})
+	return respond(w, http.StatusOK,
+		adminapi.Clients{Clients: append([]adminapi.Connection{}, cfg.Clients()...), Now: cfg.now()})
 }

@@ -35,7 +35,8 @@ func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 		p.AcceptedBy = min(p.AcceptedBy, int64(request.AcceptedBy))
 	}
 	err = cfg.Pending.Purge(r.Context(), &p)
-	cfg.changed(r, "purge", slog.String("filter", request.Values().Encode()), slog.Int64("cancelled", p.Cancelled), slog.Int64("too_late", p.TooLate),
+	cfg.changed(r, "purge", slog.String("filter", request.Values().Encode()), slog.Int64("cancelled", p.Cancelled),
+		slog.Int64("too_late", p.TooLate),
 		slog.Int64("maybe_sent", p.MaybeSent), slog.Bool("finished", err == nil && p.After == delay.Position{}))
 	if errors.Is(err, delay.ErrChanged) {
 		err = refuse(http.StatusConflict, "the purge stopped at a message that is being rescheduled: %v", err)

@@ -87,7 +87,8 @@ func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
 	}
 	send := &h.Envelope.Send
 	d := adminapi.Detail{
-		Message: cfg.summarize(&h), Group: send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Properties: propertyMap(send.Properties),
+		Message: cfg.summarize(&h), Group: send.Group, AccessKey: h.Envelope.AccessKey,
+		Born: adminapi.Time(send.BornTime), Properties: propertyMap(send.Properties),
 	}
 	body, err := inflate.Body(send.SysFlag, send.Body)
 	if err != nil {

@@ -22,7 +22,10 @@ func (cfg Config) topics(w http.ResponseWriter, r *http.Request) error {
 	}
 	answer := adminapi.Topics{Topics: []adminapi.Topic{}, Now: cfg.now()}
 	for _, name := range slices.Sorted(maps.Keys(sum.Topics)) {
-		answer.Topics = append(answer.Topics, adminapi.Topic{Topic: name, Paused: cfg.Pending.Schedule.IsPaused(name), Totals: totalsOf(sum.Topics[name])})
+		answer.Topics = append(answer.Topics,
+			adminapi.Topic{
+				Topic: name, Paused: cfg.Pending.Schedule.IsPaused(name), Totals: totalsOf(sum.Topics[name]),
+			})
 	}
 	return respond(w, http.StatusOK, answer)
 }
@@ -37,14 +40,16 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 		if errors.Is(err, hold.ErrTooManyPaused) {
 			return err
 		} else if changed {
-			cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], slog.String("topic", topic), slog.Bool("confirmed", err == nil))
+			cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], slog.String("topic", topic),
+				slog.Bool("confirmed", err == nil))
 		}
 		var sum pending.Summary
 		if err == nil {
 			sum, err = cfg.Pending.Summary(r.Context())
 		}
 		if err != nil {
-			return refuse(http.StatusServiceUnavailable, "the store failed, so the change may or may not have been made: %v; it is safe to repeat", err)
+			return refuse(http.StatusServiceUnavailable,
+				"the store failed, so the change may or may not have been made: %v; it is safe to repeat", err)
 		}
 		totals := totalsOf(cmp.Or(sum.Topics[topic], &pending.Totals{}))
 		answer := adminapi.Switched{Changed: changed}

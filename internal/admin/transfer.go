@@ -85,18 +85,23 @@ func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
 	return adminapi.Entry{
 		Version: adminapi.ExportVersion, Export: export, Number: number,
 		ID: h.Envelope.ID, Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
-		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted), Parked: h.State == delay.Parked, Remark: h.Remark,
+		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted), Parked: h.State == delay.Parked,
+		Remark:    h.Remark,
 		MaybeSent: h.MaybeSent || h.State == delay.InFlight,
-		Group:     send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Flag: send.Flag, SysFlag: send.SysFlag,
-		ReconsumeTimes: send.ReconsumeTimes, MaxReconsumeTimes: send.MaxReconsumeTimes, Template: send.Template, TemplateQueues: send.TemplateQueues,
-		Properties: propertyMap(send.Properties), ExactProperties: exact, Body: append([]byte{}, send.Body...),
+		Group:     send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Flag: send.Flag,
+		SysFlag:        send.SysFlag,
+		ReconsumeTimes: send.ReconsumeTimes, MaxReconsumeTimes: send.MaxReconsumeTimes, Template: send.Template,
+		TemplateQueues: send.TemplateQueues,
+		Properties:     propertyMap(send.Properties), ExactProperties: exact, Body: append([]byte{}, send.Body...),
 	}
 }
 
 func newImport(e adminapi.Entry) pending.Import {
 	send := codec.Send{
-		Group: e.Group, Topic: e.Topic, Template: e.Template, TemplateQueues: e.TemplateQueues, Queue: e.Queue, SysFlag: e.SysFlag,
-		BornTime: int64(e.Born), Flag: e.Flag, ReconsumeTimes: e.ReconsumeTimes, MaxReconsumeTimes: e.MaxReconsumeTimes, Body: e.Body,
+		Group: e.Group, Topic: e.Topic, Template: e.Template, TemplateQueues: e.TemplateQueues, Queue: e.Queue,
+		SysFlag:  e.SysFlag,
+		BornTime: int64(e.Born), Flag: e.Flag, ReconsumeTimes: e.ReconsumeTimes, MaxReconsumeTimes: e.MaxReconsumeTimes,
+		Body: e.Body,
 	}
 	for _, name := range slices.Sorted(maps.Keys(e.Properties)) {
 		send.Properties = append(send.Properties, codec.Pair{Name: name, Value: e.Properties[name]})
@@ -106,7 +111,8 @@ func newImport(e adminapi.Entry) pending.Import {
 	}
 	return pending.Import{
 		Export: e.Export, Number: e.Number, Envelope: hold.Envelope{Send: send, ID: e.ID, AccessKey: e.AccessKey},
-		Broker: e.Broker, Level: e.Level, Due: int64(e.Due), Accepted: int64(e.Accepted), Parked: e.Parked, Remark: e.Remark,
+		Broker: e.Broker, Level: e.Level, Due: int64(e.Due), Accepted: int64(e.Accepted), Parked: e.Parked,
+		Remark:    e.Remark,
 		MaybeSent: e.MaybeSent,
 	}
 }
@@ -129,7 +135,10 @@ func (cfg Config) importLines(w http.ResponseWriter, r *http.Request) error {
 	} else if r.ContentLength > adminapi.MaxImport {
 		return errLargeImport
 	}
-	im := importer{service: cfg.Pending, options: pending.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))}}
+	im := importer{
+		service: cfg.Pending,
+		options: pending.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))},
+	}
 	if r.URL.Query().Get("queues") != "" {
 		queues, err := number(r, "queues", 0, math.MaxInt32)
 		if err != nil {
@@ -147,7 +156,8 @@ func (cfg Config) importLines(w http.ResponseWriter, r *http.Request) error {
 }
 
 var errLargeImport = refuse(http.StatusRequestEntityTooLarge,
-	"the body is larger than %d MiB; send the lines in several requests, as tminus pending import does", adminapi.MaxImport>>20)
+	"the body is larger than %d MiB; send the lines in several requests, as tminus pending import does",
+	adminapi.MaxImport>>20)
 
 // read imports every line before the first bad one.
 func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {

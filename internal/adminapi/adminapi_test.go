@@ -12,7 +12,8 @@ import (
 
 func TestAdminAddressesAsPeopleGiveThem(t *testing.T) {
 	for text, want := range map[string]string{
-		"localhost:9880": "http://localhost:9880", ":9880": "http://127.0.0.1:9880", "0.0.0.0:9880": "http://127.0.0.1:9880", "[::1]:1": "http://[::1]:1",
+		"localhost:9880": "http://localhost:9880", ":9880": "http://127.0.0.1:9880",
+		"0.0.0.0:9880": "http://127.0.0.1:9880", "[::1]:1": "http://[::1]:1",
 		"http://a:1/#/messages": "http://a:1", "https://ops.example/tminus/api/v1/": "https://ops.example/tminus",
 		"9880": "", "localhost": "", "redis://a:1": "", "http://me:secret@a:1": "",
 	} {
@@ -24,14 +25,16 @@ func TestAdminAddressesAsPeopleGiveThem(t *testing.T) {
 
 func TestAPasswordInAnAdminAddressIsNotQuoted(t *testing.T) {
 	for _, text := range []string{"http://me:secret@a:1", "http://me:secret%@a:1", "me:secret#1@a:1"} {
-		if _, err := adminapi.ParseBase(text); fmt.Sprint(err) != "the address has an account in it; give the token with --admin-token" {
+		_, err := adminapi.ParseBase(text)
+		if fmt.Sprint(err) != "the address has an account in it; give the token with --admin-token" {
 			t.Errorf("%s: got error %v", text, err)
 		}
 	}
 }
 
 func FuzzEntry(f *testing.F) {
-	f.Add(`{"version":1,"export":"A","number":1,"due":"2027-03-01T12:30:00.0001+08:00","born":-5,"properties":{"a":"b"},"body_base64":"eA=="}`)
+	f.Add(`{"version":1,"export":"A","number":1,"due":"2027-03-01T12:30:00.0001+08:00","born":-5,` +
+		`"properties":{"a":"b"},"body_base64":"eA=="}`)
 	f.Add(`{"version":1,"due":null}`)
 	f.Fuzz(func(t *testing.T, line string) {
 		e, err := adminapi.ParseEntry([]byte(line))
@@ -50,7 +53,8 @@ func FuzzFilter(f *testing.F) {
 	f.Fuzz(func(t *testing.T, query string) {
 		values, _ := url.ParseQuery(query)
 		filter, err := adminapi.ParseFilter(values)
-		if again, againErr := adminapi.ParseFilter(filter.Values()); err == nil && (againErr != nil || again != filter) {
+		again, againErr := adminapi.ParseFilter(filter.Values())
+		if err == nil && (againErr != nil || again != filter) {
 			t.Errorf("%+v came back as %+v, %v", filter, again, againErr)
 		}
 	})

@@ -35,7 +35,8 @@ func ParseBase(text string) (string, error) {
 	}
 	u, err := url.Parse(full)
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || full != text && u.Port() == "" {
-		return "", fmt.Errorf("%.80q is not an admin address; write it like 127.0.0.1:9880, or https://tminus.example.com", text)
+		return "", fmt.Errorf(
+			"%.80q is not an admin address; write it like 127.0.0.1:9880, or https://tminus.example.com", text)
 	}
 	if ip, _ := netip.ParseAddr(u.Hostname()); u.Hostname() == "" || ip.IsUnspecified() {
 		u.Host = net.JoinHostPort("127.0.0.1", u.Port())
@@ -45,7 +46,10 @@ func ParseBase(text string) (string, error) {
 
 // web follows no redirect, which would turn a change into a GET.
 var web = &http.Client{
-	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext, MaxIdleConnsPerHost: 64},
+	Transport: &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		MaxIdleConnsPerHost: 64,
+	},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
@@ -54,7 +58,8 @@ func (c Client) do(ctx context.Context, path string, query url.Values, body []by
 	if body != nil {
 		method = http.MethodPost
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.Base+"/api/v1/"+path+"?"+query.Encode(), bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, c.Base+"/api/v1/"+path+"?"+query.Encode(),
+		bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +105,8 @@ func read[T any](c Client, reply *http.Response) (answer T, err error) {
 	case !readable, reply.StatusCode != http.StatusOK && failure.Error == "":
 		return answer, fmt.Errorf("%s answers %q, and not as tminus's API; check --admin", c.Base, reply.Status)
 	case reply.StatusCode == http.StatusUnauthorized:
-		return answer, fmt.Errorf("%s wants its token; give the server's --admin-token, with that flag or in TMINUS_ADMIN_TOKEN", c.Base)
+		return answer, fmt.Errorf(
+			"%s wants its token; give the server's --admin-token, with that flag or in TMINUS_ADMIN_TOKEN", c.Base)
 	case reply.StatusCode != http.StatusOK:
 		return answer, errors.New(failure.Error)
 	}

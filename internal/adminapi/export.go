@@ -51,8 +51,9 @@ type Entry struct {
 	Template          string            `json:"template,omitempty"`
 	TemplateQueues    int32             `json:"template_queues,omitempty"`
 	Properties        map[string]string `json:"properties"`
-	ExactProperties   []byte            `json:"properties_base64,omitempty"` // if they are not UTF-8: as on the wire, in place of the above
-	Body              []byte            `json:"body_base64"`                 // as sent, so perhaps compressed
+	// if they are not UTF-8: as on the wire, in place of the above
+	ExactProperties []byte `json:"properties_base64,omitempty"`
+	Body            []byte `json:"body_base64"` // as sent, so perhaps compressed
 }
 
 // Imported is what an import did, even if it then failed.
@@ -74,17 +75,22 @@ func ParseEntry(line []byte) (Entry, error) {
 	wrongType, _ := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
 	case syntax:
-		return e, fmt.Errorf("%.40q is not whole JSON (%w); each entry must be on one line, as export and jq -c write them", line, err)
+		return e, fmt.Errorf(
+			"%.40q is not whole JSON (%w); each entry must be on one line, as export and jq -c write them", line, err)
 	case e.Version > ExportVersion:
-		return e, fmt.Errorf("it was written by a newer tminus: its version is %d, and this one reads up to %d; upgrade tminus", e.Version, ExportVersion)
+		return e, fmt.Errorf(
+			"it was written by a newer tminus: its version is %d, and this one reads up to %d; upgrade tminus",
+			e.Version, ExportVersion)
 	case wrongType != nil && wrongType.Field != "":
-		return e, fmt.Errorf("its %.60s cannot be a JSON %.40s; write it as export does", wrongType.Field, wrongType.Value)
+		return e, fmt.Errorf("its %.60s cannot be a JSON %.40s; write it as export does",
+			wrongType.Field, wrongType.Value)
 	case err != nil && wrongType == nil:
 		return e, fmt.Errorf("it has a bad value: %w", err)
 	case e.Version < 1:
 		return e, errors.New("it has no version, so it is not an entry from tminus pending export")
 	case !exportName.MatchString(e.Export) || e.Number < 1 || e.Number > maxEntryNumber:
-		return e, fmt.Errorf("its export is %.70q and its number %d; keep both as export wrote them", e.Export, e.Number)
+		return e, fmt.Errorf("its export is %.70q and its number %d; keep both as export wrote them",
+			e.Export, e.Number)
 	case e.Body == nil || e.Properties == nil:
 		return e, errors.New("it lacks body_base64 or properties; keep both as export wrote them")
 	case e.Due <= 0 || e.Due > lastTime:
@@ -101,4 +107,5 @@ func Lines(r io.Reader) *bufio.Scanner {
 }
 
 // ErrLongLine explains [bufio.ErrTooLong] from [Lines].
-var ErrLongLine = fmt.Errorf("it is longer than %d MiB, which no message is; each entry must be on a line of its own", maxLine>>20)
+var ErrLongLine = fmt.Errorf("it is longer than %d MiB, which no message is; each entry must be on a line of its own",
+	maxLine>>20)

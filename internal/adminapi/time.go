@@ -35,7 +35,8 @@ func ParseTime(text string) (Time, error) {
 	if ms, err := strconv.ParseInt(text, 10, 64); err == nil && (ms < 0 || ms >= 1e12) {
 		return Time(ms), nil
 	} else if err == nil {
-		return 0, fmt.Errorf("%s is not in epoch milliseconds, which have 13 digits; if it is in seconds, add 000", text)
+		return 0, fmt.Errorf("%s is not in epoch milliseconds, which have 13 digits; if it is in seconds, add 000",
+			text)
 	}
 	if t, err := time.Parse(time.RFC3339, text); err == nil { // an export has millions, so they take the quick way
 		return Time(delay.DueAt(t)), nil

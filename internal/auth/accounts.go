@@ -85,7 +85,8 @@ func (a *Accounts) Identify(req *codec.Command, from netip.Addr) (Caller, error)
 	case found == nil:
 		return Caller{}, refuse("access key %.80q is unknown; use an account from --acl", key)
 	case len(found.sources) > 0 && !found.sources.has(from):
-		return Caller{}, refuse("access key %q may not be used from %s; add the address to its sourceIps", key, from.Unmap())
+		return Caller{}, refuse("access key %q may not be used from %s; add the address to its sourceIps",
+			key, from.Unmap())
 	case found.whitelist.has(from):
 		return Caller{Credentials: found.Credentials, Whitelisted: true}, nil
 	case req.Fields.Get(compat.FieldSignature) == "":

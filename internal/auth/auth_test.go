@@ -47,7 +47,8 @@ func parse(t *testing.T, text string) *auth.Accounts {
 }
 
 func request(code codec.Code, fields, body string) *codec.Command {
-	req := codec.NewRequest(code, codec.ParseProperties(strings.NewReplacer("=", "\x01", " ", "\x02").Replace(fields))...)
+	req := codec.NewRequest(code,
+		codec.ParseProperties(strings.NewReplacer("=", "\x01", " ", "\x02").Replace(fields))...)
 	req.Body = []byte(body)
 	return req
 }
@@ -71,7 +72,8 @@ func verdict(accounts *auth.Accounts, req *codec.Command, from netip.Addr) strin
 func checkPermissions(t *testing.T, accounts *auth.Accounts) {
 	t.Helper()
 	heartbeat := func(group, topic string) string {
-		return fmt.Sprintf(`{"producerDataSet":[{"groupName":"any"}],"consumerDataSet":[{"groupName":%q,"subscriptionDataSet":[{"topic":"%%RETRY%%billing"},{"topic":%q}]}]}`, group, topic)
+		return fmt.Sprintf(`{"producerDataSet":[{"groupName":"any"}],"consumerDataSet":[{"groupName":%q,`+
+			`"subscriptionDataSet":[{"topic":"%%RETRY%%billing"},{"topic":%q}]}]}`, group, topic)
 	}
 	for _, c := range []struct {
 		key                string
@@ -103,7 +105,10 @@ func checkPermissions(t *testing.T, accounts *auth.Accounts) {
 		{"shop", 41, "", `{"Consumer_Group":"others"}`, "no SUB"},
 		{"shop", 41, "", `{"clientId":"others","consumerGroup":{"$ref":"$.clientId"}}`, "cannot be checked"},
 		{"shop", 34, "", `{"consumer-data-set":[{"GroupName":"others"}]}`, "no SUB"},
-		{"shop", 34, "", `{"ProducerDataSet":[{"GroupName":"any"}],"ConsumerDataSet":[{"GroupName":"billing"}]}`, "allowed"},
+		{
+			"shop", 34, "", `{"ProducerDataSet":[{"GroupName":"any"}],"ConsumerDataSet":[{"GroupName":"billing"}]}`,
+			"allowed",
+		},
 		{"shop", 34, "", `{"consumerDataSet":[{"groupName":"others"}],"consumerDataSet":[]}`, "no SUB"},
 		{"shop", 34, "", `{"consumerDataSet":[{"groupName":123}]}`, `no SUB permission on group "123"`},
 		{"shop", 41, "", `{"consumer\x47roup":"\x6fthers"}`, `no SUB permission on group "others"`},
@@ -115,7 +120,8 @@ func checkPermissions(t *testing.T, accounts *auth.Accounts) {
 		{"operator", 215, "topic=orders", "", "allowed"},
 		{"operator", 310, "b=other", "", "allowed"},
 	} {
-		if got := verdict(accounts, signed(c.key, "012345678", request(c.code, c.fields, c.body)), elsewhere); !strings.Contains(got, c.want) {
+		got := verdict(accounts, signed(c.key, "012345678", request(c.code, c.fields, c.body)), elsewhere)
+		if !strings.Contains(got, c.want) {
 			t.Errorf("%s making %d %s %s: %s; want %s", c.key, c.code, c.fields, c.body, got, c.want)
 		}
 	}
@@ -125,11 +131,16 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean":                      clean,
 		"CRLF and a byte-order mark": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
-		"quoted":                     strings.NewReplacer("012345678", `"012345678"`, "true", "'true'", "orders=PUB|SUB", `"orders = sub | pub"`).Replace(clean),
-		"as mqadmin writes it":       "---\n" + strings.ReplaceAll(strings.ReplaceAll(clean, "\n  ", "\n"), "Address:\n", "Address: null\n") + "dataVersion:\n- counter: 1\n  timestamp: 1\n",
-		"ALL, as 5.x takes it":       strings.Replace(clean, "PUB|SUB", "ALL", 1),
-		"with merged keys":           strings.Replace(clean, "    admin: false\n", "    <<: [{admin: false, defaultTopicPerm: PUB}, {admin: true}]\n", 1),
-		"comments and yes":           "# 账号\n" + strings.NewReplacer("DENY\n", "DENY  # 默认\n", "true", "yes").Replace(clean),
+		"quoted": strings.NewReplacer("012345678", `"012345678"`, "true", "'true'",
+			"orders=PUB|SUB", `"orders = sub | pub"`).Replace(clean),
+		"as mqadmin writes it": "---\n" +
+			strings.ReplaceAll(strings.ReplaceAll(clean, "\n  ", "\n"), "Address:\n", "Address: null\n") +
+			"dataVersion:\n- counter: 1\n  timestamp: 1\n",
+		"ALL, as 5.x takes it": strings.Replace(clean, "PUB|SUB", "ALL", 1),
+		"with merged keys": strings.Replace(clean, "    admin: false\n",
+			"    <<: [{admin: false, defaultTopicPerm: PUB}, {admin: true}]\n", 1),
+		"comments and yes": "# 账号\n" +
+			strings.NewReplacer("DENY\n", "DENY  # 默认\n", "true", "yes").Replace(clean),
 	} {
 		t.Run(name, func(t *testing.T) { checkPermissions(t, parse(t, text)) })
 	}
@@ -151,7 +162,8 @@ func TestIdentity(t *testing.T) {
 		{signed("operator", "wrong", send()), "::ffff:192.168.1.7", "allowed"},
 		{signed("shop", "wrong", send()), "192.168.1.7", "signature is wrong"},
 	} {
-		if got := verdict(accounts, c.req, netip.MustParseAddr(c.from)); !strings.Contains(got, c.want) || strings.Contains(got, "12345678") {
+		got := verdict(accounts, c.req, netip.MustParseAddr(c.from))
+		if !strings.Contains(got, c.want) || strings.Contains(got, "12345678") {
 			t.Errorf("%v from %s: %s; want %s", c.req.Fields, c.from, got, c.want)
 		}
 	}

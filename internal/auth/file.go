@@ -51,7 +51,9 @@ func Parse(text []byte) (*Accounts, error) {
 	switch {
 	case err != nil && quotedSecret.MatchString(err.Error()):
 		line, _, _ := strings.Cut(err.Error(), ":")
-		return nil, fmt.Errorf("%s: a secretKey has run into this value; check the next line's indentation, and the space after its colon", line)
+		return nil,
+			fmt.Errorf("%s: a secretKey has run into this value; "+
+				"check the next line's indentation, and the space after its colon", line)
 	case err != nil:
 		return nil, err
 	case len(a.byKey)+len(a.whitelist) == 0:
@@ -105,7 +107,8 @@ func parseAccount(node *yaml.Node) (*account, error) {
 		return err
 	})
 	if acc.Secret = compat.NewSecret(secret); err == nil && (acc.AccessKey == "" || secret == "") {
-		err = errors.New("an account needs an accessKey and a secretKey; put quotes round one that starts with a symbol")
+		err = errors.New(
+			"an account needs an accessKey and a secretKey; put quotes round one that starts with a symbol")
 	}
 	return acc, err
 }

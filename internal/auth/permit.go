@@ -115,14 +115,16 @@ func (c Caller) onTopic(topic string, want rights) error {
 		return c.onGroup(group, sub)
 	}
 	if c.limits != nil && c.limits.topics.on(topic)&want == 0 {
-		return refuse("access key %q has no %s permission on topic %.255q; add it to its topicPerms", c.AccessKey, want, topic)
+		return refuse("access key %q has no %s permission on topic %.255q; add it to its topicPerms",
+			c.AccessKey, want, topic)
 	}
 	return nil
 }
 
 func (c Caller) onGroup(group string, want rights) error {
 	if c.limits != nil && want != 0 && c.limits.groups.on(group)&want == 0 {
-		return refuse("access key %q has no %s permission on group %.255q; add it to its groupPerms", c.AccessKey, want, group)
+		return refuse("access key %q has no %s permission on group %.255q; add it to its groupPerms",
+			c.AccessKey, want, group)
 	}
 	return nil
 }

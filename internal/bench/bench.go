@@ -33,7 +33,8 @@ const (
 )
 
 var properties = []string{
-	compat.PropertyStartDeliverTime, compat.PropertyDeliverAt, compat.PropertyDelayMillis, compat.PropertyDelaySeconds, codec.PropertyDelayLevel,
+	compat.PropertyStartDeliverTime, compat.PropertyDeliverAt, compat.PropertyDelayMillis, compat.PropertyDelaySeconds,
+	codec.PropertyDelayLevel,
 }
 
 // Config describes a run.
@@ -73,11 +74,13 @@ func DefaultConfig() Config {
 func (c *Config) Validate() error {
 	for _, name := range c.Run {
 		if name != Send && name != Pull && name != Steady && name != Burst {
-			return fmt.Errorf("--run: %.40q is not a measurement; use send, pull, steady or burst, with commas between several", name)
+			return fmt.Errorf(
+				"--run: %.40q is not a measurement; use send, pull, steady or burst, with commas between several", name)
 		}
 	}
 	if !slices.Contains(properties, c.Property) {
-		return fmt.Errorf("--property: %.40q does not ask for a delay; use one of %s", c.Property, strings.Join(properties, ", "))
+		return fmt.Errorf("--property: %.40q does not ask for a delay; use one of %s",
+			c.Property, strings.Join(properties, ", "))
 	}
 	for _, n := range []struct {
 		flag             string
@@ -90,8 +93,10 @@ func (c *Config) Validate() error {
 			return fmt.Errorf("--%s is %d, and must be from %d to %d", n.flag, n.value, n.low, n.high)
 		}
 	}
-	if count := c.Duration.Seconds() * float64(c.Rate); c.Duration <= 0 || slices.Contains(c.Run, Steady) && (count < 1 || count > maxMessages) {
-		return fmt.Errorf("--duration %s at --rate %d makes %.0f messages, and must make from 1 to %d", c.Duration, c.Rate, count, maxMessages)
+	count := c.Duration.Seconds() * float64(c.Rate)
+	if c.Duration <= 0 || slices.Contains(c.Run, Steady) && (count < 1 || count > maxMessages) {
+		return fmt.Errorf("--duration %s at --rate %d makes %.0f messages, and must make from 1 to %d",
+			c.Duration, c.Rate, count, maxMessages)
 	}
 	if c.Delay <= 0 || c.Patience <= 0 {
 		return fmt.Errorf("--delay is %s and --timeout is %s; both must be above 0", c.Delay, c.Patience)

@@ -42,12 +42,15 @@ func (e *endpoint) measureBurst(ctx context.Context) (Result, error) {
 
 // burst sends for sendFor at most, messages that are all due after lead. Nothing
 // consumes while they are released: only the ends of the queues are watched.
-func (e *endpoint) burst(ctx context.Context, step string, sendFor, lead time.Duration, bystander bool) (Result, error) {
+func (e *endpoint) burst(
+	ctx context.Context, step string, sendFor, lead time.Duration, bystander bool,
+) (Result, error) {
 	from, err := e.settledEnds(ctx)
 	if err != nil {
 		return Result{}, err
 	}
-	due := time.Now().Add(lead + time.Second).Truncate(time.Second) // a whole second, which suits a timer with ticks best
+	// a whole second, which suits a timer with ticks best
+	due := time.Now().Add(lead + time.Second).Truncate(time.Second)
 	finish := func(time.Duration) (*Delivery, error) { return nil, nil }
 	if bystander {
 		due = due.Add(time.Second) // for setting it up
@@ -60,9 +63,13 @@ func (e *endpoint) burst(ctx context.Context, step string, sendFor, lead time.Du
 	stop := e.track(step+": sending", func() float64 { return float64(sent.Load()) / float64(e.cfg.Burst) })
 	sending, enough := context.WithTimeout(ctx, sendFor)
 	defer enough()
-	err = e.flood(ctx, series, &sent, sending.Done(), func(_ context.Context, n int) (time.Time, bool) { return due, n < e.cfg.Burst })
+	err = e.flood(ctx, series, &sent, sending.Done(),
+		func(_ context.Context, n int) (time.Time, bool) { return due, n < e.cfg.Burst })
 	stop()
-	r := Result{Property: e.cfg.Property, Messages: int(sent.Load()), PerSecond: float64(sent.Load()) / time.Since(start).Seconds()}
+	r := Result{
+		Property: e.cfg.Property, Messages: int(sent.Load()),
+		PerSecond: float64(sent.Load()) / time.Since(start).Seconds(),
+	}
 	if err != nil {
 		return r, err
 	}
@@ -82,11 +89,15 @@ func (e *endpoint) burst(ctx context.Context, step string, sendFor, lead time.Du
 }
 
 // watch returns, for each of count messages, how long after due it was first seen in a queue.
-func (e *endpoint) watch(ctx context.Context, step string, from []int64, count int, due time.Time) ([]time.Duration, error) {
+func (e *endpoint) watch(
+	ctx context.Context, step string, from []int64, count int, due time.Time,
+) ([]time.Duration, error) {
 	late := make([]time.Duration, 0, count)
 	var stored atomic.Int64
 	waited := timeShare(time.Until(due))
-	defer e.track(step+": waiting", func() float64 { return (min(waited(), 1) + float64(stored.Load())/float64(count)) / 2 })()
+	defer e.track(step+": waiting", func() float64 {
+		return (min(waited(), 1) + float64(stored.Load())/float64(count)) / 2
+	})()
 
 	for grew := due; len(late) < count && time.Since(grew) < e.cfg.Patience; {
 		ends, err := e.ends(ctx)

@@ -15,7 +15,9 @@ const (
 
 // beside holds a stream on a topic of its own, which starts to fall due with a burst. The function
 // that it returns waits for it, and sums up those that fell due while the burst was draining.
-func (e *endpoint) beside(ctx context.Context, due time.Time) (finish func(drained time.Duration) (*Delivery, error), err error) {
+func (e *endpoint) beside(
+	ctx context.Context, due time.Time,
+) (finish func(drained time.Duration) (*Delivery, error), err error) {
 	cfg := e.cfg
 	cfg.Topic = ""
 	cfg.Progress = nil
@@ -37,7 +39,8 @@ func (e *endpoint) beside(ctx context.Context, due time.Time) (finish func(drain
 	ended := make(chan error, 1)
 	go func() {
 		defer other.close(ctx)
-		ended <- other.collect(ctx, t, from, func(context.Context) (time.Time, error) { return due.Add(bystanderSpan), nil })
+		ended <- other.collect(ctx, t, from,
+			func(context.Context) (time.Time, error) { return due.Add(bystanderSpan), nil })
 	}()
 	return func(drained time.Duration) (*Delivery, error) {
 		if err := <-ended; err != nil {

@@ -87,7 +87,8 @@ func (e *endpoint) findQueues(ctx context.Context) error {
 		return err
 	}
 	if len(route.Brokers) == 0 {
-		return fmt.Errorf("topic %s does not exist, and no broker creates topics; name one that does with --topic", e.cfg.Topic)
+		return fmt.Errorf("topic %s does not exist, and no broker creates topics; name one that does with --topic",
+			e.cfg.Topic)
 	}
 	e.queues = slices.DeleteFunc(client.Queues(route, e.cfg.Topic, codec.PermWrite), func(q wire.Queue) bool {
 		return e.sending.MasterAddr(q.Broker) == "" || isNew && q.ID >= templateQueues

@@ -23,7 +23,8 @@ func (e *endpoint) measurePulls(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 	stock := max(min(pullStock, (32<<20)/e.cfg.Size), len(e.queues))
-	if err := e.flood(ctx, rand.Uint64(), new(atomic.Int64), nil, func(_ context.Context, n int) (time.Time, bool) { return time.Time{}, n < stock }); err != nil {
+	if err := e.flood(ctx, rand.Uint64(), new(atomic.Int64), nil,
+		func(_ context.Context, n int) (time.Time, bool) { return time.Time{}, n < stock }); err != nil {
 		return Result{}, err
 	}
 	to, err := e.settledEnds(ctx)

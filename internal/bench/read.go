@@ -47,7 +47,8 @@ func (e *endpoint) settledEnds(ctx context.Context) (ends []int64, err error) {
 // pull makes one long poll, and returns the offset for the next.
 func (e *endpoint) pull(ctx context.Context, q wire.Queue, offset int64, saw func(body []byte)) (int64, error) {
 	e.asked.Add(1)
-	pulled, err := e.reading.Pull(ctx, wire.PullRequest{Group: e.cfg.Group, Queue: q, Offset: offset, Wait: 10 * time.Second})
+	pulled, err := e.reading.Pull(ctx,
+		wire.PullRequest{Group: e.cfg.Group, Queue: q, Offset: offset, Wait: 10 * time.Second})
 	e.answered.Add(1)
 	if err != nil {
 		return 0, err
@@ -131,7 +132,9 @@ func (t *tally) await(ctx context.Context, due time.Time, patience time.Duration
 
 // collect reads the series while produce runs, and then until it is all there.
 // produce returns when the last of it is due.
-func (e *endpoint) collect(ctx context.Context, t *tally, from []int64, produce func(context.Context) (time.Time, error)) error {
+func (e *endpoint) collect(
+	ctx context.Context, t *tally, from []int64, produce func(context.Context) (time.Time, error),
+) error {
 	both, ctx := errgroup.WithContext(ctx)
 	reading, stop := context.WithCancel(ctx)
 	defer stop()

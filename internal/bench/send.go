@@ -31,7 +31,9 @@ type stamp struct {
 func readStamp(body []byte) (s stamp) {
 	if len(body) >= stampSize {
 		be := binary.BigEndian
-		s = stamp{series: be.Uint64(body), number: int(be.Uint64(body[8:])), due: time.Unix(0, int64(be.Uint64(body[16:])))}
+		s = stamp{
+			series: be.Uint64(body), number: int(be.Uint64(body[8:])), due: time.Unix(0, int64(be.Uint64(body[16:]))),
+		}
 	}
 	return s
 }
@@ -80,7 +82,9 @@ func (e *endpoint) ask(due, now time.Time) (codec.Pair, time.Time) {
 func (s *sender) send(ctx context.Context, n int, due time.Time) error {
 	q, now := s.queues[n%len(s.queues)], time.Now()
 	// As in real clients, the id is a fixed prefix and a counter.
-	properties := codec.Pairs{{Name: codec.PropertyUniqueKey, Value: s.prefix + strconv.FormatInt(1<<60+int64(n), 16)[1:]}}
+	properties := codec.Pairs{
+		{Name: codec.PropertyUniqueKey, Value: s.prefix + strconv.FormatInt(1<<60+int64(n), 16)[1:]},
+	}
 	if !due.IsZero() {
 		var ask codec.Pair
 		ask, due = s.ask(due, now)
@@ -130,7 +134,8 @@ func (e *endpoint) flood(ctx context.Context, series uint64, sent *atomic.Int64,
 func (e *endpoint) measureSends(ctx context.Context) (Result, error) {
 	return e.timed("send", func(d time.Duration, sent *atomic.Int64) error {
 		start := time.Now()
-		return e.flood(ctx, rand.Uint64(), sent, nil, func(context.Context, int) (time.Time, bool) { return time.Time{}, time.Since(start) < d })
+		return e.flood(ctx, rand.Uint64(), sent, nil,
+			func(context.Context, int) (time.Time, bool) { return time.Time{}, time.Since(start) < d })
 	})
 }
 

@@ -34,11 +34,13 @@ func (b *bridge) newAudit(l *lane, f *Finding, first, end int64, count func(int6
 	expired.add(l.Next, first)
 	f.Expired = expired.Count
 	if f.Expired > 0 {
-		f.example("%d among offsets %d to %d expired before they were copied", expired.Count, expired.First, expired.End-1)
+		f.example("%d among offsets %d to %d expired before they were copied",
+			expired.Count, expired.First, expired.End-1)
 	}
 	f.Refused = l.Refused.Count
 	if f.Refused > 0 {
-		f.example("%d among offsets %d to %d were refused by the target", l.Refused.Count, l.Refused.First, l.Refused.End-1)
+		f.example("%d among offsets %d to %d were refused by the target",
+			l.Refused.Count, l.Refused.First, l.Refused.End-1)
 	}
 	return &audit{
 		bridge: b, Finding: f, lane: l, count: count, counted: l.Start, missing: map[int64]string{},
@@ -135,7 +137,8 @@ func (a *audit) passUpTo(ctx context.Context, offset int64) error {
 			a.Missing++
 			if len(a.missing) < maxMissing {
 				id := m.Properties.Get(codec.PropertyUniqueKey)
-				a.missing[m.QueueOffset] = strings.Clone(id[:min(len(id), 64)]) // a copy, which lets go of the other properties
+				// a copy, which lets go of the other properties
+				a.missing[m.QueueOffset] = strings.Clone(id[:min(len(id), 64)])
 			}
 		}
 	}
@@ -153,7 +156,8 @@ func (a *audit) passGone(offset int64) {
 	for _, m := range slices.Backward(a.lane.Marks) {
 		if from <= m.Source && m.Source < offset {
 			a.lost += m.Source + 1 - from
-			a.example("the target has lost the copies of offsets %d to %d, and the source no longer keeps them", from, m.Source)
+			a.example("the target has lost the copies of offsets %d to %d, and the source no longer keeps them",
+				from, m.Source)
 			return
 		}
 	}
@@ -213,7 +217,8 @@ func (a *audit) checkConsumed(ctx context.Context, g Rename) error {
 	from := max(atSource, a.lane.Marks[0].Source, a.lane.Marks.sourceAt(atTarget))
 	if n := min(a.copiesFrom-from, a.Aged); n > 0 {
 		a.Unconsumed = max(a.Unconsumed, n)
-		a.example("the copies of offsets %d to %d expired before group %s consumed them; if it does not consume this topic, choose with --topic and --group",
+		a.example("the copies of offsets %d to %d expired before group %s consumed them; "+
+			"if it does not consume this topic, choose with --topic and --group",
 			from, a.copiesFrom-1, g.From)
 	}
 	return nil

@@ -69,9 +69,13 @@ func open(cfg Config) (*bridge, error) {
 	}
 	if state == nil {
 		if len(cfg.From.NameServers) == 0 || len(cfg.To.NameServers) == 0 || len(cfg.Topics) == 0 {
-			return nil, misuse("%s has no checkpoint yet, so --from, --to and --topic are needed; or name the bridge's directory with --data-dir", cfg.Dir)
+			return nil,
+				misuse("%s has no checkpoint yet, so --from, --to and --topic are needed; "+
+					"or name the bridge's directory with --data-dir", cfg.Dir)
 		}
-		state = &checkpoint{Version: formatVersion, ID: rand.Text()[:idLength], From: endOf(cfg.From), To: endOf(cfg.To)}
+		state = &checkpoint{
+			Version: formatVersion, ID: rand.Text()[:idLength], From: endOf(cfg.From), To: endOf(cfg.To),
+		}
 	}
 	b, known := &bridge{cfg: cfg, state: state}, len(state.Topics)+len(state.Groups)
 	if err := b.reconcile(); err != nil {
@@ -88,7 +92,8 @@ func openStarted(cfg Config) (*bridge, error) {
 	if state, err := load(cfg.Dir); err != nil {
 		return nil, err
 	} else if state == nil {
-		return nil, misuse("%s has no checkpoint; start tminus bridge run first, or name its directory with --data-dir", cfg.Dir)
+		return nil, misuse("%s has no checkpoint; start tminus bridge run first, or name its directory with --data-dir",
+			cfg.Dir)
 	} else if err := state.knowsAll(cfg); err != nil {
 		return nil, Misuse{err}
 	}
@@ -132,7 +137,8 @@ func (b *bridge) reconcileEnd(flag string, given *client.Endpoint, stored *end) 
 		return fmt.Errorf("%s belongs to a bridge whose --%s-namespace is %q, not %q; give this one its own --data-dir",
 			b.cfg.Dir, flag, stored.Namespace, given.Namespace)
 	case !overlap(given.NameServers, stored.NameServers) && !b.cfg.Adopt:
-		return fmt.Errorf("%s belongs to a bridge %s %s, not %s; give this one its own --data-dir, or pass --adopt if the same cluster has new addresses",
+		return fmt.Errorf("%s belongs to a bridge %s %s, not %s; give this one its own --data-dir, or pass --adopt "+
+			"if the same cluster has new addresses",
 			b.cfg.Dir, flag, strings.Join(stored.NameServers, ";"), strings.Join(given.NameServers, ";"))
 	}
 	stored.NameServers = given.NameServers

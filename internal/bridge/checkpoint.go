@@ -157,13 +157,15 @@ func parseCheckpoint(data []byte) (*checkpoint, error) {
 	if err := json.Unmarshal(data, &head); err != nil {
 		return nil, err
 	} else if head.Version > formatVersion {
-		return nil, fmt.Errorf("%w, in format %d, and this one reads up to %d", errNewerFormat, head.Version, formatVersion)
+		return nil, fmt.Errorf("%w, in format %d, and this one reads up to %d",
+			errNewerFormat, head.Version, formatVersion)
 	}
 	c := &checkpoint{}
 	if err := json.Unmarshal(data, c); err != nil {
 		return nil, err
 	}
-	if c.Version < 1 || !isID(c.ID) || len(c.From.NameServers) == 0 || len(c.To.NameServers) == 0 || len(c.Topics) == 0 {
+	if c.Version < 1 || !isID(c.ID) || len(c.From.NameServers) == 0 || len(c.To.NameServers) == 0 ||
+		len(c.Topics) == 0 {
 		return nil, errors.New("its version, id, ends or topics are missing")
 	}
 	for _, s := range c.Sinks {

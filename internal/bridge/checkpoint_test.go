@@ -29,19 +29,27 @@ func TestFormat1StaysReadable(t *testing.T) {
 	defer b.close()
 	want := &checkpoint{
 		Version: 1, ID: "K3QZ7MVD2A",
-		From: end{[]string{"192.0.2.1:9876", "192.0.2.2:9876"}, "MQ_INST_1_abc"}, To: end{NameServers: []string{"192.0.2.9:9876"}},
+		From:   end{[]string{"192.0.2.1:9876", "192.0.2.2:9876"}, "MQ_INST_1_abc"},
+		To:     end{NameServers: []string{"192.0.2.9:9876"}},
 		Topics: []Rename{{"orders", "purchases"}}, Groups: []Rename{{billing, billing}},
-		Sinks: []*sink{{Target: Queue{Topic: "purchases", Broker: "broker-n", ID: 1}, Start: 7, Ours: 57, Seen: 120, Lanes: []*lane{{
-			Source: Queue{Topic: "MQ_INST_1_abc%orders", Broker: "broker-a", ID: 3}, Start: 100, Next: 210, Stored: 1_800_000_000_000,
-			Marks: marks{{100, 7}, {149, 56}, {209, 119}}, Opposite: []string{"B5XW4TNC6E"}, Expired: loss{4, 150, 154}, Refused: loss{1, 160, 161},
-		}}}},
+		Sinks: []*sink{{Target: Queue{Topic: "purchases", Broker: "broker-n", ID: 1}, Start: 7, Ours: 57, Seen: 120,
+			Lanes: []*lane{{
+				Source: Queue{Topic: "MQ_INST_1_abc%orders", Broker: "broker-a", ID: 3}, Start: 100, Next: 210,
+				Stored: 1_800_000_000_000,
+				Marks:  marks{{100, 7}, {149, 56}, {209, 119}}, Opposite: []string{"B5XW4TNC6E"},
+				Expired: loss{4, 150, 154},
+				Refused: loss{1, 160, 161},
+			}}}},
 	}
 	if !reflect.DeepEqual(b.state, want) {
 		t.Errorf("read %+v", b.state)
 	}
 
 	// The copies that it refers to are stored too.
-	copied := newMessage(codec.Record{BornTime: 1_799_999_999_000, Properties: codec.Pairs{pair("TMINUS_VIA", "K3QZ7MVD2A;d57bc5d9;0;209;3;broker-a")}}, "purchases")
+	copied := newMessage(codec.Record{
+		BornTime:   1_799_999_999_000,
+		Properties: codec.Pairs{pair("TMINUS_VIA", "K3QZ7MVD2A;d57bc5d9;0;209;3;broker-a")},
+	}, "purchases")
 	if s := b.state.Sinks[0]; s.laneOf(b.state.ID, &copied) != s.Lanes[0] || copied.via.offset != 209 {
 		t.Errorf("a copy is not recognised: %+v", copied.via)
 	}
@@ -51,7 +59,8 @@ func TestANewerOrDamagedCheckpointIsRefusedAndLeftAlone(t *testing.T) {
 	for want, data := range map[string][]byte{
 		"newer tminus, in format 2, and this one reads up to 1": []byte(`{"version":2,"sinks":"something else"}`),
 		"is damaged: unexpected end":                            sample(t)[:200],
-		"out of order":                                          bytes.Replace(sample(t), []byte(`"next": 210`), []byte(`"next": 150`), 1),
+		"out of order": bytes.Replace(sample(t), []byte(`"next": 210`),
+			[]byte(`"next": 150`), 1),
 	} {
 		cfg := DefaultConfig()
 		cfg.Dir = t.TempDir()
@@ -74,7 +83,8 @@ func TestMarksStayFewAndCloseToRecentOffsets(t *testing.T) {
 		t.Fatalf("the marks are %v", m)
 	}
 	for lag := int64(step); lag < last; lag *= 3 {
-		if before, after := m.around(last - lag); before.Source > last-lag || after.Source < last-lag || after.Source-before.Source > lag {
+		before, after := m.around(last - lag)
+		if before.Source > last-lag || after.Source < last-lag || after.Source-before.Source > lag {
 			t.Errorf("a lag of %d lies between %v and %v", lag, before, after)
 		}
 	}
@@ -105,7 +115,8 @@ func FuzzParseVia(f *testing.F) {
 	f.Add(";0;0;-1;0;")
 	f.Fuzz(func(t *testing.T, s string) {
 		if v, ok := parseVia(s); ok {
-			if again, ok := parseVia(v.String()); !ok || again != v || !isID(v.writer()) || v.offset < 0 || v.queue < 0 {
+			if again, ok := parseVia(v.String()); !ok || again != v || !isID(v.writer()) || v.offset < 0 ||
+				v.queue < 0 {
 				t.Errorf("%q is read as %+v, and then as %+v", s, v, again)
 			}
 		}
@@ -117,7 +128,8 @@ func FuzzParseRename(f *testing.F) {
 		f.Add(s)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
-		if r, err := ParseRename(s); err == nil && (r.From == "" || isRetry(r.From) || r.To != "" && checkName("", r.To) != nil) {
+		r, err := ParseRename(s)
+		if err == nil && (r.From == "" || isRetry(r.From) || r.To != "" && checkName("", r.To) != nil) {
 			t.Errorf("%q is read as %+v", s, r)
 		}
 	})
@@ -127,7 +139,9 @@ func FuzzParsePage(f *testing.F) {
 	f.Add((&codec.Record{QueueOffset: 6}).Append((&codec.Record{QueueOffset: 5}).Append(nil)), int64(5), "7")
 	f.Add((&codec.Record{QueueOffset: 4}).Append(nil), int64(5), "7")
 	f.Fuzz(func(t *testing.T, body []byte, offset int64, next string) {
-		pulled, err := wire.ParsePulled(&codec.Command{Body: body, Fields: codec.Pairs{pair("nextBeginOffset", next), pair("maxOffset", "9")}})
+		pulled, err := wire.ParsePulled(&codec.Command{
+			Body: body, Fields: codec.Pairs{pair("nextBeginOffset", next), pair("maxOffset", "9")},
+		})
 		if err != nil {
 			return
 		}

@@ -76,14 +76,16 @@ func (c *copier) loop(ctx context.Context) {
 			return
 		}
 		complain.Do(func() {
-			c.cfg.Logger.Warn("a queue is stalled, and will be tried again", "queue", c.lane.Source.String(), "offset", next, "error", err)
+			c.cfg.Logger.Warn("a queue is stalled, and will be tried again",
+				"queue", c.lane.Source.String(), "offset", next, "error", err)
 		})
 		_ = client.Sleep(ctx, backoff)
 		backoff = min(2*backoff, maxBackoff)
 	}
 }
 
-// followEnd keeps the lag true while a page waits for the rate limit or the target. A lane that has caught up is in a pull, which tells.
+// followEnd keeps the lag true while a page waits for the rate limit or the target.
+// A lane that has caught up is in a pull, which tells.
 func (c *copier) followEnd(ctx context.Context) {
 	for client.Sleep(ctx, checkpointPeriod) == nil {
 		var behind bool
@@ -154,7 +156,8 @@ func (c *copier) checkSource(ctx context.Context, next, stored int64) error {
 }
 
 func (c *copier) sourceChanged(how string) error {
-	return c.from.failed(fmt.Errorf("%s %s, so it has lost messages or is another cluster's; begin again in a new --data-dir, which repeats messages and skips none",
+	return c.from.failed(fmt.Errorf("%s %s, so it has lost messages or is another cluster's; "+
+		"begin again in a new --data-dir, which repeats messages and skips none",
 		c.lane.Source, how))
 }
 
@@ -171,7 +174,8 @@ func (c *copier) copyPage(ctx context.Context, p page) error {
 		} else if l.isEcho(c.state.ID, m) {
 			c.pass(m, func(counts *Counts) { counts.Echoes++ })
 		} else {
-			for n < min(len(rest), c.limiter.Burst()) && rest[n].QueueOffset == m.QueueOffset+int64(n) && !l.isEcho(c.state.ID, &rest[n]) {
+			for n < min(len(rest), c.limiter.Burst()) && rest[n].QueueOffset == m.QueueOffset+int64(n) &&
+				!l.isEcho(c.state.ID, &rest[n]) {
 				if _, ok := l.found[rest[n].QueueOffset]; ok {
 					break
 				}
@@ -193,7 +197,8 @@ func (c *copier) expireUpTo(offset int64) {
 	if offset <= l.Next {
 		return
 	}
-	c.cfg.Logger.Error("messages expired at the source before they were copied", "queue", l.Source.String(), "first", l.Next, "count", offset-l.Next)
+	c.cfg.Logger.Error("messages expired at the source before they were copied",
+		"queue", l.Source.String(), "first", l.Next, "count", offset-l.Next)
 	c.change(func() {
 		l.Expired.add(l.Next, offset)
 		c.advance(offset, 0)

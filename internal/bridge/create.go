@@ -28,7 +28,8 @@ func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]
 	}
 	brokers := slices.DeleteFunc(cluster.Brokers, func(b codec.Broker) bool { return b.Addrs[codec.MasterID] == "" })
 	if len(brokers) == 0 {
-		return nil, fmt.Errorf("the target has no topic %s, and names no broker to create it on; create it there first", topic)
+		return nil, fmt.Errorf("the target has no topic %s, and names no broker to create it on; create it there first",
+			topic)
 	}
 	each := int32(min(cmp.Or(b.cfg.Queues, (sourceQueues+len(brokers)-1)/len(brokers)), client.MaxQueues))
 	if isRetry(topic) {
@@ -37,14 +38,17 @@ func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]
 	if route, err := b.to.Route(ctx, topic); err != nil {
 		return nil, err
 	} else if len(route.Queues) > 0 && len(client.Queues(route, topic, readWrite)) == 0 {
-		return nil, fmt.Errorf("on the target, topic %s has no queue that can be written and read; give it permission 6", topic)
+		return nil, fmt.Errorf(
+			"on the target, topic %s has no queue that can be written and read; give it permission 6", topic)
 	}
 	for began, asked := time.Now(), (time.Time{}); time.Since(began) < registrationTime; {
 		queues, err := b.to.queues(ctx, topic, readWrite)
 		if err != nil {
 			return nil, err
 		}
-		brokers = slices.DeleteFunc(brokers, func(b codec.Broker) bool { return slices.Contains(queues, Queue{Topic: topic, Broker: b.Name, ID: 0}) })
+		brokers = slices.DeleteFunc(brokers, func(b codec.Broker) bool {
+			return slices.Contains(queues, Queue{Topic: topic, Broker: b.Name, ID: 0})
+		})
 		if len(brokers) == 0 {
 			return queues, nil
 		}
@@ -60,7 +64,9 @@ func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]
 			return nil, err
 		}
 	}
-	return nil, fmt.Errorf("topic %s was created on broker %s, but the target's name server does not show it after %s; try again", topic, brokers[0].Name, registrationTime)
+	return nil, fmt.Errorf(
+		"topic %s was created on broker %s, but the target's name server does not show it after %s; try again",
+		topic, brokers[0].Name, registrationTime)
 }
 
 // createOn asks as an administrator would, and failing that as a producer would.

@@ -51,7 +51,10 @@ func Cutover(ctx context.Context, cfg Config, opts CutoverOptions) ([]Placement,
 	}
 	defer b.close()
 	group, _ := find(b.state.Groups, b.state.From.bare(cfg.Groups[0].From))
-	c := &cutover{bridge: b, opts: opts, oldGroup: b.state.From.wire(group.From), newGroup: b.state.To.wire(group.To), consumed: map[Queue]int64{}}
+	c := &cutover{
+		bridge: b, opts: opts, oldGroup: b.state.From.wire(group.From), newGroup: b.state.To.wire(group.To),
+		consumed: map[Queue]int64{},
+	}
 	if err := c.loadOpposite(); err != nil {
 		return nil, err
 	}
@@ -81,7 +84,8 @@ func Cutover(ctx context.Context, cfg Config, opts CutoverOptions) ([]Placement,
 	}
 	for i := 0; i < len(placements) && !opts.DryRun; i++ {
 		if err := b.to.Commit(ctx, c.newGroup, placements[i].Queue, placements[i].Offset); err != nil {
-			return nil, fmt.Errorf("%d of %d offsets are set, so repeat the cutover before the group starts: %w", i, len(placements), err)
+			return nil, fmt.Errorf("%d of %d offsets are set, so repeat the cutover before the group starts: %w",
+				i, len(placements), err)
 		}
 	}
 	return placements, nil
@@ -95,9 +99,12 @@ func (c *cutover) loadOpposite() (err error) {
 	case err != nil:
 		return err
 	case c.opposite == nil:
-		return misuse("--opposite %s has no checkpoint; name the --data-dir of the bridge that runs the other way", c.opts.Opposite)
-	case !overlap(c.opposite.From.NameServers, c.state.To.NameServers) || !overlap(c.opposite.To.NameServers, c.state.From.NameServers):
-		return misuse("--opposite %s is a bridge from %v to %v, which is not this one reversed; leave it out, which repeats more",
+		return misuse("--opposite %s has no checkpoint; name the --data-dir of the bridge that runs the other way",
+			c.opts.Opposite)
+	case !overlap(c.opposite.From.NameServers, c.state.To.NameServers) ||
+		!overlap(c.opposite.To.NameServers, c.state.From.NameServers):
+		return misuse("--opposite %s is a bridge from %v to %v, which is not this one reversed; "+
+			"leave it out, which repeats more",
 			c.opts.Opposite, c.opposite.From.NameServers, c.opposite.To.NameServers)
 	}
 	return nil
@@ -151,7 +158,8 @@ func checkStopped(ctx context.Context, s *side, group string, queues []Queue) er
 		if members, err := s.Members(ctx, group, q); err != nil {
 			return err
 		} else if len(members) > 0 {
-			return fmt.Errorf("group %s has %d consumer(s) on the %s, such as %.100q; stop them all first", group, len(members), s.name, members[0])
+			return fmt.Errorf("group %s has %d consumer(s) on the %s, such as %.100q; stop them all first",
+				group, len(members), s.name, members[0])
 		}
 	}
 	return nil
@@ -177,7 +185,8 @@ func (c *cutover) readOffsets(ctx context.Context, sources []Queue) error {
 	}
 	behind, err := c.awaitCopies(ctx, c.consumed)
 	if behind != nil {
-		return fmt.Errorf("group %s is at offset %d in %s, which has not been copied that far; let tminus bridge run catch up, and try again", c.oldGroup, c.consumed[*behind], behind)
+		return fmt.Errorf("group %s is at offset %d in %s, which has not been copied that far; "+
+			"let tminus bridge run catch up, and try again", c.oldGroup, c.consumed[*behind], behind)
 	}
 	return err
 }

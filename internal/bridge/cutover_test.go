@@ -51,8 +51,10 @@ func TestCutoverOfMergedQueuesStopsAtTheFirstUnconsumedMessage(t *testing.T) {
 			want = total
 		}
 		got := cutOver(t, cfg, CutoverOptions{DryRun: true})[0]
-		if got.Offset != int64(want) || got.Waiting != int64(total-want) || got.Waiting-got.Repeats != int64(len(unconsumed)) {
-			t.Fatalf("round %d: got %+v, want offset %d of %d with %d unconsumed", round, got, want, total, len(unconsumed))
+		if got.Offset != int64(want) || got.Waiting != int64(total-want) ||
+			got.Waiting-got.Repeats != int64(len(unconsumed)) {
+			t.Fatalf("round %d: got %+v, want offset %d of %d with %d unconsumed",
+				round, got, want, total, len(unconsumed))
 		}
 	}
 	if got := target.committed(); got != 0 {
@@ -90,7 +92,8 @@ func TestCutoverRefusesWhatWouldSkipOrRepeat(t *testing.T) {
 	stranger.Groups = []Rename{{From: "GID_audit"}}
 	expectError(t, try(stranger), "does not carry GID_audit")
 	source.commit("GID_audit", 0, 2)
-	if log := logOf(stranger, func(cfg Config) { catchUp(t, cfg) }); !strings.Contains(log, "GID_audit is at offset 2") {
+	log := logOf(stranger, func(cfg Config) { catchUp(t, cfg) })
+	if !strings.Contains(log, "GID_audit is at offset 2") {
 		t.Errorf("the run did not warn of a group that is behind: %s", log)
 	}
 	expectError(t, try(stranger), "at offset 2", "copying began at 4")
@@ -105,10 +108,12 @@ func TestCutoverRefusesWhatWouldSkipOrRepeat(t *testing.T) {
 
 	for side, c := range map[string]*cluster{sourceSide: source, targetSide: target} {
 		join := codec.NewRequest(codec.Heartbeat)
-		join.Body = []byte(`{"clientID":"10.0.0.7@billing","consumerDataSet":[{"groupName":"GID_billing","messageModel":"CLUSTERING"}]}`)
+		join.Body = []byte(`{"clientID":"10.0.0.7@billing","consumerDataSet":[{"groupName":"GID_billing",` +
+			`"messageModel":"CLUSTERING"}]}`)
 		c.call(join)
 		expectError(t, try(cfg), "1 consumer(s) on the "+side, "10.0.0.7@billing")
-		c.call(codec.NewRequest(codec.UnregisterClient, pair("clientID", "10.0.0.7@billing"), pair("consumerGroup", billing)))
+		c.call(codec.NewRequest(codec.UnregisterClient, pair("clientID", "10.0.0.7@billing"),
+			pair("consumerGroup", billing)))
 	}
 
 	for range 2 {
@@ -174,7 +179,9 @@ func TestEachStepWarnsOfAGroupThatNeverRan(t *testing.T) {
 		if ran {
 			source.create("%RETRY%"+billing, 1)
 		}
-		for _, step := range []func(Config){func(cfg Config) { catchUp(t, cfg) }, func(cfg Config) { cutOver(t, cfg, CutoverOptions{}) }} {
+		for _, step := range []func(Config){
+			func(cfg Config) { catchUp(t, cfg) }, func(cfg Config) { cutOver(t, cfg, CutoverOptions{}) },
+		} {
 			if log := logOf(cfg, step); strings.Contains(log, "never run there") == ran {
 				t.Errorf("has run: %t, and the log is %q", ran, log)
 			}

@@ -33,7 +33,9 @@ func load(dir string) (*checkpoint, error) {
 	if errors.Is(err, errNewerFormat) {
 		return nil, fmt.Errorf("%s: %w; use that release", path, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w; restore any earlier copy of it, or begin again in a new --data-dir, which repeats messages", path, err)
+		return nil,
+			fmt.Errorf("%s is damaged: %w; restore any earlier copy of it, or begin again in a new --data-dir, which "+
+				"repeats messages", path, err)
 	}
 	return c, nil
 }
@@ -68,7 +70,8 @@ func lock(ctx context.Context, dir string) (*flock.Flock, error) {
 	defer cancel()
 	l := flock.New(filepath.Join(dir, lockFile), flock.SetPermissions(0o640))
 	if _, err := l.TryLockContext(patience, pollPeriod); errors.Is(err, context.DeadlineExceeded) {
-		return nil, fmt.Errorf("another tminus bridge run is using %s; stop it first, or give this one its own --data-dir", dir)
+		return nil, fmt.Errorf(
+			"another tminus bridge run is using %s; stop it first, or give this one its own --data-dir", dir)
 	} else if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,8 @@ func (c *copier) findOpposites(ctx context.Context, messages []message) error {
 		if opposite, err := c.targetHasOriginal(ctx, m); err != nil {
 			return err
 		} else if opposite {
-			c.cfg.Logger.Info("another bridge copies the other way; its copies stay where they are", "queue", c.lane.Source.String(), "id", writer)
+			c.cfg.Logger.Info("another bridge copies the other way; its copies stay where they are",
+				"queue", c.lane.Source.String(), "id", writer)
 			c.change(func() { c.lane.Opposite = append(c.lane.Opposite, strings.Clone(writer)) })
 		}
 	}

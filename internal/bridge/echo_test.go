@@ -26,7 +26,8 @@ func TestOppositeBridgesDoNotLoop(t *testing.T) {
 	a.send(newOrder(orders, 0))
 	b.fill(3, 0)
 	rounds(t, forth, back)
-	same(t, "both sides", slices.Sorted(slices.Values(a.bodies(orders, 0))), slices.Sorted(slices.Values(b.bodies(orders, 0))))
+	same(t, "both sides", slices.Sorted(slices.Values(a.bodies(orders, 0))),
+		slices.Sorted(slices.Values(b.bodies(orders, 0))))
 	expectFinding(t, forth, Finding{Intact: 6, Echoes: 3})
 	expectFinding(t, back, Finding{Intact: 3, Echoes: 6})
 
@@ -36,7 +37,8 @@ func TestOppositeBridgesDoNotLoop(t *testing.T) {
 	forwarded.BornTime += 1000
 	retry.Topic, retry.ReconsumeTimes = "%RETRY%"+billing, 1
 	retry.Properties.Set(propertyRetryTopic, orders)
-	if b.send(forwarded, retry); copied.Properties.Get(propertyVia) == "" || copied.Properties.Get(codec.PropertyUniqueKey) == "" {
+	if b.send(forwarded, retry); copied.Properties.Get(propertyVia) == "" ||
+		copied.Properties.Get(codec.PropertyUniqueKey) == "" {
 		t.Fatalf("%+v is no copy", copied)
 	}
 	rounds(t, back, forth)

@@ -24,7 +24,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	goleak.VerifyTestMain(m, goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*goWorker).run.func1"))
+	goleak.VerifyTestMain(m, goleak.IgnoreCurrent(),
+		goleak.IgnoreAnyFunction("github.com/panjf2000/ants/v2.(*goWorker).run.func1"))
 }
 
 const (
@@ -97,7 +98,8 @@ func (c *cluster) call(req *codec.Command) *codec.Command {
 
 func (c *cluster) create(topic string, queues int) {
 	c.t.Helper()
-	c.call(codec.NewRequest(codec.CreateTopic, pair("topic", topic), codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues),
+	c.call(codec.NewRequest(codec.CreateTopic, pair("topic", topic), codec.Int("readQueueNums", queues),
+		codec.Int("writeQueueNums", queues),
 		codec.Int("perm", readWrite), pair("topicFilterType", "SINGLE_TAG"), pair("order", "false")))
 }
 
@@ -108,8 +110,10 @@ func newOrder(topic string, queue int, properties ...codec.Pair) codec.Send {
 	n := serial.Add(1)
 	id := fmt.Sprint("order-", n)
 	return codec.Send{
-		Group: "GID_shop", Topic: topic, Template: "TBW102", TemplateQueues: 4, Queue: int32(queue), BornTime: 1_700_000_000_000 + n, Body: []byte(id),
-		Properties: append(codec.Pairs{pair(codec.PropertyUniqueKey, id), pair(codec.PropertyTags, "paid")}, properties...),
+		Group: "GID_shop", Topic: topic, Template: "TBW102", TemplateQueues: 4, Queue: int32(queue),
+		BornTime: 1_700_000_000_000 + n, Body: []byte(id),
+		Properties: append(codec.Pairs{pair(codec.PropertyUniqueKey, id), pair(codec.PropertyTags, "paid")},
+			properties...),
 	}
 }
 
@@ -136,13 +140,15 @@ func (c *cluster) fill(n int, queues ...int) {
 
 func (c *cluster) commit(group string, queue int, offset int64) {
 	c.t.Helper()
-	c.call(wire.AboutQueue(codec.UpdateConsumerOffset, Queue{Topic: orders, Broker: broker.Name, ID: int32(queue)}, pair("consumerGroup", group), codec.Int("commitOffset", offset)))
+	c.call(wire.AboutQueue(codec.UpdateConsumerOffset, Queue{Topic: orders, Broker: broker.Name, ID: int32(queue)},
+		pair("consumerGroup", group), codec.Int("commitOffset", offset)))
 }
 
 // committed returns the billing group's offset in queue 0.
 func (c *cluster) committed() int64 {
 	c.t.Helper()
-	offset, err := c.call(wire.AboutQueue(codec.QueryConsumerOffset, Queue{Topic: orders, Broker: broker.Name, ID: 0}, pair("consumerGroup", billing))).Fields.Int64("offset")
+	offset, err := c.call(wire.AboutQueue(codec.QueryConsumerOffset, Queue{Topic: orders, Broker: broker.Name, ID: 0},
+		pair("consumerGroup", billing))).Fields.Int64("offset")
 	must(c.t, err)
 	return offset
 }
@@ -165,13 +171,15 @@ func (c *cluster) bodies(topic string, queue int) (bodies []string) {
 
 func (c *cluster) await(topic string, queue, n int) {
 	c.t.Helper()
-	eventually(c.t, fmt.Sprintf("%d messages in queue %d of %s", n, queue, topic), func() bool { return len(c.records(topic, queue)) >= n })
+	eventually(c.t, fmt.Sprintf("%d messages in queue %d of %s", n, queue, topic),
+		func() bool { return len(c.records(topic, queue)) >= n })
 }
 
 // resend returns a record as a client would send it again.
 func resend(r codec.Record) codec.Send {
 	return codec.Send{
-		Group: "GID_shop", Topic: r.Topic, Template: "TBW102", TemplateQueues: 1, Queue: r.Queue, SysFlag: r.SysFlag, Flag: r.Flag,
+		Group: "GID_shop", Topic: r.Topic, Template: "TBW102", TemplateQueues: 1, Queue: r.Queue, SysFlag: r.SysFlag,
+		Flag:     r.Flag,
 		BornTime: r.BornTime, ReconsumeTimes: r.ReconsumeTimes, Properties: slices.Clone(r.Properties), Body: r.Body,
 	}
 }
@@ -235,8 +243,10 @@ func verify(t *testing.T, cfg Config) (sum Finding) {
 	findings, err := Verify(t.Context(), cfg, nil)
 	must(t, err)
 	for _, f := range findings {
-		sum.Intact, sum.Missing, sum.Altered, sum.Repeated = sum.Intact+f.Intact, sum.Missing+f.Missing, sum.Altered+f.Altered, sum.Repeated+f.Repeated
-		sum.Expired, sum.Refused, sum.Echoes, sum.Aged = sum.Expired+f.Expired, sum.Refused+f.Refused, sum.Echoes+f.Echoes, sum.Aged+f.Aged
+		sum.Intact, sum.Missing, sum.Altered, sum.Repeated = sum.Intact+f.Intact, sum.Missing+f.Missing, sum.Altered+
+			f.Altered, sum.Repeated+f.Repeated
+		sum.Expired, sum.Refused, sum.Echoes, sum.Aged = sum.Expired+f.Expired, sum.Refused+f.Refused, sum.Echoes+
+			f.Echoes, sum.Aged+f.Aged
 		sum.Unconsumed += f.Unconsumed
 		sum.Unconfirmed += f.Unconfirmed
 		sum.Reordered, sum.Examples = sum.Reordered+f.Reordered, append(sum.Examples, f.Examples...)

@@ -14,7 +14,8 @@ func sameEnds(topic string) error {
 	if isRetry(topic) {
 		flag = "--group"
 	}
-	return identicalEnds{fmt.Errorf("the two ends are identical: %s would be copied onto itself; name another cluster with --to, or rename it with %s OLD=NEW. "+
+	return identicalEnds{fmt.Errorf("the two ends are identical: %s would be copied onto itself; "+
+		"name another cluster with --to, or rename it with %s OLD=NEW. "+
 		"tminus in front of the source needs no bridge", topic, flag)}
 }
 
@@ -42,7 +43,8 @@ func (b *bridge) checkEnds(ctx context.Context, st stream, sources, targets []Qu
 			continue
 		}
 		there, err := b.to.at(ctx, twin, end-1)
-		if there != nil && there.LogOffset == here.LogOffset && there.StoreTime == here.StoreTime && there.via == here.via {
+		if there != nil && there.LogOffset == here.LogOffset && there.StoreTime == here.StoreTime &&
+			there.via == here.via {
 			return sameEnds(st.from)
 		}
 		return err

@@ -32,7 +32,8 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 		sources = slices.DeleteFunc(sources, func(q Queue) bool { return q == l.Source })
 	}
 	if known+len(sources) == 0 && !isRetry(st.from) { // a retry topic appears with its group's first consumer
-		return nil, false, fmt.Errorf("the source has no topic %s; check its name and --from-namespace, and that its brokers are up", st.from)
+		return nil, false, fmt.Errorf(
+			"the source has no topic %s; check its name and --from-namespace, and that its brokers are up", st.from)
 	}
 	targets, err := b.to.queues(ctx, st.to, readWrite)
 	if err != nil || len(sources) == 0 {
@@ -80,7 +81,8 @@ func (b *bridge) newLane(ctx context.Context, q Queue, groups []Rename) (*lane, 
 	}
 	first, end, err := b.from.bounds(ctx, q, 0)
 	if err == nil && start < first {
-		b.cfg.Logger.Warn("messages expired at the source before the slowest group consumed them, and before the bridge began",
+		b.cfg.Logger.Warn(
+			"messages expired at the source before the slowest group consumed them, and before the bridge began",
 			"queue", q.String(), "first", start, "count", first-start)
 	}
 	if whole {
@@ -162,5 +164,6 @@ func (b *bridge) warnIfBehind(ctx context.Context, st stream, group string) erro
 }
 
 func (b *bridge) warnNeverRan(group Rename) {
-	b.cfg.Logger.Warn("the source has no retry topic for a group, so it has never run there; check its name", "group", group.From)
+	b.cfg.Logger.Warn("the source has no retry topic for a group, so it has never run there; check its name",
+		"group", group.From)
 }

@@ -26,7 +26,8 @@ func (m *marks) add(latest mark) {
 	if len(all) > maxMarks {
 		drop, least := 0, math.Inf(1)
 		for i := 1; i < len(all)-1; i++ {
-			if hole := float64(all[i+1].Source-all[i-1].Source) / float64(latest.Source-all[i+1].Source+1); hole < least {
+			hole := float64(all[i+1].Source-all[i-1].Source) / float64(latest.Source-all[i+1].Source+1)
+			if hole < least {
 				drop = i
 				least = hole
 			}

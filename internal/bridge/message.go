@@ -30,7 +30,8 @@ type message struct {
 
 func newMessage(r codec.Record, topic string) message {
 	m := message{Record: r}
-	if v, ok := parseVia(r.Properties.Get(propertyVia)); ok && slices.Contains(v.seals[:], seal(topic, r.ReconsumeTimes, r.BornTime)) {
+	if v, ok := parseVia(r.Properties.Get(propertyVia)); ok &&
+		slices.Contains(v.seals[:], seal(topic, r.ReconsumeTimes, r.BornTime)) {
 		m.via = v
 	}
 	if born, ok := r.Properties.Lookup(compat.PropertyBorn); ok {
@@ -76,7 +77,10 @@ func (c *checkpoint) properties(m *message, now time.Time) codec.Pairs {
 
 // newSend returns a send to q without a message.
 func (b *bridge) newSend(q Queue) codec.Send {
-	send := codec.Send{Group: b.to.group, Topic: q.Topic, Broker: q.Broker, Queue: q.ID, Template: compat.TemplateTopic, TemplateQueues: 1}
+	send := codec.Send{
+		Group: b.to.group, Topic: q.Topic, Broker: q.Broker, Queue: q.ID, Template: compat.TemplateTopic,
+		TemplateQueues: 1,
+	}
 	if group, ok := strings.CutPrefix(q.Topic, compat.RetryPrefix); ok {
 		// The source has already decided that this is no dead letter. ACL 1.0 checks the sender's group for these.
 		send.Group = group
@@ -127,10 +131,12 @@ func (c *checkpoint) difference(original, copied *message) string {
 		return "reconsume count"
 	}
 	// A broker may add properties of its own, but not these.
-	want := append(codec.Pairs{pair(codec.PropertyTags, ""), pair(codec.PropertyKeys, "")}, c.properties(original, time.Time{})...)
+	want := append(codec.Pairs{pair(codec.PropertyTags, ""), pair(codec.PropertyKeys, "")},
+		c.properties(original, time.Time{})...)
 	for _, p := range want {
 		value := want.Get(p.Name)
-		if copied.Properties.Get(p.Name) != value && (p.Name != propertyWasDue || copied.Properties.Get(compat.PropertyStartDeliverTime) != value) {
+		if copied.Properties.Get(p.Name) != value &&
+			(p.Name != propertyWasDue || copied.Properties.Get(compat.PropertyStartDeliverTime) != value) {
 			return fmt.Sprintf("property %.60q", p.Name)
 		}
 	}

@@ -20,12 +20,14 @@ func TestACopyAsksForNoDelayAndNoTransaction(t *testing.T) {
 		m := newMessage(codec.Record{
 			SysFlag: 0x209, BornTime: 9, LogOffset: 4096, StoreHost: netip.MustParseAddrPort("192.0.2.1:10911"),
 			Properties: codec.Pairs{
-				pair("DELAY", "3"), pair("TIMER_DELAY_MS", "5"), pair("TIMER_OUT_MS", "5"), pair("TRAN_MSG", "true"), pair("WAIT", "false"),
+				pair("DELAY", "3"), pair("TIMER_DELAY_MS", "5"), pair("TIMER_OUT_MS", "5"), pair("TRAN_MSG", "true"),
+				pair("WAIT", "false"),
 				pair("TMINUS_BORN", "7"), pair("amount", "12.50"), pair(compat.PropertyStartDeliverTime, due),
 			},
 		}, orders)
 		send := b.copyOf(&m, Queue{Topic: orders}, now)
-		same(t, "the properties", send.Properties, codec.Pairs{pair("amount", "12.50"), pair(name, due), pair("UNIQ_KEY", "C000020100002A9F0000000000001000")})
+		same(t, "the properties", send.Properties,
+			codec.Pairs{pair("amount", "12.50"), pair(name, due), pair("UNIQ_KEY", "C000020100002A9F0000000000001000")})
 		if send.SysFlag != 0x201 || send.BornTime != 7 {
 			t.Errorf("the system flag is %#x and the born time %d", send.SysFlag, send.BornTime)
 		}

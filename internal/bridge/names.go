@@ -22,8 +22,11 @@ func ParseRename(s string) (Rename, error) {
 	from, to, renamed := strings.Cut(s, "=")
 	r := Rename{From: strings.TrimSpace(from), To: strings.TrimSpace(to)}
 	// Old clusters allow names that new ones do not, so the source's only has to be one word.
-	if r.From == "" || len(r.From) > maxSourceName || strings.ContainsFunc(r.From, func(c rune) bool { return c <= ' ' || c > '~' }) {
-		return Rename{}, fmt.Errorf("%.130q is not a name; write NAME, or OLD=NEW to rename, in up to %d ASCII characters without spaces", s, maxSourceName)
+	if r.From == "" || len(r.From) > maxSourceName ||
+		strings.ContainsFunc(r.From, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return Rename{}, fmt.Errorf(
+			"%.130q is not a name; write NAME, or OLD=NEW to rename, in up to %d ASCII characters without spaces",
+			s, maxSourceName)
 	}
 	if strings.HasPrefix(r.From, compat.RetryPrefix) || strings.HasPrefix(r.To, compat.RetryPrefix) {
 		return Rename{}, fmt.Errorf("%.130q is a retry topic, which moves with its group; name that with --group", s)
@@ -38,7 +41,8 @@ const maxSourceName = 255
 
 func checkName(what, name string) error {
 	if compat.CheckName(name) != nil {
-		return fmt.Errorf("%s %.130q is not one that brokers take; use 1 to 127 ASCII letters, digits and %%|_-", what, name)
+		return fmt.Errorf("%s %.130q is not one that brokers take; use 1 to 127 ASCII letters, digits and %%|_-",
+			what, name)
 	}
 	return nil
 }
@@ -50,7 +54,9 @@ func merge(flag string, known, given []Rename, c *checkpoint) ([]Rename, error) 
 		r.To = c.To.bare(r.To)
 		if old, ok := find(known, r.From); ok {
 			if r.To != "" && r.To != old.To {
-				return nil, fmt.Errorf("%s %s goes to %s, and cannot also go to %s; that needs a bridge with its own --data-dir", flag, r.From, old.To, r.To)
+				return nil, fmt.Errorf(
+					"%s %s goes to %s, and cannot also go to %s; that needs a bridge with its own --data-dir",
+					flag, r.From, old.To, r.To)
 			}
 			continue
 		}
@@ -59,7 +65,8 @@ func merge(flag string, known, given []Rename, c *checkpoint) ([]Rename, error) 
 			return nil, fmt.Errorf("%w, and rename it with %s OLD=NEW", err, flag)
 		}
 		if i := slices.IndexFunc(known, func(other Rename) bool { return other.To == r.To }); i >= 0 {
-			return nil, fmt.Errorf("%s %s and %s would both become %s; give each a name of its own", flag, known[i].From, r.From, r.To)
+			return nil, fmt.Errorf("%s %s and %s would both become %s; give each a name of its own",
+				flag, known[i].From, r.From, r.To)
 		}
 		known = append(known, r)
 	}
@@ -82,10 +89,13 @@ func (c *checkpoint) knowsAll(cfg Config) error {
 			if _, ok := find(list.known, c.From.bare(r.From)); ok {
 				continue
 			}
-			if i := slices.IndexFunc(list.known, func(known Rename) bool { return known.To == c.To.bare(r.From) }); i >= 0 {
-				return fmt.Errorf("%s is the name on the target; use the source's, %s %s", r.From, list.flag, list.known[i].From)
+			i := slices.IndexFunc(list.known, func(known Rename) bool { return known.To == c.To.bare(r.From) })
+			if i >= 0 {
+				return fmt.Errorf("%s is the name on the target; use the source's, %s %s",
+					r.From, list.flag, list.known[i].From)
 			}
-			return fmt.Errorf("the bridge in %s does not carry %s; restart tminus bridge run with %s %s", cfg.Dir, r.From, list.flag, r.From)
+			return fmt.Errorf("the bridge in %s does not carry %s; restart tminus bridge run with %s %s",
+				cfg.Dir, r.From, list.flag, r.From)
 		}
 	}
 	return nil
@@ -125,7 +135,8 @@ func (c *checkpoint) streams() []stream {
 		all = append(all, stream{c.From.wire(t.From), c.To.wire(t.To), c.Groups})
 	}
 	for _, g := range c.Groups {
-		all = append(all, stream{c.From.wire(compat.RetryPrefix + g.From), c.To.wire(compat.RetryPrefix + g.To), []Rename{g}})
+		all = append(all,
+			stream{c.From.wire(compat.RetryPrefix + g.From), c.To.wire(compat.RetryPrefix + g.To), []Rename{g}})
 	}
 	return all
 }
@@ -143,6 +154,8 @@ func (b *bridge) chosen() []stream {
 			names = b.cfg.Groups
 			prefix = compat.RetryPrefix
 		}
-		return len(names) > 0 && !slices.ContainsFunc(names, func(r Rename) bool { return b.state.From.wire(prefix+r.From) == st.from })
+		return len(names) > 0 && !slices.ContainsFunc(names, func(r Rename) bool {
+			return b.state.From.wire(prefix+r.From) == st.from
+		})
 	})
 }

@@ -38,8 +38,11 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 		if kept, err := c.keptMarks(ctx, s, l, first, end); err != nil {
 			return Placement{}, err
 		} else if len(kept) < len(l.Marks) {
-			return Placement{}, fmt.Errorf("the target has lost copies of %s: %s ends at offset %d, and lacks the one that it stored at %d; "+
-				"let tminus bridge run copy them again, and check with tminus bridge verify", l.Source, q, end, l.Marks.last().Target)
+			return Placement{},
+				fmt.Errorf("the target has lost copies of %s: "+
+					"%s ends at offset %d, and lacks the one that it stored at %d; "+
+					"let tminus bridge run copy them again, and check with tminus bridge verify", l.Source, q, end,
+					l.Marks.last().Target)
 		}
 		offset := c.consumed[l.Source]
 		if offset > l.Marks.last().Source {
@@ -49,8 +52,10 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 		}
 		before, after := l.Marks.around(offset)
 		if before.Target < first {
-			return Placement{}, fmt.Errorf("group %s is so far behind in %s that its copies may have expired from %s; let it catch up at the source first, "+
-				"or name only the topics that it consumes with --topic", c.oldGroup, l.Source, q)
+			return Placement{},
+				fmt.Errorf("group %s is so far behind in %s that its copies may have expired from %s; "+
+					"let it catch up at the source first, "+
+					"or name only the topics that it consumes with --topic", c.oldGroup, l.Source, q)
 		}
 		start = min(start, before.Target)
 		if offset > l.Start {
@@ -72,7 +77,8 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 	})
 	if p.Waiting = end - p.Offset; err == nil && p.Offset < had {
 		err = fmt.Errorf("group %s is already at offset %d in %s on the target, and this would take it back to %d; "+
-			"if it has moved, there is nothing to do, and if it was started there too soon, pass --rewind", c.newGroup, had, q, p.Offset)
+			"if it has moved, there is nothing to do, and if it was started there too soon, pass --rewind", c.newGroup,
+			had, q, p.Offset)
 	}
 	return p, err
 }
@@ -101,7 +107,9 @@ func (c *cutover) consumedAsCopies(ctx context.Context, q Queue, oldest int64) (
 		return !isCopy
 	})
 	if err == nil && unconsumed < min(oldest, l.Next) { // copies are not sent back
-		return 0, fmt.Errorf("group %s has yet to consume copies in %s whose originals have expired from %s; let it catch up first", c.oldGroup, s.Target, q)
+		return 0, fmt.Errorf(
+			"group %s has yet to consume copies in %s whose originals have expired from %s; let it catch up first",
+			c.oldGroup, s.Target, q)
 	}
 	if l.Refused.Count > 0 { // these never crossed
 		unconsumed = min(unconsumed, l.Refused.First)

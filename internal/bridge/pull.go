@@ -42,10 +42,14 @@ func parsePage(pulled wire.Pulled, topic string, offset int64) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	p := page{next: max(pulled.Next, offset), end: pulled.End, bytes: len(pulled.Records), messages: make([]message, len(records))}
+	p := page{
+		next: max(pulled.Next, offset), end: pulled.End, bytes: len(pulled.Records),
+		messages: make([]message, len(records)),
+	}
 	for i, r := range records {
 		if r.QueueOffset < offset || r.QueueOffset >= p.next || r.SysFlag&innerBatch != 0 {
-			return page{}, fmt.Errorf("a record with offset %d is out of place; static and BatchCQ topics cannot be bridged", r.QueueOffset)
+			return page{}, fmt.Errorf(
+				"a record with offset %d is out of place; static and BatchCQ topics cannot be bridged", r.QueueOffset)
 		}
 		p.messages[i] = newMessage(r, topic)
 		offset = r.QueueOffset + 1
@@ -64,7 +68,8 @@ func (s *side) extend(ctx context.Context, q Queue, p *page, limit int64) {
 		return
 	}
 	first := p.next
-	more := make([]page, max(min((min(limit, p.end)-first+stride-1)/stride, pullWidth-1, int64(pageBytes/p.bytes-1)), 0))
+	more := make([]page,
+		max(min((min(limit, p.end)-first+stride-1)/stride, pullWidth-1, int64(pageBytes/p.bytes-1)), 0))
 	var pulls sync.WaitGroup
 	for i := range more {
 		pulls.Go(func() { more[i], _ = s.pull(ctx, q, first+int64(i)*stride, 0) }) // a failure shows on the next pull
@@ -105,7 +110,8 @@ func (c *cursor) take(ctx context.Context, limit int64) (*message, error) {
 		if err != nil {
 			return nil, err
 		} else if p.next == c.next {
-			return nil, c.side.failed(fmt.Errorf("%s has nothing at offset %d, though it ended at %d; try again", c.queue, c.next, c.end))
+			return nil, c.side.failed(fmt.Errorf("%s has nothing at offset %d, though it ended at %d; try again",
+				c.queue, c.next, c.end))
 		}
 		c.side.extend(ctx, c.queue, &p, c.end)
 		c.read = p.messages

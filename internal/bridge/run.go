@@ -127,7 +127,8 @@ func (r *runner) run(outer context.Context) error {
 	ctx, stop := context.WithCancelCause(outer)
 	defer stop(nil)
 	r.stop = stop
-	r.cfg.Logger.Info("copying", "id", r.state.ID, "from", r.state.From.NameServers, "to", r.state.To.NameServers, "data_dir", r.cfg.Dir)
+	r.cfg.Logger.Info("copying",
+		"id", r.state.ID, "from", r.state.From.NameServers, "to", r.state.To.NameServers, "data_dir", r.cfg.Dir)
 	progress := &meter{}
 	r.report(progress)
 	for s, l := range r.state.lanes() {
@@ -161,7 +162,8 @@ func (r *runner) run(outer context.Context) error {
 	case !errors.Is(err, errCaughtUp):
 		return err
 	case status.Expired+status.Refused > 0:
-		return fmt.Errorf("caught up, but %d message(s) had expired at the source and %d were refused by the target; tminus bridge verify says where",
+		return fmt.Errorf("caught up, but %d message(s) had expired at the source and %d were refused by the target; "+
+			"tminus bridge verify says where",
 			status.Expired, status.Refused)
 	}
 	return nil

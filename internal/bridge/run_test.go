@@ -49,7 +49,8 @@ func TestRetriesKeepTheirCountsUnderNewNames(t *testing.T) {
 	source, target := startCluster(t), startCluster(t)
 	source.create("MQ_INST_1_old%orders", 1)
 	for topic, count := range map[string]int32{"orders": 40, "refunds": 2} { // 40 is past the target's own limit
-		retry := newOrder("%RETRY%MQ_INST_1_old%"+billing, 0, pair(propertyRetryTopic, "MQ_INST_1_old%"+topic), pair("of", topic))
+		retry := newOrder("%RETRY%MQ_INST_1_old%"+billing, 0, pair(propertyRetryTopic, "MQ_INST_1_old%"+topic),
+			pair("of", topic))
 		retry.ReconsumeTimes, retry.MaxReconsumeTimes = count, new(int32(99))
 		source.send(retry)
 	}
@@ -60,7 +61,8 @@ func TestRetriesKeepTheirCountsUnderNewNames(t *testing.T) {
 
 	var got []string
 	for _, r := range target.records("%RETRY%new%GID_payments", 0) {
-		got = append(got, fmt.Sprintf("%s %s %d", r.Properties.Get("of"), r.Properties.Get(propertyRetryTopic), r.ReconsumeTimes))
+		got = append(got,
+			fmt.Sprintf("%s %s %d", r.Properties.Get("of"), r.Properties.Get(propertyRetryTopic), r.ReconsumeTimes))
 	}
 	slices.Sort(got)
 	same(t, "the retries", got, []string{"orders new%purchases 40", "refunds new%refunds 2"})
@@ -195,7 +197,10 @@ func TestEitherSideMayFailAndReturn(t *testing.T) {
 	handler.ServeHTTP(page, httptest.NewRequest("GET", "/metrics", nil))
 	metrics, err := io.ReadAll(page.Body)
 	must(t, err)
-	for _, line := range []string{`tminus_bridge_copied_total{topic="orders"} 20`, `tminus_bridge_lag_messages{topic="orders"} 0`, `tminus_bridge_failures_total{side="source"}`} {
+	for _, line := range []string{
+		`tminus_bridge_copied_total{topic="orders"} 20`, `tminus_bridge_lag_messages{topic="orders"} 0`,
+		`tminus_bridge_failures_total{side="source"}`,
+	} {
 		if !bytes.Contains(metrics, []byte(line)) || bytes.Contains(metrics, []byte(`side="source"} 0`)) {
 			t.Errorf("no %s in\n%s", line, metrics)
 		}

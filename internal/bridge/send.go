@@ -90,7 +90,8 @@ func batchBytes(sends []codec.Send) (n int) {
 	return n
 }
 
-// put returns the offset at which a send of n messages was stored. It outlasts ctx, so that a clean stop repeats nothing.
+// put returns the offset at which a send of n messages was stored.
+// It outlasts ctx, so that a clean stop repeats nothing.
 func (c *copier) put(ctx context.Context, send *codec.Send, n int) (int64, error) {
 	reply, err := c.to.Send(context.WithoutCancel(ctx), c.sink.Target, send)
 	if err != nil {
@@ -113,7 +114,8 @@ func (c *copier) noteDurability(code codec.Code, n int) {
 	}
 	c.change(func() { c.sink.Unconfirmed += int64(n) })
 	c.warnUnconfirmed.Do(func() {
-		c.cfg.Logger.Warn("the target stores copies without flushing or replicating them, so a fail-over may lose them; keep the source",
+		c.cfg.Logger.Warn("the target stores copies without flushing or replicating them, so a fail-over may lose "+
+			"them; keep the source",
 			"queue", c.sink.Target.String(), "code", int(code))
 	})
 }
@@ -126,7 +128,8 @@ func (c *copier) stored(ctx context.Context, messages []message, at int64) error
 			if s.sure, err = c.keepsNewest(context.WithoutCancel(ctx), s); err != nil {
 				return err
 			} else if !s.sure {
-				return c.to.failed(fmt.Errorf("%s no longer has the last copy that it acknowledged before offset %d", s.Target, at))
+				return c.to.failed(fmt.Errorf("%s no longer has the last copy that it acknowledged before offset %d",
+					s.Target, at))
 			}
 		}
 		s.checked = time.Now()
@@ -138,7 +141,8 @@ func (c *copier) stored(ctx context.Context, messages []message, at int64) error
 		if _, _, err := c.to.bounds(ctx, s.Target, at+1); err != nil {
 			return err
 		}
-		// From 5.1.1 a broker does this to every retry of a group that holds queue locks. To try again would fill its dead letters.
+		// From 5.1.1 a broker does this to every retry of a group that holds queue locks.
+		// To try again would fill its dead letters.
 		if there, err := c.holds(ctx, s, c.lane, mark{m.QueueOffset, at}); err != nil {
 			return err
 		} else if !there {
@@ -151,7 +155,8 @@ func (c *copier) stored(ctx context.Context, messages []message, at int64) error
 
 func (c *copier) refused(m *message, err error) error {
 	if !c.opts.SkipRefused {
-		return fmt.Errorf("%w; the message has %d bytes. Raise the target's limit, or give it up with --skip-refused", err, len(m.Body))
+		return fmt.Errorf("%w; the message has %d bytes. Raise the target's limit, or give it up with --skip-refused",
+			err, len(m.Body))
 	}
 	c.skip(m, err)
 	return nil

@@ -31,8 +31,10 @@ func TestWhatABatchWouldSpoilIsCopiedSingly(t *testing.T) {
 		settings   string
 		properties codec.Pairs
 	}{
-		"DLedger":      {settings: "messageDelayLevel=1s\nenableDLegerCommitLog=true\n"},
-		"light queues": {properties: codec.Pairs{pair("INNER_MULTI_DISPATCH", "%LMQ%box"), pair("INNER_MULTI_QUEUE_OFFSET", "7")}},
+		"DLedger": {settings: "messageDelayLevel=1s\nenableDLegerCommitLog=true\n"},
+		"light queues": {
+			properties: codec.Pairs{pair("INNER_MULTI_DISPATCH", "%LMQ%box"), pair("INNER_MULTI_QUEUE_OFFSET", "7")},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

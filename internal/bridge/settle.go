@@ -109,7 +109,8 @@ func (r *runner) rewind(ctx context.Context, s *sink, l *lane, first, end int64)
 		return err
 	}
 	next := max(kept.last().Source+1, l.Start)
-	r.cfg.Logger.Warn("the target has lost copies that it had acknowledged; copying them again", "queue", s.Target.String(), "from", l.Source.String(), "offset", next)
+	r.cfg.Logger.Warn("the target has lost copies that it had acknowledged; copying them again",
+		"queue", s.Target.String(), "from", l.Source.String(), "offset", next)
 	r.change(func() {
 		l.Marks = kept
 		l.Next = next

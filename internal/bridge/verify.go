@@ -12,7 +12,8 @@ import (
 const (
 	verifyWidth = 4
 	maxExamples = 5
-	// maxMissing bounds the memory of what may yet turn up out of order. Beyond it a message counts as missing for good.
+	// maxMissing bounds the memory of what may yet turn up out of order.
+	// Beyond it a message counts as missing for good.
 	maxMissing = 1 << 16
 )
 
@@ -76,7 +77,9 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 		if firsts[q], ends[q], err = b.from.bounds(ctx, q, next); err != nil {
 			return nil, err
 		} else if ends[q] < next {
-			return nil, fmt.Errorf("at the source, %s now ends at offset %d, and had been copied up to %d; it has lost messages, or is another cluster's", q, ends[q], next)
+			return nil,
+				fmt.Errorf("at the source, %s now ends at offset %d, and had been copied up to %d; "+
+					"it has lost messages, or is another cluster's", q, ends[q], next)
 		}
 	}
 	if _, err := b.awaitCopies(ctx, ends); err != nil { // what is still behind shows as missing

@@ -45,7 +45,9 @@ func TestVerifyFindsWhatIsWrongWithATarget(t *testing.T) {
 		{alter(func(s *codec.Send) { s.Properties.Set(codec.PropertyKeys, "k") }), altered, `property "KEYS"`},
 		{alter(func(s *codec.Send) { s.Properties.Delete("TMINUS_BORN") }), altered, "born time"},
 		{func(s []codec.Send) []codec.Send { return append(s, s[1:3]...) }, Finding{Intact: 5, Repeated: 2}, ""},
-		{func(s []codec.Send) []codec.Send { return []codec.Send{s[0], s[2], s[1], s[3], s[4]} }, Finding{Intact: 5, Reordered: 1}, ""},
+		{func(s []codec.Send) []codec.Send {
+			return []codec.Send{s[0], s[2], s[1], s[3], s[4]}
+		}, Finding{Intact: 5, Reordered: 1}, ""},
 	} {
 		var copies []codec.Send
 		for _, r := range target.records(orders, 0) {
@@ -84,7 +86,8 @@ func TestCopiesThatHaveAgedOutOfTheTargetAreNoLoss(t *testing.T) {
 	source.commit(billing, 0, 5)
 	_, err := Cutover(t.Context(), cfg, CutoverOptions{})
 	expectError(t, err, "may have expired")
-	expectFinding(t, cfg, Finding{Intact: 3, Aged: 10, Unconsumed: 5}, "offsets 5 to 9 expired before group GID_billing")
+	expectFinding(t, cfg, Finding{Intact: 3, Aged: 10, Unconsumed: 5},
+		"offsets 5 to 9 expired before group GID_billing")
 	source.withoutOffset(billing)
 	_, err = Cutover(t.Context(), cfg, CutoverOptions{})
 	expectError(t, err, "may have expired")
@@ -123,7 +126,9 @@ func TestWhatExpiresDuringVerifyIsCounted(t *testing.T) {
 		source.fill(10, 0)
 		catchUp(t, cfg)
 		source.commit(billing, 0, 10)
-		map[string]*cluster{sourceSide: source, targetSide: target}[name].intercept(func(req *codec.Command) *codec.Command {
+		map[string]*cluster{sourceSide: source, targetSide: target}[name].intercept(func(
+			req *codec.Command,
+		) *codec.Command {
 			if req.Code != codec.PullMessage || req.Fields.Get("queueOffset") != "0" {
 				return nil
 			}

@@ -31,7 +31,8 @@ type via struct {
 func seal(topic string, reconsumeTimes int32, born int64) uint32 {
 	b := make([]byte, 0, 160)
 	b = append(b, topic[strings.LastIndexByte(topic, '%')+1:]...)
-	return crc32.ChecksumIEEE(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(b, uint32(reconsumeTimes)), uint64(born)))
+	return crc32.ChecksumIEEE(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(b, uint32(reconsumeTimes)),
+		uint64(born)))
 }
 
 func (v via) String() string {
@@ -69,7 +70,9 @@ func parseVia(s string) (via, bool) {
 }
 
 func isID(s string) bool {
-	return len(s) == idLength && !strings.ContainsFunc(s, func(c rune) bool { return (c < 'A' || c > 'Z') && (c < '2' || c > '7') })
+	return len(s) == idLength && !strings.ContainsFunc(s, func(c rune) bool {
+		return (c < 'A' || c > 'Z') && (c < '2' || c > '7')
+	})
 }
 
 // writer returns the id of the bridge that wrote the message, or "".

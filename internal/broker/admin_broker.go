@@ -40,7 +40,8 @@ func (b *Broker) settings(r *request) error {
 
 // updateSettings serves UPDATE_BROKER_CONFIG (25).
 func (*Broker) updateSettings(*request) error {
-	return refuse(codec.NotSupported, "the embedded broker cannot change while it runs; change the flags of tminus serve")
+	return refuse(codec.NotSupported,
+		"the embedded broker cannot change while it runs; change the flags of tminus serve")
 }
 
 // dropExpired serves DELETE_EXPIRED_COMMITLOG (329). It does now what retention would do within a minute.

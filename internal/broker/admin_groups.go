@@ -108,7 +108,9 @@ func (b *Broker) consumerConnections(r *request) error {
 	}
 	table := map[string]shown{}
 	for topic, sub := range live.subscriptions {
-		table[topic] = shown{topic, sub.kind, sub.expression, sub.version, append([]string{}, cmp.Or(sub.filter, everything).tags...)}
+		table[topic] = shown{
+			topic, sub.kind, sub.expression, sub.version, append([]string{}, cmp.Or(sub.filter, everything).tags...),
+		}
 	}
 	return okJSON(r, struct {
 		consumeMode

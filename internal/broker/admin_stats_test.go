@@ -77,7 +77,8 @@ func TestRuntimeInfoCountsTraffic(t *testing.T) {
 
 	f.wall.skip(10 * time.Second)
 	wantPairs(t, f.figures(), "putTps", "0.4000 0.4000 0.4000", "getTransferredTps", "0.4000 0.4000 0.4000",
-		"getFoundTps", "0.1000 0.1000 0.1000", "getMissTps", "0.1000 0.1000 0.1000", "getTotalTps", "0.2000 0.2000 0.2000",
+		"getFoundTps", "0.1000 0.1000 0.1000", "getMissTps", "0.1000 0.1000 0.1000", "getTotalTps",
+		"0.2000 0.2000 0.2000",
 		"putMessageTimesTotal", "4", "putMessageSizeTotal", fmt.Sprint(size), "remainHowManyDataToFlush", "0 B")
 	if got := f.figures().Get("putMessageDistributeTime"); !strings.HasPrefix(got, "[<=0ms]:4 [0~10ms]:0 ") {
 		t.Errorf("the writes took %s, on a clock that stood still", got)
@@ -129,7 +130,8 @@ func TestTrafficOfTopicsAndGroups(t *testing.T) {
 		same(t, c[0]+" of "+c[1], f.stats(c[0], c[1]), c[2])
 	}
 	for _, c := range [][2]string{
-		{"GROUP_GET_NUMS", "orders@other"}, {"GROUP_GET_NUMS", "@"}, {"BROKER_PUT_NUMS", "other"}, {"GROUP_GET_LATENCY", "orders@billing"},
+		{"GROUP_GET_NUMS", "orders@other"}, {"GROUP_GET_NUMS", "@"}, {"BROKER_PUT_NUMS", "other"},
+		{"GROUP_GET_LATENCY", "orders@billing"},
 	} {
 		f.want(statsRequest(c[0], c[1]), codec.SystemError, "no figure")
 	}

@@ -62,10 +62,12 @@ func TestDeletingAnOrderSetting(t *testing.T) {
 
 func TestCreatingFromLists(t *testing.T) {
 	f := newFixture(t)
-	f.want(withBody(req(18), `{"topicConfigList":[{"topicName":"good"},{"topicName":"b a d"}]}`), codec.SystemError, "b a d")
+	f.want(withBody(req(18), `{"topicConfigList":[{"topicName":"good"},{"topicName":"b a d"}]}`), codec.SystemError,
+		"b a d")
 	f.want(req(351, "topic", "good"), codec.TopicNotExist, "")
 	f.ok(withBody(req(18), `{"topicConfigList":[{"topicName":"a"},{"topicName":"b","readQueueNums":2,"perm":4}]}`))
-	f.ok(withBody(req(225), `{"groupConfigList":[{"groupName":"a"},{"groupName":"b","retryMaxTimes":2,"consumeMessageOrderly":true}]}`))
+	f.ok(withBody(req(225),
+		`{"groupConfigList":[{"groupName":"a"},{"groupName":"b","retryMaxTimes":2,"consumeMessageOrderly":true}]}`))
 	f.losePower()
 	wantPairs(t, f.ok(req(21)).Fields, "totalTopicNum", strconv.Itoa(len(builtIn)+2))
 	wantPairs(t, f.ok(req(201)).Fields, "totalGroupNum", "2")
@@ -80,7 +82,8 @@ func TestProgressOfEveryGroup(t *testing.T) {
 	sendEachSecond(f)
 	f.wantBody(req(208, "consumerGroup", "billing"), `"consumerOffset":2`, `"pullOffset":2`)
 	f.ok(pullRequest("orders", "2"))
-	f.wantBody(req(317), `{"consumeStatsList":[{"billing":[{"consumeTps"`, `"pullOffset":3`, `"totalDiff":1,"totalInflightDiff":1}`)
+	f.wantBody(req(317), `{"consumeStatsList":[{"billing":[{"consumeTps"`, `"pullOffset":3`,
+		`"totalDiff":1,"totalInflightDiff":1}`)
 	f.wantBody(req(317, "isOrder", "true"), `[{"billing":[]}],"totalDiff":0`)
 
 	f.createTopic("refunds", 1)
@@ -89,7 +92,8 @@ func TestProgressOfEveryGroup(t *testing.T) {
 
 // exportConfigs of mqadmin 4.9.7 fails if one of these is missing.
 func TestSettingsHaveAllThatIsExported(t *testing.T) {
-	newFixture(t).wantBody(req(codec.GetBrokerConfig), strings.Fields(`brokerClusterName= brokerId= brokerName= brokerRole=
+	newFixture(t).wantBody(req(codec.GetBrokerConfig),
+		strings.Fields(`brokerClusterName= brokerId= brokerName= brokerRole=
 		fileReservedTime= filterServerNums= flushDiskType= maxMessageSize= messageDelayLevel= msgTraceTopicName=
 		slaveReadEnable= traceOn= traceTopicEnable= useTLS= autoCreateTopicEnable= autoCreateSubscriptionGroup=`)...)
 }
@@ -138,13 +142,15 @@ func TestBodiesAreReadAsApacheReadsThem(t *testing.T) {
 	for _, tag := range []string{"red", "blue"} {
 		f.wall.skip(time.Second)
 		// With no subVersion, each heartbeat's subscription is newer than the last.
-		f.ok(withBody(req(codec.Heartbeat), `{client_id:17,"ConsumerDataSet":{'group-name':'billing',"MessageModel":"Clustering",`+
-			`"SubscriptionDataSet":[{"Topic":"orders","SubString":"`+tag+`"},]}}`+"\x00"))
+		f.ok(withBody(req(codec.Heartbeat),
+			`{client_id:17,"ConsumerDataSet":{'group-name':'billing',"MessageModel":"Clustering",`+
+				`"SubscriptionDataSet":[{"Topic":"orders","SubString":"`+tag+`"},]}}`+"\x00"))
 		got := f.records(f.ok(pullRequest("orders", "0", "sysFlag", "0", "subVersion", at(0))))
 		same(t, "consumed", strings.Join(bodies(got), " "), tag)
 	}
 	f.wantBody(req(203, "consumerGroup", "billing"), `"clientId":"17"`, `"messageModel":"CLUSTERING"`)
-	f.wantBody(withBody(req(codec.LockQueues), `{"ConsumerGroup":"billing","ClientId":17,"MQSet":[{"Topic":"orders","QueueId":"1"}]}`),
+	f.wantBody(withBody(req(codec.LockQueues),
+		`{"ConsumerGroup":"billing","ClientId":17,"MQSet":[{"Topic":"orders","QueueId":"1"}]}`),
 		`"queueId":1,"topic":"orders"`)
 	f.want(queueRequest(codec.QueryConsumerOffset, "orders", "setZeroIfNotFound", "False"), codec.QueryNotFound, "")
 }

@@ -12,7 +12,8 @@ import (
 // updateTopic serves UPDATE_AND_CREATE_TOPIC (17).
 func (b *Broker) updateTopic(r *request) error {
 	topic := shownTopic{
-		Name: r.Fields.Get("topic"), Read: r.int32("readQueueNums"), Write: r.int32("writeQueueNums"), Perm: r.int32("perm"),
+		Name: r.Fields.Get("topic"), Read: r.int32("readQueueNums"), Write: r.int32("writeQueueNums"),
+		Perm: r.int32("perm"),
 	}
 	if r.err != nil {
 		return r.err
@@ -39,7 +40,8 @@ func (b *Broker) putTopics(r *request, topics ...shownTopic) error {
 		}
 		for _, n := range []int32{t.Read, t.Write} {
 			if n < 0 || n > maxQueues {
-				return refuse(codec.SystemError, "topic %q cannot have %d queues; it may have 0 to %d", t.Name, n, maxQueues)
+				return refuse(codec.SystemError, "topic %q cannot have %d queues; it may have 0 to %d", t.Name, n,
+					maxQueues)
 			}
 		}
 	}
@@ -130,7 +132,10 @@ type shownTopic struct {
 func (t *shownTopic) SetDefaults() { *t = shownTopic{Read: 16, Write: 16, Perm: permReadWrite} }
 
 func show(t storage.Topic) shownTopic {
-	return shownTopic{Name: t.Name, Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, FilterType: "SINGLE_TAG", Order: t.OrderConf != ""}
+	return shownTopic{
+		Name: t.Name, Read: t.ReadQueues, Write: t.WriteQueues, Perm: t.Perm, FilterType: "SINGLE_TAG",
+		Order: t.OrderConf != "",
+	}
 }
 
 // topicConfig serves GET_TOPIC_CONFIG (351), without which 5.x mqadmin shows no progress.

@@ -23,7 +23,8 @@ func (c *client) sendMany(n, inFlight int) {
 	var out []byte
 	for sent, acknowledged := 0, 0; acknowledged < n; {
 		for out = out[:0]; sent < n && sent-acknowledged < inFlight; sent++ {
-			s.Queue, s.Properties = int32(sent%4), pairs("UNIQ_KEY", fmt.Sprintf("%032X", sent), "TAGS", "paid", "WAIT", "true")
+			s.Queue, s.Properties = int32(sent%4), pairs("UNIQ_KEY", fmt.Sprintf("%032X", sent), "TAGS", "paid", "WAIT",
+				"true")
 			out = s.Command().Append(out)
 		}
 		_, err := c.conn.Write(out)

@@ -98,7 +98,8 @@ func Open(opts Options) (*Broker, error) {
 
 func (b *Broker) openStores() (err error) {
 	o := &b.opts
-	if b.store, err = storage.Open(filepath.Join(o.Dir, "topics"), storage.Options{FS: o.fs, Logger: o.Logger}); err != nil {
+	b.store, err = storage.Open(filepath.Join(o.Dir, "topics"), storage.Options{FS: o.fs, Logger: o.Logger})
+	if err != nil {
 		return err
 	}
 	if b.delays, err = pebblestore.Open(filepath.Join(o.Dir, "retries"),
@@ -160,7 +161,8 @@ func (b *Broker) Messages(topic string) ([]codec.Record, error) {
 	var all []codec.Record
 	for number := range max(t.ReadQueues, t.WriteQueues) {
 		for from, end := int64(0), b.store.Bounds(t.Queue(number)).Max; from < end; {
-			page, err := b.store.Read(t.Queue(number), from, storage.Selection{Messages: math.MaxInt, Bytes: maxPullBytes})
+			page, err := b.store.Read(t.Queue(number), from,
+				storage.Selection{Messages: math.MaxInt, Bytes: maxPullBytes})
 			if err != nil {
 				return nil, err
 			}

@@ -103,10 +103,12 @@ func (b *Broker) putTopic(name string, config storage.TopicConfig) (storage.Topi
 	switch n := b.catalog.count[class]; {
 	case class == ordinary && n >= b.opts.MaxTopics:
 		return storage.Topic{}, refuse(codec.TopicNotExist,
-			"topic %q cannot be created: there are %d topics, and the limit is %d; delete some, or raise --max-topics", name, n, b.opts.MaxTopics)
+			"topic %q cannot be created: there are %d topics, and the limit is %d; delete some, or raise --max-topics",
+			name, n, b.opts.MaxTopics)
 	case class == ofGroup && n >= 2*storage.MaxGroups:
 		return storage.Topic{}, refuse(codec.TopicNotExist,
-			"topic %q cannot be created: there are %d retry and dead-letter topics, which is the limit; delete some", name, n)
+			"topic %q cannot be created: there are %d retry and dead-letter topics, which is the limit; delete some",
+			name, n)
 	}
 	t, err := b.store.PutTopic(strings.Clone(name), config)
 	if err == nil {
@@ -157,7 +159,8 @@ func (b *Broker) group(name string) (storage.GroupConfig, error) {
 
 func checkGroupName(name string) error {
 	if name == "" || len(name) > maxGroupName {
-		return refuse(wire.NoGroup, "group name %.40q has %d bytes; it must have 1 to %d", name, len(name), maxGroupName)
+		return refuse(wire.NoGroup, "group name %.40q has %d bytes; it must have 1 to %d", name, len(name),
+			maxGroupName)
 	}
 	return nil
 }

@@ -98,7 +98,8 @@ func (c *clients) join(key groupKey, m member) (g *liveGroup, changed bool, err 
 	was, known := g.members[m.conn]
 	if !known {
 		if c.members >= maxMembers {
-			return nil, false, refuse(codec.ServiceNotAvailable, "groups have %d members in all, which is the limit", maxMembers)
+			return nil, false, refuse(codec.ServiceNotAvailable, "groups have %d members in all, which is the limit",
+				maxMembers)
 		}
 		c.members++
 	}
@@ -214,7 +215,8 @@ func (c *clients) roster(key groupKey) roster {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := cmp.Or(c.groups[key], &liveGroup{})
-	members := slices.SortedFunc(maps.Values(g.members), func(a, b member) int { return cmp.Compare(a.ClientID, b.ClientID) })
+	members := slices.SortedFunc(maps.Values(g.members),
+		func(a, b member) int { return cmp.Compare(a.ClientID, b.ClientID) })
 	return roster{members, g.mode, g.subscriptions}
 }
 
@@ -228,11 +230,14 @@ func (c *clients) filterOf(group storage.GroupConfig, topic string, version int6
 	}
 	switch sub, ok := g.subscriptions[topic]; {
 	case g.mode.Model == broadcasting && !group.Broadcast:
-		return nil, refuse(codec.NoPermission, "group %q may not broadcast; change that with mqadmin updateSubGroup", group.Name)
+		return nil, refuse(codec.NoPermission, "group %q may not broadcast; change that with mqadmin updateSubGroup",
+			group.Name)
 	case !ok:
-		return nil, refuse(wire.NoSubscription, "group %q is not subscribed to %q; all its members must subscribe to the same topics", group.Name, topic)
+		return nil, refuse(wire.NoSubscription,
+			"group %q is not subscribed to %q; all its members must subscribe to the same topics", group.Name, topic)
 	case sub.version < version:
-		return nil, refuse(wire.StaleSubscription, "the subscription of group %q to %q is newer than its last heartbeat", group.Name, topic)
+		return nil, refuse(wire.StaleSubscription,
+			"the subscription of group %q to %q is newer than its last heartbeat", group.Name, topic)
 	case sub.err != nil:
 		return nil, refuse(wire.NoFilter, "the subscription of group %q to %q: %v", group.Name, topic, sub.err)
 	default:

@@ -35,11 +35,13 @@ func compileFilter(kind, expression string) (*filter, error) {
 		}
 		return &filter{selection: storage.Selection{Properties: f.Match}}, nil
 	case kind != typeTag && kind != "":
-		return nil, refuse(wire.BadSubscription, "the filter's type is %.40q; it must be %s or %s", kind, typeTag, typeSQL92)
+		return nil, refuse(wire.BadSubscription, "the filter's type is %.40q; it must be %s or %s", kind, typeTag,
+			typeSQL92)
 	case expression == "" || expression == "*":
 		return everything, nil
 	case len(expression) > sql92.MaxLength:
-		return nil, refuse(wire.BadSubscription, "the tag filter has %d bytes, and the limit is %d; shorten it", len(expression), sql92.MaxLength)
+		return nil, refuse(wire.BadSubscription, "the tag filter has %d bytes, and the limit is %d; shorten it",
+			len(expression), sql92.MaxLength)
 	case strings.ReplaceAll(expression, "||", "") == "":
 		return nil, refuse(wire.BadSubscription, `the tag filter %.40q names no tag; write * or "a || b"`, expression)
 	}

@@ -85,7 +85,9 @@ type fixture struct {
 func newFixture(t testing.TB, change ...func(*Options)) *fixture {
 	t.Helper()
 	f := &fixture{disk: vfs.NewCrashableMem(), wall: &fakeClock{}, test: &fakeClock{}}
-	opts := Options{Dir: "data", AutoCreate: true, Clock: f.test, Logger: slog.New(slog.DiscardHandler), wall: f.wall, fs: f.disk}
+	opts := Options{
+		Dir: "data", AutoCreate: true, Clock: f.test, Logger: slog.New(slog.DiscardHandler), wall: f.wall, fs: f.disk,
+	}
 	for _, c := range change {
 		c(&opts)
 	}
@@ -273,7 +275,8 @@ func (c *client) createTopic(name string, queues int) {
 
 func topicRequest(name string, queues, perm int) *codec.Command {
 	return codec.NewRequest(codec.CreateTopic,
-		pair("topic", name), codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues), codec.Int("perm", perm))
+		pair("topic", name), codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues),
+		codec.Int("perm", perm))
 }
 
 func pairs(namesAndValues ...string) (p codec.Pairs) {
@@ -308,7 +311,8 @@ func queueRequest(code codec.Code, topic string, fields ...string) *codec.Comman
 // pullRequest brings its own filter, and does not wait.
 func pullRequest(topic, offset string, fields ...string) *codec.Command {
 	return queueRequest(codec.PullMessage, topic, append([]string{
-		"queueOffset", offset, "maxMsgNums", "32", "sysFlag", "4", "subscription", "*", "subVersion", "0", "suspendTimeoutMillis", "15000",
+		"queueOffset", offset, "maxMsgNums", "32", "sysFlag", "4", "subscription", "*", "subVersion", "0",
+		"suspendTimeoutMillis", "15000",
 	}, fields...)...)
 }
 

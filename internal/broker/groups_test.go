@@ -14,7 +14,8 @@ var toOrders = subscriptionData{Topic: "orders", Expression: "*"}
 
 func (c *client) wantMembers(want string) {
 	c.t.Helper()
-	same(c.t, "members", string(c.ok(req(codec.GetConsumerList, "consumerGroup", "billing")).Body), `{"consumerIdList":[`+want+`]}`)
+	same(c.t, "members", string(c.ok(req(codec.GetConsumerList, "consumerGroup", "billing")).Body),
+		`{"consumerIdList":[`+want+`]}`)
 }
 
 func TestMembersHearOfEveryChange(t *testing.T) {
@@ -52,12 +53,17 @@ func TestMembersHearOfEveryChange(t *testing.T) {
 
 func TestHeartbeatsOfOtherLanguagesAreRead(t *testing.T) {
 	f := newFixture(t)
-	f.ok(withBody(req(codec.Heartbeat), `{"clientID":"cpp","consumerDataSet":[{"groupName":"billing","consumeType":1,"messageModel":0,`+
-		`"consumeFromWhere":4,"subscriptionDataSet":[{"topic":"orders","subString":"b||a","subVersion":"17","codeSet":["98","97"]}]}]}`))
+	f.ok(withBody(req(codec.Heartbeat),
+		`{"clientID":"cpp","consumerDataSet":[{"groupName":"billing","consumeType":1,"messageModel":0,`+
+			`"consumeFromWhere":4,"subscriptionDataSet":[{"topic":"orders","subString":"b||a","subVersion":"17",`+
+			`"codeSet":["98","97"]}]}]}`))
 	same(t, "connections", string(f.ok(req(203, "consumerGroup", "billing")).Body),
-		`{"consumeType":"CONSUME_PASSIVELY","messageModel":"BROADCASTING","consumeFromWhere":"CONSUME_FROM_FIRST_OFFSET",`+
-			`"connectionSet":[{"clientId":"cpp","clientAddr":"127.0.0.1:0","language":"JAVA","version":407}],"subscriptionTable":`+
-			`{"orders":{"topic":"orders","expressionType":"TAG","subString":"b||a","subVersion":17,"tagsSet":["a","b"]}}}`)
+		`{"consumeType":"CONSUME_PASSIVELY","messageModel":"BROADCASTING",`+
+			`"consumeFromWhere":"CONSUME_FROM_FIRST_OFFSET",`+
+			`"connectionSet":[{"clientId":"cpp","clientAddr":"127.0.0.1:0","language":"JAVA","version":407}],`+
+			`"subscriptionTable":`+
+			`{"orders":{"topic":"orders","expressionType":"TAG","subString":"b||a","subVersion":17,`+
+			`"tagsSet":["a","b"]}}}`)
 
 	f.createTopic("orders", 1)
 	f.ok(withBody(req(200), `{"groupName":"billing","consumeBroadcastEnable":false}`))
@@ -67,7 +73,9 @@ func TestHeartbeatsOfOtherLanguagesAreRead(t *testing.T) {
 func TestAQueueHasOneHolderAtATime(t *testing.T) {
 	f := newFixture(t)
 	call := func(code codec.Code, group, client string) bool {
-		body := fmt.Sprintf(`{"consumerGroup":%q,"clientId":%q,"mqSet":[{"topic":"orders","brokerName":"tminus","queueId":0}]}`, group, client)
+		body := fmt.Sprintf(
+			`{"consumerGroup":%q,"clientId":%q,"mqSet":[{"topic":"orders","brokerName":"tminus","queueId":0}]}`,
+			group, client)
 		return strings.Contains(string(f.ok(withBody(req(code), body)).Body), "orders")
 	}
 	const lock, unlock = 41, 42
@@ -126,9 +134,12 @@ func at(ms int64) string { return fmt.Sprint(epoch.UnixMilli() + ms) }
 func TestSearchByTime(t *testing.T) {
 	f := newFixture(t)
 	sendEachSecond(f)
-	for ms, want := range map[int64][2]string{-1: {"0", "0"}, 0: {"0", "0"}, 1: {"1", "0"}, 2000: {"2", "2"}, 2001: {"3", "2"}} {
+	for ms, want := range map[int64][2]string{
+		-1: {"0", "0"}, 0: {"0", "0"}, 1: {"1", "0"}, 2000: {"2", "2"}, 2001: {"3", "2"},
+	} {
 		wantPairs(t, f.ok(queueRequest(29, "orders", "timestamp", at(ms))).Fields, "offset", want[0])
-		wantPairs(t, f.ok(queueRequest(29, "orders", "timestamp", at(ms), "boundaryType", "UPPER")).Fields, "offset", want[1])
+		wantPairs(t, f.ok(queueRequest(29, "orders", "timestamp", at(ms), "boundaryType", "UPPER")).Fields, "offset",
+			want[1])
 	}
 	wantPairs(t, f.ok(queueRequest(32, "orders")).Fields, "timestamp", at(0))
 }
@@ -143,7 +154,9 @@ func TestAResetGoesToTheConsumers(t *testing.T) {
 	consumer := f.dial()
 	consumer.ok(consumerHeartbeat("a", toOrders))
 
-	for _, c := range []struct{ timestamp, force, want string }{{at(500), "false", "1"}, {"-1", "false", "2"}, {"-1", "true", "3"}} {
+	for _, c := range []struct{ timestamp, force, want string }{
+		{at(500), "false", "1"}, {"-1", "false", "2"}, {"-1", "true", "3"},
+	} {
 		want := `{"offsetTable":{{"brokerName":"tminus","queueId":0,"topic":"orders"}:` + c.want + `}}`
 		same(t, "the reply", string(f.ok(reset(c.timestamp, c.force)).Body), want)
 		same(t, "the order", string(consumer.asked(codec.ResetClientOffsets).Body), want)
@@ -151,7 +164,8 @@ func TestAResetGoesToTheConsumers(t *testing.T) {
 	forCPP := reset("0", "true")
 	forCPP.Language = "CPP"
 	f.ok(forCPP)
-	same(t, "for C++", string(consumer.asked(codec.ResetClientOffsets).Body), `{"offsetTable":[{"brokerName":"tminus","queueId":0,"topic":"orders","offset":0}]}`)
+	same(t, "for C++", string(consumer.asked(codec.ResetClientOffsets).Body),
+		`{"offsetTable":[{"brokerName":"tminus","queueId":0,"topic":"orders","offset":0}]}`)
 }
 
 func TestProgressAndStatusTables(t *testing.T) {
@@ -162,8 +176,10 @@ func TestProgressAndStatusTables(t *testing.T) {
 	f.wall.skip(7 * time.Second)
 	const key = `"offsetTable":{{"brokerName":"tminus","queueId":0,"topic":"orders"}:`
 	same(t, "progress", string(f.ok(req(208, "consumerGroup", "billing")).Body),
-		`{"consumeTps":0.3000,`+key+`{"brokerOffset":3,"consumerOffset":2,"lastTimestamp":`+at(1000)+`,"pullOffset":3}}}`)
-	same(t, "status", string(f.ok(req(202, "topic", "orders")).Body), `{"topicPutTps":0.3000,`+key+`{"minOffset":0,"maxOffset":3,"lastUpdateTimestamp":`+at(2000)+`}}}`)
+		`{"consumeTps":0.3000,`+key+`{"brokerOffset":3,"consumerOffset":2,"lastTimestamp":`+at(1000)+
+			`,"pullOffset":3}}}`)
+	same(t, "status", string(f.ok(req(202, "topic", "orders")).Body),
+		`{"topicPutTps":0.3000,`+key+`{"minOffset":0,"maxOffset":3,"lastUpdateTimestamp":`+at(2000)+`}}}`)
 	same(t, "consumers", string(f.ok(req(300, "topic", "orders")).Body), `{"groupList":["billing"]}`)
 }
 
@@ -171,7 +187,8 @@ func TestOperatorsQuestionsAreRelayed(t *testing.T) {
 	f := newFixture(t)
 	id := offsetID(f.send("orders", "again"))
 	question := func() *codec.Command {
-		return req(codec.ConsumeDirectly, "consumerGroup", "billing", "clientId", "a", "msgId", id, "Signature", "secret")
+		return req(codec.ConsumeDirectly, "consumerGroup", "billing", "clientId", "a", "msgId", id, "Signature",
+			"secret")
 	}
 	f.want(question(), codec.SystemError, "not online")
 	consumer := f.dial()

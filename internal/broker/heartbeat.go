@@ -68,7 +68,9 @@ func (consumeFrom) Constants() []string {
 // groups that it lists.
 func (b *Broker) heartbeat(r *request) error {
 	if len(r.Body) > maxHeartbeatSize {
-		return refuse(codec.SystemError, "the heartbeat has %d bytes, and the limit is %d; spread its groups over more clients", len(r.Body), maxHeartbeatSize)
+		return refuse(codec.SystemError,
+			"the heartbeat has %d bytes, and the limit is %d; spread its groups over more clients", len(r.Body),
+			maxHeartbeatSize)
 	}
 	var h heartbeat
 	if err := decodeBody(r, &h); err != nil {

@@ -98,7 +98,8 @@ func TestFiltersSkipLargeMessages(t *testing.T) {
 	waiting := f.start(pullRequest("orders", "0", append(bySQL, "sysFlag", "6")...))
 	f.send("orders", strings.Repeat("a", 2*maxPullBytes), "TAGS", "a")
 	wantPairs(t, f.want(pullRequest("orders", "0", bySQL...), codec.PullRetry, "").Fields, "nextBeginOffset", "1")
-	wantPairs(t, f.want(pullRequest("orders", "0", "subscription", "b"), codec.PullRetry, "").Fields, "nextBeginOffset", "1")
+	wantPairs(t, f.want(pullRequest("orders", "0", "subscription", "b"), codec.PullRetry, "").Fields, "nextBeginOffset",
+		"1")
 
 	f.send("orders", strings.Repeat("b", 2*maxPullBytes), "TAGS", "b")
 	wantPairs(t, f.check(f.reply(waiting), 0, "FOUND").Fields, "nextBeginOffset", "2")

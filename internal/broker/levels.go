@@ -28,7 +28,9 @@ const (
 
 // hold schedules a record for its topic and queue at a DELAY level. Once that is
 // durable it answers r, with the fields that go with the message's offset id.
-func (b *Broker) hold(r *request, topic storage.Topic, record *codec.Record, level int, fields func(id string) []codec.Pair) error {
+func (b *Broker) hold(
+	r *request, topic storage.Topic, record *codec.Record, level int, fields func(id string) []codec.Pair,
+) error {
 	level = min(level, len(b.opts.Levels))
 	record.Properties.Set(codec.PropertyDelayLevel, strconv.Itoa(level))
 	setDestination(record)
@@ -76,7 +78,8 @@ func setDestination(r *codec.Record) {
 
 func parsePayload(payload []byte) (storage.TopicID, codec.Record, error) {
 	if len(payload) < 4 {
-		return 0, codec.Record{}, fmt.Errorf("%w waiting message: it has only %d bytes", codec.ErrMalformed, len(payload))
+		return 0, codec.Record{}, fmt.Errorf("%w waiting message: it has only %d bytes",
+			codec.ErrMalformed, len(payload))
 	}
 	raw, _, err := codec.NextRecord(payload[4:])
 	if err != nil {

@@ -197,7 +197,9 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 func TestSettingsTellTheLevels(t *testing.T) {
 	f := newFixture(t, func(o *Options) { o.Levels = delay.Levels{time.Second, 48 * time.Hour} })
 	text := string(f.ok(req(codec.GetBrokerConfig)).Body)
-	for _, line := range []string{"messageDelayLevel=1s 2d\n", "maxMessageSize=4194304\n", "autoCreateTopicEnable=true\n"} {
+	for _, line := range []string{
+		"messageDelayLevel=1s 2d\n", "maxMessageSize=4194304\n", "autoCreateTopicEnable=true\n",
+	} {
 		if !strings.Contains(text, line) {
 			t.Errorf("no %q in\n%s", line, text)
 		}

@@ -78,7 +78,8 @@ func (b *Broker) lockQueues(r *request) error {
 	}
 	granted := []messageQueue{}
 	for _, q := range body.Queues {
-		if len(q.Topic)+len(q.Broker) <= 2*maxGroupName && b.locks.take(lockKey{body.Group, q}, body.Client, b.opts.wall.Uptime()) {
+		if len(q.Topic)+len(q.Broker) <= 2*maxGroupName &&
+			b.locks.take(lockKey{body.Group, q}, body.Client, b.opts.wall.Uptime()) {
 			granted = append(granted, q)
 		}
 	}

@@ -40,7 +40,8 @@ func (b *Broker) queryMessages(r *request) error {
 		body = found[i].Append(body)
 	}
 	// The index is written with the messages, so it is never behind.
-	return r.okBody(body, codec.Int("indexLastUpdateTimestamp", b.now()), codec.Int("indexLastUpdatePhyoffset", b.store.Extent().Max))
+	return r.okBody(body, codec.Int("indexLastUpdateTimestamp", b.now()),
+		codec.Int("indexLastUpdatePhyoffset", b.store.Extent().Max))
 }
 
 // viewMessage serves VIEW_MESSAGE_BY_ID (33).

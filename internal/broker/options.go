@@ -92,7 +92,8 @@ func (o Options) validate() error {
 	case o.RetainBytes < minRetainBytes:
 		return fmt.Errorf("retain-bytes is %d; it must be at least %d (1 MiB)", o.RetainBytes, minRetainBytes)
 	case o.TransactionCheckInterval < minCheckInterval:
-		return fmt.Errorf("transaction-check-interval is %s; it must be at least %s", o.TransactionCheckInterval, minCheckInterval)
+		return fmt.Errorf("transaction-check-interval is %s; it must be at least %s",
+			o.TransactionCheckInterval, minCheckInterval)
 	case o.TransactionChecks < 0:
 		return fmt.Errorf("the number of transaction checks is %d; it must be at least 1", o.TransactionChecks)
 	}

@@ -12,7 +12,8 @@ func (b *Broker) survive(job string, work func()) (finished bool) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			b.opts.Logger.Error("the embedded broker recovered from a panic; please report this bug",
-				slog.String("job", job), slog.String("panic", fmt.Sprint(cause)), slog.String("stack", string(debug.Stack())))
+				slog.String("job", job), slog.String("panic", fmt.Sprint(cause)),
+				slog.String("stack", string(debug.Stack())))
 		}
 	}()
 	work()

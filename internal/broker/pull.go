@@ -35,7 +35,8 @@ type pull struct {
 // pull serves PULL_MESSAGE (11) and LITE_PULL_MESSAGE (361).
 func (b *Broker) pull(r *request) (err error) {
 	p := &pull{
-		group: r.text(wire.FieldConsumerGroup), topic: r.text("topic"), number: r.int32("queueId"), offset: r.int64("queueOffset"),
+		group: r.text(wire.FieldConsumerGroup), topic: r.text("topic"), number: r.int32("queueId"),
+		offset:   r.int64("queueOffset"),
 		messages: min(int(r.int32("maxMsgNums")), wire.MaxPullMessages),
 		bytes:    min(int(r.int32Or("maxMsgBytes", maxPullBytes)), maxPullBytes),
 	}
@@ -43,14 +44,16 @@ func (b *Broker) pull(r *request) (err error) {
 	var commitOffset int64
 	flags := r.int32("sysFlag")
 	if flags&wire.PullWaits != 0 {
-		wait = time.Duration(min(max(r.int64("suspendTimeoutMillis"), 0), maxPullWait.Milliseconds())) * time.Millisecond
+		wait = time.Duration(min(max(r.int64("suspendTimeoutMillis"), 0),
+			maxPullWait.Milliseconds())) * time.Millisecond
 	}
 	if flags&wire.PullCommits != 0 {
 		commitOffset = r.int64("commitOffset")
 	}
 	if flags&wire.PullHasFilter == 0 {
 		p.version = r.int64("subVersion")
-	} else if p.own, err = r.conn.filters.compile(r.Fields.Get("expressionType"), r.Fields.Get("subscription")); err != nil {
+	} else if p.own, err = r.conn.filters.compile(r.Fields.Get("expressionType"),
+		r.Fields.Get("subscription")); err != nil {
 		return err
 	}
 	if r.err != nil {
@@ -104,16 +107,19 @@ func (b *Broker) resolve(p *pull) (q storage.Queue, f *filter, err error) {
 		return q, nil, err
 	}
 	if !group.Consume {
-		return q, nil, refuse(codec.NoPermission, "group %q may not consume; change that with mqadmin updateSubGroup", p.group)
+		return q, nil, refuse(codec.NoPermission, "group %q may not consume; change that with mqadmin updateSubGroup",
+			p.group)
 	}
 	topic, err := b.consumedTopic(p.topic)
 	switch {
 	case err != nil:
 		return q, nil, err
 	case topic.Perm&codec.PermRead == 0:
-		return q, nil, refuse(codec.NoPermission, "topic %q is not readable; change that with mqadmin updateTopic", p.topic)
+		return q, nil, refuse(codec.NoPermission, "topic %q is not readable; change that with mqadmin updateTopic",
+			p.topic)
 	case p.number < 0 || p.number >= topic.ReadQueues:
-		return q, nil, refuse(codec.SystemError, "queueId[%d] is illegal, topic %q has %d read queues", p.number, p.topic, topic.ReadQueues)
+		return q, nil, refuse(codec.SystemError, "queueId[%d] is illegal, topic %q has %d read queues", p.number,
+			p.topic, topic.ReadQueues)
 	}
 	p.group, p.topic = group.Name, topic.Name // the store's copies do not keep the request in memory
 	f = p.own
@@ -128,7 +134,8 @@ func (b *Broker) resolve(p *pull) (q storage.Queue, f *filter, err error) {
 func (b *Broker) park(r *request, p *pull, wait time.Duration) error {
 	c := r.conn
 	if c.parked.Load() >= maxParkedPullsPerConn || !b.parked.TryAcquire(1) {
-		return refuse(codec.ServiceNotAvailable, "too many pulls are waiting: the limits are %d on a connection and %d in all",
+		return refuse(codec.ServiceNotAvailable,
+			"too many pulls are waiting: the limits are %d on a connection and %d in all",
 			maxParkedPullsPerConn, maxParkedPulls)
 	}
 	c.parked.Add(1)
@@ -211,7 +218,8 @@ func (p *pull) reply(to codec.Head) *codec.Command {
 		remark = "OFFSET_OVERFLOW_ONE"
 	}
 	reply := to.Reply(code, remark, codec.Int("nextBeginOffset", next),
-		codec.Int("minOffset", page.Min), codec.Int("maxOffset", page.Max), codec.Int("suggestWhichBrokerId", codec.MasterID))
+		codec.Int("minOffset", page.Min), codec.Int("maxOffset", page.Max),
+		codec.Int("suggestWhichBrokerId", codec.MasterID))
 	reply.Body = page.Records
 	return reply
 }

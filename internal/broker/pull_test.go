@@ -39,7 +39,8 @@ func TestPullOutcomes(t *testing.T) {
 		{"past empty", pullRequest("orders", "3", "queueId", "1"), 21, "0", ""},
 	} {
 		reply := f.reply(f.start(c.req))
-		same(t, c.name, fmt.Sprintln(reply.Code, reply.Fields.Get("nextBeginOffset"), strings.Join(bodies(f.records(reply)), "")),
+		same(t, c.name,
+			fmt.Sprintln(reply.Code, reply.Fields.Get("nextBeginOffset"), strings.Join(bodies(f.records(reply)), "")),
 			fmt.Sprintln(c.code, c.next, c.bodies))
 	}
 }
@@ -76,7 +77,8 @@ func TestAPullWithoutAFilterUsesTheHeartbeats(t *testing.T) {
 	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "red", Version: new(int64(4))}))
 	same(t, "the newer filter's", fmt.Sprint(bodies(f.records(f.ok(pull("5"))))), "[blue]")
 	f.want(pull("6"), wire.StaleSubscription, "")
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Kind: typeSQL92, Expression: "a >", Version: new(int64(6))}))
+	f.ok(consumerHeartbeat("a",
+		subscriptionData{Topic: "orders", Kind: typeSQL92, Expression: "a >", Version: new(int64(6))}))
 	f.want(pull("6"), wire.NoFilter, "it ends where")
 }
 

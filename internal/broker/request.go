@@ -73,7 +73,8 @@ func (r *request) answer(reply *codec.Command, commit *storage.Commit) {
 	}
 	// A longer frame would make the client close its connection.
 	if limit := codec.MaxFrameSize - 64<<10; len(reply.Body) > limit {
-		reply = r.Reply(codec.SystemError, fmt.Sprintf("the reply has %d bytes, and the limit is %d", len(reply.Body), limit))
+		reply = r.Reply(codec.SystemError,
+			fmt.Sprintf("the reply has %d bytes, and the limit is %d", len(reply.Body), limit))
 	}
 	r.conn.out.add(reply, commit)
 }

@@ -21,11 +21,14 @@ func FuzzRequests(f *testing.F) {
 		batch.Command(),
 		pullRequest("orders", "0", "sysFlag", "7", "commitOffset", "1", "subscription", "a||b", "timestamp", "0"),
 		pullRequest("orders", "0", "expressionType", "SQL92", "subscription", "a > 1"),
-		sendBackRequest(0, "producerGroup", "producers", "commitOrRollback", "8", "commitLogOffset", "0", "tranStateTableOffset", "0"),
+		sendBackRequest(0, "producerGroup", "producers", "commitOrRollback", "8", "commitLogOffset", "0",
+			"tranStateTableOffset", "0"),
 		queryRequest("orders", "k"),
 		topicRequest("orders", 2, 6),
 		consumerHeartbeat("a", toOrders),
-		withBody(req(0), `{"groupName":"billing","consumerGroup":"billing","clientId":"a","mqSet":[{"topic":"orders","queueId":0}]}`),
+		withBody(req(0),
+			`{"groupName":"billing","consumerGroup":"billing","clientId":"a","mqSet":[{"topic":"orders",`+
+				`"queueId":0}]}`),
 	} {
 		f.Add([]byte(seed.Encode()))
 	}
@@ -52,7 +55,8 @@ func TestEveryRequestIsAnsweredWithoutItsFields(t *testing.T) {
 	needNone := []codec.Code{21, 26, 28, 35, 46, 106, 201, 206, 300, 304, 305, 306, 316, 317, 328, 329}
 	for code := range handlers {
 		reply := f.reply(f.start(req(code)))
-		if refused := reply.Code != codec.Success; refused == slices.Contains(needNone, code) || refused && reply.Remark == "" {
+		refused := reply.Code != codec.Success
+		if refused == slices.Contains(needNone, code) || refused && reply.Remark == "" {
 			t.Errorf("request %d got code %d, %q", code, reply.Code, reply.Remark)
 		}
 	}

@@ -52,7 +52,8 @@ func (b *Broker) resetOffsets(r *request) error {
 	}
 	for _, m := range members {
 		if !m.conn.tell(*reset) {
-			return refuse(codec.SystemError, "consumer %q is not reading its connection, and was not reset; try again", m.ClientID)
+			return refuse(codec.SystemError, "consumer %q is not reading its connection, and was not reset; try again",
+				m.ClientID)
 		}
 	}
 	return r.okBody(table.body(""))
@@ -108,7 +109,9 @@ func (b *Broker) offsetsAt(topic storage.Topic, group string, at int64, force bo
 		queue := topic.Queue(number)
 		current, ok := b.store.Offset(group, queue)
 		if !ok {
-			return nil, refuse(codec.SystemError, "group %.300q has saved no offset in queue %d of topic %q, so there is none to reset", group, number, topic.Name)
+			return nil, refuse(codec.SystemError,
+				"group %.300q has saved no offset in queue %d of topic %q, so there is none to reset", group, number,
+				topic.Name)
 		}
 		offset, err := b.offsetAt(queue, at)
 		if err != nil {

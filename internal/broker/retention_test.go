@@ -30,7 +30,8 @@ func TestAgeCountsFromReleaseAndSparesWhatWaits(t *testing.T) {
 	f.want(req(codec.ViewMessage, "offset", fmt.Sprint(old)), codec.SystemError, "retention")
 	f.want(queryRequest("orders", "k"), codec.QueryNotFound, "")
 	f.want(queueRequest(codec.QueryConsumerOffset, "orders"), codec.QueryNotFound, "")
-	wantPairs(t, f.want(pullRequest("orders", "0"), codec.PullOffsetMoved, "").Fields, "nextBeginOffset", "1", "minOffset", "1", "maxOffset", "1")
+	wantPairs(t, f.want(pullRequest("orders", "0"), codec.PullOffsetMoved, "").Fields, "nextBeginOffset", "1",
+		"minOffset", "1", "maxOffset", "1")
 
 	f.advance(2 * time.Hour)
 	f.ok(f.decision(half, sysCommitted))

@@ -11,7 +11,8 @@ import (
 const retries, deadLetters = "%RETRY%billing", "%DLQ%billing"
 
 func sendBackRequest(logOffset int64, fields ...string) *codec.Command {
-	return req(codec.SendMessageBack, append([]string{"group", "billing", "offset", fmt.Sprint(logOffset), "delayLevel", "0"}, fields...)...)
+	return req(codec.SendMessageBack,
+		append([]string{"group", "billing", "offset", fmt.Sprint(logOffset), "delayLevel", "0"}, fields...)...)
 }
 
 func TestLevelsAreNeverEarly(t *testing.T) {
@@ -51,7 +52,8 @@ func TestRetriesClimbTheLevelsToTheDeadLetters(t *testing.T) {
 	f.wantBodies(deadLetters)
 	f.ok(sendBackRequest(offset, "maxReconsumeTimes", "3"))
 	f.wantBodies(deadLetters, "poison")
-	wantPairs(t, f.messages(deadLetters)[0].Properties, "RETRY_TOPIC", "orders", "ORIGIN_MESSAGE_ID", offsetID(origin), "UNIQ_KEY", "u")
+	wantPairs(t, f.messages(deadLetters)[0].Properties, "RETRY_TOPIC", "orders", "ORIGIN_MESSAGE_ID", offsetID(origin),
+		"UNIQ_KEY", "u")
 }
 
 func TestConsumersAndOperatorsSteerRetries(t *testing.T) {

@@ -21,8 +21,10 @@ func (b *Broker) route(r *request) error {
 		return err
 	}
 	route := codec.Route{
-		Brokers:   self,
-		Queues:    []codec.Queues{{Broker: Name, Perm: config.Perm, Read: config.ReadQueues, Write: config.WriteQueues}},
+		Brokers: self,
+		Queues: []codec.Queues{
+			{Broker: Name, Perm: config.Perm, Read: config.ReadQueues, Write: config.WriteQueues},
+		},
 		QuotedIDs: codec.WantsQuotedIDs(r.Command),
 	}
 	return r.okBody(route.Encode())

@@ -46,7 +46,8 @@ func (b *Broker) send(r *request) error {
 	record := newRecord(&s, s.Flag, s.Properties, s.Body)
 	switch {
 	case half && level > 0:
-		return refuse(codec.MessageIllegal, "a transactional message cannot have a DELAY level (%d); send it with one or the other", level)
+		return refuse(codec.MessageIllegal,
+			"a transactional message cannot have a DELAY level (%d); send it with one or the other", level)
 	case half:
 		return b.prepare(r, &s, topic, &record)
 	case level > 0:
@@ -77,13 +78,15 @@ func (b *Broker) admit(r *request) (s codec.Send, topic storage.Topic, err error
 	}
 	// The proxy asks whether a send would pass by looking for the start of this remark.
 	if queues := max(topic.ReadQueues, topic.WriteQueues); s.Queue >= queues || s.Queue < 0 && topic.WriteQueues == 0 {
-		return s, topic, refuse(codec.SystemError, "request queueId[%d] is illegal, topic %q has %d write queues", s.Queue, s.Topic, topic.WriteQueues)
+		return s, topic, refuse(codec.SystemError, "request queueId[%d] is illegal, topic %q has %d write queues",
+			s.Queue, s.Topic, topic.WriteQueues)
 	}
 	if s.Queue < 0 {
 		s.Queue = rand.Int32N(topic.WriteQueues)
 	}
 	if len(s.Body) > MaxMessageSize {
-		return s, topic, refuse(codec.MessageIllegal, "the body has %d bytes, and the limit is %d; send less at a time", len(s.Body), MaxMessageSize)
+		return s, topic, refuse(codec.MessageIllegal, "the body has %d bytes, and the limit is %d; send less at a time",
+			len(s.Body), MaxMessageSize)
 	}
 	return s, topic, nil
 }
@@ -134,7 +137,8 @@ func delayLevel(p codec.Pairs) (int, error) {
 // 5.x consumers trace only the messages that name their region.
 func newRecord(s *codec.Send, flag int32, properties codec.Pairs, body []byte) codec.Record {
 	properties = slices.DeleteFunc(properties, func(p codec.Pair) bool {
-		return p.Value == "" || p.Name == codec.PropertyWait || p.Name == codec.PropertyCluster || p.Name == codec.PropertyRegion
+		return p.Value == "" || p.Name == codec.PropertyWait || p.Name == codec.PropertyCluster ||
+			p.Name == codec.PropertyRegion
 	})
 	return codec.Record{
 		Topic: s.Topic, Queue: s.Queue, Flag: flag, SysFlag: s.SysFlag, BornTime: s.BornTime, BornHost: peerHost,
@@ -146,7 +150,8 @@ func newRecord(s *codec.Send, flag int32, properties codec.Pairs, body []byte) c
 // stamp readies a record for the disk, if it fits in the format and the disk has room.
 func (b *Broker) stamp(r *codec.Record, now int64, from origin) error {
 	if size := codec.PropertiesSize(r.Properties); size > codec.MaxPropertiesSize {
-		return refuse(codec.MessageIllegal, "the properties have %d bytes with the broker's own, and the limit is %d; move some into the body",
+		return refuse(codec.MessageIllegal,
+			"the properties have %d bytes with the broker's own, and the limit is %d; move some into the body",
 			size, codec.MaxPropertiesSize)
 	}
 	r.StoreTime = now
@@ -154,7 +159,9 @@ func (b *Broker) stamp(r *codec.Record, now int64, from origin) error {
 }
 
 // append stores records at the end of a queue, all or none.
-func (b *Broker) append(topic storage.Topic, queue int32, records []codec.Record, from origin) (*storage.Commit, error) {
+func (b *Broker) append(
+	topic storage.Topic, queue int32, records []codec.Record, from origin,
+) (*storage.Commit, error) {
 	now := b.now()
 	for i := range records {
 		if err := b.stamp(&records[i], now, from); err != nil {

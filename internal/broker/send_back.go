@@ -39,7 +39,9 @@ func (b *Broker) sendBack(r *request) error {
 	case topic.Perm&codec.PermWrite == 0 || topic.WriteQueues == 0:
 		return refuse(codec.NoPermission, "topic %q is not writable; change it with mqadmin updateTopic", topic.Name)
 	case len(topic.Name) > maxTopicName:
-		return refuse(codec.SystemError, "retry topic %q is longer than the %d bytes that clients can read; shorten the group's name", topic.Name, maxTopicName)
+		return refuse(codec.SystemError,
+			"retry topic %q is longer than the %d bytes that clients can read; shorten the group's name", topic.Name,
+			maxTopicName)
 	}
 	record, err := b.store.Record(logOffset)
 	if errors.Is(err, storage.ErrNotFound) {
@@ -48,12 +50,15 @@ func (b *Broker) sendBack(r *request) error {
 		return err
 	}
 
-	for _, origin := range []codec.Pair{pair("RETRY_TOPIC", record.Topic), pair("ORIGIN_MESSAGE_ID", offsetID(logOffset))} {
+	for _, origin := range []codec.Pair{
+		pair("RETRY_TOPIC", record.Topic), pair("ORIGIN_MESSAGE_ID", offsetID(logOffset)),
+	} {
 		if record.Properties.Get(origin.Name) == "" {
 			record.Properties.Set(origin.Name, origin.Value)
 		}
 	}
-	b.traffic.count(flow{sentBack, record.Properties.Get("RETRY_TOPIC"), group.Name}, b.opts.wall.Now(), tallyOf(record))
+	b.traffic.count(flow{sentBack, record.Properties.Get("RETRY_TOPIC"), group.Name}, b.opts.wall.Now(),
+		tallyOf(record))
 	failures := record.ReconsumeTimes
 	record.ReconsumeTimes = failures + 1
 	record.PreparedOffset = 0

@@ -12,7 +12,8 @@ import (
 // a UNIQ_KEY that belongs to no message.
 func (b *Broker) sendBatch(r *request, s *codec.Send, topic storage.Topic, level int) error {
 	if level > 0 || s.SysFlag&codec.SysTransactionMask != 0 {
-		return refuse(codec.MessageIllegal, "a batch can be neither delayed nor transactional; send its messages one by one")
+		return refuse(codec.MessageIllegal,
+			"a batch can be neither delayed nor transactional; send its messages one by one")
 	}
 	if len(s.Body) == 0 {
 		return refuse(codec.MessageIllegal, "the batch is empty; it needs at least one message")

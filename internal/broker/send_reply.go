@@ -24,7 +24,8 @@ func (b *Broker) sendReply(r *request) error {
 	requester := stored.Properties.Get("REPLY_TO_CLIENT")
 	to := b.clients.byClientID(requester)
 	if to == nil {
-		return refuse(codec.SystemError, "the reply is for client %.300q (REPLY_TO_CLIENT), which is not connected", requester)
+		return refuse(codec.SystemError, "the reply is for client %.300q (REPLY_TO_CLIENT), which is not connected",
+			requester)
 	}
 
 	stored.Properties.Set("PUSH_REPLY_TIME", strconv.FormatInt(stored.StoreTime, 10))

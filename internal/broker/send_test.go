@@ -24,8 +24,9 @@ func TestASendIsStoredWhole(t *testing.T) {
 	wantPairs(t, receipt.Fields, "queueId", "3", "queueOffset", "0", "MSG_REGION", "DefaultRegion", "TRACE_ON", "true")
 
 	want := codec.Record{
-		Topic: "orders", Queue: 3, LogOffset: f.logOffset(receipt), Flag: 7, SysFlag: codec.SysCompressed, ReconsumeTimes: 2,
-		BornTime: 1234, BornHost: peerHost, StoreTime: epoch.UnixMilli(), StoreHost: storeHost,
+		Topic: "orders", Queue: 3, LogOffset: f.logOffset(receipt), Flag: 7, SysFlag: codec.SysCompressed,
+		ReconsumeTimes: 2,
+		BornTime:       1234, BornHost: peerHost, StoreTime: epoch.UnixMilli(), StoreHost: storeHost,
 		Properties: pairs("TAGS", "paid", "名", "值", "CLUSTER", Cluster, "MSG_REGION", region), Body: []byte("\x00\xff"),
 	}
 	if got := f.messages("orders")[1]; !reflect.DeepEqual(got, want) {
@@ -81,7 +82,9 @@ func TestABatchTakesConsecutiveOffsets(t *testing.T) {
 	s := newSend("orders", "", "UNIQ_KEY", "of the header")
 	s.Batch = true
 	for i := range 3 {
-		s.Body = (&codec.BatchEntry{Flag: int32(i), Body: []byte{'a' + byte(i)}, Properties: pairs("UNIQ_KEY", strconv.Itoa(i))}).Append(s.Body)
+		s.Body = (&codec.BatchEntry{
+			Flag: int32(i), Body: []byte{'a' + byte(i)}, Properties: pairs("UNIQ_KEY", strconv.Itoa(i)),
+		}).Append(s.Body)
 	}
 	receipt := f.ok(s.Command())
 	wantPairs(t, receipt.Fields, "queueOffset", "1")
@@ -150,7 +153,8 @@ func TestBelowTheDiskFloorOnlyGrowthIsRefused(t *testing.T) {
 
 	setFree(100)
 	for _, properties := range [][]string{nil, {"DELAY", "1"}, {"TRAN_MSG", "true"}} {
-		f.want(newSend("orders", "refused", properties...).Command(), codec.ServiceNotAvailable, "100 MiB free, and the floor is 256 MiB")
+		f.want(newSend("orders", "refused", properties...).Command(), codec.ServiceNotAvailable,
+			"100 MiB free, and the floor is 256 MiB")
 	}
 	f.ok(pullRequest("orders", "0"))
 	f.ok(queueRequest(codec.UpdateConsumerOffset, "orders", "commitOffset", "1"))
@@ -182,7 +186,8 @@ func TestARequesterGetsItsReply(t *testing.T) {
 		sent := f.start(answer("asker"))
 		push := requester.asked(wire.PushReply)
 		same(t, "body", string(push.Body), "pong")
-		wantPairs(t, codec.ParseProperties(push.Fields.Get("properties")), "CORRELATION_ID", "7", "PUSH_REPLY_TIME", fmt.Sprint(epoch.UnixMilli()))
+		wantPairs(t, codec.ParseProperties(push.Fields.Get("properties")), "CORRELATION_ID", "7", "PUSH_REPLY_TIME",
+			fmt.Sprint(epoch.UnixMilli()))
 		f.wantSilence()
 		requester.write(push.Reply(code, ""))
 		f.check(f.reply(sent), code, "")

@@ -69,7 +69,9 @@ func TestTopicsAreCapped(t *testing.T) {
 	f.send("one", "")
 	f.queues("two")
 	f.losePower()
-	for _, cmd := range []*codec.Command{routeRequest("three"), newSend("three", "").Command(), topicRequest("three", 1, 6)} {
+	for _, cmd := range []*codec.Command{
+		routeRequest("three"), newSend("three", "").Command(), topicRequest("three", 1, 6),
+	} {
 		f.want(cmd, codec.TopicNotExist, "the limit is 2; delete some, or raise --max-topics")
 	}
 	f.createTopic("two", 8)

@@ -37,7 +37,9 @@ func (b *Broker) prepare(r *request, s *codec.Send, topic storage.Topic, record 
 	if seconds, err := record.Properties.Int32(codec.PropertyImmunity); err == nil && seconds >= 0 {
 		immunity = int64(seconds) * 1000
 	}
-	commit, err := b.store.Prepare(storage.Half{Topic: topic.ID, Group: strings.Clone(group), CheckAt: record.StoreTime + immunity}, record)
+	commit, err := b.store.Prepare(storage.Half{
+		Topic: topic.ID, Group: strings.Clone(group), CheckAt: record.StoreTime + immunity,
+	}, record)
 	if err != nil {
 		return err
 	}
@@ -63,7 +65,8 @@ func (b *Broker) endTransaction(r *request) error {
 	}
 	half, record, err := b.store.Half(logOffset)
 	if err == nil && (half.Group != group || half.Number != number) {
-		return refuse(codec.SystemError, "the transaction at offset %d is not number %d of producer group %.300q", logOffset, number, group)
+		return refuse(codec.SystemError, "the transaction at offset %d is not number %d of producer group %.300q",
+			logOffset, number, group)
 	}
 	var commit *storage.Commit
 	if err == nil && decision == sysRolledBack {
@@ -124,7 +127,8 @@ func (b *Broker) checkBack(producer *conn, half storage.Half, now int64) error {
 	setIfRoom(&record, codec.PropertyTransactionID, id) // where ons-client before 1.8.8 looks for it
 	check := codec.NewRequest(codec.CheckTransaction,
 		codec.Int("tranStateTableOffset", half.Number), codec.Int("commitLogOffset", half.LogOffset),
-		pair("msgId", id), pair("transactionId", id), pair("offsetMsgId", offsetID(half.LogOffset)), pair("bname", Name))
+		pair("msgId", id), pair("transactionId", id), pair("offsetMsgId", offsetID(half.LogOffset)),
+		pair("bname", Name))
 	check.Body = record.Append(nil)
 	if !producer.tell(*check) {
 		return nil
@@ -160,7 +164,8 @@ func noteChecks(r *codec.Record, checks int) {
 
 // setIfRoom adds a property that is not worth losing an accepted message for.
 func setIfRoom(r *codec.Record, name, value string) {
-	if codec.PropertiesSize(r.Properties)+codec.PropertiesSize(codec.Pairs{pair(name, value)}) <= codec.MaxPropertiesSize {
+	if codec.PropertiesSize(r.Properties)+
+		codec.PropertiesSize(codec.Pairs{pair(name, value)}) <= codec.MaxPropertiesSize {
 		r.Properties.Set(name, value)
 	}
 }

@@ -11,7 +11,8 @@ import (
 
 func (c *client) prepare(body string, properties ...string) (receipt *codec.Command) {
 	c.t.Helper()
-	s := newSend("orders", body, append([]string{"TRAN_MSG", "true", "PGROUP", "producers", "UNIQ_KEY", body}, properties...)...)
+	s := newSend("orders", body,
+		append([]string{"TRAN_MSG", "true", "PGROUP", "producers", "UNIQ_KEY", body}, properties...)...)
 	s.SysFlag = codec.SysPrepared
 	return c.ok(s.Command())
 }
@@ -60,7 +61,8 @@ func TestCheckBacksFollowTheTimeline(t *testing.T) {
 
 	check := f.checksAfter(time.Millisecond)[0]
 	same(t, "code", check.Code, codec.CheckTransaction)
-	wantPairs(t, check.Fields, "commitLogOffset", fmt.Sprint(f.logOffset(receipt)), "tranStateTableOffset", "0", "transactionId", "open")
+	wantPairs(t, check.Fields, "commitLogOffset", fmt.Sprint(f.logOffset(receipt)), "tranStateTableOffset", "0",
+		"transactionId", "open")
 	record := f.records(check)[0]
 	same(t, "topic", record.Topic, "orders")
 	wantPairs(t, record.Properties, "__transactionId__", "open", "TRANSACTION_CHECK_TIMES", "1", "PGROUP", "producers")

@@ -80,7 +80,8 @@ func TestABusyBrokerIsAskedAgainUnlessItMayHaveTheSend(t *testing.T) {
 				cl := &cluster{master: "a1", answer: func(_ string, req *codec.Command) *codec.Command {
 					return req.Reply(c.code, c.remark)
 				}}
-				client := cl.connect(t, Retry{Times: 3, MinPause: time.Second, MaxPause: 2 * time.Second, AnySend: c.anySend})
+				client := cl.connect(t,
+					Retry{Times: 3, MinPause: time.Second, MaxPause: 2 * time.Second, AnySend: c.anySend})
 				_, err := client.Send(t.Context(), orders, &codec.Send{Topic: orders.Topic})
 				refusal, ok := errors.AsType[*Refusal](err)
 				if !ok || refusal.Reply.Code != c.code || !slices.Equal(cl.asked, c.want) {

@@ -61,7 +61,8 @@ func (c *Client) Commit(ctx context.Context, group string, q wire.Queue, offset 
 	}
 	stored, found, err := c.Committed(ctx, group, q)
 	if err == nil && (!found || stored != offset) {
-		return c.explain(fmt.Errorf("%s was set to %d, and reads as %d; stop its consumers, and try again", what, offset, stored))
+		return c.explain(fmt.Errorf("%s was set to %d, and reads as %d; stop its consumers, and try again",
+			what, offset, stored))
 	}
 	return err
 }

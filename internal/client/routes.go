@@ -107,7 +107,8 @@ func (c *Client) findMaster(ctx context.Context, q wire.Queue) (string, error) {
 			return addr, nil
 		}
 	}
-	return "", c.explain(fmt.Errorf("the name server knows no master for %s; its broker is down, or the topic was deleted", q))
+	return "", c.explain(
+		fmt.Errorf("the name server knows no master for %s; its broker is down, or the topic was deleted", q))
 }
 
 // Settings returns those of a queue's broker. They trust it with nothing if it will not tell them.

@@ -64,18 +64,21 @@ func NonEmpty(target *string) pflag.Value {
 
 // Duration returns a flag for a duration that may have days.
 func Duration(target *time.Duration) pflag.Value {
-	return &value[time.Duration]{target: target, kind: "duration", parse: delay.ParseDuration, format: delay.FormatDuration}
+	return &value[time.Duration]{
+		target: target, kind: "duration", parse: delay.ParseDuration, format: delay.FormatDuration,
+	}
 }
 
 // PositiveDuration is [Duration] for a setting that 0 makes no sense of.
 func PositiveDuration(target *time.Duration) pflag.Value {
-	return &value[time.Duration]{target: target, kind: "duration", format: delay.FormatDuration, parse: func(s string) (time.Duration, error) {
-		d, err := delay.ParseDuration(s)
-		if err == nil && d < time.Millisecond {
-			err = fmt.Errorf("%.40q is too short; give 1ms or more", s)
-		}
-		return d, err
-	}}
+	return &value[time.Duration]{target: target, kind: "duration", format: delay.FormatDuration,
+		parse: func(s string) (time.Duration, error) {
+			d, err := delay.ParseDuration(s)
+			if err == nil && d < time.Millisecond {
+				err = fmt.Errorf("%.40q is too short; give 1ms or more", s)
+			}
+			return d, err
+		}}
 }
 
 // Count returns a flag for a whole number from 1 up.
@@ -113,7 +116,8 @@ func OneOf(target *string, words ...string) pflag.Value {
 
 // Bool adds a switch that also takes the words people write in YAML and the environment.
 func Bool(fs *pflag.FlagSet, target *bool, name, usage string) {
-	fs.VarPF(&value[bool]{target: target, kind: "bool", parse: parseBool, format: strconv.FormatBool}, name, "", usage).NoOptDefVal = "true"
+	fs.VarPF(&value[bool]{target: target, kind: "bool", parse: parseBool, format: strconv.FormatBool}, name, "",
+		usage).NoOptDefVal = "true"
 }
 
 func parseBool(s string) (bool, error) {

@@ -63,7 +63,8 @@ func (g *Gateway) Admit(
 // one-way requests get none.
 func (g *Gateway) NoteDenied(client netip.AddrPort, code codec.Code, why error) {
 	total := g.Counters.Denied.Add(1)
-	g.cfg.Logger.Warn("refused a request", "client", client.String(), "request", int(code), "reason", why, "so_far", total)
+	g.cfg.Logger.Warn("refused a request",
+		"client", client.String(), "request", int(code), "reason", why, "so_far", total)
 }
 
 // mayEdit reports whether the broker would take a caller's request with a change in it.

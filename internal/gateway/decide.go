@@ -99,6 +99,8 @@ func (g *Gateway) Recall(ctx context.Context, caller auth.Caller, topic string, 
 }
 
 // View is [hold.Service.View], for an admitted request.
-func (g *Gateway) View(ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort) (codec.Record, error) {
+func (g *Gateway) View(
+	ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort,
+) (codec.Record, error) {
 	return g.cfg.Holder.View(ctx, caller, id, host)
 }

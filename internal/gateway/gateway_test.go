@@ -63,7 +63,8 @@ func TestANewTopicGoesToTheBrokersThatCreateTopics(t *testing.T) {
 
 func TestRightsAreCheckedOnTheBrokersNamesBeforeAnythingIsStored(t *testing.T) {
 	f := newFixture(t)
-	accounts, err := auth.Parse([]byte("accounts: [{accessKey: shop-key, secretKey: shop-secret, topicPerms: [orders=PUB]}]"))
+	accounts, err := auth.Parse(
+		[]byte("accounts: [{accessKey: shop-key, secretKey: shop-secret, topicPerms: [orders=PUB]}]"))
 	f.must(err)
 	f.cfg.Accounts = func() *auth.Accounts { return accounts }
 	f.cfg.Namespace, err = compat.ParseNamespace("strip")
@@ -113,7 +114,10 @@ func TestAFailedSendSaysWhatIsKnown(t *testing.T) {
 		code  codec.Code
 		text  string
 	}{
-		{reply: codec.NewRequest(0).Reply(codec.MessageIllegal, "too large"), code: codec.MessageIllegal, text: "too large"},
+		{
+			reply: codec.NewRequest(0).Reply(codec.MessageIllegal, "too large"), code: codec.MessageIllegal,
+			text: "too large",
+		},
 		{err: client.ErrNotSent, code: codec.ServiceNotAvailable, text: "cannot reach broker"},
 		{err: context.DeadlineExceeded, code: codec.ServiceNotAvailable, text: "may have stored"},
 	} {

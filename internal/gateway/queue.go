@@ -30,7 +30,8 @@ func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send) error {
 	}
 	if len(queues) == 0 {
 		return &Error{Code: codec.TopicNotExist, Reason: policy.ReasonTopic,
-			Remark: fmt.Sprintf("topic %.130q has no queue that takes sends; create it, or make it writable", send.Topic)}
+			Remark: fmt.Sprintf("topic %.130q has no queue that takes sends; create it, or make it writable",
+				send.Topic)}
 	}
 
 	var pick uint32

@@ -128,7 +128,9 @@ func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
 	if err != nil || plan.Action != policy.Hold {
 		return Decision{Action: plan.Action, Properties: plan.Properties}, err
 	}
-	if send.Queue, err = s.cfg.Cluster.Admit(ctx, upstream.Target{Broker: r.Broker, Settings: settings, Signer: r.Caller.Credentials}, &send); err != nil {
+	send.Queue, err = s.cfg.Cluster.Admit(ctx,
+		upstream.Target{Broker: r.Broker, Settings: settings, Signer: r.Caller.Credentials}, &send)
+	if err != nil {
 		return Decision{}, err
 	}
 	m, receipt := s.seal(r, send, plan, settings)
@@ -142,7 +144,8 @@ func (s *Service) plan(r *Request, settings compat.Settings) (plan policy.Plan, 
 	case err != nil:
 	case plan.Action != policy.Pass && settings.ACL && r.Caller.AccessKey == "":
 		err = policy.Illegal(policy.ReasonAccount,
-			"broker %s enforces ACL, so tminus needs the sender's account to check and sign a send with %s; put it in --acl", r.Broker, r.ask)
+			"broker %s enforces ACL, so tminus needs the sender's account to check and sign a send with %s; "+
+				"put it in --acl", r.Broker, r.ask)
 	case plan.Action == policy.Hold:
 		// Lanes and caches keep the topic, which would keep the whole header that it is a part of.
 		send = r.Send
@@ -153,10 +156,13 @@ func (s *Service) plan(r *Request, settings compat.Settings) (plan policy.Plan, 
 	return plan, send, err
 }
 
-func (s *Service) seal(r *Request, send codec.Send, plan policy.Plan, settings compat.Settings) (delay.Message, Receipt) {
+func (s *Service) seal(
+	r *Request, send codec.Send, plan policy.Plan, settings compat.Settings,
+) (delay.Message, Receipt) {
 	if r.ask.IsLevel() && s.cfg.Policy.Levels == nil && settings.Levels == nil {
 		s.counters.sometimes("assumed_table").Do(func() {
-			s.cfg.Logger.Warn("a DELAY level is read by RocketMQ's default table, because the broker's own is unknown; give the table with --levels",
+			s.cfg.Logger.Warn("a DELAY level is read by RocketMQ's default table, because the broker's own is "+
+				"unknown; give the table with --levels",
 				"broker", r.Broker, "topic", send.Topic, "property", r.ask.String())
 		})
 	}
@@ -171,7 +177,9 @@ func (s *Service) seal(r *Request, send codec.Send, plan policy.Plan, settings c
 		e.AccessKey = r.Caller.AccessKey
 	}
 	m := e.message(id, lane, r.arrived.UnixMilli()+r.offset)
-	handle := codec.RecallHandle{Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.UniqueKey(), HeldID: e.ID}
+	handle := codec.RecallHandle{
+		Topic: send.Topic, Broker: r.Broker, Due: plan.Due, UniqueKey: e.UniqueKey(), HeldID: e.ID,
+	}
 	receipt := Receipt{
 		ID: e.ID, Queue: send.Queue, RecallHandle: handle.String(), Region: settings.Region, TraceOn: settings.TraceOn,
 	}

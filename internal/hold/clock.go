@@ -69,7 +69,9 @@ func (c *Clock) Advance(ctx context.Context, by time.Duration) error {
 		return fmt.Errorf("cannot advance by %s: %w", by, ErrAdvance)
 	}
 	ms := c.offset.Load() + (by + time.Millisecond - 1).Milliseconds()
-	if err := delay.Update(ctx, c.meta, offsetKey, func([]byte) ([]byte, error) { return strconv.AppendInt(nil, ms, 10), nil }); err != nil {
+	err := delay.Update(ctx, c.meta, offsetKey,
+		func([]byte) ([]byte, error) { return strconv.AppendInt(nil, ms, 10), nil })
+	if err != nil {
 		return fmt.Errorf("store the test clock: %w", err)
 	}
 	c.offset.Store(ms)

@@ -73,7 +73,8 @@ func homeByRoute(lane delay.Lane, route *upstream.Layout) destination {
 	}
 	// The broker would store the message, and no consumer would get it.
 	if q, _ := route.QueuesOn(lane.Broker); q.Read > 0 && lane.Queue >= q.Read && lane.Queue < q.Write {
-		to.notForPinned = fmt.Errorf("its sharding key ties it to queue %d, and consumers read only %d queues of topic %s on %s; "+
+		to.notForPinned = fmt.Errorf("its sharding key ties it to queue %d, and consumers read only %d queues of "+
+			"topic %s on %s; "+
 			"raise the topic's readQueueNums, and retry it", lane.Queue, q.Read, lane.Topic, lane.Broker)
 	}
 	return to
@@ -136,7 +137,9 @@ func (r *releaser) detours(ctx context.Context, lane delay.Lane) []destination {
 
 	health := r.cluster.Health(names)
 	well := slices.DeleteFunc(slices.Clone(all), func(to destination) bool {
-		return slices.ContainsFunc(health, func(p upstream.Peer) bool { return p.Broker == to.broker && p.Trouble != nil })
+		return slices.ContainsFunc(health, func(p upstream.Peer) bool {
+			return p.Broker == to.broker && p.Trouble != nil
+		})
 	})
 	if len(well) > 0 {
 		all = well

@@ -38,12 +38,15 @@ func (e *Envelope) numbers() [numberCount]int64 {
 		limit = *s.MaxReconsumeTimes
 	}
 	return [...]int64{
-		e.Due, s.BornTime, int64(s.TemplateQueues), int64(s.Queue), int64(s.SysFlag), int64(s.Flag), int64(s.ReconsumeTimes), limited, int64(limit),
+		e.Due, s.BornTime, int64(s.TemplateQueues), int64(s.Queue), int64(s.SysFlag), int64(s.Flag),
+		int64(s.ReconsumeTimes), limited, int64(limit),
 	}
 }
 
 func (e *Envelope) texts() [textCount]string {
-	return [...]string{e.ID, e.AccessKey, e.Send.Group, e.Send.Topic, e.Send.Template, codec.FormatProperties(e.Send.Properties)}
+	return [...]string{
+		e.ID, e.AccessKey, e.Send.Group, e.Send.Topic, e.Send.Template, codec.FormatProperties(e.Send.Properties),
+	}
 }
 
 func (e *Envelope) seal() []byte {
@@ -66,7 +69,8 @@ func (e *Envelope) seal() []byte {
 
 func (e *Envelope) message(id delay.ID, lane delay.Lane, accepted int64) delay.Message {
 	return delay.Message{Payload: e.seal(), Entry: delay.Entry{
-		ID: id, Lane: lane, Due: e.Due, Accepted: accepted, Keys: policy.Keys(e.Send.Properties), Pinned: policy.HasShardingKey(e.Send.Properties),
+		ID: id, Lane: lane, Due: e.Due, Accepted: accepted, Keys: policy.Keys(e.Send.Properties),
+		Pinned: policy.HasShardingKey(e.Send.Properties),
 	}}
 }
 
@@ -102,8 +106,10 @@ func openEnvelope(payload []byte) (Envelope, error) {
 		joined = joined[length:]
 	}
 	e := Envelope{ID: texts[0], AccessKey: texts[1], Due: n[0], Send: codec.Send{
-		Group: texts[2], Topic: texts[3], Template: texts[4], Properties: codec.ParseProperties(texts[5]), Body: rest[total:],
-		BornTime: n[1], TemplateQueues: int32(n[2]), Queue: int32(n[3]), SysFlag: int32(n[4]), Flag: int32(n[5]), ReconsumeTimes: int32(n[6]),
+		Group: texts[2], Topic: texts[3], Template: texts[4], Properties: codec.ParseProperties(texts[5]),
+		Body:     rest[total:],
+		BornTime: n[1], TemplateQueues: int32(n[2]), Queue: int32(n[3]), SysFlag: int32(n[4]), Flag: int32(n[5]),
+		ReconsumeTimes: int32(n[6]),
 	}}
 	if n[7] != 0 {
 		e.Send.MaxReconsumeTimes = new(int32(n[8]))

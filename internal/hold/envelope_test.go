@@ -10,8 +10,10 @@ import (
 )
 
 var fullEnvelope = Envelope{ID: "7F00000100002694", Due: 1_800_000_000_000, AccessKey: "shop", Send: codec.Send{
-	Group: "GID_shop", Topic: "订单", Template: "TBW102", TemplateQueues: 4, Queue: 3, SysFlag: 1, BornTime: 1_700_000_000_000, Flag: -7,
-	ReconsumeTimes: 2, MaxReconsumeTimes: new(int32(0)), Properties: codec.Pairs{{Name: "KEYS", Value: "a b"}}, Body: []byte("body"),
+	Group: "GID_shop", Topic: "订单", Template: "TBW102", TemplateQueues: 4, Queue: 3, SysFlag: 1,
+	BornTime: 1_700_000_000_000, Flag: -7,
+	ReconsumeTimes: 2, MaxReconsumeTimes: new(int32(0)), Properties: codec.Pairs{{Name: "KEYS", Value: "a b"}},
+	Body: []byte("body"),
 }}
 
 func TestAnEnvelopeKeepsEveryField(t *testing.T) {

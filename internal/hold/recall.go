@@ -14,7 +14,9 @@ import (
 // Recall cancels the held message that a handle names, and returns the id that its
 // producer knows it by. Success means that it will not be sent. Otherwise the error is a
 // [*policy.Refusal], wraps [delay.ErrTooLate] or [delay.ErrNotFound], or is the store's.
-func (s *Service) Recall(ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle) (string, error) {
+func (s *Service) Recall(
+	ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle,
+) (string, error) {
 	h, err := s.schedule.Find(ctx, handle.HeldID)
 	if err == nil && h.Lane.Topic != topic {
 		err = delay.ErrNotFound
@@ -51,7 +53,9 @@ func (s *Service) cancel(ctx context.Context, id delay.ID) error {
 
 // View returns a held message as its broker would show it, had it stored it at host. The
 // error is a [*policy.Refusal], wraps [delay.ErrNotFound], or is the store's.
-func (s *Service) View(ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort) (codec.Record, error) {
+func (s *Service) View(
+	ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort,
+) (codec.Record, error) {
 	h, err := s.schedule.Get(ctx, id)
 	for _, err := range []error{err, h.Unreadable} {
 		if err != nil {
@@ -67,8 +71,10 @@ func (s *Service) View(ctx context.Context, caller auth.Caller, id delay.ID, hos
 	send := h.Envelope.Send
 	policy.MarkReleased(&send, h.Envelope.ID, h.Lane.Level, h.Due)
 	return codec.Record{
-		Topic: send.Topic, Queue: send.Queue, QueueOffset: -1, LogOffset: int64(id), Flag: send.Flag, SysFlag: send.SysFlag,
-		BornTime: send.BornTime, BornHost: host, StoreTime: h.Accepted, StoreHost: host, ReconsumeTimes: send.ReconsumeTimes,
-		Properties: send.Properties, Body: send.Body,
+		Topic: send.Topic, Queue: send.Queue, QueueOffset: -1, LogOffset: int64(id), Flag: send.Flag,
+		SysFlag:  send.SysFlag,
+		BornTime: send.BornTime, BornHost: host, StoreTime: h.Accepted, StoreHost: host,
+		ReconsumeTimes: send.ReconsumeTimes,
+		Properties:     send.Properties, Body: send.Body,
 	}, nil
 }

@@ -28,7 +28,10 @@ type Refusal struct {
 
 // refused needs c.mu. A producer that keeps failing takes one place, and hides no others.
 func (c *counters) refused(r Refusal) {
-	if i := slices.IndexFunc(c.refusals, func(o Refusal) bool { return o.Reason == r.Reason && o.Topic == r.Topic && o.Group == r.Group }); i >= 0 {
+	i := slices.IndexFunc(c.refusals, func(o Refusal) bool {
+		return o.Reason == r.Reason && o.Topic == r.Topic && o.Group == r.Group
+	})
+	if i >= 0 {
 		r.Times += c.refusals[i].Times
 		c.refusals = slices.Delete(c.refusals, i, i+1)
 	} else if len(c.refusals) == maxRefusals {
@@ -72,7 +75,9 @@ func (s *Service) Refuse(send *codec.Send, err error) error {
 		st.Refused[refusal.Reason]++
 		total = st.Refused[refusal.Reason]
 		s.counters.recent.at(s.counters.clock.Uptime()).Refused++
-		s.counters.refused(Refusal{Refusal: *refusal, At: s.schedule.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1})
+		s.counters.refused(Refusal{
+			Refusal: *refusal, At: s.schedule.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1,
+		})
 	})
 	s.counters.sometimes(refusal.Reason).Do(func() {
 		s.cfg.Logger.Warn("refused a delayed send", "topic", clip(send.Topic), "group", clip(send.Group),
@@ -85,7 +90,8 @@ func (s *Service) noteSuspicious(send *codec.Send, ask policy.Ask) {
 	var total int64
 	s.counters.update(func(st *Stats) { st.Suspicious++; total = st.Suspicious })
 	s.counters.sometimes("suspicious").Do(func() {
-		s.cfg.Logger.Warn("a delivery time is decades in the past, so the message goes at once; it should be in epoch milliseconds, not seconds or a duration",
+		s.cfg.Logger.Warn("a delivery time is decades in the past, so the message goes at once; "+
+			"it should be in epoch milliseconds, not seconds or a duration",
 			"topic", clip(send.Topic), "group", clip(send.Group), "property", ask.String(), "so_far", total)
 	})
 }

@@ -84,7 +84,9 @@ func (r *releaser) deliverTo(ctx context.Context, to destination, messages []del
 }
 
 // sendFirst makes one request, and returns how many of the first releases its result is for.
-func (r *releaser) sendFirst(ctx context.Context, broker string, settings compat.Settings, releases []release) (delay.Result, int) {
+func (r *releaser) sendFirst(
+	ctx context.Context, broker string, settings compat.Settings, releases []release,
+) (delay.Result, int) {
 	first := &releases[0]
 	if first.err != nil {
 		return first.result(delay.Rejected, first.err), 1

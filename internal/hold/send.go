@@ -19,7 +19,9 @@ func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, si
 	began := r.clock.Uptime()
 	reply, conn, err := r.cluster.Send(ctx, broker, req)
 	if err != nil {
-		return delay.Result{Status: delay.Unavailable, Remark: err.Error(), MaybeSent: !errors.Is(err, client.ErrNotSent)}
+		return delay.Result{
+			Status: delay.Unavailable, Remark: err.Error(), MaybeSent: !errors.Is(err, client.ErrNotSent),
+		}
 	}
 	if reply.Code.IsStored() {
 		result := r.record(ctx, broker, began, conn, reply)
@@ -43,7 +45,8 @@ func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, si
 	}
 	if !send.Batch { // a refused batch is sent again singly
 		r.noteRefused(send, policy.Refusal{
-			Code: reply.Code, Reason: reasonRelease, Remark: "broker " + broker + " refused a release: " + result.Remark,
+			Code: reply.Code, Reason: reasonRelease,
+			Remark: "broker " + broker + " refused a release: " + result.Remark,
 		})
 	}
 	return result

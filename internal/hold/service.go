@@ -43,7 +43,9 @@ type Service struct {
 func New(ctx context.Context, cfg Config) (s *Service, err error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s = &Service{cfg: cfg, counters: counters{clock: cfg.Clock.base}}
-	sink := &releaser{confirmer: newConfirmer(cfg.Cluster), cluster: cfg.Cluster, clock: cfg.Clock, counters: &s.counters}
+	sink := &releaser{
+		confirmer: newConfirmer(cfg.Cluster), cluster: cfg.Cluster, clock: cfg.Clock, counters: &s.counters,
+	}
 	s.schedule, err = OpenSchedule(ctx, ScheduleConfig{
 		Shards: cfg.Shards,
 		Meta:   cfg.Meta,

@@ -15,7 +15,9 @@ import (
 const shardReaders = 16
 
 // Scan returns up to limit entries of one shard that match and come after a position, in order.
-func (s *Schedule) Scan(ctx context.Context, shard int, f delay.Filter, after delay.Position, limit int) ([]Listed, error) {
+func (s *Schedule) Scan(
+	ctx context.Context, shard int, f delay.Filter, after delay.Position, limit int,
+) ([]Listed, error) {
 	if f.Until != 0 {
 		f.Until += s.clock.offset.Load()
 	}
@@ -92,7 +94,9 @@ func periodsBetween(t, end time.Time) (periods []delay.Period) {
 }
 
 // fromEach returns what read returns for each store.
-func fromEach[T any](ctx context.Context, shards []delay.Store, read func(context.Context, delay.Store) (T, error)) ([]T, error) {
+func fromEach[T any](
+	ctx context.Context, shards []delay.Store, read func(context.Context, delay.Store) (T, error),
+) ([]T, error) {
 	results := make([]T, len(shards))
 	all, ctx := errgroup.WithContext(ctx)
 	all.SetLimit(shardReaders)

@@ -70,7 +70,9 @@ func newConfirmer(cluster *upstream.Cluster) *confirmer {
 }
 
 // record takes note of a reply that says "stored", and returns what it means for the messages.
-func (c *confirmer) record(ctx context.Context, broker string, began time.Duration, conn *client.Conn, reply *codec.Command) delay.Result {
+func (c *confirmer) record(
+	ctx context.Context, broker string, began time.Duration, conn *client.Conn, reply *codec.Command,
+) delay.Result {
 	release := storedRelease{began: began, conn: conn, host: storeHostOf(reply)}
 	c.mu.Lock()
 	if began > c.stored[broker].began {

@@ -30,7 +30,8 @@ func Body(sysFlag int32, body []byte) ([]byte, error) {
 	case kindLZ4:
 		plain = lz4.NewReader(compressed)
 	case kindZstd:
-		r, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(codec.MaxFrameSize))
+		r, err := zstd.NewReader(compressed, zstd.WithDecoderConcurrency(1),
+			zstd.WithDecoderMaxWindow(codec.MaxFrameSize))
 		if err != nil {
 			return nil, err
 		}

@@ -21,7 +21,8 @@ func Parse(files [][]byte) (config *tls.Config, authorities *x509.CertPool, err 
 	if files[2] != nil {
 		authorities = x509.NewCertPool()
 		if !authorities.AppendCertsFromPEM(files[2]) {
-			return nil, nil, errors.New("the file of authorities has no certificate; it must be PEM, starting -----BEGIN CERTIFICATE-----")
+			return nil, nil, errors.New(
+				"the file of authorities has no certificate; it must be PEM, starting -----BEGIN CERTIFICATE-----")
 		}
 	}
 	return config, authorities, nil

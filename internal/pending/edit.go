@@ -31,7 +31,9 @@ func (s *Service) CheckDue(due time.Time) error {
 // Reschedule gives a message the time that newDue makes of its present one, and the level that
 // covers it. It keeps its id, and is no longer parked. The caller has asked [Service.CheckDue]
 // about the time that newDue makes of seen's.
-func (s *Service) Reschedule(ctx context.Context, seen delay.Entry, newDue func(time.Time) time.Time) (hold.Edited, error) {
+func (s *Service) Reschedule(
+	ctx context.Context, seen delay.Entry, newDue func(time.Time) time.Time,
+) (hold.Edited, error) {
 	checked := newDue(time.UnixMilli(seen.Due))
 	return s.Schedule.Edit(ctx, seen, func(e delay.Entry) (delay.Change, error) {
 		due := newDue(time.UnixMilli(e.Due))

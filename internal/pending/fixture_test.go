@@ -117,9 +117,12 @@ func (f *fixture) at(sinceStart time.Duration) int64 { return f.start.Add(sinceS
 func (f *fixture) entry(topic, key string, due time.Duration) pending.Import {
 	f.entries++
 	lane := delay.Lane{Broker: "a", Topic: topic, Queue: int32(f.entries % queues), Level: 1}
-	id := codec.OffsetID{Host: netip.MustParseAddrPort("127.0.0.1:10911"), Offset: int64(delay.MakeID(uint64(f.entries), lane))}
+	id := codec.OffsetID{
+		Host: netip.MustParseAddrPort("127.0.0.1:10911"), Offset: int64(delay.MakeID(uint64(f.entries), lane)),
+	}
 	send := codec.Send{
-		Topic: topic, Queue: lane.Queue, Body: []byte("body"), Properties: codec.Pairs{{Name: codec.PropertyKeys, Value: key}},
+		Topic: topic, Queue: lane.Queue, Body: []byte("body"),
+		Properties: codec.Pairs{{Name: codec.PropertyKeys, Value: key}},
 	}
 	return pending.Import{
 		Export: "export", Number: f.entries, Envelope: hold.Envelope{ID: id.String(), Send: send},
@@ -163,7 +166,8 @@ func (c *cluster) Health([]string) []upstream.Peer {
 func (c *cluster) Layout(context.Context, string, time.Duration) (*upstream.Layout, error) {
 	route := &codec.Route{}
 	for _, name := range c.BrokerNames() {
-		route.Queues = append(route.Queues, codec.Queues{Broker: name, Perm: codec.PermWrite, Read: queues, Write: queues})
+		route.Queues = append(route.Queues,
+			codec.Queues{Broker: name, Perm: codec.PermWrite, Read: queues, Write: queues})
 	}
 	return &upstream.Layout{Route: route}, nil
 }

@@ -190,7 +190,8 @@ func (n *Imported) add(more Imported) {
 func (s *Service) checkQueue(ctx context.Context, broker string, send *codec.Send) error {
 	if route, _ := s.Upstream.Layout(ctx, send.Topic, time.Second); route != nil && !route.IsStatic() {
 		if q, ok := route.QueuesOn(broker); ok && send.Queue >= max(q.Read, q.Write) {
-			return fmt.Errorf("it is for queue %d, and topic %s has %d on %s; add queues to the topic, or pass --queues %[3]d",
+			return fmt.Errorf(
+				"it is for queue %d, and topic %s has %d on %s; add queues to the topic, or pass --queues %[3]d",
 				send.Queue, send.Topic, max(q.Read, q.Write), broker)
 		}
 	}
@@ -223,7 +224,8 @@ func checkImport(in *Import, brokers []string) error {
 	case len(brokers) == 0:
 		return errors.New("no name server has named the upstream's brokers yet; import it when one answers")
 	case !slices.Contains(brokers, in.Broker):
-		return fmt.Errorf("it is for broker %.80q, and the upstream has %s; pass --broker with the one that is to take it",
+		return fmt.Errorf(
+			"it is for broker %.80q, and the upstream has %s; pass --broker with the one that is to take it",
 			in.Broker, strings.Join(brokers[:min(len(brokers), 10)], ", "))
 	case in.Level < 1 || in.Level > delay.MaxLevels:
 		return fmt.Errorf("its level is %d, and must be from 1 to %d", in.Level, delay.MaxLevels)
@@ -236,11 +238,14 @@ func checkImport(in *Import, brokers []string) error {
 	}
 	for _, p := range send.Properties {
 		if p.Name == "" || strings.ContainsAny(p.Name, "\x01\x02") || strings.Contains(p.Value, "\x02") {
-			return fmt.Errorf("its property %.60q has no name, or has the bytes 1 or 2, which separate properties", p.Name)
+			return fmt.Errorf("its property %.60q has no name, or has the bytes 1 or 2, which separate properties",
+				p.Name)
 		}
 	}
-	if ask, err := policy.ReadAsk(send.Properties); err == nil && ask.Property != "" && ask.Property != compat.PropertyStartDeliverTime {
-		return fmt.Errorf("its property %s would make the broker delay it again; remove that, and set the due time", ask.Property)
+	ask, err := policy.ReadAsk(send.Properties)
+	if err == nil && ask.Property != "" && ask.Property != compat.PropertyStartDeliverTime {
+		return fmt.Errorf("its property %s would make the broker delay it again; remove that, and set the due time",
+			ask.Property)
 	}
 	return errors.Join(CheckTopic(send.Topic), policy.CheckSize(send, mostGenerous))
 }

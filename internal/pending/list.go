@@ -35,7 +35,9 @@ func (q Query) matches(h *delay.Entry) bool {
 // Messages yields what matches and comes after a position, in order of due time. It is no
 // snapshot: what is added or moved meanwhile is seen only if that is further on. expected
 // is about how many will be taken.
-func (s *Service) Messages(ctx context.Context, q Query, after delay.Position, expected int) iter.Seq2[hold.Held, error] {
+func (s *Service) Messages(
+	ctx context.Context, q Query, after delay.Position, expected int,
+) iter.Seq2[hold.Held, error] {
 	return func(yield func(hold.Held, error) bool) {
 		for page, err := range s.pages(ctx, q, after, min(max(expected, 1), pageSize)) {
 			if err != nil {

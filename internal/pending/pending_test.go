@@ -33,7 +33,8 @@ func TestListingMergesTheShardsByDueTime(t *testing.T) {
 		f.must(err)
 		equal(f, "its count", count, 3)
 
-		counts, err := f.Schedule.CountDue(f.Context(), []time.Time{f.start, f.start.Add(time.Hour), f.start.Add(61 * time.Minute)})
+		counts, err := f.Schedule.CountDue(f.Context(),
+			[]time.Time{f.start, f.start.Add(time.Hour), f.start.Add(61 * time.Minute)})
 		f.must(err)
 		equal(f, "due in the first hour, and in the next minute", fmt.Sprint(counts), "[59 1]")
 	})
@@ -61,7 +62,8 @@ func TestEditsDecideWhenAMessageArrives(t *testing.T) {
 		var racing sync.WaitGroup
 		for range 10 {
 			racing.Go(func() {
-				_, err := f.Reschedule(f.Context(), postponed, func(due time.Time) time.Time { return due.Add(time.Second) })
+				_, err := f.Reschedule(f.Context(), postponed,
+					func(due time.Time) time.Time { return due.Add(time.Second) })
 				if err != nil {
 					f.Error(err)
 				}
@@ -81,7 +83,8 @@ func TestANewDueTimeMustBeInRange(t *testing.T) {
 		for wait, refused := range map[time.Duration]bool{
 			0: true, time.Millisecond: false, maxDelay: false, maxDelay + time.Millisecond: true,
 		} {
-			equal(f, "refused after "+wait.String(), errors.Is(f.CheckDue(f.start.Add(wait)), pending.ErrBadTime), refused)
+			equal(f, "refused after "+wait.String(), errors.Is(f.CheckDue(f.start.Add(wait)), pending.ErrBadTime),
+				refused)
 		}
 	})
 }
@@ -122,18 +125,21 @@ func TestAnImportHoldsNothingTwice(t *testing.T) {
 		equal(f, "into fewer queues", load(pending.ImportOptions{Queues: 2}), pending.Imported{Held: 1 + queues})
 		equal(f, "delivered", f.advance(time.Minute), "map[soon:1s]")
 		equal(f, "after a delivery", load(pending.ImportOptions{}), pending.Imported{Held: queues, Gone: 1})
-		equal(f, "again, on request", load(pending.ImportOptions{Again: true}), pending.Imported{Held: queues, Added: 1})
+		equal(f, "again, on request", load(pending.ImportOptions{Again: true}),
+			pending.Imported{Held: queues, Added: 1})
 	})
 }
 
 func TestAnImportStopsAtABadEntry(t *testing.T) {
 	run(t, func(f *fixture) {
 		export := []pending.Import{
-			f.entry("orders", "good", time.Hour), f.entry("orders", "bad", time.Hour), f.entry("orders", "last", time.Hour),
+			f.entry("orders", "good", time.Hour), f.entry("orders", "bad", time.Hour),
+			f.entry("orders", "last", time.Hour),
 		}
 		export[1].Broker = "gone"
 		_, err := f.Import(f.Context(), export, pending.ImportOptions{})
-		if bad, ok := errors.AsType[*pending.BadImport](err); !ok || bad.Index != 1 || !strings.Contains(err.Error(), "--broker") {
+		bad, ok := errors.AsType[*pending.BadImport](err)
+		if !ok || bad.Index != 1 || !strings.Contains(err.Error(), "--broker") {
 			f.Errorf("got error %v", err)
 		}
 		equal(f, "held", f.keys(pending.Query{}), "[good]")
@@ -166,7 +172,8 @@ func TestAnObstacleSaysWhatWillHappenInstead(t *testing.T) {
 		f.cluster.troubleOnA = errors.New("connection refused")
 		for pinned, want := range map[bool]string{false: "after an outage of 10s", true: "must keep its queue"} {
 			e.Pinned = pinned
-			if got := f.Obstacle(f.Context(), e); !strings.Contains(got, "connection refused") || !strings.HasSuffix(got, want) {
+			got := f.Obstacle(f.Context(), e)
+			if !strings.Contains(got, "connection refused") || !strings.HasSuffix(got, want) {
 				f.Errorf("with a sharding key %t: got %q", pinned, got)
 			}
 		}

@@ -40,7 +40,8 @@ func MayHaveStored(reply *codec.Command) bool {
 		if reply.Remark == "" {
 			return reply.Code == codec.SystemError
 		}
-		return slices.ContainsFunc(doubtfulRemarks, func(part string) bool { return strings.Contains(reply.Remark, part) })
+		return slices.ContainsFunc(doubtfulRemarks,
+			func(part string) bool { return strings.Contains(reply.Remark, part) })
 	}
 	return false
 }

@@ -82,9 +82,11 @@ func (a Ask) level(levels delay.Levels) int { return int(min(a.Value, int64(len(
 // transaction, so that it need not be decoded. It says no whenever in doubt.
 func IsPlain(send codec.Frame) bool {
 	header := send[:len(send)-len(send.Body())]
-	// The body is searched too, as a batch has properties there. An escape other than for a control code could spell anything.
+	// The body is searched too, as a batch has properties there.
+	// An escape other than for a control code could spell anything.
 	return !bytes.Contains(send, []byte("DELAY")) && !bytes.Contains(send, []byte("DELIVER")) &&
-		!bytes.Contains(header, []byte(codec.PropertyTransaction)) && bytes.Count(header, []byte(`\`)) == bytes.Count(header, []byte(`\u000`))
+		!bytes.Contains(header, []byte(codec.PropertyTransaction)) &&
+		bytes.Count(header, []byte(`\`)) == bytes.Count(header, []byte(`\u000`))
 }
 
 // ReadAsk finds the property that counts. Any of the five that is not an integer
@@ -99,7 +101,8 @@ func ReadAsk(properties codec.Pairs) (Ask, error) {
 		text := strings.TrimSpace(raw)
 		n, err := parseClamped(text)
 		if text != "" && err != nil {
-			return Ask{}, Illegal(ReasonMalformed, "%s=%.60q is not an integer; set it to %s, or leave it out", p.name, raw, p.meaning)
+			return Ask{}, Illegal(ReasonMalformed, "%s=%.60q is not an integer; set it to %s, or leave it out", p.name,
+				raw, p.meaning)
 		}
 		isLevel := p.name == codec.PropertyDelayLevel
 		ask.untidy = ask.untidy || text != raw || n == math.MinInt64 || isLevel && int64(int32(n)) != n
@@ -120,7 +123,8 @@ func renewal(properties codec.Pairs, now time.Time) (Ask, bool) {
 		return Ask{}, false
 	}
 	for _, name := range []string{compat.PropertyDeliverAt, compat.PropertyStartDeliverTime} {
-		if ask, err := ReadAsk(codec.Pairs{{Name: name, Value: properties.Get(name)}}); err == nil && ask.isFuture(now) {
+		ask, err := ReadAsk(codec.Pairs{{Name: name, Value: properties.Get(name)}})
+		if err == nil && ask.isFuture(now) {
 			ask.renewed = true
 			return ask, true
 		}

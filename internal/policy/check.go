@@ -24,7 +24,10 @@ func sizeLimit(s compat.Settings) int {
 func CheckTopic(topic string, broker compat.Settings) error {
 	old := broker.Version < compat.Version494
 	if compat.IsReserved(topic) || old && topic == compat.TemplateTopic {
-		return &Refusal{Code: codec.NoPermission, Reason: ReasonTopic, Remark: "topic " + topic + " belongs to the broker; send to another"}
+		return &Refusal{
+			Code: codec.NoPermission, Reason: ReasonTopic,
+			Remark: "topic " + topic + " belongs to the broker; send to another",
+		}
 	}
 	if old && topic != "" && len(topic) <= maxTopicLength { // 4.5 allows any character
 		return nil
@@ -39,14 +42,18 @@ func CheckTopic(topic string, broker compat.Settings) error {
 func CheckSize(send *codec.Send, broker compat.Settings) error {
 	properties := codec.PropertiesSize(send.Properties)
 	if limit := codec.MaxPropertiesSize - propertiesReserve; properties > limit {
-		return Illegal(ReasonSize, "the properties take %d bytes, and the limit for a delayed message is %d; move data into the body", properties, limit)
+		return Illegal(ReasonSize,
+			"the properties take %d bytes, and the limit for a delayed message is %d; move data into the body",
+			properties, limit)
 	}
 	limit := sizeLimit(broker)
 	if broker.Version < compat.Version494 { // these count the whole record
 		limit -= recordOverhead + len(send.Topic) + properties + propertiesReserve
 	}
 	if len(send.Body) > limit {
-		return Illegal(ReasonSize, "the body takes %d bytes, and the broker would take %d; send less, or raise its maxMessageSize", len(send.Body), limit)
+		return Illegal(ReasonSize,
+			"the body takes %d bytes, and the broker would take %d; send less, or raise its maxMessageSize",
+			len(send.Body), limit)
 	}
 	if len(send.Body) == 0 && broker.Version >= compat.Version5 {
 		return Illegal(ReasonSize, "the body is empty, which RocketMQ 5 does not store; send at least one byte")

@@ -64,7 +64,8 @@ func (p Policy) Read(send *codec.Send, now time.Time) (Ask, error) {
 		return ask, nil
 	case send.IsHalf():
 		return Ask{}, Illegal(ReasonTransaction,
-			"a transactional message cannot be delayed (%s); commit it without a delay, or send it outside the transaction", ask)
+			"a transactional message cannot be delayed (%s); "+
+				"commit it without a delay, or send it outside the transaction", ask)
 	case ask.IsLevel():
 		return ask, nil
 	}
@@ -76,7 +77,8 @@ func readBatch(ask Ask, body []byte, now time.Time) (Ask, error) {
 	var suspicious Ask
 	for n := 1; ; n++ {
 		if ask.isFuture(now) {
-			return Ask{}, Illegal(ReasonBatch, "a batch cannot be delayed (%s); send each delayed message by itself", ask)
+			return Ask{}, Illegal(ReasonBatch, "a batch cannot be delayed (%s); send each delayed message by itself",
+				ask)
 		}
 		if ask.Suspicious() {
 			suspicious, suspicious.untidy = ask, false
@@ -162,7 +164,8 @@ func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker compat
 	}
 	if send.Properties.Get(propertyTombstone) != "" {
 		return Plan{}, Illegal(ReasonTombstone,
-			"%s only cancels what is in a RocketMQ 5 timer, and tminus holds these messages; recall the message by its handle, or use --delay-mode timer",
+			"%s only cancels what is in a RocketMQ 5 timer, and tminus holds these messages; "+
+				"recall the message by its handle, or use --delay-mode timer",
 			propertyTombstone)
 	}
 	plan := Plan{Action: Hold, Properties: withoutDelay(send.Properties), Due: due, Level: ask.level(levels)}
@@ -219,5 +222,6 @@ func holdsNatively(s compat.Settings, send *codec.Send, ask Ask, wait time.Durat
 		return keepsAtLevel(s, ask.level(s.Levels), wait)
 	}
 	// A message that was consumed and sent again still has TIMER_OUT_MS, which turns the timer off.
-	return !ask.renewed && ask.Property != compat.PropertyStartDeliverTime && wait <= s.TimerLimit && send.Properties.Get(propertyTimerOut) == ""
+	return !ask.renewed && ask.Property != compat.PropertyStartDeliverTime && wait <= s.TimerLimit &&
+		send.Properties.Get(propertyTimerOut) == ""
 }

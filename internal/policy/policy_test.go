@@ -22,17 +22,20 @@ var (
 	exact   = policy.Policy{Mode: policy.ModeExact, MaxDelay: policy.DefaultMaxDelay}
 	broker4 = compat.Settings{Version: 407, Levels: delay.DefaultLevels()}
 	broker5 = compat.Settings{
-		Version: 513, Levels: delay.DefaultLevels(), TimerLimit: 72 * time.Hour, Cluster: "c", Region: "r", TraceOn: true, Batches: true,
+		Version: 513, Levels: delay.DefaultLevels(), TimerLimit: 72 * time.Hour, Cluster: "c", Region: "r",
+		TraceOn: true, Batches: true,
 	}
 )
 
 // properties reads "a=1;b=2", in which AT stands for ONS's property.
 func properties(s string) codec.Pairs {
-	return codec.ParseProperties(strings.NewReplacer("=", "\x01", ";", "\x02", "AT", compat.PropertyStartDeliverTime).Replace(s))
+	return codec.ParseProperties(
+		strings.NewReplacer("=", "\x01", ";", "\x02", "AT", compat.PropertyStartDeliverTime).Replace(s))
 }
 
 func show(p codec.Pairs) string {
-	return strings.TrimSuffix(strings.NewReplacer("\x01", "=", "\x02", ";", compat.PropertyStartDeliverTime, "AT").Replace(codec.FormatProperties(p)), ";")
+	return strings.TrimSuffix(strings.NewReplacer("\x01", "=", "\x02", ";", compat.PropertyStartDeliverTime,
+		"AT").Replace(codec.FormatProperties(p)), ";")
 }
 
 func plan(p policy.Policy, send codec.Send, broker compat.Settings, down bool) (policy.Plan, error) {
@@ -79,14 +82,16 @@ func TestReadingADelay(t *testing.T) {
 		"TIMER_DELAY_SEC=90":             "hold 90000 ms, level 6",
 		"TIMER_DELIVER_MS=1800000000500": "hold 500 ms, level 1",
 
-		"DELAY=1;TIMER_DELAY_SEC=9;AT=1800000060000":                     "hold 1000 ms, level 1 AT=1800000060000",
-		"TIMER_DELAY_MS=5;TIMER_DELAY_SEC=9":                             "hold 9000 ms, level 3",
-		"TIMER_DELIVER_MS=1800000060000;TIMER_DELAY_MS=5":                "hold 5 ms, level 1",
-		"AT=1800000060000;TIMER_DELIVER_MS=1800000000005":                "hold 5 ms, level 1 AT=1800000060000",
-		"TIMER_DELAY_SEC=0;AT=1800000060000":                             "pass",
-		"DELAY=1;TIMER_OUT_MS=1;TMINUS_BORN=1;TIMER_NAME=own":            "hold 1000 ms, level 1 TIMER_NAME=own",
-		"DELAY=1;REAL_TOPIC=t;AT=1800000060000":                          "hold 60000 ms, level 5 REAL_TOPIC=t;AT=1800000060000",
-		"DELAY=1;REAL_TOPIC=t;AT=1700000000000":                          "hold 1000 ms, level 1 REAL_TOPIC=t;AT=1700000000000",
+		"DELAY=1;TIMER_DELAY_SEC=9;AT=1800000060000":          "hold 1000 ms, level 1 AT=1800000060000",
+		"TIMER_DELAY_MS=5;TIMER_DELAY_SEC=9":                  "hold 9000 ms, level 3",
+		"TIMER_DELIVER_MS=1800000060000;TIMER_DELAY_MS=5":     "hold 5 ms, level 1",
+		"AT=1800000060000;TIMER_DELIVER_MS=1800000000005":     "hold 5 ms, level 1 AT=1800000060000",
+		"TIMER_DELAY_SEC=0;AT=1800000060000":                  "pass",
+		"DELAY=1;TIMER_OUT_MS=1;TMINUS_BORN=1;TIMER_NAME=own": "hold 1000 ms, level 1 TIMER_NAME=own",
+		"DELAY=1;REAL_TOPIC=t;AT=1800000060000": "hold 60000 ms, level 5 " +
+			"REAL_TOPIC=t;AT=1800000060000",
+		"DELAY=1;REAL_TOPIC=t;AT=1700000000000": "hold 1000 ms, level 1 " +
+			"REAL_TOPIC=t;AT=1700000000000",
 		"TIMER_DELIVER_MS=1700000000000;TIMER_OUT_MS=1;AT=1800000060000": "hold 60000 ms, level 5 AT=1800000060000",
 		"TIMER_DELAY_SEC=-9223372036854775807":                           "pass",
 	} {
@@ -112,7 +117,10 @@ func TestRefusals(t *testing.T) {
 		send codec.Send
 		want string
 	}{
-		{single("AT=Mon Mar 01 2027"), `__STARTDELIVERTIME="Mon Mar 01 2027" is not an integer; set it to a time in epoch milliseconds`},
+		{
+			single("AT=Mon Mar 01 2027"),
+			`__STARTDELIVERTIME="Mon Mar 01 2027" is not an integer; set it to a time in epoch milliseconds`,
+		},
 		{single("AT=1.8E12"), "not an integer"},
 		{single("DELAY=1;AT=99999999999999999999x"), "not an integer"},
 		{single("DELAY=5s"), `DELAY="5s" is not an integer; set it to a level from 1 up`},
@@ -128,12 +136,14 @@ func TestRefusals(t *testing.T) {
 		{delayedBatch, "a batch cannot be delayed"},
 		{single("TIMER_DELAY_MS=9;TIMER_DEL_UNIQKEY=x"), "recall the message by its handle"},
 	} {
-		if got := describe(plan(exact, c.send, broker5, false)); !strings.HasPrefix(got, "refuse 13: ") || !strings.Contains(got, c.want) {
+		if got := describe(plan(exact, c.send, broker5, false)); !strings.HasPrefix(got, "refuse 13: ") ||
+			!strings.Contains(got, c.want) {
 			t.Errorf("got %s\nwant a refusal with %s", got, c.want)
 		}
 	}
 	short := policy.Policy{Mode: policy.ModeExact, MaxDelay: time.Hour}
-	if got := describe(plan(short, single("DELAY=18"), broker4, false)); !strings.Contains(got, "DELAY=18 is 2h away, and the limit is 1h") {
+	if got := describe(plan(short, single("DELAY=18"), broker4, false)); !strings.Contains(got,
+		"DELAY=18 is 2h away, and the limit is 1h") {
 		t.Errorf("a level beyond the limit: %s", got)
 	}
 }
@@ -176,7 +186,10 @@ func TestWhoHoldsInEachMode(t *testing.T) {
 		{timer, broker4, "TIMER_DELAY_MS=7300", "hold 7300 ms, level 1"},
 		{timer, broker4, "DELAY=3", "pass"},
 		{level, broker4, "DELAY=1;REAL_TOPIC=t;AT=1800000060000", "edit REAL_TOPIC=t;AT=1800000060000;DELAY=5"},
-		{timer, broker5, "DELAY=1;REAL_TOPIC=t;TIMER_DELIVER_MS=1800000060000", "edit REAL_TOPIC=t;TIMER_DELIVER_MS=1800000060000"},
+		{
+			timer, broker5, "DELAY=1;REAL_TOPIC=t;TIMER_DELIVER_MS=1800000060000",
+			"edit REAL_TOPIC=t;TIMER_DELIVER_MS=1800000060000",
+		},
 	} {
 		// The table of --levels names the lanes, and never says what a broker's level means.
 		p := policy.Policy{Mode: c.mode, Levels: delay.Levels{time.Minute}, MaxDelay: policy.DefaultMaxDelay}
@@ -185,7 +198,8 @@ func TestWhoHoldsInEachMode(t *testing.T) {
 		}
 	}
 	p := policy.Policy{Mode: level, Levels: delay.Levels{time.Minute}, MaxDelay: policy.DefaultMaxDelay}
-	if got := describe(plan(p, codec.Send{Properties: properties("DELAY=3")}, broker4, true)); got != "hold 10000 ms, level 3" {
+	if got := describe(plan(p, codec.Send{Properties: properties("DELAY=3")}, broker4,
+		true)); got != "hold 10000 ms, level 3" {
 		t.Errorf("with the broker down: %s", got)
 	}
 }
@@ -222,7 +236,10 @@ func TestALevelIsLeftOnlyToABrokerThatKeepsIt(t *testing.T) {
 }
 
 func TestSuspiciousTimes(t *testing.T) {
-	for in, want := range map[string]bool{"AT=1800000007": true, "AT=5000": true, "TIMER_DELIVER_MS=-1": true, "AT=0": false, "AT=1700000000000": false, "TIMER_DELAY_MS=5000": false} {
+	for in, want := range map[string]bool{
+		"AT=1800000007": true, "AT=5000": true, "TIMER_DELIVER_MS=-1": true, "AT=0": false, "AT=1700000000000": false,
+		"TIMER_DELAY_MS=5000": false,
+	} {
 		if ask, err := policy.ReadAsk(properties(in)); err != nil || ask.Suspicious() != want {
 			t.Errorf("%s: suspicious %t, %v", in, ask.Suspicious(), err)
 		}
@@ -249,7 +266,10 @@ func TestAGlanceMissesNoDelay(t *testing.T) {
 
 // FuzzDelayArithmetic checks against integers that cannot overflow.
 func FuzzDelayArithmetic(f *testing.F) {
-	for _, seed := range []string{"5", " +1800000007300", "9223372036854775807", "9223372036854776", "-99999999999999999999", "34560000", "1_0", "0x10"} {
+	for _, seed := range []string{
+		"5", " +1800000007300", "9223372036854775807", "9223372036854776", "-99999999999999999999", "34560000", "1_0",
+		"0x10",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -27,7 +27,8 @@ const (
 // Reasons returns them all.
 func Reasons() []Reason {
 	return []Reason{
-		ReasonMalformed, ReasonTooFar, ReasonBatch, ReasonTransaction, ReasonTombstone, ReasonSize, ReasonTopic, ReasonQueue,
+		ReasonMalformed, ReasonTooFar, ReasonBatch, ReasonTransaction, ReasonTombstone, ReasonSize, ReasonTopic,
+		ReasonQueue,
 		ReasonAccount, ReasonUpstream, ReasonStore,
 	}
 }

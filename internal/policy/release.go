@@ -19,8 +19,10 @@ const (
 // __STARTDELIVERTIME stays: brokers ignore it, and ONS consumers read it.
 func withoutDelay(properties codec.Pairs) codec.Pairs {
 	p := tidy(properties)
-	p.Delete(codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis, compat.PropertyDeliverAt, propertyTimerOut,
-		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", compat.PropertyID, compat.PropertyLevel, compat.PropertyDue, compat.PropertyBorn)
+	p.Delete(codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis,
+		compat.PropertyDeliverAt, propertyTimerOut,
+		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", compat.PropertyID,
+		compat.PropertyLevel, compat.PropertyDue, compat.PropertyBorn)
 	p.Delete(keptNames...)
 	return p
 }
@@ -31,7 +33,8 @@ func MarkReleased(send *codec.Send, id string, level int, due int64) {
 	send.Properties.Delete(codec.PropertyWait, codec.PropertyRealTopic, codec.PropertyRealQueue)
 	send.Properties = append(slices.Grow(send.Properties, 6),
 		codec.Pair{Name: codec.PropertyRealTopic, Value: send.Topic}, codec.Int(codec.PropertyRealQueue, send.Queue),
-		codec.Int(compat.PropertyLevel, level), codec.Int(compat.PropertyDue, due), codec.Pair{Name: compat.PropertyID, Value: id})
+		codec.Int(compat.PropertyLevel, level), codec.Int(compat.PropertyDue, due),
+		codec.Pair{Name: compat.PropertyID, Value: id})
 	// A broker's timer leaves this, and it keeps the timer from taking the message a second time.
 	if hasKeptTimer(send.Properties) {
 		send.Properties = append(send.Properties, codec.Int(keptTimerOut, due))

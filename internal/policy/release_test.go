@@ -31,13 +31,17 @@ func TestChecksFollowTheBrokersRelease(t *testing.T) {
 		{broker451, "", 1, 0, "not a topic name"},
 		{broker5, "SCHEDULE_TOPIC_XXXX", 1, 0, "belongs to the broker"},
 	} {
-		send := codec.Send{Topic: c.topic, Body: make([]byte, c.body), Properties: codec.Pairs{{Name: "p", Value: strings.Repeat("x", c.properties)}}}
+		send := codec.Send{
+			Topic: c.topic, Body: make([]byte, c.body),
+			Properties: codec.Pairs{{Name: "p", Value: strings.Repeat("x", c.properties)}},
+		}
 		err := policy.CheckTopic(c.topic, c.broker)
 		if err == nil {
 			err = policy.CheckSize(&send, c.broker)
 		}
 		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%.10q with %d and %d bytes on version %d: got %v, want %q", c.topic, c.body, c.properties, c.broker.Version, err, c.want)
+			t.Errorf("%.10q with %d and %d bytes on version %d: got %v, want %q",
+				c.topic, c.body, c.properties, c.broker.Version, err, c.want)
 		}
 	}
 }
@@ -45,7 +49,9 @@ func TestChecksFollowTheBrokersRelease(t *testing.T) {
 func TestReleasedProperties(t *testing.T) {
 	send := codec.Send{Topic: "orders", Queue: 2, Properties: properties("WAIT=false;REAL_TOPIC=old;REAL_QID=9;TAGS=a")}
 	policy.MarkReleased(&send, "ID", 3, 77)
-	if got, want := show(send.Properties), "TAGS=a;REAL_TOPIC=orders;REAL_QID=2;TMINUS_LEVEL=3;TMINUS_DUE=77;TMINUS_ID=ID;UNIQ_KEY=ID"; got != want {
+	got, want := show(send.Properties),
+		"TAGS=a;REAL_TOPIC=orders;REAL_QID=2;TMINUS_LEVEL=3;TMINUS_DUE=77;TMINUS_ID=ID;UNIQ_KEY=ID"
+	if got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -76,7 +82,8 @@ func TestOnlyLikeMessagesShareABatch(t *testing.T) {
 }
 
 func TestABatchCarriesWhatItsHeaderCannot(t *testing.T) {
-	batch := policy.Batch(nil, []codec.Send{{BornTime: 5, Properties: properties("TAGS=a")}, {BornTime: 6, Flag: 7}}, broker5)
+	batch := policy.Batch(nil, []codec.Send{{BornTime: 5, Properties: properties("TAGS=a")}, {BornTime: 6, Flag: 7}},
+		broker5)
 	first, rest, _ := codec.NextBatchEntry(batch.Body)
 	second, _, _ := codec.NextBatchEntry(rest)
 	const added = "CLUSTER=c;MSG_REGION=r;TRACE_ON=true"

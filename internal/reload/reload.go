@@ -122,7 +122,8 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	defer func() { _ = file.Close() }()
 	text, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err == nil && int64(len(text)) > limit {
-		err = fmt.Errorf("%s is larger than %d MiB, which is the limit; check that it is the right file", path, limit>>20)
+		err = fmt.Errorf("%s is larger than %d MiB, which is the limit; check that it is the right file",
+			path, limit>>20)
 	}
 	return text, err
 }

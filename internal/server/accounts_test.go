@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	shopAccount = "- {accessKey: shop, secretKey: shopSecret, defaultTopicPerm: PUB|SUB, defaultGroupPerm: SUB, topicPerms: [private=DENY]}\n"
+	shopAccount = "- {accessKey: shop, secretKey: shopSecret, defaultTopicPerm: PUB|SUB, defaultGroupPerm: " +
+		"SUB, topicPerms: [private=DENY]}\n"
 	rootAccount = "- {accessKey: root, secretKey: rootSecret, admin: true}\n"
 )
 
@@ -62,7 +63,9 @@ func (b *fakeBroker) signers() (keys []string) {
 func TestReleasesAreSignedByTheirOwnAccounts(t *testing.T) {
 	f := prepare(t)
 	f.broker.enforceACL()
-	contains(t, f.start().dialBroker().expect(codec.MessageIllegal, as("shop", order("x", "DELAY", "2").Command())).Remark, "--acl")
+	contains(t,
+		f.start().dialBroker().expect(codec.MessageIllegal, as("shop", order("x", "DELAY", "2").Command())).Remark,
+		"--acl")
 
 	f.writeACL("accounts:\n" + shopAccount + rootAccount)
 	c := f.start().dialBroker()
@@ -88,14 +91,18 @@ func TestABatchDoesNotGetPastACL1(t *testing.T) {
 		c.expect(codec.Success, as("shop", order("x", "DELAY", "2").Command()))
 	}
 	// The account loses PUB, which ACL 1.0 checks only for a single send.
-	f.broker.on(codec.SendMessageV2, func(req *codec.Command) *codec.Command { return req.Reply(codec.SystemError, "AclException") })
+	f.broker.on(codec.SendMessageV2, func(req *codec.Command) *codec.Command {
+		return req.Reply(codec.SystemError, "AclException")
+	})
 	advanced := make(chan error, 1)
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		_, err := f.Advance(ctx, 2*time.Minute)
 		advanced <- err
 	}()
-	eventually(t, "the release is refused", func() bool { return strings.Contains(f.log.String(), "a release was refused") })
+	eventually(t, "the release is refused", func() bool {
+		return strings.Contains(f.log.String(), "a release was refused")
+	})
 	cancel()
 	<-advanced
 	equal(t, "batches", len(f.broker.got(codec.SendBatch)), 0)
@@ -133,11 +140,15 @@ func TestTheBrokerReadsOnlyWhatWasChecked(t *testing.T) {
 	f := prepare(t)
 	f.writeACL("accounts:\n" + shopAccount)
 	signature := as("shop", codec.NewRequest(codec.Heartbeat)).Fields.Get("Signature")
-	header := fmt.Sprintf(`{"code":34,"Code":215,"extFields":{"AccessKey":"shop","Signature":%q},"ext_fields":{"topic":"orders"}}`, signature)
-	_, err := f.start().dialRaw(f.brokerAddr()).Write(append(binary.BigEndian.AppendUint64(nil, uint64(4+len(header))<<32|uint64(len(header))), header...))
+	header := fmt.Sprintf(
+		`{"code":34,"Code":215,"extFields":{"AccessKey":"shop","Signature":%q},"ext_fields":{"topic":"orders"}}`,
+		signature)
+	_, err := f.start().dialRaw(f.brokerAddr()).Write(
+		append(binary.BigEndian.AppendUint64(nil, uint64(4+len(header))<<32|uint64(len(header))), header...))
 	must(t, err)
 	eventually(t, "it arrives", func() bool { return len(f.broker.got(codec.Heartbeat)) == 1 })
-	if got := string(f.broker.got(codec.Heartbeat)[0]); strings.Contains(got, "215") || strings.Contains(got, "orders") {
+	if got := string(f.broker.got(codec.Heartbeat)[0]); strings.Contains(got, "215") ||
+		strings.Contains(got, "orders") {
 		t.Errorf("the broker got %s", got)
 	}
 }
@@ -148,7 +159,8 @@ func TestALookUpByOffsetShowsOnlyPermittedTopics(t *testing.T) {
 	c := f.start().dialBroker()
 	for topic, want := range map[string]codec.Code{"orders": codec.Success, "private": codec.NoPermission} {
 		f.broker.answer(codec.ViewMessage, string((&codec.Record{Topic: topic}).Append(nil)))
-		equal(t, "it has a body", len(c.expect(want, as("shop", codec.NewRequest(codec.ViewMessage))).Body) > 0, want == codec.Success)
+		equal(t, "it has a body", len(c.expect(want, as("shop", codec.NewRequest(codec.ViewMessage))).Body) > 0,
+			want == codec.Success)
 	}
 }
 
@@ -157,7 +169,8 @@ func TestARepeatedOpaqueGetsNothingPastTheCheck(t *testing.T) {
 	f.writeACL("accounts:\n" + shopAccount)
 	f.broker.answer(codec.ViewMessage, string((&codec.Record{Topic: "private"}).Append(nil)))
 	conn := f.start().dialRaw(f.brokerAddr())
-	_, err := conn.Write(as("shop", codec.NewRequest(codec.ViewMessage)).Append(as("shop", codec.NewRequest(codec.GetMaxOffset)).Encode()))
+	_, err := conn.Write(as("shop",
+		codec.NewRequest(codec.ViewMessage)).Append(as("shop", codec.NewRequest(codec.GetMaxOffset)).Encode()))
 	must(t, err)
 	if got, err := io.ReadAll(conn); err != nil || len(got) > 0 {
 		t.Errorf("got %q, %v; want the connection closed", got, err)
@@ -173,7 +186,10 @@ func TestALookUpCreatesOnlyWithPermission(t *testing.T) {
 		req.Version = 121
 		return req
 	}
-	for _, req := range []*codec.Command{fromAliONS("new"), as("nobody", fromAliONS("new")), as("shop", fromAliONS("private")), as("shop", routeRequest("new"))} {
+	for _, req := range []*codec.Command{
+		fromAliONS("new"), as("nobody", fromAliONS("new")), as("shop", fromAliONS("private")),
+		as("shop", routeRequest("new")),
+	} {
 		names.expect(codec.TopicNotExist, req)
 	}
 	equal(t, "probes", len(f.broker.got(codec.SendMessageV2)), 0)
@@ -205,7 +221,9 @@ func TestRenamedRequestsAreSignedAgain(t *testing.T) {
 	sends := f.broker.sends()
 	equal(t, "topics", []string{sends[0].Topic, sends[1].Topic}, []string{"orders", "orders"})
 
-	c.expect(codec.Success, as("shop", withBody(codec.NewRequest(codec.Heartbeat), []byte(`{"consumerDataSet":[{"groupName":"MQ_INST_1_a%g"}]}`))))
+	c.expect(codec.Success,
+		as("shop",
+			withBody(codec.NewRequest(codec.Heartbeat), []byte(`{"consumerDataSet":[{"groupName":"MQ_INST_1_a%g"}]}`))))
 	f.broker.push(codec.NewRequest(40, codec.Pair{Name: "consumerGroup", Value: "g"}))
 	equal(t, "the notice's group", (<-c.requests).Fields.Get("consumerGroup"), "MQ_INST_1_a%g")
 }

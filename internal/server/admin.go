@@ -16,8 +16,9 @@ import (
 func (s *Server) adminConfig() admin.Config {
 	cfg := admin.Config{
 		Hold: s.hold, Pending: s.pending,
-		StoreKind: "pebble", NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken, Loopback: isLoopback(s.AdminAddr()),
-		Load: func() admin.Load { return admin.Load(s.proxy.Stats()) }, Clients: s.clients, Logger: s.cfg.Logger,
+		StoreKind: "pebble", NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken,
+		Loopback: isLoopback(s.AdminAddr()),
+		Load:     func() admin.Load { return admin.Load(s.proxy.Stats()) }, Clients: s.clients, Logger: s.cfg.Logger,
 		PortTrouble: s.proxy.Ready,
 	}
 	if s.cfg.Redis != "" {
@@ -32,7 +33,8 @@ func (s *Server) adminConfig() admin.Config {
 func (s *Server) clients() (all []adminapi.Connection) {
 	for _, c := range s.gateway.Clients() {
 		all = append(all, adminapi.Connection{
-			Addr: c.Addr.String(), Broker: c.Broker, Since: adminapi.Time(c.Since.UnixMilli()), Language: c.Language, Version: c.Version,
+			Addr: c.Addr.String(), Broker: c.Broker, Since: adminapi.Time(c.Since.UnixMilli()), Language: c.Language,
+			Version:   c.Version,
 			AccessKey: c.AccessKey, ClientID: c.ID, Producers: c.Producers, Consumers: c.Consumers,
 		})
 	}
@@ -55,9 +57,10 @@ func (s *Server) startAdmin(context.Context) error {
 			defer handlers.RUnlock()
 			handler.ServeHTTP(w, r)
 		}),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog:  log.New(httpLog{s.cfg.Logger}, "", 0),
-		ConnState: connections.observe,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       log.New(httpLog{s.cfg.Logger}, "", 0),
+		ConnState:      connections.observe,
 	}
 	served := make(chan struct{})
 	go func() {

@@ -36,15 +36,20 @@ func TestGuards(t *testing.T) {
 	for _, open := range []string{"/healthz", "/readyz", "/metrics", "/nsaddr"} {
 		equal(t, open, status("GET", open, "Host", "jmenv.example"), 200)
 	}
-	for path, method := range map[string]string{"/": "GET", "/api/v1/messages": "GET", "/api/v1/export": "GET", "/api/v1/topics/t/pause": "POST"} {
+	for path, method := range map[string]string{
+		"/": "GET", "/api/v1/messages": "GET", "/api/v1/export": "GET", "/api/v1/topics/t/pause": "POST",
+	} {
 		equal(t, path, []int{
 			status(method, path), status(method, path, auth, "Bearer wrong"), status(method, path, auth, "sesame"),
-			status(method, path, auth, token), status(method, path, auth, token, "Host", "LOCALHOST:1"), status(method, path, auth, token, "Host", "[::1]"),
-			status(method, path, auth, token, "Host", "shop.example"), status(method, path, auth, token, "Host", "127.0.0.1.shop.example"),
+			status(method, path, auth, token), status(method, path, auth, token, "Host", "LOCALHOST:1"),
+			status(method, path, auth, token, "Host", "[::1]"),
+			status(method, path, auth, token, "Host", "shop.example"),
+			status(method, path, auth, token, "Host", "127.0.0.1.shop.example"),
 		}, []int{401, 401, 401, 200, 200, 200, 403, 403})
 		if path != "/" {
 			equal(t, path+" from a page", []int{
-				status(method, path, auth, token, "Sec-Fetch-Site", "same-origin"), status(method, path, auth, token, "Sec-Fetch-Site", "same-site"),
+				status(method, path, auth, token, "Sec-Fetch-Site", "same-origin"),
+				status(method, path, auth, token, "Sec-Fetch-Site", "same-site"),
 				status(method, path, auth, token, "Origin", "http://shop.example"),
 			}, []int{200, 403, 403})
 		}
@@ -56,11 +61,16 @@ func TestGuards(t *testing.T) {
 func TestBadRequestsAreExplained(t *testing.T) {
 	f := start(t)
 	for query, want := range map[string]string{
-		"messages?topics=a": "there are: limit, cursor, topic", "messages?topic=a&topic=b": "give it once", "messages?topic=%zz": "percent-encode",
-		"messages?limit=1001": "from 1 to 1000", "messages?level=0": "from 1 up", "messages?level=2000": "1024", "messages?cursor=5": "not a cursor",
-		"messages?state=done": "waiting, in-flight, parked or unconfirmed", "count?due_after=1900000000": "add 000", "count?due_after=2027-03-01T12:30:00+08:00": "%2B",
-		"count?due_after=2028-01-01T00:00:00Z&due_before=2027-01-01T00:00:00Z": "swap the two", "messages/%20": "the id is empty",
-		"histogram?step=90s": "whole minutes", "histogram?step=30d": "within 500d", "histogram?from=1980-01-01T00:00:00Z": "within 500d of now",
+		"messages?topics=a": "there are: limit, cursor, topic", "messages?topic=a&topic=b": "give it once",
+		"messages?topic=%zz":  "percent-encode",
+		"messages?limit=1001": "from 1 to 1000", "messages?level=0": "from 1 up", "messages?level=2000": "1024",
+		"messages?cursor=5":   "not a cursor",
+		"messages?state=done": "waiting, in-flight, parked or unconfirmed", "count?due_after=1900000000": "add 000",
+		"count?due_after=2027-03-01T12:30:00+08:00":                            "%2B",
+		"count?due_after=2028-01-01T00:00:00Z&due_before=2027-01-01T00:00:00Z": "swap the two",
+		"messages/%20":       "the id is empty",
+		"histogram?step=90s": "whole minutes", "histogram?step=30d": "within 500d",
+		"histogram?from=1980-01-01T00:00:00Z":   "within 500d of now",
 		"count?due_before=1970-01-01T00:00:00Z": "the epoch",
 	} {
 		contains(t, api[adminapi.Failure](f, 400, "GET /"+query, "").Error, want)
@@ -72,23 +82,32 @@ func TestTheOverviewTellsOfClientsRefusalsAndOutages(t *testing.T) {
 	f := start(t)
 	c := f.dialBroker()
 	c.expect(codec.Success, withBody(codec.NewRequest(codec.Heartbeat),
-		[]byte(`{"clientID":"web-1","producerDataSet":[{"groupName":"shop"}],"consumerDataSet":[{"groupName":"billing"}]}`)))
+		[]byte(`{"clientID":"web-1","producerDataSet":[{"groupName":"shop"}],`+
+			`"consumerDataSet":[{"groupName":"billing"}]}`)))
 	clients := api[adminapi.Clients](f, 200, "GET /clients", "").Clients
 	last := clients[len(clients)-1]
-	equal(t, "the client", fmt.Sprint([]string{last.Broker, last.Language, last.Version, last.ClientID}, last.Producers, last.Consumers), "[a JAVA RocketMQ 4.9.7 web-1] [shop] [billing]")
+	equal(t, "the client",
+		fmt.Sprint([]string{last.Broker, last.Language, last.Version, last.ClientID}, last.Producers, last.Consumers),
+		"[a JAVA RocketMQ 4.9.7 web-1] [shop] [billing]")
 
 	c.expect(codec.MessageIllegal, order("x", startAt, "soon").Command())
 	c.expect(codec.MessageIllegal, order("x", startAt, "later").Command())
 	c.holdOrder("a", "", time.Minute)
 	f.advance(time.Hour)
 	var o adminapi.Overview
-	eventually(t, "the second is over", func() bool { o = api[adminapi.Overview](f, 200, "GET /overview", ""); return o.Lateness.Released == 1 })
-	equal(t, "the refusals", fmt.Sprint(len(o.Refusals), o.Refusals[0].Times, " ", o.Refusals[0].Reason), "1 2 malformed")
+	eventually(t, "the second is over", func() bool {
+		o = api[adminapi.Overview](f, 200, "GET /overview", "")
+		return o.Lateness.Released == 1
+	})
+	equal(t, "the refusals", fmt.Sprint(len(o.Refusals), o.Refusals[0].Times, " ", o.Refusals[0].Reason),
+		"1 2 malformed")
 	contains(t, o.Refusals[0].Remark, "later")
 	equal(t, "the lateness in minutes", int(o.Lateness.P99Ms/60_000), 59)
 
 	c.Close()
-	eventually(t, "the client has gone", func() bool { return len(api[adminapi.Clients](f, 200, "GET /clients", "").Clients) < len(clients) })
+	eventually(t, "the client has gone", func() bool {
+		return len(api[adminapi.Clients](f, 200, "GET /clients", "").Clients) < len(clients)
+	})
 	for _, up := range []string{"0", "1"} {
 		if f.broker.stop(); up == "1" {
 			f.broker.start()
@@ -137,9 +156,15 @@ tminus_store_up 1`, "\n")...)
 func TestEverySeriesThatIsUsedExistsFromTheStart(t *testing.T) {
 	f := start(t)
 	var exposed string
-	eventually(t, "the broker is known", func() bool { _, exposed = f.get("/metrics"); return strings.Contains(exposed, "tminus_broker_up") })
-	selector, matcher := regexp.MustCompile(`(tminus_[a-z0-9_]*[a-z0-9])\b(\{[^}]*\})?`), regexp.MustCompile(`(\w+)!?=\\?"(\w+)\\?"`)
-	for _, file := range []string{"deploy/prometheus/alerts.yml", "deploy/grafana/dashboard.json", "docs/monitoring.md"} {
+	eventually(t, "the broker is known", func() bool {
+		_, exposed = f.get("/metrics")
+		return strings.Contains(exposed, "tminus_broker_up")
+	})
+	selector, matcher := regexp.MustCompile(`(tminus_[a-z0-9_]*[a-z0-9])\b(\{[^}]*\})?`),
+		regexp.MustCompile(`(\w+)!?=\\?"(\w+)\\?"`)
+	for _, file := range []string{
+		"deploy/prometheus/alerts.yml", "deploy/grafana/dashboard.json", "docs/monitoring.md",
+	} {
 		text, err := os.ReadFile("../../" + file)
 		must(t, err)
 		used := selector.FindAllStringSubmatch(string(text), -1)

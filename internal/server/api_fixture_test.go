@@ -61,7 +61,8 @@ func api[T any](f *fixture, want int, request, body string) (answer T) {
 	must(f.t, err)
 	must(f.t, openapi3filter.ValidateResponse(f.t.Context(), &openapi3filter.ResponseValidationInput{
 		RequestValidationInput: &openapi3filter.RequestValidationInput{Request: req, Route: route},
-		Status:                 status, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(text)),
+		Status:                 status, Header: http.Header{"Content-Type": {"application/json"}},
+		Body: io.NopCloser(strings.NewReader(text)),
 	}))
 	return answer
 }
@@ -71,7 +72,8 @@ func (f *fixture) client() adminapi.Client { return adminapi.Client{Base: "http:
 // holdOrder sends an order whose body and UNIQ_KEY follow from its name, and returns its TMINUS_ID.
 func (c *client) holdOrder(name, keys string, wait time.Duration) string {
 	c.t.Helper()
-	return c.expect(codec.Success, order(name, "KEYS", keys, "UNIQ_KEY", "U-"+name, startAt, in(wait)).Command()).Fields.Get("msgId")
+	return c.expect(codec.Success,
+		order(name, "KEYS", keys, "UNIQ_KEY", "U-"+name, startAt, in(wait)).Command()).Fields.Get("msgId")
 }
 
 // listed returns what a query matches, by the names given to holdOrder, two to a page.
@@ -83,7 +85,8 @@ func (f *fixture) listed(query string) (names []string) {
 			names = append(names, strings.TrimPrefix(m.UniqueKey, "U-"))
 		}
 		if cursor = page.Next; cursor == "" {
-			equal(f.t, "the count of "+query, api[adminapi.Count](f, 200, "GET /count?"+query, "").Count, int64(len(names)))
+			equal(f.t, "the count of "+query, api[adminapi.Count](f, 200, "GET /count?"+query, "").Count,
+				int64(len(names)))
 			return names
 		}
 	}

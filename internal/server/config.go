@@ -76,11 +76,15 @@ func DefaultConfig() Config {
 func (c *Config) Validate() error {
 	switch {
 	case c.Advertise.Port != 0 && !c.embedded():
-		return fmt.Errorf("--advertise %s has a port, but each broker has its own from --broker-ports; give the host alone", c.Advertise)
+		return fmt.Errorf(
+			"--advertise %s has a port, but each broker has its own from --broker-ports; give the host alone",
+			c.Advertise)
 	case c.TestClock && c.DelayMode != policy.ModeExact:
-		return fmt.Errorf("--test-clock cannot move the broker's clock, which --delay-mode %s goes by; use exact", c.DelayMode)
+		return fmt.Errorf("--test-clock cannot move the broker's clock, which --delay-mode %s goes by; use exact",
+			c.DelayMode)
 	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
-		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1", c.Admin)
+		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1",
+			c.Admin)
 	}
 	return cmp.Or(c.validateRedis(), c.validateSecurity())
 }
@@ -96,7 +100,9 @@ func isLoopback(addr string) bool {
 func parseListenAddr(s string) (string, error) {
 	_, port, err := net.SplitHostPort(s)
 	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
-		return "", fmt.Errorf("%.80q is not an address to listen on; write host:port, like 127.0.0.1:9876, or 0.0.0.0:9876 for every interface", s)
+		return "",
+			fmt.Errorf("%.80q is not an address to listen on; "+
+				"write host:port, like 127.0.0.1:9876, or 0.0.0.0:9876 for every interface", s)
 	}
 	return s, nil
 }

@@ -169,10 +169,12 @@ func (b *fakeBroker) store(req *codec.Command) *codec.Command {
 		}
 	}
 	if send.Queue >= 4 {
-		return req.Reply(codec.SystemError, fmt.Sprintf("request queueId[%d] is illegal, TopicConfig [readQueueNums=4, writeQueueNums=4]", send.Queue))
+		return req.Reply(codec.SystemError,
+			fmt.Sprintf("request queueId[%d] is illegal, TopicConfig [readQueueNums=4, writeQueueNums=4]", send.Queue))
 	}
 	b.stored = append(b.stored, sends...)
-	return req.Reply(codec.Success, "", codec.Pair{Name: "msgId", Value: codec.OffsetID{Host: netip.MustParseAddrPort(b.addr), Offset: 7}.String()})
+	return req.Reply(codec.Success, "",
+		codec.Pair{Name: "msgId", Value: codec.OffsetID{Host: netip.MustParseAddrPort(b.addr), Offset: 7}.String()})
 }
 
 func (b *fakeBroker) setRefuse(refuse func(codec.Send) codec.Code) {
@@ -198,7 +200,8 @@ func (b *fakeBroker) bodies() (bodies []string) {
 func (f *fake) register(brokers ...*fakeBroker) {
 	var route codec.Route
 	for _, b := range brokers {
-		route.Brokers = append(route.Brokers, codec.Broker{Name: b.name, Cluster: "c", Addrs: map[int64]string{0: b.addr}})
+		route.Brokers = append(route.Brokers,
+			codec.Broker{Name: b.name, Cluster: "c", Addrs: map[int64]string{0: b.addr}})
 		route.Queues = append(route.Queues, codec.Queues{Broker: b.name, Perm: 6, Read: 4, Write: 4})
 	}
 	f.answer(codec.GetClusterInfo, string(route.EncodeCluster()))

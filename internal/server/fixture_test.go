@@ -90,9 +90,12 @@ func prepare(t *testing.T) *fixture {
 }
 
 func newFixture(t *testing.T, broker string) *fixture {
-	f := &fixture{t: t, cfg: server.DefaultConfig(), log: &logBuffer{}, names: newFake(t), broker: newFakeBroker(t, broker)}
+	f := &fixture{
+		t: t, cfg: server.DefaultConfig(), log: &logBuffer{}, names: newFake(t), broker: newFakeBroker(t, broker),
+	}
 	f.names.register(f.broker)
-	f.cfg.Listen, f.cfg.Admin, f.cfg.BrokerPorts, f.cfg.DataDir = "127.0.0.1:0", "127.0.0.1:0", front.PortRange{}, t.TempDir()
+	f.cfg.Listen, f.cfg.Admin, f.cfg.BrokerPorts, f.cfg.DataDir = "127.0.0.1:0", "127.0.0.1:0", front.PortRange{},
+		t.TempDir()
 	f.cfg.Upstream, f.cfg.TestClock, f.cfg.MinFree = []string{f.names.addr}, true, 1
 	f.cfg.Logger = slog.New(slog.NewTextHandler(f.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	t.Cleanup(func() {
@@ -205,7 +208,9 @@ func (c *client) expect(code codec.Code, req *codec.Command) *codec.Command {
 
 // order returns a send to "orders". properties alternate names and values.
 func order(body string, properties ...string) *codec.Send {
-	send := &codec.Send{Group: "shop", Topic: "orders", Template: "TBW102", TemplateQueues: 4, BornTime: 1, Body: []byte(body)}
+	send := &codec.Send{
+		Group: "shop", Topic: "orders", Template: "TBW102", TemplateQueues: 4, BornTime: 1, Body: []byte(body),
+	}
 	for i := 0; i < len(properties); i += 2 {
 		send.Properties.Set(properties[i], properties[i+1])
 	}

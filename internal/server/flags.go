@@ -32,10 +32,12 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.New(&c.Advertise, front.ParseAdvertise, front.Advertise.String), "advertise",
 		"the `host` that routes name, or host:port when embedded (default: the address on which the client arrived)")
 	c.storeFlags(fs)
-	flagvalue.Bool(fs, &c.Adopt, "adopt", "release held messages into an upstream other than the one they were accepted for")
+	flagvalue.Bool(fs, &c.Adopt, "adopt",
+		"release held messages into an upstream other than the one they were accepted for")
 
 	fs.Var(flagvalue.New(&c.DelayMode, policy.ParseMode, flagvalue.Text), "delay-mode",
-		"the `mode`, or who holds delayed messages: exact (tminus), level (the broker's levels) or timer (a 5.x broker's timer)")
+		"the `mode`, or who holds delayed messages: "+
+			"exact (tminus), level (the broker's levels) or timer (a 5.x broker's timer)")
 	fs.Var(flagvalue.New(&c.Levels, delay.ParseLevels, delay.Levels.String), "levels",
 		"the level `table`, like \"1s 5s 1m\" (default: the broker's own)")
 	fs.Var(flagvalue.PositiveDuration(&c.MaxDelay), "max-delay", "the longest delay that is accepted")
@@ -43,26 +45,34 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 		"how long a broker may be down before its due messages without a sharding key go to another; 0 is never")
 	fs.Var(flagvalue.Duration(&c.KeepUnconfirmed), "keep-unconfirmed",
 		"how long to keep a copy of a release that its broker has not flushed or replicated; 0 keeps none")
-	fs.Var(flagvalue.Size(&c.KeepUnconfirmedBytes), "keep-unconfirmed-bytes", "how much such copies may take, for each replica")
+	fs.Var(flagvalue.Size(&c.KeepUnconfirmedBytes), "keep-unconfirmed-bytes",
+		"how much such copies may take, for each replica")
 	flagvalue.Bool(fs, &c.TestClock, "test-clock", "let POST /api/v1/clock/advance move time forward")
 
 	fs.Var(flagvalue.New(&c.Namespace, compat.ParseNamespace, compat.Namespace.String), "namespace",
 		"the `rule` for ONS instance prefixes on topics and groups: keep, strip or add=ID")
 	c.securityFlags(fs)
 
-	flagvalue.Bool(fs, &c.Broker.AutoCreate, "auto-create", "embedded: create a topic on its first send or route look-up")
-	fs.Var(flagvalue.Count(&c.Broker.MaxTopics), "max-topics", "embedded: the most topics, not counting retry and dead-letter ones")
-	fs.Var(flagvalue.PositiveDuration(&c.Broker.RetainFor), "retain-for", "embedded: how long a message stays in its topic, from its release")
-	fs.Var(flagvalue.Size(&c.Broker.RetainBytes), "retain-bytes", "embedded: how much the topics keep in all; held messages do not count")
+	flagvalue.Bool(fs, &c.Broker.AutoCreate, "auto-create",
+		"embedded: create a topic on its first send or route look-up")
+	fs.Var(flagvalue.Count(&c.Broker.MaxTopics), "max-topics",
+		"embedded: the most topics, not counting retry and dead-letter ones")
+	fs.Var(flagvalue.PositiveDuration(&c.Broker.RetainFor), "retain-for",
+		"embedded: how long a message stays in its topic, from its release")
+	fs.Var(flagvalue.Size(&c.Broker.RetainBytes), "retain-bytes",
+		"embedded: how much the topics keep in all; held messages do not count")
 	fs.Var(flagvalue.PositiveDuration(&c.Broker.TransactionCheckInterval), "transaction-check-interval",
 		"embedded: how often a producer is asked about an undecided transaction")
 
-	fs.Var(flagvalue.New(&c.Admin, parseListenAddr, flagvalue.Text), "admin", "the HTTP `address` of the console, the API, /metrics, /healthz and /readyz")
+	fs.Var(flagvalue.New(&c.Admin, parseListenAddr, flagvalue.Text), "admin",
+		"the HTTP `address` of the console, the API, /metrics, /healthz and /readyz")
 	fs.Var(flagvalue.New(&c.AdminToken, parseToken, func(string) string { return "" }), "admin-token",
 		"the `token` that guards the console and the API; required unless --admin is on loopback")
-	fs.Var(flagvalue.New(&c.LogLevel, parseLogLevel, func(l slog.Level) string { return strings.ToLower(l.String()) }), "log-level",
+	fs.Var(flagvalue.New(&c.LogLevel, parseLogLevel, func(l slog.Level) string { return strings.ToLower(l.String()) }),
+		"log-level",
 		"the lowest `level` that is logged: debug, info, warn or error")
-	fs.Var(flagvalue.OneOf(&c.LogFormat, "text", "json"), "log-format", "the `format` of the log on standard error: text or json")
+	fs.Var(flagvalue.OneOf(&c.LogFormat, "text", "json"), "log-format",
+		"the `format` of the log on standard error: text or json")
 }
 
 // parseToken quotes nothing of a secret.

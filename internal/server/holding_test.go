@@ -19,13 +19,15 @@ func TestAHeldSendIsAcknowledgedAndReleased(t *testing.T) {
 	reply := f.dialBroker().expect(codec.Success, send.Command()).Fields
 	id, err := codec.ParseOffsetID(reply.Get("msgId"))
 	must(t, err)
-	equal(t, "the reply", []string{reply.Get("queueId"), reply.Get("queueOffset"), fmt.Sprint(id.Offset >> 62)}, []string{"2", "-1", "1"})
+	equal(t, "the reply", []string{reply.Get("queueId"), reply.Get("queueOffset"), fmt.Sprint(id.Offset >> 62)},
+		[]string{"2", "-1", "1"})
 
 	f.advance(29 * time.Minute)
 	equal(t, "released early", len(f.broker.sends()), 0)
 	f.start().advance(time.Minute) // the clock survives a restart too
 	got := f.broker.sends()[0]
-	want := order("pay", startAt, due, "UNIQ_KEY", "U", "own", "值", "REAL_TOPIC", "orders", "REAL_QID", "2", "TMINUS_LEVEL", "3",
+	want := order("pay", startAt, due, "UNIQ_KEY", "U", "own", "值", "REAL_TOPIC", "orders", "REAL_QID", "2",
+		"TMINUS_LEVEL", "3",
 		"TMINUS_DUE", got.Properties.Get("TMINUS_DUE"), "TMINUS_ID", reply.Get("msgId"))
 	want.Queue, want.Flag, want.SysFlag, want.Broker = 2, 9, 0x301, "a"
 	equal(t, "the release", got, *want)
@@ -62,7 +64,8 @@ func TestARefusedBatchIsRetriedSingly(t *testing.T) {
 	f.advance(2 * time.Minute)
 	equal(t, "delivered", f.broker.bodies(), []string{"1", "3"})
 	parked := f.start().held()
-	equal(t, "what is left", fmt.Sprint(len(parked), parked[0].State == delay.Parked, parked[0].Remark), fmt.Sprint(1, true, "code 13: refused bad"))
+	equal(t, "what is left", fmt.Sprint(len(parked), parked[0].State == delay.Parked, parked[0].Remark),
+		fmt.Sprint(1, true, "code 13: refused bad"))
 	contains(t, f.log.String(), "parked a message", "parked=1")
 }
 
@@ -102,7 +105,8 @@ func TestRefusalsAreCountedAndLoggedSparingly(t *testing.T) {
 	c.expect(codec.MessageIllegal, noQueue)
 
 	stats, _ := f.Stats()
-	equal(t, "counts", []int64{stats.Refused[policy.ReasonMalformed], stats.Suspicious, stats.Accepted}, []int64{51, 50, 0})
+	equal(t, "counts", []int64{stats.Refused[policy.ReasonMalformed], stats.Suspicious, stats.Accepted},
+		[]int64{51, 50, 0})
 	log := f.log.String()
 	if lines := strings.Count(log, "refused a delayed send"); lines < 1 || lines > 40 || strings.Contains(log, "\x1b") {
 		t.Errorf("%d lines about refusals in:\n%s", lines, log)
@@ -128,7 +132,8 @@ func TestRecallIsTruthful(t *testing.T) {
 	c := f.dialBroker()
 	recall := func(topic string, sent *codec.Command) *codec.Command {
 		return codec.NewRequest(codec.RecallMessage,
-			codec.Pair{Name: "topic", Value: topic}, codec.Pair{Name: "recallHandle", Value: sent.Fields.Get("recallHandle")})
+			codec.Pair{Name: "topic", Value: topic},
+			codec.Pair{Name: "recallHandle", Value: sent.Fields.Get("recallHandle")})
 	}
 	kept := c.expect(codec.Success, order("kept", "DELAY", "2").Command())
 	recalled := c.expect(codec.Success, order("recalled", "DELAY", "2", "UNIQ_KEY", "U").Command())

@@ -60,7 +60,8 @@ func TestConcurrentImportsMakeNoTwin(t *testing.T) {
 	var all sync.WaitGroup
 	for queues, lines := range []string{from.export(), from.export(), from.export(), from.export()} {
 		all.Go(func() {
-			if _, err := to.client().Import(t.Context(), []byte(lines), adminapi.ImportOptions{Queues: queues}); err != nil {
+			_, err := to.client().Import(t.Context(), []byte(lines), adminapi.ImportOptions{Queues: queues})
+			if err != nil {
 				t.Error(err)
 			}
 		})

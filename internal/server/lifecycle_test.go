@@ -123,7 +123,9 @@ func TestAStopAnswersTheSendsItHasTaken(t *testing.T) {
 	}()
 	<-arrived
 	go func() { closed <- f.Close() }()
-	eventually(t, "new work is refused", func() bool { return other.call(codec.NewRequest(codec.PullMessage)).Code == codec.ServiceNotAvailable })
+	eventually(t, "new work is refused", func() bool {
+		return other.call(codec.NewRequest(codec.PullMessage)).Code == codec.ServiceNotAvailable
+	})
 	close(proceed)
 	must(t, errors.Join(<-answered, <-closed))
 }
@@ -138,7 +140,9 @@ func TestTheClockRoute(t *testing.T) {
 		return fmt.Sprint(status, " ", text)
 	}
 	contains(t, advance(`{"by":"30m"}`, http.Header{}), "401", "--admin-token")
-	contains(t, advance(`{"by":"30m"}`, http.Header{"Authorization": token["Authorization"], "Sec-Fetch-Site": {"cross-site"}}), "403")
+	contains(t,
+		advance(`{"by":"30m"}`, http.Header{"Authorization": token["Authorization"], "Sec-Fetch-Site": {"cross-site"}}),
+		"403")
 	for _, bad := range []string{``, `{}`, `{"by":30}`, `{"by":"-1s"}`, `{"by":"soon"}`, `{"by":"99999d"}`} {
 		contains(t, advance(bad, token), "400 ")
 	}

@@ -17,7 +17,8 @@ func (s *Server) listen(ctx context.Context) (err error) {
 		if s.listener, err = s.bind(ctx, "--listen", s.cfg.Listen); err != nil {
 			return err
 		}
-		if !s.cfg.embedded() || !strings.HasSuffix(s.cfg.Listen, ":0") || tries == 0 || front.VIPPortIsFree(s.listener) {
+		if !s.cfg.embedded() || !strings.HasSuffix(s.cfg.Listen, ":0") || tries == 0 ||
+			front.VIPPortIsFree(s.listener) {
 			break
 		}
 		_ = s.listener.Close()
@@ -31,7 +32,8 @@ func (s *Server) listen(ctx context.Context) (err error) {
 func (s *Server) bind(ctx context.Context, flag, addr string) (net.Listener, error) {
 	l, err := (&net.ListenConfig{}).Listen(ctx, "tcp", addr)
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("%s %s: the address is already in use; stop what is listening there, or choose another port", flag, addr)
+		return nil, fmt.Errorf(
+			"%s %s: the address is already in use; stop what is listening there, or choose another port", flag, addr)
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}

@@ -35,7 +35,8 @@ func Load(fs *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}
-	if err := yamlfile.Settings(text, func(key string, value *yaml.Node) error { return applyKey(fs, key, value) }); err != nil {
+	if err := yamlfile.Settings(text,
+		func(key string, value *yaml.Node) error { return applyKey(fs, key, value) }); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

@@ -22,7 +22,8 @@ func load(t *testing.T, file string, env map[string]string, args ...string) (ser
 	cfg, fs := server.DefaultConfig(), pflag.NewFlagSet("", pflag.ContinueOnError)
 	cfg.Flags(fs)
 	must(t, fs.Parse(append(args, "--config", path)))
-	if err := server.Load(fs, func(name string) (string, bool) { value, ok := env[name]; return value, ok }); err != nil {
+	err := server.Load(fs, func(name string) (string, bool) { value, ok := env[name]; return value, ok })
+	if err != nil {
 		return cfg, err
 	}
 	return cfg, cfg.Validate()
@@ -30,9 +31,11 @@ func load(t *testing.T, file string, env map[string]string, args ...string) (ser
 
 func TestFlagsWinThenTheEnvironment(t *testing.T) {
 	cfg, err := load(t, "max-delay: 1d\nreroute-after: 1s\ndata-dir: /file\n",
-		map[string]string{"TMINUS_MAX_DELAY": "2d", "TMINUS_REROUTE_AFTER": "2s", "TMINUS_DATA_DIR": ""}, "--max-delay=3d")
+		map[string]string{"TMINUS_MAX_DELAY": "2d", "TMINUS_REROUTE_AFTER": "2s", "TMINUS_DATA_DIR": ""},
+		"--max-delay=3d")
 	must(t, err)
-	equal(t, "settings", fmt.Sprint(cfg.MaxDelay, cfg.RerouteAfter, cfg.DataDir), fmt.Sprint(72*time.Hour, 2*time.Second, "/file"))
+	equal(t, "settings", fmt.Sprint(cfg.MaxDelay, cfg.RerouteAfter, cfg.DataDir),
+		fmt.Sprint(72*time.Hour, 2*time.Second, "/file"))
 }
 
 func TestAnUnknownVariableGetsAWarning(t *testing.T) {
@@ -43,10 +46,13 @@ func TestAnUnknownVariableGetsAWarning(t *testing.T) {
 		server.WarnOfUnknownVariables(fs, environ, slog.New(slog.NewTextHandler(&log, nil)))
 		return log.String()
 	}
-	equal(t, "warnings of what is no typo", warnings("PATH=/bin", "TMINUS_REDIS_WAIT=1", "TMINUS_CONFIG=a", "TMINUS_ACCESS_KEY=a", "TMINUS_FROM_SECRET_KEY=a",
-		"TMINUS_SERVICE_HOST=a", "TMINUS_PORT=tcp://a:1", "TMINUS_REDIS_PORT_6379_TCP_ADDR=a"), "")
+	equal(t, "warnings of what is no typo",
+		warnings("PATH=/bin", "TMINUS_REDIS_WAIT=1", "TMINUS_CONFIG=a", "TMINUS_ACCESS_KEY=a",
+			"TMINUS_FROM_SECRET_KEY=a",
+			"TMINUS_SERVICE_HOST=a", "TMINUS_PORT=tcp://a:1", "TMINUS_REDIS_PORT_6379_TCP_ADDR=a"), "")
 	for name, advice := range map[string]string{
-		"TMINUS_REDDIS": "tminus serve --help", "TMINUS_PORT": "tminus serve --help", "TMINUS_BIND": "tminus serve --help",
+		"TMINUS_REDDIS": "tminus serve --help", "TMINUS_PORT": "tminus serve --help",
+		"TMINUS_BIND":    "tminus serve --help",
 		"TMINUS_DATADIR": "write it as TMINUS_DATA_DIR", "TMINUS_admin_token": "write it as TMINUS_ADMIN_TOKEN",
 	} {
 		got := warnings(name + "=hunter2")
@@ -64,17 +70,24 @@ func inUTF16(s string) string {
 }
 
 func TestAConfigFileAsPeopleSaveIt(t *testing.T) {
-	const clean = "upstream: a:1;b:2\nlevels: 1s 5m\nmax-topics: 7\nauto-create: false\nbroker-ports: 0\nretain-bytes: 1GiB\n"
+	const clean = "upstream: a:1;b:2\nlevels: 1s 5m\nmax-topics: 7\nauto-create: false\nbroker-ports: 0\n" +
+		"retain-bytes: 1GiB\n"
 	want, err := load(t, clean, nil)
 	must(t, err)
-	equal(t, "the clean file", fmt.Sprint(want.Upstream, want.Levels, want.Broker.MaxTopics, want.Broker.AutoCreate, want.BrokerPorts), "[a:1 b:2] 1s 5m 7 false 0")
+	equal(t, "the clean file",
+		fmt.Sprint(want.Upstream, want.Levels, want.Broker.MaxTopics, want.Broker.AutoCreate, want.BrokerPorts),
+		"[a:1 b:2] 1s 5m 7 false 0")
 	for name, file := range map[string]string{
 		"CRLF and a byte-order mark": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"UTF-16":                     inUTF16(clean),
-		"comments and markers":       "# 配置\n---\n" + strings.ReplaceAll(clean, "\n", "   # why\n\n") + "admin-token:\nadvertise: ~\n---\n",
-		"quotes and other spellings": "upstream: 'http://a:1/, b:2;'\nlevels: \"1s  5m \"\nmax-topics: \"7\"\nauto-create: No\nbroker-ports: '0'\nretain-bytes: 1024 MiB",
-		"lists":                      "upstream:\n  - a:1\n  - b:2\nlevels: [1s, 5m]\nmax-topics: 7\nauto-create: off\nbroker-ports: 0\nretain-bytes: 1073741824\n",
-		"JSON":                       `{"upstream":["a:1","b:2"],"levels":"1s 5m","max-topics":7,"auto-create":false,"broker-ports":0,"retain-bytes":"1GiB"}`,
+		"comments and markers": "# 配置\n---\n" + strings.ReplaceAll(clean, "\n", "   # why\n\n") +
+			"admin-token:\nadvertise: ~\n---\n",
+		"quotes and other spellings": "upstream: 'http://a:1/, b:2;'\nlevels: \"1s  5m \"\nmax-topics: \"7\"\n" +
+			"auto-create: No\nbroker-ports: '0'\nretain-bytes: 1024 MiB",
+		"lists": "upstream:\n  - a:1\n  - b:2\nlevels: [1s, 5m]\nmax-topics: 7\n" +
+			"auto-create: off\nbroker-ports: 0\nretain-bytes: 1073741824\n",
+		"JSON": `{"upstream":["a:1","b:2"],"levels":"1s ` +
+			`5m","max-topics":7,"auto-create":false,"broker-ports":0,"retain-bytes":"1GiB"}`,
 	} {
 		got, err := load(t, file, nil)
 		must(t, err)
@@ -112,7 +125,9 @@ func TestABadConfigFileNamesItsLine(t *testing.T) {
 
 // FuzzSettings gives one text to every flag's parser. What a flag accepts, it must accept as it prints it.
 func FuzzSettings(f *testing.F) {
-	for _, seed := range []string{"http://a:1;b:2", "19911-20310", "[::1]:9876", "1.5GB", "1d", "yes", "add=MQ_INST_1_a"} {
+	for _, seed := range []string{
+		"http://a:1;b:2", "19911-20310", "[::1]:9876", "1.5GB", "1d", "yes", "add=MQ_INST_1_a",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

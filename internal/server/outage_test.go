@@ -23,8 +23,10 @@ func TestAnswersDuringAnOutage(t *testing.T) {
 	conn := f.dialRaw(f.brokerAddr()) // by the remembered route
 	var requests []byte
 	for n, req := range []*codec.Command{
-		codec.NewRequest(codec.QueryConsumerOffset), codec.NewRequest(codec.SendMessageBack), codec.NewRequest(codec.GetConsumerList),
-		order("plain").Command(), codec.NewRequest(codec.PullMessage), codec.NewRequest(codec.Heartbeat), order("during", "DELAY", "2").Command(),
+		codec.NewRequest(codec.QueryConsumerOffset), codec.NewRequest(codec.SendMessageBack),
+		codec.NewRequest(codec.GetConsumerList),
+		order("plain").Command(), codec.NewRequest(codec.PullMessage), codec.NewRequest(codec.Heartbeat),
+		order("during", "DELAY", "2").Command(),
 	} {
 		req.Opaque = int32(n)
 		requests = req.Append(requests)

@@ -136,7 +136,8 @@ func TestAConsumerSeesTheLevelThatWasSent(t *testing.T) {
 		must(t, err)
 		return records[0].Properties.Get("DELAY")
 	}
-	equal(t, "the level while it is held", levelIn(codec.NewRequest(codec.ViewMessage, codec.Int("offset", id.Offset))), "2")
+	equal(t, "the level while it is held", levelIn(codec.NewRequest(codec.ViewMessage, codec.Int("offset", id.Offset))),
+		"2")
 
 	f.advance(2 * time.Minute)
 	released := f.broker.sends()[0]

@@ -49,7 +49,8 @@ func TestListingFiltersAndPages(t *testing.T) {
 	equal(t, "both bounds at its due time", f.listed("due_after="+due+"&due_before="+due), []string{"b"})
 
 	levels := api[adminapi.Levels](f, 200, "GET /levels", "").Levels
-	equal(t, "the levels", fmt.Sprint(levels[0], levels[1].Delay, levels[1].Held, levels[1].Parked, levels[2].Held), "{1 1s {0 0 0 1970-01-01T00:00:00.000Z}}1m2 1 3")
+	equal(t, "the levels", fmt.Sprint(levels[0], levels[1].Delay, levels[1].Held, levels[1].Parked, levels[2].Held),
+		"{1 1s {0 0 0 1970-01-01T00:00:00.000Z}}1m2 1 3")
 }
 
 func TestShowHasTheBodyAsTheApplicationGaveIt(t *testing.T) {
@@ -65,10 +66,12 @@ func TestShowHasTheBodyAsTheApplicationGaveIt(t *testing.T) {
 	}
 	d, err := f.client().Show(t.Context(), "a/b?#..")
 	must(t, err)
-	equal(t, "the message", []string{d.Body, d.Tag, d.Group, d.Properties["KEYS"], d.UniqueKey}, []string{"取消订单", "unpaid", "shop", "a/b?#..", d.ID})
+	equal(t, "the message", []string{d.Body, d.Tag, d.Group, d.Properties["KEYS"], d.UniqueKey},
+		[]string{"取消订单", "unpaid", "shop", "a/b?#..", d.ID})
 	d, err = f.client().Show(t.Context(), "..")
 	must(t, err)
-	equal(t, "a body that does not inflate", string(api[adminapi.Detail](f, 200, "GET /messages/"+d.ID, "").Binary), "\xff not zlib")
+	equal(t, "a body that does not inflate", string(api[adminapi.Detail](f, 200, "GET /messages/"+d.ID, "").Binary),
+		"\xff not zlib")
 	contains(t, d.BodyNote, "marked as compressed")
 }
 
@@ -91,7 +94,8 @@ func TestCancelAnswersTruthfully(t *testing.T) {
 		equal(t, id+" again", cancel(404, id, "").Outcome, adminapi.NotFound)
 	}
 	several := cancel(409, "order-4", "")
-	equal(t, "a key of two", fmt.Sprint(several.Outcome, len(several.Results), f.listed("key=order-4")), "ambiguous2 [twin-1 twin-2]")
+	equal(t, "a key of two", fmt.Sprint(several.Outcome, len(several.Results), f.listed("key=order-4")),
+		"ambiguous2 [twin-1 twin-2]")
 	equal(t, "all of them", len(cancel(200, "order-4", `{"all":true}`).Results), 2)
 
 	arrived, proceed, advanced := make(chan struct{}), make(chan struct{}), make(chan error)
@@ -125,15 +129,19 @@ func TestRescheduleKeepsTheIDAndTellsTheConsumer(t *testing.T) {
 		return api[adminapi.Results](f, status, "POST /messages/"+id+"/reschedule", body)
 	}
 	for body, want := range map[string]string{
-		``: "one of due, delay and by", `{"delay":"1m","by":"1m"}`: "one of", `{"delay":"401d"}`: "--max-delay", `{"by":"400d"}`: "--max-delay",
-		`{"due":"2020-01-01T00:00:00Z"}`: "has passed", `{"due":1900000000}`: "add 000", `{"delay":"soon"}`: "like 500ms", `{"dealy":"1m"}`: "dealy",
+		``: "one of due, delay and by", `{"delay":"1m","by":"1m"}`: "one of", `{"delay":"401d"}`: "--max-delay",
+		`{"by":"400d"}`:                  "--max-delay",
+		`{"due":"2020-01-01T00:00:00Z"}`: "has passed", `{"due":1900000000}`: "add 000",
+		`{"delay":"soon"}`: "like 500ms", `{"dealy":"1m"}`: "dealy",
 	} {
 		contains(t, reschedule(400, "1", body).Error, want)
 	}
 	was := api[adminapi.Detail](f, 200, "GET /messages/1", "")
 	now := reschedule(200, "1", `{"by":"10m"}`).Results[0].Message
-	equal(t, "the move", fmt.Sprint(now.ID, " ", int64(now.Due-was.Due), " ", was.Level, now.Level), postponed+" 600000 2 3")
-	equal(t, "as shown", api[adminapi.Detail](f, 200, "GET /messages/1", "").Properties[startAt], fmt.Sprint(int64(now.Due)))
+	equal(t, "the move", fmt.Sprint(now.ID, " ", int64(now.Due-was.Due), " ", was.Level, now.Level),
+		postponed+" 600000 2 3")
+	equal(t, "as shown", api[adminapi.Detail](f, 200, "GET /messages/1", "").Properties[startAt],
+		fmt.Sprint(int64(now.Due)))
 	reschedule(200, "2", `{"delay":"5m"}`)
 
 	equal(t, "release", api[adminapi.Results](f, 200, "POST /messages/3/release", "").Outcome, adminapi.Released)
@@ -188,7 +196,9 @@ func TestAPauseOutlastsARestart(t *testing.T) {
 	f.start().advance(time.Minute)
 	equal(t, "delivered while paused", len(f.broker.sends()), 0)
 	o := api[adminapi.Overview](f, 200, "GET /overview", "")
-	equal(t, "the overview", fmt.Sprint(o.PausedTopics, o.OverdueMs, api[adminapi.Topics](f, 200, "GET /topics", "").Topics[0].Paused), "[orders] 0 true")
+	equal(t, "the overview",
+		fmt.Sprint(o.PausedTopics, o.OverdueMs, api[adminapi.Topics](f, 200, "GET /topics", "").Topics[0].Paused),
+		"[orders] 0 true")
 	api[adminapi.Switched](f, 200, "POST /topics/orders/resume", "")
 	f.advance(0)
 	equal(t, "delivered", slices.Sorted(slices.Values(f.broker.bodies())), []string{"a", "b"})
@@ -206,8 +216,10 @@ func TestPurgeTakesWhatMatchesAndWasCounted(t *testing.T) {
 	c.holdOrder("newer", "bulk", time.Hour)
 
 	for _, body := range []string{
-		`{"topic":"orders","due_before":"1970-01-01T00:00:00.000Z"}`, `{"all":true,"accepted_by":"1970-01-01T08:00:00+08:00"}`,
-		``, `{}`, `{"topic":" "}`, `{"topics":"orders"}`, `{"topic":"orders","key":""}`, `{"all":true,"level":0}`, `{"topic":"orders","due_after":null}`, `{"all":true,"cursor":"x"}`,
+		`{"topic":"orders","due_before":"1970-01-01T00:00:00.000Z"}`,
+		`{"all":true,"accepted_by":"1970-01-01T08:00:00+08:00"}`,
+		``, `{}`, `{"topic":" "}`, `{"topics":"orders"}`, `{"topic":"orders","key":""}`, `{"all":true,"level":0}`,
+		`{"topic":"orders","due_after":null}`, `{"all":true,"cursor":"x"}`,
 	} {
 		api[adminapi.Failure](f, 400, "POST /purge", body)
 	}
@@ -223,10 +235,13 @@ func TestTheHistogramCountsEachMessageOnce(t *testing.T) {
 	f := start(t)
 	c, from := f.dialBroker(), time.Now().Truncate(time.Hour).Add(2*time.Hour+30*time.Minute)
 	const ms, step = time.Millisecond, 150 * time.Minute
-	for _, after := range []time.Duration{-time.Hour, -ms, 0, time.Hour, step - ms, step, 3*step - ms, 3 * step, 300 * 24 * time.Hour} {
+	for _, after := range []time.Duration{
+		-time.Hour, -ms, 0, time.Hour, step - ms, step, 3*step - ms, 3 * step, 300 * 24 * time.Hour,
+	} {
 		c.expect(codec.Success, order("x", startAt, fmt.Sprint(from.Add(after).UnixMilli())).Command())
 	}
-	h := api[adminapi.Histogram](f, 200, fmt.Sprintf("GET /histogram?from=%d&step=150m&buckets=3", from.UnixMilli()), "")
+	h := api[adminapi.Histogram](f, 200, fmt.Sprintf("GET /histogram?from=%d&step=150m&buckets=3", from.UnixMilli()),
+		"")
 	equal(t, "the counts", fmt.Sprint(h.Earlier, h.Counts, h.Later), "2 [3 1 1] 2")
 	equal(t, "by default", len(api[adminapi.Histogram](f, 200, "GET /histogram", "").Counts), 60)
 }
@@ -243,9 +258,11 @@ func TestAHeldMessageIsFoundByItsOffsetID(t *testing.T) {
 		must(t, err)
 		if topic == "private" {
 			c.expect(codec.NoPermission, as(key, codec.NewRequest(codec.RecallMessage,
-				codec.Pair{Name: "topic", Value: topic}, codec.Pair{Name: "recallHandle", Value: receipt.Get("recallHandle")})))
+				codec.Pair{Name: "topic", Value: topic},
+				codec.Pair{Name: "recallHandle", Value: receipt.Get("recallHandle")})))
 			c.expect(codec.IllegalOperation, as(key, codec.NewRequest(codec.RecallMessage,
-				codec.Pair{Name: "topic", Value: "orders"}, codec.Pair{Name: "recallHandle", Value: receipt.Get("recallHandle")})))
+				codec.Pair{Name: "topic", Value: "orders"},
+				codec.Pair{Name: "recallHandle", Value: receipt.Get("recallHandle")})))
 		}
 		return as(key, codec.NewRequest(codec.ViewMessage, codec.Int("offset", id.Offset)))
 	}
@@ -254,7 +271,9 @@ func TestAHeldMessageIsFoundByItsOffsetID(t *testing.T) {
 	records, err := codec.ParseRecords(c.expect(codec.Success, req).Body)
 	must(t, err)
 	r := records[0]
-	equal(t, "the record", []string{r.Topic, string(r.Body), codec.OffsetID{Host: r.StoreHost, Offset: r.LogOffset}.String()}, []string{"orders", "x", r.Properties.Get("TMINUS_ID")})
+	equal(t, "the record",
+		[]string{r.Topic, string(r.Body), codec.OffsetID{Host: r.StoreHost, Offset: r.LogOffset}.String()},
+		[]string{"orders", "x", r.Properties.Get("TMINUS_ID")})
 	f.advance(time.Hour)
 	contains(t, c.expect(codec.SystemError, req).Remark, "UNIQ_KEY")
 	equal(t, "look-ups that reached the broker", len(f.broker.got(codec.ViewMessage)), 0)

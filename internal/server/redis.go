@@ -23,11 +23,14 @@ func (c *Config) redisFlags(fs *pflag.FlagSet) {
 	// It is checked later, because a flag's error quotes its value.
 	unchecked := func(s string) (string, error) { return s, nil }
 	fs.Var(flagvalue.New(&c.Redis, unchecked, func(string) string { return "" }), "redis",
-		"keep the schedule in the Redis at this `URL`, shared by replicas: redis://, rediss://, redis+sentinel:// or redis+cluster://")
-	fs.Var(flagvalue.New(&c.Name, parseName, flagvalue.Text), "name", "redis: the `name` of the schedule; deployments that share a Redis each need their own")
+		"keep the schedule in the Redis at this `URL`, shared by replicas: "+
+			"redis://, rediss://, redis+sentinel:// or redis+cluster://")
+	fs.Var(flagvalue.New(&c.Name, parseName, flagvalue.Text), "name",
+		"redis: the `name` of the schedule; deployments that share a Redis each need their own")
 	fs.Var(flagvalue.New(&c.RedisWait, parseReplicas, strconv.Itoa), "redis-wait",
 		"redis: the `number` of Redis replicas that must have a message before it is acknowledged")
-	fs.Var(flagvalue.Count(&c.RedisShards), "redis-shards", "redis: the `number` of shards of a new schedule, up to 256 (default 16)")
+	fs.Var(flagvalue.Count(&c.RedisShards), "redis-shards",
+		"redis: the `number` of shards of a new schedule, up to 256 (default 16)")
 }
 
 func parseName(s string) (string, error) {
@@ -49,7 +52,8 @@ func (c *Config) validateRedis() error {
 	if c.Redis == "" {
 		// Replicas that each kept a schedule of their own would seem to work.
 		if c.RedisWait != 0 || c.RedisShards != 0 || c.Name != defaultName && c.Name != "" {
-			return errors.New("--name, --redis-wait and --redis-shards describe a schedule in Redis; add --redis, or leave them out")
+			return errors.New(
+				"--name, --redis-wait and --redis-shards describe a schedule in Redis; add --redis, or leave them out")
 		}
 		return nil
 	}
@@ -61,7 +65,8 @@ func (c *Config) validateRedis() error {
 	}
 	switch {
 	case c.embedded():
-		return errors.New("--redis needs --upstream: replicas cannot share the embedded broker; name a cluster, or leave --redis out")
+		return errors.New("--redis needs --upstream: replicas cannot share the embedded broker; " +
+			"name a cluster, or leave --redis out")
 	case c.TestClock:
 		return errors.New("--test-clock cannot move Redis's clock, which --redis goes by; leave one of them out")
 	}
@@ -97,7 +102,8 @@ func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Cloc
 	s.onClose(db.Close)
 	s.shards = db.Shards()
 	s.meta = db
-	s.cfg.Logger.Info("the schedule is in Redis", "redis", url.String(), "name", s.cfg.Name, "shards", len(s.shards), "wait", s.cfg.RedisWait)
+	s.cfg.Logger.Info("the schedule is in Redis",
+		"redis", url.String(), "name", s.cfg.Name, "shards", len(s.shards), "wait", s.cfg.RedisWait)
 	return db.Clock(), nil
 }
 

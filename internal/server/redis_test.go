@@ -23,7 +23,8 @@ func TestRedisSettingsAreRefusedWithoutShowingThePassword(t *testing.T) {
 		good + "redis-shards: 257":                "from 1 to 256",
 		good + "name: " + strings.Repeat("n", 65): "up to 64",
 	} {
-		if _, err := load(t, file, nil); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "secret") {
+		_, err := load(t, file, nil)
+		if !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "secret") {
 			t.Errorf("%s: got error %v, want one with %q", file, err, want)
 		}
 	}
@@ -49,7 +50,9 @@ func configWithoutRedis(t *testing.T) server.Config {
 func TestAStartWithoutRedisNamesItsAddress(t *testing.T) {
 	t.Parallel()
 	cfg := configWithoutRedis(t)
-	if _, err := server.Start(t.Context(), cfg); !strings.Contains(fmt.Sprint(err), "--redis: open redis://"+cfg.Upstream[0]) || strings.Contains(fmt.Sprint(err), "secret") {
+	_, err := server.Start(t.Context(), cfg)
+	if !strings.Contains(fmt.Sprint(err), "--redis: open redis://"+cfg.Upstream[0]) ||
+		strings.Contains(fmt.Sprint(err), "secret") {
 		t.Errorf("got error %v", err)
 	}
 }

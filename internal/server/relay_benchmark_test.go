@@ -20,7 +20,8 @@ const pipelined = 64
 // ends replay bytes, so every allocation is the relay's; the time includes their system calls.
 func BenchmarkRelay(b *testing.B) {
 	send := capturedCommand(b, "java-4.9.7-send")
-	codec.SetSendProperties(send, order("", codec.PropertyUniqueKey, "7F00000100002694000000000000002A", codec.PropertyWait, "true").Properties)
+	codec.SetSendProperties(send,
+		order("", codec.PropertyUniqueKey, "7F00000100002694000000000000002A", codec.PropertyWait, "true").Properties)
 	send.Body = make([]byte, 1024)
 	b.Run("send", func(b *testing.B) { relay(b, send, capturedCommand(b, "broker-4.9.7-send-reply")) })
 	b.Run("pull", func(b *testing.B) {
@@ -96,8 +97,10 @@ func replay(conn net.Conn, requests, replies []byte) {
 		return
 	}
 	route := codec.Route{
-		Brokers: []codec.Broker{{Name: "a", Cluster: "c", Addrs: map[int64]string{codec.MasterID: conn.LocalAddr().String()}}},
-		Queues:  []codec.Queues{{Broker: "a", Perm: codec.PermRead | codec.PermWrite, Read: 4, Write: 4}},
+		Brokers: []codec.Broker{
+			{Name: "a", Cluster: "c", Addrs: map[int64]string{codec.MasterID: conn.LocalAddr().String()}},
+		},
+		Queues: []codec.Queues{{Broker: "a", Perm: codec.PermRead | codec.PermWrite, Read: 4, Write: 4}},
 	}
 	bodies := map[codec.Code][]byte{codec.GetRoute: route.Encode(), codec.GetClusterInfo: route.EncodeCluster()}
 	for frame, err := remoting.ReadFrame(in); err == nil; frame, err = remoting.ReadFrame(in) {

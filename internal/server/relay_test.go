@@ -19,7 +19,8 @@ import (
 func TestUntouchedFramesArriveByteForByte(t *testing.T) {
 	f := start(t)
 	const odd = `{ "opaque" : 9, "code":9999, "future":[1], "extFields":{"n":1} }`
-	unknown := append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(4+len(odd))), uint32(len(odd))), odd...)
+	unknown := append(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(nil, uint32(4+len(odd))),
+		uint32(len(odd))), odd...)
 	want := []codec.Frame{unknown}
 	for _, name := range []string{"java-4.9.7-binary-batch", "go-heartbeat", "go-batch"} {
 		frame, err := os.ReadFile("../../codec/testdata/frames/" + name + ".bin")
@@ -27,7 +28,8 @@ func TestUntouchedFramesArriveByteForByte(t *testing.T) {
 		want = append(want, frame)
 	}
 	// A held send in the middle leaves a gap in the run.
-	_, err := f.dialRaw(f.brokerAddr()).Write(slices.Concat(want[0], want[1], order("held", "DELAY", "3").Command().Encode(), want[2], want[3]))
+	_, err := f.dialRaw(f.brokerAddr()).Write(slices.Concat(want[0], want[1],
+		order("held", "DELAY", "3").Command().Encode(), want[2], want[3]))
 	must(t, err)
 	got := func() []codec.Frame { return f.broker.got(9999, codec.SendBatch, codec.Heartbeat, codec.SendMessageV2) }
 	eventually(t, "all have arrived", func() bool { return len(got()) >= len(want) && len(f.held()) == 1 })
@@ -44,7 +46,10 @@ func TestNoBrokerAddressReachesTheClient(t *testing.T) {
 	upstream := netip.MustParseAddrPort(f.broker.addr)
 	records := func(host netip.AddrPort, restored bool) (b []byte) {
 		for n := range 3 {
-			r := codec.Record{Topic: "orders", BornTime: 1, StoreHost: host, Body: []byte{byte(n)}, Properties: codec.Pairs{{Name: "TAGS", Value: "a"}}}
+			r := codec.Record{
+				Topic: "orders", BornTime: 1, StoreHost: host, Body: []byte{byte(n)},
+				Properties: codec.Pairs{{Name: "TAGS", Value: "a"}},
+			}
 			if n < 2 && restored {
 				r.BornTime = 5
 			} else if n < 2 {
@@ -63,14 +68,16 @@ func TestNoBrokerAddressReachesTheClient(t *testing.T) {
 	wantID := codec.OffsetID{Host: proxied, Offset: 7}.String()
 	equal(t, "the id", c.expect(codec.Success, order("x").Command()).Fields.Get("msgId"), wantID)
 
-	check := codec.NewRequest(codec.CheckTransaction, codec.Pair{Name: "offsetMsgId", Value: codec.OffsetID{Host: upstream, Offset: 7}.String()})
+	check := codec.NewRequest(codec.CheckTransaction,
+		codec.Pair{Name: "offsetMsgId", Value: codec.OffsetID{Host: upstream, Offset: 7}.String()})
 	f.broker.push(withBody(check, records(upstream, false)))
 	got := <-c.requests
 	equal(t, "the check-back's id", got.Fields.Get("offsetMsgId"), wantID)
 	equal(t, "its records", got.Body, records(proxied, true))
 
 	f.names.answer(codec.GetSystemTopics, `{"brokerAddr":"`+f.broker.addr+`","topicList":["c"]}`)
-	equal(t, "the system topics", string(f.dial(f.Addr()).expect(codec.Success, codec.NewRequest(codec.GetSystemTopics)).Body),
+	equal(t, "the system topics",
+		string(f.dial(f.Addr()).expect(codec.Success, codec.NewRequest(codec.GetSystemTopics)).Body),
 		`{"topicList":["c"],"brokerAddr":"`+c.addr+`"}`)
 }
 
@@ -111,12 +118,16 @@ func TestGarbageClosesOnlyItsOwnConnection(t *testing.T) {
 		t.Fatal("garbage got an answer")
 	}
 	good.expect(codec.Success, order("x").Command())
-	eventually(t, "it is logged", func() bool { return bytes.Contains([]byte(f.log.String()), []byte("malformed JSON")) })
+	eventually(t, "it is logged", func() bool {
+		return bytes.Contains([]byte(f.log.String()), []byte("malformed JSON"))
+	})
 }
 
 func TestAHugeHeaderIsRefusedUndecoded(t *testing.T) {
 	c := start(t).dialBroker()
-	contains(t, c.expect(codec.MessageIllegal, order("x", "DELAY", "1", "p", string(make([]byte, 50_000))).Command()).Remark, "header takes", "262144")
+	contains(t,
+		c.expect(codec.MessageIllegal, order("x", "DELAY", "1", "p", string(make([]byte, 50_000))).Command()).Remark,
+		"header takes", "262144")
 	c.expect(codec.Success, order("x", "p", string(make([]byte, 32_000))).Command())
 }
 
@@ -124,6 +135,8 @@ func TestAChangeReachesEveryNameServer(t *testing.T) {
 	f := prepare(t)
 	second := newFake(t)
 	f.cfg.Upstream = append(f.cfg.Upstream, second.addr)
-	f.start().dial(f.Addr()).expect(codec.Success, codec.NewRequest(codec.DeleteTopicRoute, codec.Pair{Name: "topic", Value: "orders"}))
-	equal(t, "requests", []int{len(f.names.got(codec.DeleteTopicRoute)), len(second.got(codec.DeleteTopicRoute))}, []int{1, 1})
+	f.start().dial(f.Addr()).expect(codec.Success,
+		codec.NewRequest(codec.DeleteTopicRoute, codec.Pair{Name: "topic", Value: "orders"}))
+	equal(t, "requests", []int{len(f.names.got(codec.DeleteTopicRoute)), len(second.got(codec.DeleteTopicRoute))},
+		[]int{1, 1})
 }

@@ -22,14 +22,18 @@ func TestADataDirectoryInFormat1Opens(t *testing.T) {
 	f.cfg.Upstream, f.cfg.Broker.RetainFor = nil, 200*365*24*time.Hour
 	f.start()
 
-	equal(t, "what is held", fmt.Sprint(len(f.listed("")), len(f.listed("state=parked")), f.Pending().Schedule.Paused()), "3 1 [coupons orders]")
+	equal(t, "what is held",
+		fmt.Sprint(len(f.listed("")), len(f.listed("state=parked")), f.Pending().Schedule.Paused()),
+		"3 1 [coupons orders]")
 	equal(t, "the counts", api[adminapi.Levels](f, 200, "GET /levels", "").Levels[17].Held, 2)
-	far, err := f.Pending().Schedule.CountDue(t.Context(), []time.Time{time.Date(2099, 6, 1, 4, 30, 0, 0, time.UTC), time.Date(2099, 6, 1, 4, 31, 0, 0, time.UTC)})
+	far, err := f.Pending().Schedule.CountDue(t.Context(),
+		[]time.Time{time.Date(2099, 6, 1, 4, 30, 0, 0, time.UTC), time.Date(2099, 6, 1, 4, 31, 0, 0, time.UTC)})
 	must(t, err)
 	equal(t, "due in one minute of 2099", far, []int64{1})
 	api[adminapi.Switched](f, 200, "POST /topics/orders/resume", "")
 	for _, key := range []string{"sent", "订单-17", "refused"} {
-		_, _ = f.client().Edit(t.Context(), adminapi.Release, key, adminapi.Edit{}) // the first may have come due by itself
+		// the first may have come due by itself
+		_, _ = f.client().Edit(t.Context(), adminapi.Release, key, adminapi.Edit{})
 		f.advance(0)
 	}
 	bodies := func(topic string) (all []string) {
@@ -46,7 +50,8 @@ func TestADataDirectoryInFormat1Opens(t *testing.T) {
 	consumed, c := int64(0), f.dial(f.Addr())
 	for queue := range 4 {
 		offset, _ := c.call(codec.NewRequest(codec.QueryConsumerOffset,
-			codec.Pair{Name: "consumerGroup", Value: "billing"}, codec.Pair{Name: "topic", Value: "events"}, codec.Int("queueId", queue))).Fields.Int64("offset")
+			codec.Pair{Name: "consumerGroup", Value: "billing"}, codec.Pair{Name: "topic", Value: "events"},
+			codec.Int("queueId", queue))).Fields.Int64("offset")
 		consumed += offset
 	}
 	equal(t, "consumed by its group", consumed, 1)

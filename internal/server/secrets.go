@@ -20,7 +20,9 @@ type secrets struct {
 func (s *Server) readSecrets(context.Context) (err error) {
 	c := &s.cfg
 	if c.ACL != "" {
-		if s.secrets.accounts, err = follow(s, "--acl", func(files [][]byte) (*auth.Accounts, error) { return auth.Parse(files[0]) }, c.ACL); err != nil {
+		s.secrets.accounts, err = follow(s, "--acl",
+			func(files [][]byte) (*auth.Accounts, error) { return auth.Parse(files[0]) }, c.ACL)
+		if err != nil {
 			return err
 		}
 	}
@@ -29,10 +31,13 @@ func (s *Server) readSecrets(context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		s.secrets.clientTLS = &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current(), nil }}
+		s.secrets.clientTLS = &tls.Config{
+			GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current(), nil },
+		}
 	}
 	if c.UpstreamTLS {
-		s.secrets.upstreamTLS, err = follow(s, "--upstream-tls", pemfiles.Client(c.UpstreamServerName, c.UpstreamTLSInsecure), c.UpstreamCert, c.UpstreamKey, c.UpstreamCA)
+		s.secrets.upstreamTLS, err = follow(s, "--upstream-tls",
+			pemfiles.Client(c.UpstreamServerName, c.UpstreamTLSInsecure), c.UpstreamCert, c.UpstreamKey, c.UpstreamCA)
 	}
 	return err
 }

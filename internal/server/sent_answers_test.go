@@ -111,7 +111,8 @@ func TestAnUnconfirmedCopyIsInSightAndOutOfReach(t *testing.T) {
 	overview := api[adminapi.Overview](f, 200, "GET /overview", "")
 	topic := api[adminapi.Topics](f, 200, "GET /topics", "").Topics[0]
 	level := api[adminapi.Levels](f, 200, "GET /levels", "").Levels[1]
-	equal(t, "the totals", fmt.Sprint(overview.Held, overview.Unconfirmed, topic.Unconfirmed, level.Unconfirmed), "2 1 1 1")
+	equal(t, "the totals", fmt.Sprint(overview.Held, overview.Unconfirmed, topic.Unconfirmed, level.Unconfirmed),
+		"2 1 1 1")
 	equal(t, "exported", strings.Count(f.export(), "\n"), 2)
 	contains(t, api[adminapi.Failure](f, 409, "GET /export?state=unconfirmed", "").Error, "too late")
 	contains(t, api[adminapi.Failure](f, 409, "POST /purge", `{"state":"unconfirmed"}`).Error, "too late")

@@ -60,7 +60,9 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	s := &Server{cfg: cfg}
-	for _, step := range []func(context.Context) error{s.readSecrets, s.listen, s.openStore, s.openUpstream, s.startHold, s.startProxy, s.startAdmin} {
+	for _, step := range []func(context.Context) error{
+		s.readSecrets, s.listen, s.openStore, s.openUpstream, s.startHold, s.startProxy, s.startAdmin,
+	} {
 		if err := step(ctx); err != nil {
 			_ = s.Close() // the first error is the one to report
 			return nil, err
@@ -68,8 +70,10 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	s.warnOfRisks()
 	storeKey, store := cfg.whereStored()
-	cfg.Logger.Info("ready", "listen", s.Addr(), "admin", s.AdminAddr(), "upstream", client.FormatAddrs(s.nameServers()),
-		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "", "tls", cfg.TLSCert != "",
+	cfg.Logger.Info("ready",
+		"listen", s.Addr(), "admin", s.AdminAddr(), "upstream", client.FormatAddrs(s.nameServers()),
+		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "",
+		"tls", cfg.TLSCert != "",
 		storeKey, store, "held", s.found.Held, "parked", s.found.Parked)
 	return s, nil
 }

@@ -40,7 +40,8 @@ func (c *Config) scheduleDir() string { return filepath.Join(c.DataDir, "schedul
 
 func (c *Config) storeFlags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.NonEmpty(&c.DataDir), "data-dir", "the `directory` that holds the messages")
-	fs.Var(flagvalue.Size(&c.MinFree), "min-free-disk", "the free space below which sends that need the disk get code 14")
+	fs.Var(flagvalue.Size(&c.MinFree), "min-free-disk",
+		"the free space below which sends that need the disk get code 14")
 	c.redisFlags(fs)
 }
 

@@ -26,12 +26,16 @@ type identity struct {
 func newIdentity(t *testing.T) identity {
 	public, private, err := ed25519.GenerateKey(nil)
 	must(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}, IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}, IsCA: true,
+		BasicConstraintsValid: true,
+	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	must(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	must(t, err)
-	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	id := identity{path: filepath.Join(t.TempDir(), "identity.pem"), trust: x509.NewCertPool()}
 	must(t, os.WriteFile(id.path, bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")), 0o600))
 	id.pair, err = tls.X509KeyPair(text, text)
@@ -58,7 +62,9 @@ func TestTLSModes(t *testing.T) {
 	f.cfg.TLSCert, f.cfg.TLSKey = own.path, own.path
 	results := func() []bool {
 		f.start()
-		return []bool{f.works(nil), f.works(own.trust), f.works(own.trust, client.pair), f.works(own.trust, stranger.pair)}
+		return []bool{
+			f.works(nil), f.works(own.trust), f.works(own.trust, client.pair), f.works(own.trust, stranger.pair),
+		}
 	}
 	equal(t, "permissive", results(), []bool{true, true, true, true})
 	f.cfg.TLSMode, f.cfg.TLSClientCA, f.cfg.TLSClientAuth = "enforcing", client.path, "optional"
@@ -86,11 +92,14 @@ func TestTheUpstreamIsVerified(t *testing.T) {
 	own, theirs := newIdentity(t), newIdentity(t)
 	behind := &fixture{t: t, cfg: f.cfg, log: f.log}
 	behind.cfg.Upstream, behind.cfg.DataDir = nil, t.TempDir()
-	behind.cfg.TLSCert, behind.cfg.TLSKey, behind.cfg.TLSClientCA, behind.cfg.TLSMode = theirs.path, theirs.path, own.path, "enforcing"
+	behind.cfg.TLSCert, behind.cfg.TLSKey, behind.cfg.TLSClientCA, behind.cfg.TLSMode = theirs.path, theirs.path,
+		own.path, "enforcing"
 	defer behind.start().stop()
 
-	f.cfg.Upstream, f.cfg.UpstreamTLS, f.cfg.UpstreamCert, f.cfg.UpstreamKey = []string{behind.Addr()}, true, own.path, own.path
-	contains(t, f.start().dial(f.Addr()).expect(codec.ServiceNotAvailable, routeRequest("orders")).Remark, "certificate")
+	f.cfg.Upstream, f.cfg.UpstreamTLS, f.cfg.UpstreamCert, f.cfg.UpstreamKey = []string{behind.Addr()}, true, own.path,
+		own.path
+	contains(t, f.start().dial(f.Addr()).expect(codec.ServiceNotAvailable, routeRequest("orders")).Remark,
+		"certificate")
 
 	f.cfg.UpstreamCA = theirs.path
 	c := f.start().dialBroker()

@@ -25,7 +25,8 @@ func (f *fixture) another(broker string) *fixture {
 func (f *fixture) importLines(status int, query, lines string) string {
 	f.t.Helper()
 	done := api[adminapi.Imported](f, status, "POST /import?"+query, lines)
-	return strings.TrimSpace(fmt.Sprintf("%d new, %d held, %d gone, line %d %s", done.Imported, done.Held, done.Gone, done.Line, done.Error))
+	return strings.TrimSpace(fmt.Sprintf("%d new, %d held, %d gone, line %d %s",
+		done.Imported, done.Held, done.Gone, done.Line, done.Error))
 }
 
 var exportName = regexp.MustCompile(`"export":"\w+"`)
@@ -34,8 +35,10 @@ func TestAnExportComesBackWhole(t *testing.T) {
 	from := start(t)
 	from.park("parked")
 	c := from.dialBroker()
-	send := order("\x00\xff binary", "KEYS", "订单 <b>", "__SHARDINGKEY", "\x1b[2J", "UNIQ_KEY", "U-full", startAt, in(time.Hour))
-	send.Flag, send.SysFlag, send.Queue, send.ReconsumeTimes, send.MaxReconsumeTimes = 7, codec.SysCompressed, 3, 2, new(int32(5))
+	send := order("\x00\xff binary", "KEYS", "订单 <b>", "__SHARDINGKEY", "\x1b[2J", "UNIQ_KEY", "U-full", startAt,
+		in(time.Hour))
+	send.Flag, send.SysFlag, send.Queue, send.ReconsumeTimes, send.MaxReconsumeTimes = 7, codec.SysCompressed, 3, 2,
+		new(int32(5))
 	send.Properties.Set("TAGS", "\xb6\xa9\xb5\xa5") // GBK
 	req := send.Command()
 	req.Encoding = codec.Binary
@@ -111,7 +114,15 @@ func TestAnUnreadableMessageCostsAnExportNoOther(t *testing.T) {
 	f.cfg.WrapShard = func(s delay.Store) delay.Store { store = s; return s }
 	f.start().dialBroker().holdOrder("a", "", 2*time.Hour)
 	lane := delay.Lane{Broker: "a", Topic: "orders", Level: 1}
-	must(t, store.Add(t.Context(), []delay.Message{{Entry: delay.Entry{ID: delay.MakeID(1, lane), Lane: lane, Due: time.Now().Add(time.Hour).UnixMilli()}, Payload: []byte{9}}}))
+	must(t,
+		store.Add(t.Context(),
+			[]delay.Message{
+				{
+					Entry: delay.Entry{
+						ID: delay.MakeID(1, lane), Lane: lane, Due: time.Now().Add(time.Hour).UnixMilli(),
+					}, Payload: []byte{9},
+				},
+			}))
 	lines, id := 0, api[adminapi.Page](f, 200, "GET /messages", "").Messages[0].ID
 	err := f.client().Export(t.Context(), adminapi.Filter{}, func([]byte) error { lines++; return nil })
 	contains(t, fmt.Sprint(lines, " ", err), "1 the export is incomplete", id, "newer tminus")
@@ -158,7 +169,9 @@ func TestImportNamesTheBadLine(t *testing.T) {
 
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(good)
 	must(t, err)
-	for _, saved := range []string{"\uFEFF" + good, "\n\uFEFF" + good, strings.ReplaceAll(good, "\n", "\r\n\r\n"), strings.TrimSpace(good), wide} {
+	for _, saved := range []string{
+		"\uFEFF" + good, "\n\uFEFF" + good, strings.ReplaceAll(good, "\n", "\r\n\r\n"), strings.TrimSpace(good), wide,
+	} {
 		equal(t, "a file as it was saved", f.importLines(200, "", saved), "0 new, 1 held, 0 gone, line 0")
 	}
 }

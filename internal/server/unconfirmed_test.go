@@ -82,7 +82,9 @@ func TestALaterSuccessConfirmsASlowFlushOrReplica(t *testing.T) {
 func TestANewConnectionToTheSameRunStillConfirms(t *testing.T) {
 	f := startUnconfirmed(t, codec.FlushDiskTimeout)
 	f.start()
-	eventually(t, "the copy has been read and the broker asked", func() bool { return len(f.broker.got(wire.GetRuntimeInfo)) == 2 })
+	eventually(t, "the copy has been read and the broker asked", func() bool {
+		return len(f.broker.got(wire.GetRuntimeInfo)) == 2
+	})
 	f.releaseOne("second")
 	f.awaitCopiesEnd(1, 0, 0)
 	equal(t, "stored", f.broker.bodies(), []string{"first", "second"})
@@ -90,7 +92,8 @@ func TestANewConnectionToTheSameRunStillConfirms(t *testing.T) {
 
 func TestACleanStopRepeatsNothingIfTheUpstreamDoesNotTellWhenItStarted(t *testing.T) {
 	f := prepare(t)
-	f.broker.on(wire.GetRuntimeInfo, func(req *codec.Command) *codec.Command { return req.Reply(codec.NotSupported, "") })
+	f.broker.on(wire.GetRuntimeInfo,
+		func(req *codec.Command) *codec.Command { return req.Reply(codec.NotSupported, "") })
 	f.broker.storeWith(codec.FlushDiskTimeout, f.broker.addr)
 	f.start().releaseOne("first")
 	f.broker.storeWith(codec.Success, f.broker.addr)

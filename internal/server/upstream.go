@@ -25,9 +25,13 @@ func (s *Server) nameServers() []string {
 
 func (s *Server) openUpstream(ctx context.Context) (err error) {
 	if i := slices.IndexFunc(s.cfg.Upstream, s.isOwnAddr); i >= 0 {
-		return fmt.Errorf("--upstream %s is tminus's own address; name RocketMQ's name server, or move --listen", s.cfg.Upstream[i])
+		return fmt.Errorf("--upstream %s is tminus's own address; name RocketMQ's name server, or move --listen",
+			s.cfg.Upstream[i])
 	}
-	cfg := upstream.Config{NameServers: s.nameServers(), Meta: s.meta, Held: s.found.Held + s.found.Parked, Adopt: s.cfg.Adopt, Shared: s.cfg.Redis != "", Logger: s.cfg.Logger}
+	cfg := upstream.Config{
+		NameServers: s.nameServers(), Meta: s.meta, Held: s.found.Held + s.found.Parked, Adopt: s.cfg.Adopt,
+		Shared: s.cfg.Redis != "", Logger: s.cfg.Logger,
+	}
 	if s.secrets.accounts != nil {
 		cfg.Keys = func() upstream.Keyring { return s.secrets.accounts() }
 	}

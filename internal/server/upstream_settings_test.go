@@ -123,7 +123,8 @@ func TestATimeThatHasPassedReachesABrokerWhoseTimerIsOff(t *testing.T) {
 
 func TestApachesProxyMayTurnItsACLOff(t *testing.T) {
 	f := prepare(t)
-	f.broker.on(codec.GetBrokerConfig, func(req *codec.Command) *codec.Command { return req.Reply(codec.NotSupported, "") })
+	f.broker.on(codec.GetBrokerConfig,
+		func(req *codec.Command) *codec.Command { return req.Reply(codec.NotSupported, "") })
 	f.broker.on(codec.GetRoute, func(req *codec.Command) *codec.Command {
 		return req.Reply(codec.SystemError, "username cannot be null.")
 	})

@@ -37,7 +37,8 @@ func (b *fakeBroker) placed() (all []string) {
 func (f *fixture) routeTo(brokers []*fakeBroker, read, write int32, extra string) {
 	var route codec.Route
 	for _, b := range brokers {
-		route.Brokers = append(route.Brokers, codec.Broker{Name: b.name, Cluster: "c", Addrs: map[int64]string{0: b.addr}})
+		route.Brokers = append(route.Brokers,
+			codec.Broker{Name: b.name, Cluster: "c", Addrs: map[int64]string{0: b.addr}})
 		route.Queues = append(route.Queues, codec.Queues{Broker: b.name, Perm: 6, Read: read, Write: write})
 	}
 	f.names.answer(codec.GetRoute, strings.TrimSuffix(string(route.Encode()), "}")+extra+"}")
@@ -119,7 +120,8 @@ func TestAStaticTopicGoesByItsLogicalQueues(t *testing.T) {
 	other := newFakeBroker(t, "b")
 	both := []*fakeBroker{f.broker, other}
 	f.names.register(both...)
-	const mapping = `,"topicQueueMappingByBroker":{"a":{"epoch":1,"currIdMap":{0:0,3:1}},"b":{"epoch":%d,"currIdMap":{%s}}}`
+	const mapping = `,"topicQueueMappingByBroker":{"a":{"epoch":1,"currIdMap":{0:0,3:1}},"b":{"epoch":%d,` +
+		`"currIdMap":{%s}}}`
 	f.routeTo(both, 2, 2, fmt.Sprintf(mapping, 1, "1:0,2:1"))
 	c := f.start().dialBroker()
 	c.expect(codec.Success, orderFor(3, "stays"))
@@ -140,8 +142,9 @@ func TestACompactedTopicRefusesAMessageWithoutAKey(t *testing.T) {
 		return reply
 	})
 	f.broker.onSend(func(req *codec.Command, send codec.Send) *codec.Command {
-		return req.Reply(codec.InvalidParameter, fmt.Sprintf("request queueId[%d] is illegal, TopicConfig [topicName=orders, "+
-			"readQueueNums=4, writeQueueNums=4, perm=RW-, attributes={cleanup.policy=COMPACTION}]", send.Queue))
+		return req.Reply(codec.InvalidParameter,
+			fmt.Sprintf("request queueId[%d] is illegal, TopicConfig [topicName=orders, "+
+				"readQueueNums=4, writeQueueNums=4, perm=RW-, attributes={cleanup.policy=COMPACTION}]", send.Queue))
 	})
 	c := f.start().dialBroker()
 	c.expect(codec.Success, orderFor(0, "keyed", "KEYS", "k"))
@@ -192,7 +195,9 @@ func TestTypedTopicsBehindApachesProxy(t *testing.T) {
 			f := prepare(t)
 			f.behindApachesProxy(topicType)
 			c := f.start().dialBroker()
-			for _, req := range []*codec.Command{orderFor(0, "1"), orderFor(0, "2"), orderFor(0, "ordered", "__SHARDINGKEY", "k")} {
+			for _, req := range []*codec.Command{
+				orderFor(0, "1"), orderFor(0, "2"), orderFor(0, "ordered", "__SHARDINGKEY", "k"),
+			} {
 				code := codec.MessageIllegal
 				if slices.Contains(want, string(req.Body)) {
 					code = codec.Success
@@ -216,7 +221,9 @@ func TestAProxyThatCannotReachItsBrokerParksNothing(t *testing.T) {
 		_, err := f.Advance(t.Context(), time.Hour)
 		advanced <- err
 	}()
-	eventually(t, "it counts as an outage", func() bool { return strings.Contains(f.log.String(), "connect to 10.0.0.1:10911 failed") })
+	eventually(t, "it counts as an outage", func() bool {
+		return strings.Contains(f.log.String(), "connect to 10.0.0.1:10911 failed")
+	})
 	lost.Store(false)
 	<-advanced
 	f.advance(time.Minute)

@@ -52,7 +52,8 @@ func (v verdict) check(broker string, send *codec.Send) error {
 	case !v.static && send.Queue >= queues:
 		// Code 1, as on Apache 4: a client with a stale route then tries another queue.
 		return &policy.Refusal{Code: codec.SystemError, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
-			"request queueId[%d] is illegal: topic %s has %d queues on %s; refresh the route", send.Queue, send.Topic, queues, broker)}
+			"request queueId[%d] is illegal: topic %s has %d queues on %s; refresh the route",
+			send.Queue, send.Topic, queues, broker)}
 	case v.compacted && strings.TrimSpace(send.Properties.Get(codec.PropertyKeys)) == "":
 		return policy.Illegal(policy.ReasonTopic,
 			"Required message key is missing: topic %s is compacted; give the message a key", send.Topic)
@@ -142,7 +143,9 @@ func (c *Cluster) verdict(ctx context.Context, to Target, send *codec.Send, maxA
 	if key.accessKey == "" {
 		to.Signer = compat.Credentials{}
 	}
-	probe := codec.Send{Group: send.Group, Topic: send.Topic, Template: send.Template, TemplateQueues: send.TemplateQueues}
+	probe := codec.Send{
+		Group: send.Group, Topic: send.Topic, Template: send.Template, TemplateQueues: send.TemplateQueues,
+	}
 	if key.typeProperty != "" {
 		probe.Properties.Set(key.typeProperty, "0")
 	}
@@ -209,7 +212,8 @@ func (c *Cluster) Create(ctx context.Context, topic string, signer compat.Creden
 // another broker has it. Permission is never taken on trust.
 func (c *Cluster) verdictWhileDown(ctx context.Context, to Target, send *codec.Send) (verdict, error) {
 	if !to.mayHaveACL() {
-		if route, err := c.Route(ctx, send.Topic, freshFor); to.Settings.AutoCreate || err == nil && len(route.Queues) > 0 {
+		route, err := c.Route(ctx, send.Topic, freshFor)
+		if to.Settings.AutoCreate || err == nil && len(route.Queues) > 0 {
 			return verdict{read: unknownQueues, write: 1}, nil
 		}
 	}

@@ -85,7 +85,9 @@ func (c *cache[K, V]) peek(key K, maxAge time.Duration) (value V, fresh bool) {
 
 // get returns the answer, and first renews it if it is older than maxAge. It fails
 // only if there has never been one.
-func (c *cache[K, V]) get(ctx context.Context, key K, maxAge time.Duration, load func(context.Context) (V, error)) (V, error) {
+func (c *cache[K, V]) get(
+	ctx context.Context, key K, maxAge time.Duration, load func(context.Context) (V, error),
+) (V, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	found := c.cell(key)
@@ -129,7 +131,9 @@ func (c *cache[K, V]) last(key K) (value V) {
 
 // recent is for a caller that can do without an answer, and has no use for an old one. It
 // waits for a new one for as long as patience, and not at all if the last load failed.
-func (c *cache[K, V]) recent(ctx context.Context, key K, maxAge, patience time.Duration, load func(context.Context) (V, error)) (V, bool) {
+func (c *cache[K, V]) recent(
+	ctx context.Context, key K, maxAge, patience time.Duration, load func(context.Context) (V, error),
+) (V, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	found := c.cell(key)

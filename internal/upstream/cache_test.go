@@ -16,7 +16,8 @@ func TestALoadThatPanicsFailsOnlyItsCallers(t *testing.T) {
 	if !strings.Contains(fmt.Sprint(err), "a bad answer") {
 		t.Errorf("got %v, want the panic as an error", err)
 	}
-	if value, err := c.get(t.Context(), "key", 0, func(context.Context) (int, error) { return 7, nil }); value != 7 || err != nil {
+	if value, err := c.get(t.Context(), "key", 0, func(context.Context) (int, error) { return 7, nil }); value != 7 ||
+		err != nil {
 		t.Errorf("then got %d and %v, want 7", value, err)
 	}
 }

@@ -146,11 +146,13 @@ func (c *Cluster) survey(ctx context.Context) {
 		case err == nil && reply.Code == codec.NotSupported:
 			announce.Do(func() {
 				c.cfg.Logger.Warn("the upstream will not list its brokers, so it is taken for Apache's proxy; "+
-					"otherwise check that it is a name server (port 9876) and not a broker (10911)", "addr", c.NameServer())
+					"otherwise check that it is a name server (port 9876) and not a broker (10911)",
+					"addr", c.NameServer())
 			})
 		case err == nil:
 			complain.Do(func() {
-				c.cfg.Logger.Warn("the upstream will not list its brokers; check that it is a name server (port 9876) and not a broker (10911)",
+				c.cfg.Logger.Warn("the upstream will not list its brokers; "+
+					"check that it is a name server (port 9876) and not a broker (10911)",
 					"addr", c.NameServer(), "code", int(reply.Code))
 			})
 		}

@@ -41,7 +41,10 @@ func TestWhatIsLearntDuringASaveSurvivesAStop(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	meta := &oneValue{}
-	c := &Cluster{cfg: Config{Meta: meta}, known: knowledge{Addrs: map[string]map[int64]string{}}, changed: make(chan struct{}, 1)}
+	c := &Cluster{
+		cfg: Config{Meta: meta}, known: knowledge{Addrs: map[string]map[int64]string{}},
+		changed: make(chan struct{}, 1),
+	}
 	meta.saved = sync.OnceFunc(func() {
 		c.moveBroker("late", codec.MasterID, "127.0.0.1:1", nil)
 		c.noteChange()

@@ -47,7 +47,10 @@ func (c *Cluster) Health(more []string) []Peer {
 	brokers := append(c.registeredBrokers(), more...)
 	slices.Sort(brokers)
 	for _, name := range slices.Compact(brokers) {
-		p := Peer{Broker: name, Addr: c.Addr(name, codec.MasterID), Trouble: errors.New("no name server has named its master")}
+		p := Peer{
+			Broker: name, Addr: c.Addr(name, codec.MasterID),
+			Trouble: errors.New("no name server has named its master"),
+		}
 		if p.Addr != "" {
 			p.Trouble = c.masterTrouble(name, p.Addr)
 		}

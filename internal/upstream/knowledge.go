@@ -35,18 +35,27 @@ func (c *Cluster) load(ctx context.Context) error {
 				return nil, fmt.Errorf("read what is stored of the upstream: %w", err)
 			}
 		}
-		c.known = knowledge{NameServers: c.cfg.NameServers, Epoch: was.Epoch, Addrs: map[string]map[int64]string{}, Settings: map[string]compat.Settings{}}
+		c.known = knowledge{
+			NameServers: c.cfg.NameServers, Epoch: was.Epoch, Addrs: map[string]map[int64]string{},
+			Settings: map[string]compat.Settings{},
+		}
 		switch {
-		case slices.ContainsFunc(was.NameServers, func(addr string) bool { return slices.Contains(c.cfg.NameServers, addr) }):
+		case slices.ContainsFunc(was.NameServers, func(addr string) bool {
+			return slices.Contains(c.cfg.NameServers, addr)
+		}):
 			maps.Copy(c.known.Addrs, was.Addrs)
 			maps.Copy(c.known.Settings, was.Settings)
 			c.known.Proxy = was.Proxy
 		case old != nil && c.cfg.Held > 0 && !c.cfg.Adopt:
-			return nil, fmt.Errorf("%d message(s) are held for upstream %s, and this is %s; start with the old one, or pass --adopt to release them into this one",
-				c.cfg.Held, client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
+			return nil,
+				fmt.Errorf("%d message(s) are held for upstream %s, and this is %s; "+
+					"start with the old one, or pass --adopt to release them into this one",
+					c.cfg.Held, client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
 		case old != nil && c.cfg.Shared && !c.cfg.Adopt:
-			return nil, fmt.Errorf("this schedule belongs to upstream %s, and this is %s; give another deployment its own --name, or stop every replica and pass --adopt",
-				client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
+			return nil,
+				fmt.Errorf("this schedule belongs to upstream %s, and this is %s; "+
+					"give another deployment its own --name, or stop every replica and pass --adopt",
+					client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
 		default:
 			c.known.Epoch++
 		}

@@ -27,15 +27,19 @@ func TestAnEmptyScheduleKeepsItsUpstreamOnlyIfShared(t *testing.T) {
 		refusal       string
 	}{
 		{names: "a:1", shared: true},
-		{names: "b:1", shared: true, refusal: "belongs to upstream a:1, and this is b:1; give another deployment its own --name"},
+		{
+			names: "b:1", shared: true,
+			refusal: "belongs to upstream a:1, and this is b:1; give another deployment its own --name",
+		},
 		{names: "a:1;c:1", shared: true},
 		{names: "b:1", shared: true, adopt: true},
 		{names: "a:1", shared: true, refusal: "belongs to upstream b:1"},
 		{names: "a:1"},
 	} {
 		c, err := upstream.Open(t.Context(), upstream.Config{
-			NameServers: strings.Split(start.names, ";"), Shared: start.shared, Adopt: start.adopt, Meta: meta, Logger: quiet,
-			Dial: func(context.Context, string) (net.Conn, error) { return nil, errors.New("down") },
+			NameServers: strings.Split(start.names, ";"), Shared: start.shared, Adopt: start.adopt, Meta: meta,
+			Logger: quiet,
+			Dial:   func(context.Context, string) (net.Conn, error) { return nil, errors.New("down") },
 		})
 		if err == nil {
 			c.Close()

@@ -42,7 +42,9 @@ func (c *Cluster) Send(ctx context.Context, broker string, req *codec.Command) (
 	return reply, conn, nil
 }
 
-func (c *Cluster) callMaster(ctx context.Context, broker string, req *codec.Command) (*codec.Command, *client.Conn, error) {
+func (c *Cluster) callMaster(
+	ctx context.Context, broker string, req *codec.Command,
+) (*codec.Command, *client.Conn, error) {
 	addr := c.Addr(broker, codec.MasterID)
 	if addr == "" {
 		return nil, nil, fmt.Errorf("%w: no name server has named a master for broker %q", client.ErrNotSent, broker)

@@ -34,7 +34,8 @@ func (c *Cluster) Ask(ctx context.Context, req *codec.Command) (*codec.Command, 
 	if err == nil && c.silent.Swap(false) {
 		c.cfg.Logger.Info("a name server is answering again", "addr", c.NameServer())
 	} else if err != nil && ctx.Err() == nil && !c.silent.Swap(true) {
-		c.cfg.Logger.Warn("no name server answers; routes come from memory", "upstream", c.cfg.NameServers, "error", errors.Unwrap(err))
+		c.cfg.Logger.Warn("no name server answers; routes come from memory",
+			"upstream", c.cfg.NameServers, "error", errors.Unwrap(err))
 	}
 	return reply, err
 }

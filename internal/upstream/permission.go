@@ -65,7 +65,9 @@ func recallQuestion(topic string, to Target) question {
 	return question{
 		action:  "a recall",
 		request: wire.Probe(send),
-		allowed: []string{wire.NoSuchQueue, "sending message is forbidden", "not exist, apply first", "the expected type is"},
+		allowed: []string{
+			wire.NoSuchQueue, "sending message is forbidden", "not exist, apply first", "the expected type is",
+		},
 	}
 }
 

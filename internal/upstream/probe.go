@@ -34,7 +34,8 @@ func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdic
 	case wrongType:
 		// The proxy also says this when it cannot ask the broker for the topic's type.
 		refusal := policy.Illegal(policy.ReasonTopic,
-			"Apache's proxy would refuse this message when it is due: %.300s; send it to a topic that has message.type=DELAY", reply.Remark)
+			"Apache's proxy would refuse this message when it is due: %.300s; "+
+				"send it to a topic that has message.type=DELAY", reply.Remark)
 		return verdict{refusal: refusal}, c.Reach(ctx, to, send.Topic)
 	case reply.Code == wire.NotLeaderForQueue:
 		v, ok := c.verdictOfRoute(ctx, to.Broker, send.Topic, recheckAfter)
@@ -44,14 +45,19 @@ func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdic
 		}
 		return v, nil
 	case to.Signer.AccessKey != "" && compat.IsACLRefusal(reply):
-		return verdict{refusal: &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(
-			"broker %s refuses access key %q on topic %s: %.500s", to.Broker, to.Signer.AccessKey, send.Topic, reply.Remark)}}, nil
+		return verdict{refusal: &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount,
+			Remark: fmt.Sprintf(
+				"broker %s refuses access key %q on topic %s: %.500s",
+				to.Broker, to.Signer.AccessKey, send.Topic, reply.Remark)}}, nil
 	case compat.IsACLRefusal(reply) && to.mayHaveACL():
 		return verdict{refusal: policy.Illegal(policy.ReasonAccount,
-			"broker %s refuses an unsigned send to topic %s: %.500s; if it enforces ACL, put the sender's account in --acl",
+			"broker %s refuses an unsigned send to topic %s: %.500s; "+
+				"if it enforces ACL, put the sender's account in --acl",
 			to.Broker, send.Topic, reply.Remark)}, nil
 	case reply.Code != codec.Success && !wire.SaysNoSuchQueue(reply.Remark):
-		return verdict{refusal: &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: reply.Remark}}, nil
+		return verdict{
+			refusal: &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: reply.Remark},
+		}, nil
 	}
 
 	// The complaint quotes the topic's configuration.

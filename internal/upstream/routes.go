@@ -114,7 +114,9 @@ func (c *Cluster) allRegistered(ctx context.Context, route *codec.Route) bool {
 		return true // it will not say, so its word on the topic stands
 	}
 	for _, b := range route.Brokers {
-		if !slices.ContainsFunc(cluster.Brokers, func(live codec.Broker) bool { return live.Name == b.Name && live.Addrs[codec.MasterID] != "" }) {
+		if !slices.ContainsFunc(cluster.Brokers, func(live codec.Broker) bool {
+			return live.Name == b.Name && live.Addrs[codec.MasterID] != ""
+		}) {
 			return false
 		}
 	}

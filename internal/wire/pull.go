@@ -34,8 +34,10 @@ func (p PullRequest) Command() *codec.Command {
 		flags |= PullWaits
 	}
 	return AboutQueue(codec.PullMessage, p.Queue,
-		field(FieldConsumerGroup, p.Group), codec.Int("queueOffset", p.Offset), codec.Int("maxMsgNums", MaxPullMessages),
-		codec.Int("sysFlag", flags), field("commitOffset", "0"), codec.Int("suspendTimeoutMillis", p.Wait.Milliseconds()),
+		field(FieldConsumerGroup, p.Group), codec.Int("queueOffset", p.Offset),
+		codec.Int("maxMsgNums", MaxPullMessages),
+		codec.Int("sysFlag", flags), field("commitOffset", "0"),
+		codec.Int("suspendTimeoutMillis", p.Wait.Milliseconds()),
 		field("subscription", "*"), field("subVersion", "0"), field("expressionType", "TAG"))
 }
 
@@ -48,7 +50,8 @@ type Pulled struct {
 
 // IsPulled reports whether a reply's code means that the pull was served, perhaps with no records.
 func IsPulled(code codec.Code) bool {
-	return code == codec.Success || code == codec.PullNotFound || code == codec.PullRetry || code == codec.PullOffsetMoved
+	return code == codec.Success || code == codec.PullNotFound || code == codec.PullRetry ||
+		code == codec.PullOffsetMoved
 }
 
 // ParsePulled reads a reply for which [IsPulled] holds.

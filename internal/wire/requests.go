@@ -50,7 +50,8 @@ func QueryOffset(group string, q Queue) *codec.Command {
 
 // UpdateOffset sets that.
 func UpdateOffset(group string, q Queue, offset int64) *codec.Command {
-	return AboutQueue(codec.UpdateConsumerOffset, q, field(FieldConsumerGroup, group), codec.Int("commitOffset", offset))
+	return AboutQueue(codec.UpdateConsumerOffset, q, field(FieldConsumerGroup, group),
+		codec.Int("commitOffset", offset))
 }
 
 // ListMembers asks which consumers of a group are connected to a broker. The reply's body is [Members].

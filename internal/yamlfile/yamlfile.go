@@ -50,7 +50,8 @@ func Settings(text []byte, visit func(key string, value *yaml.Node) error) error
 }
 
 func syntaxError(text []byte, err error) error {
-	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil { // the library quotes the value, and gives no line
+	// the library quotes the value, and gives no line
+	if anchor := unknownAnchor.FindStringSubmatch(err.Error()); anchor != nil {
 		before, _, _ := bytes.Cut(text, []byte("*"+anchor[1]))
 		return fmt.Errorf("line %d: %w", 1+bytes.Count(before, []byte("\n")), errUnquoted)
 	}
@@ -60,7 +61,9 @@ func syntaxError(text []byte, err error) error {
 	}
 	// The library leaves out the number of the first line, and of one with a bad byte.
 	for n, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) || bytes.ContainsFunc(line, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }) {
+		if !utf8.Valid(line) || bytes.ContainsFunc(line, func(r rune) bool {
+			return unicode.IsControl(r) && !unicode.IsSpace(r)
+		}) {
 			return fmt.Errorf("line %d: %s; save the file as plain UTF-8 text", n+1, problem)
 		}
 	}

@@ -41,7 +41,8 @@ func PlainACL(accounts ...Account) string {
 		if a.Publish {
 			topics = "PUB|SUB"
 		}
-		text += fmt.Sprintf("- accessKey: %s\n  secretKey: %s\n  admin: %t\n  defaultTopicPerm: %s\n  defaultGroupPerm: SUB\n",
+		text += fmt.Sprintf(
+			"- accessKey: %s\n  secretKey: %s\n  admin: %t\n  defaultTopicPerm: %s\n  defaultGroupPerm: SUB\n",
 			a.AccessKey, a.SecretKey, a.Admin, topics)
 	}
 	return text
@@ -74,9 +75,12 @@ func startWithACL2() (*Cluster, error) {
 	c, err := startOnce(V550, BrokerConfig{Name: "broker-a", Settings: []string{
 		"authenticationEnabled=true",
 		"authorizationEnabled=true",
-		"authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider",
-		"authorizationMetadataProvider=org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider",
-		fmt.Sprintf(`initAuthenticationUser={"username":%q,"password":%q}`, Administrator.AccessKey, Administrator.SecretKey),
+		"authenticationMetadataProvider=" +
+			"org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider",
+		"authorizationMetadataProvider=" +
+			"org.apache.rocketmq.auth.authorization.provider.LocalAuthorizationMetadataProvider",
+		fmt.Sprintf(`initAuthenticationUser={"username":%q,"password":%q}`,
+			Administrator.AccessKey, Administrator.SecretKey),
 	}})()
 	if err != nil {
 		return nil, err

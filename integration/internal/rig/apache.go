@@ -50,7 +50,8 @@ func (s *Server) start() (err error) {
 		"-Drocketmq.broker.diskSpaceWarningLevelRatio=0.999", "-Drocketmq.broker.diskSpaceCleanForciblyRatio=0.999",
 		"-Dtls.server.mode="+tlsMode, "-Dtls.test.mode.enable=false",
 		"-Dtls.server.certPath="+Trusted.Cert, "-Dtls.server.keyPath="+Trusted.Key,
-		"-Dtls.server.need.client.auth="+clientAuth, "-Dtls.server.authClient=true", "-Dtls.server.trustCertPath="+Trusted.CA,
+		"-Dtls.server.need.client.auth="+clientAuth, "-Dtls.server.authClient=true",
+		"-Dtls.server.trustCertPath="+Trusted.CA,
 		s.mainClass, "-c", filepath.Join(home, "server.properties"))
 	if s.tuned {
 		tune(cmd, "2g")
@@ -100,7 +101,8 @@ func newNameServer(v Version, settings ...string) (*Server, error) {
 		mainClass: "org.apache.rocketmq.namesrv.NamesrvStartup",
 	}
 	return s, writeHome(dataPath(s.name), map[string]string{
-		"server.properties": fmt.Sprintf("listenPort=%d\nbindAddress=127.0.0.1\n%s", port, strings.Join(settings, "\n")),
+		"server.properties": fmt.Sprintf("listenPort=%d\nbindAddress=127.0.0.1\n%s",
+			port, strings.Join(settings, "\n")),
 	})
 }
 
@@ -189,7 +191,8 @@ func newBroker(v Version, nameServers Endpoint, cfg BrokerConfig) (*Broker, erro
 
 	home := dataPath(b.name)
 	settings := []string{
-		"brokerClusterName=" + ClusterName, "brokerIP1=127.0.0.1", "brokerIP2=127.0.0.1", "bindAddress=127.0.0.1", "diskMaxUsedSpaceRatio=95",
+		"brokerClusterName=" + ClusterName, "brokerIP1=127.0.0.1", "brokerIP2=127.0.0.1", "bindAddress=127.0.0.1",
+		"diskMaxUsedSpaceRatio=95",
 		"brokerName=" + cfg.Name,
 		fmt.Sprint("brokerId=", cfg.ID),
 		fmt.Sprint("listenPort=", port),

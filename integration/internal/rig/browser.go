@@ -23,9 +23,12 @@ type Browser struct {
 func StartBrowser(t *testing.T) *Browser {
 	t.Helper()
 	defer claimCore()()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.UserDataDir(dataPath(Unique("browser"))), chromedp.DisableGPU,
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.WSURLReadTimeout(Patience),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.UserDataDir(dataPath(Unique("browser"))),
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
+		chromedp.WSURLReadTimeout(Patience),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	browser, quit := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(quit)
 	tab, closeTab := chromedp.NewContext(browser)
@@ -36,7 +39,9 @@ func StartBrowser(t *testing.T) *Browser {
 	go func() {
 		defer close(ended)
 		for m, err := range messages {
-			if err == nil && !strings.HasPrefix(m.Text, "Failed to load resource") && !strings.HasPrefix(m.Text, "[DOM]") { // the page shows the first; the second is advice
+			// the page shows the first; the second is advice
+			if err == nil && !strings.HasPrefix(m.Text, "Failed to load resource") &&
+				!strings.HasPrefix(m.Text, "[DOM]") {
 				t.Errorf("the browser's console, at %s:%d: %s", m.URL, m.Line, m.Text)
 			}
 		}

@@ -48,7 +48,8 @@ func (id *Identity) issue(name string) error {
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
 	leaf := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, NotBefore: from, NotAfter: until, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		Subject: pkix.Name{CommonName: name}, NotBefore: from, NotAfter: until,
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		KeyUsage:    x509.KeyUsageDigitalSignature | x509.KeyUsageKeyEncipherment,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
@@ -59,7 +60,8 @@ func (id *Identity) issue(name string) error {
 		return os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600)
 	}
 	return errors.Join(caErr, certErr, keyErr,
-		write(id.CA, "CERTIFICATE", caDER), write(id.Cert, "CERTIFICATE", certDER), write(id.Key, "PRIVATE KEY", keyDER))
+		write(id.CA, "CERTIFICATE", caDER), write(id.Cert, "CERTIFICATE", certDER),
+		write(id.Key, "PRIVATE KEY", keyDER))
 }
 
 // ClientConfig trusts the identity's authority. If shown is not nil, the client

@@ -14,7 +14,8 @@ import (
 func SmallDisk(t testing.TB, size int64) (dir string, small bool) {
 	t.Helper()
 	dir = t.TempDir()
-	if os.Getenv("TMINUS_OWN_MOUNTS") == "" || syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", size)) != nil {
+	if os.Getenv("TMINUS_OWN_MOUNTS") == "" ||
+		syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", size)) != nil {
 		return dir, false
 	}
 	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })

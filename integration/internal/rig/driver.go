@@ -41,7 +41,9 @@ type driverConfig struct {
 }
 
 func produceRequest(instance string, cfg ProducerConfig) request {
-	common := ConsumerConfig{NameServer: cfg.NameServer, Group: cfg.Group, Credentials: cfg.Credentials, Naming: cfg.Naming}
+	common := ConsumerConfig{
+		NameServer: cfg.NameServer, Group: cfg.Group, Credentials: cfg.Credentials, Naming: cfg.Naming,
+	}
 	return request{Op: "PRODUCE", Client: instance, Config: &driverConfig{common, cfg.Transactional}}
 }
 

@@ -108,7 +108,9 @@ func (b goBackend) consume(_ testing.TB, instance string, cfg ConsumerConfig, in
 // goSelector picks a queue by sharding key if there is one, and otherwise in turn.
 type goSelector struct{ byKey, inTurn producer.QueueSelector }
 
-func (s goSelector) Select(m *primitive.Message, queues []*primitive.MessageQueue, lastBroker string) *primitive.MessageQueue {
+func (s goSelector) Select(
+	m *primitive.Message, queues []*primitive.MessageQueue, lastBroker string,
+) *primitive.MessageQueue {
 	if m.GetShardingKey() != "" {
 		return s.byKey.Select(m, queues, lastBroker)
 	}
@@ -140,7 +142,9 @@ func (p goProducer) send(mode Mode, messages []Message) (Receipt, error) {
 	return receipt, nil
 }
 
-func (p goProducer) invoke(ctx context.Context, mode Mode, messages []*primitive.Message) (*primitive.SendResult, error) {
+func (p goProducer) invoke(
+	ctx context.Context, mode Mode, messages []*primitive.Message,
+) (*primitive.SendResult, error) {
 	switch {
 	case p.transactional != nil:
 		messages[0].WithProperty(onExecute, string(mode))

@@ -53,7 +53,8 @@ func (d *goDriver) perform(req request) (_ Receipt, err error) {
 	switch cfg := req.Config; req.Op {
 	case "PRODUCE":
 		d.producer, err = backend.produce(nil, req.Client, ProducerConfig{
-			NameServer: cfg.NameServer, Group: cfg.Group, Credentials: cfg.Credentials, Naming: cfg.Naming, Transactional: cfg.Transactional,
+			NameServer: cfg.NameServer, Group: cfg.Group, Credentials: cfg.Credentials, Naming: cfg.Naming,
+			Transactional: cfg.Transactional,
 		}, inbox)
 		d.stop = func() error { return d.producer.close() }
 	case "CONSUME":

@@ -16,7 +16,8 @@ func javaLibrary(name, jars, mainClass string, abilities Ability, options ...str
 	return &Library{
 		Name: name, abilities: abilities | Modes | Transactions | RetryLimit | TLS,
 		backend: newJavaBackend(name, jars, mainClass, func() []string { return options }),
-		secure:  newJavaBackend(name+"-tls", jars, mainClass, func() []string { return append(javaTLSOptions(), options...) }),
+		secure: newJavaBackend(name+"-tls", jars, mainClass,
+			func() []string { return append(javaTLSOptions(), options...) }),
 	}
 }
 
@@ -34,7 +35,8 @@ func startJavaDriver(name, libraryJars, mainClass string, options []string) (*dr
 	if err := writeHome(home, nil); err != nil {
 		return nil, err
 	}
-	classpath := strings.Join([]string{os.Getenv("TMINUS_DRIVERS"), jars("gson-2.11.0"), libraryJars}, string(os.PathListSeparator))
+	classpath := strings.Join([]string{os.Getenv("TMINUS_DRIVERS"), jars("gson-2.11.0"), libraryJars},
+		string(os.PathListSeparator))
 	return startDriver(name, java(context.Background(), home, classpath, slices.Concat(options, []string{
 		"-Dons.client.logRoot=" + logPath(name) + ".d",
 		"-Drocketmq.client.logRoot=" + logPath(name) + ".d",
@@ -81,7 +83,9 @@ func warmUp(t testing.TB, d *driver) {
 	t.Helper()
 	e := SharedCluster(t, V497).Endpoint()
 	defer claimCore()()
-	m := Message{Topic: e.CreateTopic(t, Unique("warm-up"), 1, "broker-a").Name, Key: "warm-up", Body: []byte("warm-up")}
+	m := Message{
+		Topic: e.CreateTopic(t, Unique("warm-up"), 1, "broker-a").Name, Key: "warm-up", Body: []byte("warm-up"),
+	}
 	inbox := &Inbox{name: d.proc.name}
 
 	producing := ProducerConfig{NameServer: e, Group: Unique("GID_warm-up")}

@@ -133,7 +133,8 @@ func mqadminOnce(t testing.TB, v Version, nameServer Endpoint, command string, a
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
 
-	args = append([]string{"org.apache.rocketmq.tools.command.MQAdminStartup", command, "-n", string(nameServer)}, args...)
+	args = append([]string{"org.apache.rocketmq.tools.command.MQAdminStartup", command, "-n", string(nameServer)},
+		args...)
 	cmd := java(ctx, home, v.jars(), args...)
 	dieWithParent(cmd)
 	out, err := cmd.CombinedOutput()

@@ -49,7 +49,8 @@ var (
 	Java497 = javaLibrary("java-4.9.7", V497.jars(), "ApacheDriver", apacheAbilities)
 	Java550 = javaLibrary("java-5.5.0", V550.jars(), "ApacheDriver", apacheAbilities)
 	// Java497Binary writes binary frame headers in place of JSON ones.
-	Java497Binary = javaLibrary("java-4.9.7-binary", V497.jars(), "ApacheDriver", apacheAbilities, "-Drocketmq.serialize.type=ROCKETMQ")
+	Java497Binary = javaLibrary("java-4.9.7-binary", V497.jars(), "ApacheDriver", apacheAbilities,
+		"-Drocketmq.serialize.type=ROCKETMQ")
 	// Spring is rocketmq-spring-boot-starter, with an application context for each client.
 	Spring = javaLibrary("spring", jars("spring-2.3.6"), "SpringDriver", apacheAbilities)
 

@@ -83,7 +83,8 @@ func (p *process) awaitLineFor(marker string, limit time.Duration) ([]byte, erro
 		}
 		select {
 		case <-p.exited:
-			return nil, fmt.Errorf("%s ended (%s) before printing %q:\n%s", p.name, p.cmd.ProcessState, marker, logTail(p.name))
+			return nil, fmt.Errorf("%s ended (%s) before printing %q:\n%s",
+				p.name, p.cmd.ProcessState, marker, logTail(p.name))
 		case <-timeout:
 			return nil, fmt.Errorf("%s did not print %q in %s:\n%s", p.name, marker, limit, logTail(p.name))
 		case <-time.After(20 * time.Millisecond):

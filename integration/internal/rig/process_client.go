@@ -18,7 +18,8 @@ type processBackend struct {
 
 func aliONSCommand() *exec.Cmd {
 	cmd := exec.Command("node", filepath.Join(os.Getenv("TMINUS_DRIVERS"), "ali_ons_driver.js"))
-	cmd.Env = append(os.Environ(), "NODE_PATH="+filepath.Join(os.Getenv("TMINUS_PEERS"), "ali-ons-3.12.0", "node_modules"))
+	cmd.Env = append(os.Environ(),
+		"NODE_PATH="+filepath.Join(os.Getenv("TMINUS_PEERS"), "ali-ons-3.12.0", "node_modules"))
 	return cmd
 }
 

@@ -47,13 +47,19 @@ func startRedis(t testing.TB, marker string, args, settings []string) *Redis {
 		t.Fatalf("%v; install Redis 7 or later, as with apt-get install redis-server", err)
 	}
 	port := FreePorts(t, 2)
-	r := &Redis{Daemon: NewDaemon(t, "redis", marker, append([]string{binary, "redis.conf"}, args...)...), Addr: loopback(port), port: port}
+	r := &Redis{
+		Daemon: NewDaemon(t, "redis", marker, append([]string{binary, "redis.conf"}, args...)...), Addr: loopback(port),
+		port: port,
+	}
 	settings = append([]string{
-		"bind 127.0.0.1", fmt.Sprint("port ", port), fmt.Sprint("cluster-port ", port+1), "requirepass " + RedisPassword,
+		"bind 127.0.0.1", fmt.Sprint("port ", port), fmt.Sprint("cluster-port ", port+1),
+		"requirepass " + RedisPassword,
 	}, settings...)
 	must(t, os.WriteFile(filepath.Join(r.Dir, "redis.conf"), []byte(strings.Join(settings, "\n")+"\n"), 0o600))
 	r.Start(t)
-	r.Client = redis.NewClient(&redis.Options{Addr: r.Addr, Password: RedisPassword, Protocol: 2, DisableIdentity: true, DialerRetries: 1, MaxRetries: -1})
+	r.Client = redis.NewClient(&redis.Options{
+		Addr: r.Addr, Password: RedisPassword, Protocol: 2, DisableIdentity: true, DialerRetries: 1, MaxRetries: -1,
+	})
 	t.Cleanup(func() { _ = r.Client.Close() })
 	return r
 }
@@ -112,7 +118,8 @@ func (r *Redis) StartSentinel(t testing.TB) *Redis {
 func (r *Redis) follows(masters ...*Redis) error {
 	for _, m := range masters {
 		info := m.Client.Info(context.Background(), "replication").Val()
-		if strings.Contains(info, fmt.Sprintf("port=%d,state=online", r.port)) && r.Info("Replication", "master_link_status") == "up" {
+		if strings.Contains(info, fmt.Sprintf("port=%d,state=online", r.port)) &&
+			r.Info("Replication", "master_link_status") == "up" {
 			return nil
 		}
 	}
@@ -142,7 +149,8 @@ func StartSentinels(t testing.TB, replicas int) *RedisGroup {
 	}
 	for _, s := range sentinels {
 		Eventually(t, func() error {
-			if status := s.Info("Sentinel", "master0"); !strings.HasSuffix(status, fmt.Sprintf("slaves=%d,sentinels=3", replicas)) {
+			status := s.Info("Sentinel", "master0")
+			if !strings.HasSuffix(status, fmt.Sprintf("slaves=%d,sentinels=3", replicas)) {
 				return fmt.Errorf("sentinel %s knows %q", s.Addr, status)
 			}
 			return nil
@@ -159,13 +167,16 @@ func StartRedisCluster(t testing.TB, replicas int) *RedisGroup {
 	g, ctx := &RedisGroup{}, t.Context()
 	var addrs []string
 	for i := range masters * (1 + replicas) {
-		node := StartRedis(t, "cluster-enabled yes", "cluster-node-timeout 2000", "cluster-replica-validity-factor 0", "cluster-allow-replica-migration no")
+		node := StartRedis(t, "cluster-enabled yes", "cluster-node-timeout 2000", "cluster-replica-validity-factor 0",
+			"cluster-allow-replica-migration no")
 		must(t, node.Client.Do(ctx, "CLUSTER", "SET-CONFIG-EPOCH", i+1).Err())
 		if i < masters {
 			must(t, node.Client.ClusterAddSlotsRange(ctx, i*slots/masters, (i+1)*slots/masters-1).Err())
 		}
 		for _, other := range g.Nodes {
-			must(t, node.Client.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", strconv.Itoa(other.port), strconv.Itoa(other.port+1)).Err())
+			must(t,
+				node.Client.Do(ctx, "CLUSTER", "MEET", "127.0.0.1", strconv.Itoa(other.port),
+					strconv.Itoa(other.port+1)).Err())
 		}
 		g.Nodes = append(g.Nodes, node)
 		addrs = append(addrs, node.Addr)

@@ -17,7 +17,8 @@ func NewSend(topic string, queue int, key string, properties ...codec.Pair) *cod
 	return &codec.Send{
 		Group: "GID_raw", Topic: topic, Template: "TBW102", TemplateQueues: QueuesPerBroker,
 		Queue: int32(queue), BornTime: int64(Now()), Body: []byte(key),
-		Properties: append(codec.Pairs{Pair(codec.PropertyKeys, key), Pair(codec.PropertyUniqueKey, key)}, properties...),
+		Properties: append(codec.Pairs{Pair(codec.PropertyKeys, key), Pair(codec.PropertyUniqueKey, key)},
+			properties...),
 	}
 }
 
@@ -47,6 +48,7 @@ func groupUpdateRequest(group string, retries int) *codec.Command {
 func createTopicRequest(topic string, queues int) *codec.Command {
 	return codec.NewRequest(codec.CreateTopic,
 		Pair("topic", topic), Pair("defaultTopic", "TBW102"),
-		codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues), codec.Int("perm", codec.PermRead|codec.PermWrite),
+		codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues),
+		codec.Int("perm", codec.PermRead|codec.PermWrite),
 		Pair("topicFilterType", "SINGLE_TAG"), Pair("topicSysFlag", "0"), Pair("order", "false"))
 }

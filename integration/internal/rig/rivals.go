@@ -13,7 +13,8 @@ import (
 // StartHAProxy relays TCP to one address, on one thread, and returns where it listens.
 func StartHAProxy(t testing.TB, to string) (*Daemon, string) {
 	t.Helper()
-	addr, d := loopback(FreePorts(t, 1)), NewDaemon(t, "haproxy", "polling", "haproxy", "-V", "-db", "-f", "haproxy.cfg")
+	addr, d := loopback(FreePorts(t, 1)), NewDaemon(t, "haproxy", "polling", "haproxy", "-V", "-db", "-f",
+		"haproxy.cfg")
 	must(t, os.WriteFile(filepath.Join(d.Dir, "haproxy.cfg"), fmt.Appendf(nil, `global
   nbthread 1
   maxconn 2000
@@ -50,7 +51,8 @@ func (c *Cluster) startApacheProxy(t testing.TB, checked bool) (*Daemon, Endpoin
   "rocketMQClusterName": %q, "namesrvAddr": %q, "proxyMode": "cluster", "remotingListenPort": %d, "grpcServerPort": %d,
   "remotingAccessAddr": "127.0.0.1", "localServeAddr": "127.0.0.1", "enableTopicMessageTypeCheck": %t
 }`, ClusterName, c.Endpoint(), port, port+1, checked)}))
-	cmd := java(context.Background(), d.Dir, jars("apache-proxy-"+string(c.Version)), "-DRMQ_PROXY_HOME="+d.Dir, "org.apache.rocketmq.proxy.ProxyStartup", "-pc", "proxy.json")
+	cmd := java(context.Background(), d.Dir, jars("apache-proxy-"+string(c.Version)), "-DRMQ_PROXY_HOME="+d.Dir,
+		"org.apache.rocketmq.proxy.ProxyStartup", "-pc", "proxy.json")
 	if !checked {
 		tune(cmd, "1g")
 	}

@@ -17,7 +17,8 @@ func Rotation() (n int, whole bool) {
 	}
 	number, err := strconv.ParseUint(text, 10, 31)
 	if err != nil {
-		panic("TMINUS_SAMPLE is " + strconv.Quote(text) + `; want "all" or a number below 2147483648. Use integration/run`)
+		panic("TMINUS_SAMPLE is " + strconv.Quote(text) +
+			`; want "all" or a number below 2147483648. Use integration/run`)
 	}
 	return int(number), false
 }

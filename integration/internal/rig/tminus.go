@@ -52,7 +52,8 @@ func StartTminus(t testing.TB, flags ...string) *Tminus {
 	port, s := FreePorts(t, 4+brokerPorts), &Tminus{Daemon: NewDaemon(t, "tminus", readyMarker)}
 	s.DataDir = filepath.Join(s.Dir, "data")
 	s.argv = append([]string{
-		os.Getenv("TMINUS_BIN"), "serve", "--log-format", "json", "--data-dir", s.DataDir, "--admin", loopback(port), "--listen", loopback(port + 3),
+		os.Getenv("TMINUS_BIN"), "serve", "--log-format", "json", "--data-dir", s.DataDir, "--admin", loopback(port),
+		"--listen", loopback(port + 3),
 		// The first broker's VIP port may lie below the range.
 		"--broker-ports", fmt.Sprintf("%d-%d", port+6, port+3+brokerPorts),
 	}, flags...)

@@ -60,7 +60,10 @@ var samples = []struct {
 	}},
 	{with(func(g *group) { g.Retries = 1 }), []string{`{"retryMaxTimes":true}`}},
 	{with(func(g *group) { g.Retries = 1000 }), []string{`{"retryMaxTimes":"1,000"}`}},
-	{with(func(g *group) { g.Version = new(int64(1798537857253000001)) }), []string{`{"subVersion":"1798537857253000001"}`}},
+	{
+		with(func(g *group) { g.Version = new(int64(1798537857253000001)) }),
+		[]string{`{"subVersion":"1798537857253000001"}`},
+	},
 	{with(func(g *group) { g.Consume = false }), []string{
 		`{"isConsumeEnable":false}`, `{"consumeEnable":"false"}`, `{"consumeEnable":"FALSE"}`, `{"consumeEnable":0}`,
 		`{"consumeEnable":"0"}`, `{"consumeEnable":"N"}`, `{"consumeEnable":2}`,
@@ -88,7 +91,8 @@ func TestReadsWhatBrokersRead(t *testing.T) {
 // The check of permissions would not take such a key for a group's name.
 func TestOnlyASCIILettersAreFolded(t *testing.T) {
 	var got group
-	if err := Unmarshal([]byte(`{"ſubVersion":1,"retryMaxTİmes":2}`), &got); err != nil || !reflect.DeepEqual(got, named("")) {
+	err := Unmarshal([]byte(`{"ſubVersion":1,"retryMaxTİmes":2}`), &got)
+	if err != nil || !reflect.DeepEqual(got, named("")) {
 		t.Errorf("got %+v, %v; want both keys ignored", got, err)
 	}
 }

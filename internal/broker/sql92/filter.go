@@ -29,7 +29,8 @@ type Filter struct{ root evaluator }
 // Compile checks an expression and prepares it.
 func Compile(expression string) (*Filter, error) {
 	if len(expression) > MaxLength {
-		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d; shorten it", ErrInvalid, len(expression), MaxLength)
+		return nil, fmt.Errorf("%w: it has %d bytes, and the limit is %d; shorten it",
+			ErrInvalid, len(expression), MaxLength)
 	}
 	p := parser{lexer: lexer{text: expression}}
 	p.advance()

@@ -31,17 +31,20 @@ func TestOutcomes(t *testing.T) {
 	for want, expressions := range map[string][]string{
 		"true": {
 			"n = 5", "n = '5'", "5 = n", "n <> 6", "n >= 5 and n <= 5", "n < 5.5", "price > .2E1", "big > 2147483648L",
-			"n BETWEEN 5 AND 6", "n NOT BETWEEN 6 AND 7", "negative = -3", "negative < - + 2", "n >= same", "padded = 7.0", "nan > 1e308",
+			"n BETWEEN 5 AND 6", "n NOT BETWEEN 6 AND 7", "negative = -3", "negative < - + 2", "n >= same",
+			"padded = 7.0", "nan > 1e308",
 			"city = 'Xi''an'", "city IN ('a', 'Xi''an')", "city NOT IN ('a')", "flag = TRUE", "city = FALSE", "TRUE",
 			"missing IS NULL", "n IS NOT NULL", "missing = absent", "missing = 1 OR n = 5", "n = 5 OR city > 1",
 			"n = 1 AND n = 2 OR n = 5", "/* why */ n = 5 -- because\n", "(n = 5) = TRUE", "-n IS NULL",
 		},
 		"false": {
-			"n = 6", "n = same", "n > 5", "n BETWEEN 6 AND 7", "city IN ('a')", "n IS NULL", "n = missing", "flag", "FALSE",
+			"n = 6", "n = same", "n > 5", "n BETWEEN 6 AND 7", "city IN ('a')", "n IS NULL", "n = missing", "flag",
+			"FALSE",
 			"missing = 1 AND n = 6", "n = 6 AND city > 1", "NOT n = 5",
 		},
 		"neither": {
-			"missing = 1", "missing <> 1", "missing > 1", "missing IN ('a')", "missing NOT IN ('a')", "missing IS NOT NULL OR NULL AND n = 5 AND missing",
+			"missing = 1", "missing <> 1", "missing > 1", "missing IN ('a')", "missing NOT IN ('a')",
+			"missing IS NOT NULL OR NULL AND n = 5 AND missing",
 			"city > 1", "price > 1", "big > 1", "padded = 7", "city > n", "city > 1 OR n = 5", "TRUE = flag", "N = 5",
 		},
 	} {
@@ -95,7 +98,8 @@ func TestTheLimitsThemselvesAreAllowed(t *testing.T) {
 
 func FuzzCompile(f *testing.F) {
 	for _, seed := range []string{
-		"a BETWEEN -1 AND 2.5e3 OR b NOT IN ('x', 'y''z')", "NOT (a IS NOT NULL AND b <> TRUE) /* c */ -- d\n", "a >= b", "a = 10L",
+		"a BETWEEN -1 AND 2.5e3 OR b NOT IN ('x', 'y''z')", "NOT (a IS NOT NULL AND b <> TRUE) /* c */ -- d\n",
+		"a >= b", "a = 10L",
 	} {
 		f.Add(seed, "1", "0x1p3")
 	}

@@ -65,7 +65,8 @@ func (v value) as(k kind) value {
 	return out
 }
 
-var javaDouble = regexp.MustCompile(`^[-+]?(?:NaN|Infinity|(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|0[xX][0-9a-fA-F.]+[pP][-+]?\d+)[fFdD]?)$`)
+var javaDouble = regexp.MustCompile(
+	`^[-+]?(?:NaN|Infinity|(?:(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|0[xX][0-9a-fA-F.]+[pP][-+]?\d+)[fFdD]?)$`)
 
 // parseDouble accepts what Java's Double.valueOf does.
 func parseDouble(s string) (float64, error) {

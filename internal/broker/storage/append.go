@@ -41,14 +41,18 @@ func (s *Store) place(c *Commit, id Queue, q *queue, r *codec.Record) {
 	if cap(encoded) <= maxScratch {
 		s.scratch = encoded
 	}
-	e := entry{logOffset: r.LogOffset, storeTime: r.StoreTime, tagHash: TagHash(r.Properties.Get(codec.PropertyTags)), size: len(encoded)}
+	e := entry{
+		logOffset: r.LogOffset, storeTime: r.StoreTime, tagHash: TagHash(r.Properties.Get(codec.PropertyTags)),
+		size: len(encoded),
+	}
 
 	var key [96]byte
 	var value [32]byte
 	c.set(offsetKey(key[:0], logPrefix, r.LogOffset), encoded)
 	c.set(entryKey(key[:0], id, r.QueueOffset), e.append(value[:0]))
 	for name := range lookupKeys(r.Properties) {
-		c.set(appendInt64(indexKey(key[:0], r.LogOffset>>segmentBits, id.Topic, name), r.LogOffset), appendInt64(value[:0], r.StoreTime))
+		c.set(appendInt64(indexKey(key[:0], r.LogOffset>>segmentBits, id.Topic, name), r.LogOffset),
+			appendInt64(value[:0], r.StoreTime))
 	}
 
 	if q.Min == q.next {

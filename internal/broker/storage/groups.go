@@ -24,7 +24,9 @@ type GroupConfig struct {
 
 // DefaultGroup returns the settings that a group starts with.
 func DefaultGroup(name string) GroupConfig {
-	return GroupConfig{Name: name, Consume: true, FromMin: true, Broadcast: true, Notify: true, RetryQueues: 1, MaxRetries: 16}
+	return GroupConfig{
+		Name: name, Consume: true, FromMin: true, Broadcast: true, Notify: true, RetryQueues: 1, MaxRetries: 16,
+	}
 }
 
 func (s *Store) loadGroups() error {
@@ -72,7 +74,8 @@ func (s *Store) PutGroup(g GroupConfig) (*Commit, error) {
 
 func (s *Store) putGroup(c *Commit, g GroupConfig) error {
 	if _, ok := s.groups[g.Name]; !ok && len(s.groups) >= MaxGroups {
-		return fmt.Errorf("%w: group %q would be one more than %d; remove some with mqadmin deleteSubGroup", ErrLimit, g.Name, MaxGroups)
+		return fmt.Errorf("%w: group %q would be one more than %d; remove some with mqadmin deleteSubGroup",
+			ErrLimit, g.Name, MaxGroups)
 	}
 	s.groups[g.Name] = g
 	setJSON(c, nameKey(groupPrefix, g.Name), g)

@@ -37,7 +37,8 @@ func (s *Store) loadHalves() error {
 func (s *Store) Prepare(h Half, r *codec.Record) (*Commit, error) {
 	return s.write(func(c *Commit) error {
 		if len(s.halves) >= MaxHalves {
-			return fmt.Errorf("%w: %d transactions are undecided; start their producers, so that they can be asked", ErrLimit, MaxHalves)
+			return fmt.Errorf("%w: %d transactions are undecided; start their producers, so that they can be asked",
+				ErrLimit, MaxHalves)
 		}
 		h.LogOffset = s.counters.logEnd
 		h.Number = s.counters.halves

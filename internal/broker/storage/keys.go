@@ -87,7 +87,9 @@ func (e entry) append(b []byte) []byte {
 }
 
 func readEntry(b []byte) entry {
-	return entry{logOffset: readInt64(b), storeTime: readInt64(b[8:]), tagHash: be.Uint64(b[16:]), size: int(be.Uint32(b[24:]))}
+	return entry{
+		logOffset: readInt64(b), storeTime: readInt64(b[8:]), tagHash: be.Uint64(b[16:]), size: int(be.Uint32(b[24:])),
+	}
 }
 
 // counters are written with every commit, so that no number is given out twice.

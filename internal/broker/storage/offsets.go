@@ -77,7 +77,8 @@ func (s *Store) SetOffset(group string, q Queue, offset int64) (*Commit, error) 
 			return err
 		}
 		if !ok && s.offsets.count >= MaxOffsets {
-			return fmt.Errorf("%w: %d offsets are saved; remove groups with mqadmin deleteSubGroup --removeOffset true", ErrLimit, MaxOffsets)
+			return fmt.Errorf("%w: %d offsets are saved; remove groups with mqadmin deleteSubGroup --removeOffset true",
+				ErrLimit, MaxOffsets)
 		}
 		s.offsets.set(group, q, offset)
 		c.set(groupOffsetKey(q, group), appendInt64(nil, offset))

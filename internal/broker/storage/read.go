@@ -86,7 +86,8 @@ func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
 		p.Next++
 		key = offsetKey(key[:0], logPrefix, e.logOffset)
 		if !log.SeekGE(key) || string(log.Key()) != string(key) {
-			return errors.Join(fmt.Errorf("the log has no record at %d, where a queue expects one", e.logOffset), log.Error())
+			return errors.Join(fmt.Errorf("the log has no record at %d, where a queue expects one", e.logOffset),
+				log.Error())
 		}
 		// It may lie in a file of its own. Unlike ValueAndErr, this leaves the iterator usable after an error.
 		lazy := log.LazyValue()
@@ -108,7 +109,8 @@ func (p *Page) fill(entries, log *pebble.Iterator, sel Selection) error {
 			}
 		}
 		if p.Count == 0 { // those that follow are usually of a size
-			p.Records = slices.Grow(p.Records, max(min(e.size*min(sel.Messages, int(p.Max-p.Next+1)), sel.Bytes), e.size))
+			p.Records = slices.Grow(p.Records,
+				max(min(e.size*min(sel.Messages, int(p.Max-p.Next+1)), sel.Bytes), e.size))
 		}
 		p.Records = append(p.Records, encoded...)
 		p.Count++

@@ -34,7 +34,9 @@ func (s *Store) Search(id Queue, storeTime int64) (int64, error) {
 
 // bisect finds the first entry within b that is wanted. All after it must be too.
 func (s *Store) bisect(id Queue, b Bounds, wanted func(entry) bool) (offset int64, found entry, err error) {
-	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: entryKey(nil, id, b.Min), UpperBound: entryKey(nil, id, b.Max)})
+	it, err := s.db.NewIter(&pebble.IterOptions{
+		LowerBound: entryKey(nil, id, b.Min), UpperBound: entryKey(nil, id, b.Max),
+	})
 	if err != nil {
 		return 0, entry{}, err
 	}

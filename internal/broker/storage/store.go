@@ -80,7 +80,8 @@ func Open(dir string, opts Options) (*Store, error) {
 	s := &Store{
 		db: db, kick: make(chan struct{}, 1), stopped: make(chan struct{}),
 		topics: map[string]Topic{}, live: map[TopicID]bool{}, queues: map[Queue]*queue{},
-		groups: map[string]GroupConfig{}, offsets: offsetTable{byGroup: map[string]map[Queue]int64{}}, halves: map[int64]Half{},
+		groups: map[string]GroupConfig{}, offsets: offsetTable{byGroup: map[string]map[Queue]int64{}},
+		halves: map[int64]Half{},
 	}
 	s.room.L = &s.mu
 	for _, load := range []func() error{

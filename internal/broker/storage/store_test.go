@@ -89,15 +89,19 @@ func (m *model) skipSegment(*rapid.T) {
 }
 
 func (m *model) trim(t *rapid.T) {
-	before, below := rapid.Int64Range(0, m.now+1).Draw(t, "before"), rapid.Int64Range(0, m.store.Extent().Max).Draw(t, "below")
+	before, below := rapid.Int64Range(0, m.now+1).Draw(t, "before"), rapid.Int64Range(0, m.store.Extent().Max).Draw(t,
+		"below")
 	dropped, err := m.store.Trim(before, below)
 	must(t, err)
 	was := len(m.log)
-	if m.log = slices.DeleteFunc(m.log, func(r codec.Record) bool { return r.StoreTime < before || r.LogOffset < below }); int(dropped) != was-len(m.log) {
+	m.log = slices.DeleteFunc(m.log, func(r codec.Record) bool { return r.StoreTime < before || r.LogOffset < below })
+	if int(dropped) != was-len(m.log) {
 		t.Fatalf("dropped %d, want %d", dropped, was-len(m.log))
 	}
 	floor := m.store.Extent().Min
-	for prefix, kept := range map[byte][]byte{logPrefix: offsetKey(nil, logPrefix, floor), indexPrefix: segmentKey(nil, floor>>segmentBits)} {
+	for prefix, kept := range map[byte][]byte{
+		logPrefix: offsetKey(nil, logPrefix, floor), indexPrefix: segmentKey(nil, floor>>segmentBits),
+	} {
 		must(t, m.store.each(prefix, func(key, _ []byte) error {
 			if string(key) < string(kept[1:]) {
 				return fmt.Errorf("key %c%x is left below the floor, %d", prefix, key, floor)
@@ -139,9 +143,13 @@ func (m *model) check(t *rapid.T) {
 				t.Fatalf("%v has %v in %v, want %v in %v", queue, logOffsets(records), page.Bounds, want, bounds)
 			}
 		}
-		found, err := m.store.Find(Query{Topic: topic, Key: "x", Until: math.MaxInt64, Messages: math.MaxInt32, Bytes: 1 << 20})
+		found, err := m.store.Find(Query{
+			Topic: topic, Key: "x", Until: math.MaxInt64, Messages: math.MaxInt32, Bytes: 1 << 20,
+		})
 		must(t, err)
-		if want := where(func(r codec.Record) bool { return r.Topic == topic.Name && string(r.Body) == "x" }); !slices.Equal(logOffsets(found), want) {
+		if want := where(func(r codec.Record) bool {
+			return r.Topic == topic.Name && string(r.Body) == "x"
+		}); !slices.Equal(logOffsets(found), want) {
 			t.Fatalf("found %v in %s, want %v", logOffsets(found), topic.Name, want)
 		}
 	}
@@ -206,7 +214,8 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	must(t, s.Close())
 	for range 2 { // the first refusal must leave no lock behind
 		_, err := Open("data", Options{FS: disk, Logger: slog.New(slog.DiscardHandler)})
-		if !errors.Is(err, delay.ErrNewerFormat) || !strings.Contains(err.Error(), "its format is 2, and this version reads up to 1") {
+		if !errors.Is(err, delay.ErrNewerFormat) ||
+			!strings.Contains(err.Error(), "its format is 2, and this version reads up to 1") {
 			t.Errorf("got %v", err)
 		}
 	}

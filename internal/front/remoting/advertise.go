@@ -29,8 +29,10 @@ func ParseAdvertise(s string) (Advertise, error) {
 		n, err = strconv.ParseUint(port, 10, 16)
 		a = Advertise{Host: host, Port: uint16(n)}
 	}
-	if ip, ipErr := netip.ParseAddr(a.Host); err != nil || ip.IsUnspecified() || ipErr != nil && !hostName.MatchString(a.Host) {
-		return Advertise{}, fmt.Errorf("%.80q is not an address that clients can dial; write a host name or an IP, like mq.example.com", s)
+	ip, ipErr := netip.ParseAddr(a.Host)
+	if err != nil || ip.IsUnspecified() || ipErr != nil && !hostName.MatchString(a.Host) {
+		return Advertise{}, fmt.Errorf(
+			"%.80q is not an address that clients can dial; write a host name or an IP, like mq.example.com", s)
 	}
 	return a, nil
 }

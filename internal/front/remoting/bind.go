@@ -46,7 +46,9 @@ func (p *ports) bind(port uint16) (pair, error) {
 // bindUnassigned passes over ports that other programs are using.
 func (p *ports) bindUnassigned(all []assignment) (pair, error) {
 	taken := func(port uint16) bool {
-		return slices.ContainsFunc(all, func(a assignment) bool { return max(a.Port, port)-min(a.Port, port) < portStep })
+		return slices.ContainsFunc(all, func(a assignment) bool {
+			return max(a.Port, port)-min(a.Port, port) < portStep
+		})
 	}
 	candidates := make([]uint16, 100) // zeros: that many tries at what the system offers
 	if !p.span.isAny() {

@@ -26,7 +26,8 @@ type clientInfo struct {
 
 // note reads a client's first request, and its heartbeats.
 func (c *clientInfo) note(r *request, now time.Time) {
-	beat := r.kind == wire.Heartbeat && len(r.frame) <= maxHeartbeatRead && now.Sub(c.heartbeatRead) >= heartbeatInterval
+	beat := r.kind == wire.Heartbeat && len(r.frame) <= maxHeartbeatRead &&
+		now.Sub(c.heartbeatRead) >= heartbeatInterval
 	if c.heard && !beat {
 		return
 	}

@@ -31,7 +31,8 @@ func TestFilterMatchesEditingCopies(t *testing.T) {
 			f := frameOf(n, r.IntN(100))
 			run, want, edits = append(run, f...), append(want, edit(slices.Clone(f))...), append(edits, edit)
 		}
-		got, err := filter(slices.Clip(run), func(f codec.Frame, h codec.Head) codec.Frame { return edits[h.Opaque](f) })
+		got, err := filter(slices.Clip(run),
+			func(f codec.Frame, h codec.Head) codec.Frame { return edits[h.Opaque](f) })
 		if err != nil || !bytes.Equal(got, want) {
 			t.Fatalf("got %q, %v\nwant %q", got, err, want)
 		}

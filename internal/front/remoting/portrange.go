@@ -26,7 +26,9 @@ func ParsePortRange(s string) (PortRange, error) {
 	first, err1 := strconv.ParseUint(strings.TrimSpace(from), 10, 16)
 	last, err2 := strconv.ParseUint(strings.TrimSpace(to), 10, 16)
 	if err1 != nil || err2 != nil || first > last || last != 0 && first <= vipGap {
-		return PortRange{}, fmt.Errorf("%.40q is not a range of ports; write FIRST-LAST within 3-65535, like 19911-20310, or 0 for any free ones", s)
+		return PortRange{}, fmt.Errorf(
+			"%.40q is not a range of ports; write FIRST-LAST within 3-65535, like 19911-20310, or 0 for any free ones",
+			s)
 	}
 	return PortRange{First: uint16(first), Last: uint16(last)}, nil
 }

@@ -100,7 +100,8 @@ func (p *ports) share(b brokerID) {
 	p.open.Store(b, shared)
 	vip, err := p.listen(p.home.Port() - vipGap)
 	if err != nil {
-		p.logger.Warn("the VIP port is not free; Java clients up to 4.4 need it, or vipChannelEnabled=false", "error", err)
+		p.logger.Warn("the VIP port is not free; Java clients up to 4.4 need it, or vipChannelEnabled=false",
+			"error", err)
 		return
 	}
 	shared.vip = vip

@@ -82,7 +82,8 @@ func Start(ctx context.Context, cfg Config) (*Proxy, error) {
 	p := &Proxy{cfg: cfg, engine: engine}
 	p.life, p.end = context.WithCancel(context.Background())
 	if p.advertiseIP, err = cfg.Advertise.resolve(ctx); err != nil {
-		cfg.Logger.Warn("cannot resolve --advertise; message ids will carry the address on which each client arrived", "error", err)
+		cfg.Logger.Warn("cannot resolve --advertise; message ids will carry the address on which each client arrived",
+			"error", err)
 	}
 	p.ports = newPorts(cfg, func(l net.Listener, b *binding) { p.serve(l, role{broker: b.broker, port: b}) })
 	if cfg.OnlyBroker != "" {
@@ -135,7 +136,8 @@ func (p *Proxy) Stats() Stats {
 	shared := &p.cfg.Gateway.Counters
 	return Stats{
 		Connections: p.engine.Connections(), HeldBytes: p.engine.Held(),
-		Shed: shared.Shed.Load(), Outage: shared.Outage.Load(), Denied: shared.Denied.Load(), Dropped: shared.Dropped.Load(),
+		Shed: shared.Shed.Load(), Outage: shared.Outage.Load(), Denied: shared.Denied.Load(),
+		Dropped:    shared.Dropped.Load(),
 		TurnedAway: p.engine.TurnedAway(), Panics: p.engine.Panics(),
 		Stopping: shared.Stopping.Load(), LostReplies: p.lostReplies.Load(), LostOneWay: p.lostOneWay.Load(),
 		Bypassed: p.bypassed.Load(), PastTimes: shared.PastTimes.Load(), LeftOut: p.ports.leftOut(),

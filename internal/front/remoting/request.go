@@ -45,7 +45,10 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 		return nil
 	}
 	if size := len(f) - len(f.Body()); size > maxHeader {
-		s.deny(h, policy.Illegal(policy.ReasonSize, "the request's header takes %d bytes, and the limit is %d; move data from the properties into the body", size, maxHeader))
+		s.deny(h,
+			policy.Illegal(policy.ReasonSize,
+				"the request's header takes %d bytes, and the limit is %d; move data from the properties into the body",
+				size, maxHeader))
 		return nil
 	}
 	if s.p.looksInside(r) && !r.decode() {
@@ -91,7 +94,8 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 }
 
 func (p *Proxy) looksInside(r *request) bool {
-	return r.kind == wire.Send && !policy.IsPlain(r.frame) || r.kind == wire.Recall || r.head.Code == codec.ViewMessage ||
+	return r.kind == wire.Send && !policy.IsPlain(r.frame) || r.kind == wire.Recall ||
+		r.head.Code == codec.ViewMessage ||
 		r.kind.IsForNameServers() || compat.MayNeedMending(r.head) || !p.cfg.Gateway.AdmitsAll()
 }
 
@@ -106,7 +110,8 @@ func (s *session) shed(n note) bool {
 		s.answer(n.head, refusal.Code, refusal.Remark)
 	case s.client.Congested():
 		s.gateway.Counters.Shed.Add(1)
-		s.answer(n.head, codec.ServiceNotAvailable, "tminus has too many bytes in flight for this connection; slow down and try again")
+		s.answer(n.head, codec.ServiceNotAvailable,
+			"tminus has too many bytes in flight for this connection; slow down and try again")
 	default:
 		return false
 	}

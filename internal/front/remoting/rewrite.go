@@ -30,7 +30,8 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 		return f
 	case n.repeatable() && s.client.Unsent() > 0 && s.client.Congested():
 		s.gateway.Counters.Shed.Add(1)
-		return n.head.Reply(codec.ServiceNotAvailable, "tminus: this consumer is not reading its replies fast enough; pull again").Encode()
+		return n.head.Reply(codec.ServiceNotAvailable,
+			"tminus: this consumer is not reading its replies fast enough; pull again").Encode()
 	case n.kind == wire.Pull || n.kind == wire.Query:
 		if err := mayView(n, f); err != nil {
 			s.deny(n.head, err)

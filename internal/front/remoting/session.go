@@ -152,7 +152,8 @@ func (s *session) OnTick(_ *remoting.Conn, now time.Time) {
 func (s *session) OnClose(_ *remoting.Conn, err error) {
 	s.gone = true
 	s.gateway.Disconnect(s.info.listed)
-	if errors.Is(err, codec.ErrMalformed) || errors.Is(err, remoting.ErrOverBudget) || errors.Is(err, remoting.ErrFrameTimeout) {
+	if errors.Is(err, codec.ErrMalformed) || errors.Is(err, remoting.ErrOverBudget) ||
+		errors.Is(err, remoting.ErrFrameTimeout) {
 		s.gateway.Counters.Dropped.Add(1)
 		s.p.cfg.Logger.Warn("closed a client's connection", "client", s.client.RemoteAddr().String(), "reason", err)
 	}

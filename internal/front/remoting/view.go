@@ -19,13 +19,15 @@ func (s *session) divertView(r *request) bool {
 	n, host := r.note, s.storeHost()
 	if s.client.Congested() { // a small request can ask for a large answer
 		s.gateway.Counters.Shed.Add(1)
-		s.answer(n.head, codec.SystemBusy, "tminus has too many bytes in flight for this connection; slow down and try again")
+		s.answer(n.head, codec.SystemBusy,
+			"tminus has too many bytes in flight for this connection; slow down and try again")
 		return true
 	}
 	s.work(nil, codec.MaxFrameSize/4, func(ctx context.Context) codec.Frame {
 		switch record, err := s.gateway.View(ctx, n.caller, delay.ID(offset), host); {
 		case errors.Is(err, delay.ErrNotFound): // code 1, as from a broker
-			s.answer(n.head, codec.SystemError, "tminus: "+err.Error()+"; once it is delivered, look it up by its UNIQ_KEY")
+			s.answer(n.head, codec.SystemError,
+				"tminus: "+err.Error()+"; once it is delivered, look it up by its UNIQ_KEY")
 		case err != nil:
 			s.answerError(n.head, err)
 		case !n.head.IsOneWay():

@@ -51,7 +51,8 @@ func (w *waiting) add(n note) {
 	}
 	earlier, twice := w.requests[n.head.Opaque]
 	if twice && guarded { // one's reply could pass for the other's, unchecked
-		w.client.Close(fmt.Errorf("%w request: opaque %d is in use by an earlier one", codec.ErrMalformed, n.head.Opaque))
+		w.client.Close(fmt.Errorf("%w request: opaque %d is in use by an earlier one",
+			codec.ErrMalformed, n.head.Opaque))
 		return
 	}
 	if w.requests == nil {
