@@ -72,7 +72,7 @@ linters:
           deny: *ours
         remoting:
           list-mode: lax
-          files: ["**/remoting/*.go", "!$test"]
+          files: ["**/remoting/*.go", "!**/internal/**", "!$test"]
           allow: [github.com/tminus-mq/tminus/codec]
           deny: *ours
         wire:
@@ -202,8 +202,10 @@ linters:
           allow:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/gateway
+            - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
         admin:
           list-mode: lax

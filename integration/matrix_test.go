@@ -101,8 +101,8 @@ func (s setup) start(t *testing.T, to target) *rig.Tminus {
 }
 
 // inSample picks the cells of an ordinary run, each on one target: every eighth
-// row, and every fourth for the clients that few other tests drive. In 24 rotations,
-// each of these cells meets each target.
+// row, and every fourth for the clients that few other tests drive. Each of these cells
+// is on each target in one of 24 rotations, or in two.
 func inSample(r, c, to int) bool {
 	if slices.Contains([]string{"rebalance", "new-group", "immunity", "tls"}, matrixRows[r].name) {
 		return false // these are slow, and other tests have them

@@ -32,8 +32,8 @@ has not consumed. Its offsets at the source stay as they are. --topic leaves the
 		var waiting, repeats int64
 		err = listRows(cmd.OutOrStdout(), f.asJSON, placements, "TARGET QUEUE\tOFFSET\tWAITING\tREPEATS",
 			func(p bridge.Placement) string {
-				waiting = waiting + p.Waiting
-				repeats = repeats + p.Repeats
+				waiting += p.Waiting
+				repeats += p.Repeats
 				return fmt.Sprintf("%s\t%d\t%d\t%d", printable(p.String()), p.Offset, p.Waiting, p.Repeats)
 			})
 		if err != nil || f.asJSON {

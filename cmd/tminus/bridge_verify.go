@@ -61,15 +61,15 @@ func failureOf(all bridge.Finding) error {
 func sumFindings(findings []bridge.Finding) (all bridge.Finding, notes string) {
 	var b strings.Builder
 	for _, f := range findings {
-		all.Intact = all.Intact + f.Intact
-		all.Missing = all.Missing + f.Missing
-		all.Altered = all.Altered + f.Altered
-		all.Expired = all.Expired + f.Expired
-		all.Refused = all.Refused + f.Refused
-		all.Repeated = all.Repeated + f.Repeated
-		all.Reordered = all.Reordered + f.Reordered
-		all.Echoes = all.Echoes + f.Echoes
-		all.Aged = all.Aged + f.Aged
+		all.Intact += f.Intact
+		all.Missing += f.Missing
+		all.Altered += f.Altered
+		all.Expired += f.Expired
+		all.Refused += f.Refused
+		all.Repeated += f.Repeated
+		all.Reordered += f.Reordered
+		all.Echoes += f.Echoes
+		all.Aged += f.Aged
 		all.Unconsumed += f.Unconsumed
 		all.Unconfirmed += f.Unconfirmed
 		for _, example := range f.Examples {

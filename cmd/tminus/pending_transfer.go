@@ -121,12 +121,12 @@ func (p *pending) importLines(
 				break
 			}
 			step = append(append(step, lines.Bytes()...), '\n')
-			count = count + 1
+			count++
 		}
 		one, err := p.api.Import(cmd.Context(), step, f)
-		done.Imported = done.Imported + one.Imported
-		done.Held = done.Held + one.Held
-		done.Gone = done.Gone + one.Gone
+		done.Imported += one.Imported
+		done.Held += one.Held
+		done.Gone += one.Gone
 		if one.Line > 0 {
 			done.Line = sent + one.Line
 		}

@@ -184,7 +184,7 @@ func (tx *txn) remove(r *record) {
 		if c.removed == nil {
 			c.removed = map[delay.Position]bool{}
 		}
-		c.held = c.held - 1
+		c.held--
 		c.removed[e.Position()] = true
 		tx.tally(e.Due, -1)
 	}

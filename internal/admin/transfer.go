@@ -174,7 +174,7 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 		}
 		im.batch = append(im.batch, newImport(e))
 		im.lines = append(im.lines, line)
-		im.bytes = im.bytes + len(lines.Bytes())
+		im.bytes += len(lines.Bytes())
 		if len(im.batch) >= importBatch || im.bytes >= importBatchBytes {
 			if err := im.flush(ctx); err != nil {
 				return err
@@ -201,9 +201,9 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 
 func (im *importer) flush(ctx context.Context) error {
 	done, err := im.service.Import(ctx, im.batch, im.options)
-	im.answer.Imported = im.answer.Imported + done.Added
-	im.answer.Held = im.answer.Held + done.Held
-	im.answer.Gone = im.answer.Gone + done.Gone
+	im.answer.Imported += done.Added
+	im.answer.Held += done.Held
+	im.answer.Gone += done.Gone
 	if bad, ok := errors.AsType[*pending.BadImport](err); ok {
 		im.answer.Line = im.lines[bad.Index]
 		err = badRequest(err)

@@ -177,7 +177,7 @@ func (a *audit) finish(ctx context.Context) error {
 	}
 	copied := max(a.gone-a.Expired, 0)
 	lost := min(a.lost, copied)
-	a.Missing = a.Missing + lost
+	a.Missing += lost
 	a.Aged = a.Aged + copied - lost
 	a.copiesFrom = max(a.copiesFrom, min(a.agedBelow, a.source.end))
 	for _, offset := range slices.Sorted(maps.Keys(a.missing)) {

@@ -33,9 +33,9 @@ func (r *runner) tally() map[string]*Counts {
 	}
 	for _, l := range r.state.lanes() {
 		c := topics[l.Source.Topic]
-		c.Expired = c.Expired + l.Expired.Count
-		c.Refused = c.Refused + l.Refused.Count
-		c.Lag = c.Lag + max(l.sourceEnd-l.Next, 0)
+		c.Expired += l.Expired.Count
+		c.Refused += l.Refused.Count
+		c.Lag += max(l.sourceEnd-l.Next, 0)
 		if l.stalled {
 			c.Stalled++
 		}

@@ -72,7 +72,7 @@ func (b *Broker) endTransaction(r *request) error {
 	if err == nil && decision == sysRolledBack {
 		commit, err = b.store.Decide(logOffset, storage.Queue{}, nil)
 	} else if err == nil {
-		record.SysFlag = record.SysFlag | sysCommitted
+		record.SysFlag |= sysCommitted
 		record.PreparedOffset = logOffset
 		commit, err = b.publish(half, storage.Queue{Topic: half.Topic, Number: record.Queue}, &record)
 	}

@@ -80,8 +80,8 @@ type Gateway struct {
 	Counters Counters
 
 	cfg        Config
-	clients    sync.Map // a set of *Connection
-	nextQueue  atomic.Uint32
+	clients    sync.Map           // a set of *Connection
+	nextQueue  [256]atomic.Uint32 // by a hash of the topic, so that each topic takes its own turns
 	draining   atomic.Bool
 	unanswered atomic.Int64
 }

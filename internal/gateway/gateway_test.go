@@ -51,6 +51,33 @@ func TestTheChoiceOfAQueue(t *testing.T) {
 	equal(f, "a sharding key, with b down", fmt.Sprint(f.spread(keyed)), fmt.Sprint(home))
 }
 
+func TestTopicsThatAlternateEachUseAllTheirQueues(t *testing.T) {
+	f := newFixture(t)
+	f.routes["coupons"] = f.routes["orders"]
+	g := gateway.New(f.cfg)
+	used := map[string]bool{}
+	for range 4 {
+		for _, topic := range []string{"orders", "coupons"} {
+			sent, err := g.Send(t.Context(), gateway.Origin{}, message(topic))
+			f.must(err)
+			used[fmt.Sprint(topic, sent.Broker, sent.Queue)] = true
+		}
+	}
+	equal(f, "queues used", len(used), 8)
+}
+
+func TestWhatFitsInNoFrameNeverReachesTheBroker(t *testing.T) {
+	f := newFixture(t)
+	largeBody := message("orders")
+	largeBody.Body = make([]byte, codec.MaxFrameSize)
+	largeProperty := message("orders", codec.Pair{Name: "a", Value: strings.Repeat("x", codec.MaxPropertiesSize)})
+	for _, m := range []codec.Send{largeBody, largeProperty} {
+		_, err := gateway.New(f.cfg).Send(t.Context(), gateway.Origin{}, m)
+		equal(f, "the code", gateway.AsError(err).Code, codec.MessageIllegal)
+	}
+	equal(f, "relayed", len(f.relayed), 0)
+}
+
 func TestANewTopicGoesToTheBrokersThatCreateTopics(t *testing.T) {
 	f := newFixture(t)
 	_, err := gateway.New(f.cfg).Send(t.Context(), gateway.Origin{}, message("new"))

@@ -38,7 +38,7 @@ func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send) error {
 	if key := policy.ShardingKey(send.Properties); key != "" {
 		pick = crc32.ChecksumIEEE([]byte(key))
 	} else {
-		pick = g.nextQueue.Add(1)
+		pick = g.nextQueue[uint8(crc32.ChecksumIEEE([]byte(send.Topic)))].Add(1)
 		inTrouble := g.brokersInTrouble()
 		well := slices.DeleteFunc(slices.Clone(queues), func(q wire.Queue) bool { return inTrouble[q.Broker] })
 		if len(well) > 0 {

@@ -13,6 +13,9 @@ import (
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
+// maxBody leaves room in a frame for the largest header.
+const maxBody = codec.MaxFrameSize - 256<<10
+
 // Origin is where a send comes from.
 type Origin struct {
 	Identity Identity
@@ -33,11 +36,15 @@ type Sent struct {
 
 // Send takes a message through every check, and returns once tminus or a broker has it.
 // If the message names no broker, the gateway chooses its queue. For the error, see [AsError].
+// After an error the body may still be being sent, so the caller must not reuse its bytes.
 func (g *Gateway) Send(ctx context.Context, from Origin, message codec.Send) (Sent, error) {
 	g.AddUnanswered(1) // before the next check, so that a stop cannot miss it
 	defer g.AddUnanswered(-1)
 	if g.Draining() {
 		return Sent{}, g.RefuseForStop()
+	}
+	if err := checkFrameSize(&message); err != nil {
+		return Sent{}, err
 	}
 	req := message.Command()
 	if reply, err := g.runInterceptor(ctx, req); err != nil {
@@ -67,6 +74,20 @@ func (g *Gateway) Send(ctx context.Context, from Origin, message codec.Send) (Se
 	return g.submit(ctx, &s)
 }
 
+// checkFrameSize refuses what would make a broker close the connection, which releases use too.
+// A smaller message is left to the broker's own limit.
+func checkFrameSize(message *codec.Send) error {
+	if size := codec.PropertiesSize(message.Properties); size > codec.MaxPropertiesSize {
+		return policy.Illegal(policy.ReasonSize,
+			"the properties take %d bytes, and the limit is %d; move data into the body", size, codec.MaxPropertiesSize)
+	}
+	if size := len(message.Body); size > maxBody {
+		return policy.Illegal(policy.ReasonSize, "the body takes %d bytes, and the limit is %d; send less", size,
+			maxBody)
+	}
+	return nil
+}
+
 func (g *Gateway) submit(ctx context.Context, s *Submission) (Sent, error) {
 	delayed, err := g.Inspect(s)
 	if err != nil {
@@ -87,7 +108,9 @@ func (g *Gateway) submit(ctx context.Context, s *Submission) (Sent, error) {
 	if err == nil {
 		return readReply(s.Broker, reply)
 	}
-	g.Counters.Outage.Add(1)
+	if ctx.Err() == nil { // otherwise it was the caller who gave up
+		g.Counters.Outage.Add(1)
+	}
 	if errors.Is(err, client.ErrNotSent) {
 		return Sent{}, policy.Unavailable(policy.ReasonUpstream, "cannot reach broker %s; try again", s.Broker)
 	}

@@ -58,7 +58,7 @@ func (e *Envelope) seal() []byte {
 	}
 	for _, text := range texts {
 		head = binary.AppendVarint(head, int64(len(text)))
-		size = size + len(text)
+		size += len(text)
 	}
 	b := append(make([]byte, 0, len(head)+size), head...)
 	for _, text := range texts {

@@ -24,8 +24,8 @@ type Lateness struct {
 func (l *Lateness) observe(late time.Duration) {
 	i, _ := slices.BinarySearch(LatenessBounds[:], late)
 	l.Buckets[i]++
-	l.Count = l.Count + 1
-	l.Seconds = l.Seconds + late.Seconds()
+	l.Count++
+	l.Seconds += late.Seconds()
 	l.Max = max(l.Max, late)
 }
 
@@ -34,8 +34,8 @@ func (l *Lateness) Add(other Lateness) {
 	for i, n := range other.Buckets {
 		l.Buckets[i] += n
 	}
-	l.Count = l.Count + other.Count
-	l.Seconds = l.Seconds + other.Seconds
+	l.Count += other.Count
+	l.Seconds += other.Seconds
 	l.Max = max(l.Max, other.Max)
 }
 

@@ -89,7 +89,7 @@ func (s *Server) AdminAddr() string {
 	return s.admin.Addr().String()
 }
 
-// Pending returns the service that keeps delayed messages.
+// Pending returns the service that lists and edits held messages.
 func (s *Server) Pending() *pending.Service { return s.pending }
 
 // Broker returns the embedded broker, or nil if there is an upstream.

@@ -7,9 +7,9 @@ import (
 	"strconv"
 )
 
-// Rotation says which sample a run takes. integration/run makes it from the commit,
-// so one commit always gets the same sample, and the next gets another.
-// With TMINUS_SAMPLE=all, whole is true and nothing is left out.
+// Rotation says which sample a run takes. integration/run makes it from the commit's hash,
+// so one commit always gets the same sample. With TMINUS_SAMPLE=all, whole is true, and
+// [Sample] leaves nothing out.
 func Rotation() (n int, whole bool) {
 	text := os.Getenv("TMINUS_SAMPLE")
 	if text == "all" {

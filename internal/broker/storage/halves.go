@@ -93,7 +93,7 @@ func (s *Store) DueHalves(now int64) []Half {
 func (s *Store) NoteCheck(logOffset, next int64) error {
 	_, err := s.write(func(c *Commit) error {
 		if h, ok := s.halves[logOffset]; ok {
-			h.Checks = h.Checks + 1
+			h.Checks++
 			h.CheckAt = next
 			s.putHalf(c, h)
 		}

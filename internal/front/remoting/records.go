@@ -22,7 +22,7 @@ func rewriteRecords(f codec.Frame, host netip.AddrPort) codec.Frame {
 		if size+len(rest) < len(body) {
 			copy(body[size:], record.Bytes())
 		}
-		size = size + len(record.Bytes())
+		size += len(record.Bytes())
 		rest = after
 	}
 	return f.TrimBody(size + copy(body[size:], rest))
