@@ -2,6 +2,7 @@ GOLANGCI_LINT_VERSION := v2.12.2
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tminus
 GOLANGCI_LINT ?= $(CACHE)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 FUZZTIME ?= 10s
+RACED ?= ./...
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
@@ -32,7 +33,7 @@ test: ## needs only Go. Several packages mostly wait, so four run at a time
 	go test -p 4 ./...
 
 race: ## the same under the race detector, which needs a C compiler. The tag spares it compiling zstd
-	CGO_ENABLED=1 go test -p 4 -race -tags pebblegozstd ./... $(ARGS)
+	CGO_ENABLED=1 go test -p 4 -race -tags pebblegozstd $(RACED) $(ARGS)
 
 integration: ## real brokers and clients; needs a JDK and Maven
 	integration/run $(ARGS)

@@ -25,8 +25,8 @@ func TestBacksOffUpToFiveSecondsForEver(t *testing.T) {
 		f.expect(time.Hour)
 		f.expectState(id, delay.Waiting)
 		var waits []time.Duration
-		for i := 1; i < len(f.attempts); i++ {
-			waits = append(waits, f.attempts[i]-f.attempts[i-1])
+		for i := 1; i < len(f.attemptTimes()); i++ {
+			waits = append(waits, f.attemptTimes()[i]-f.attemptTimes()[i-1])
 		}
 		want := []time.Duration{50 * ms, 100 * ms, 200 * ms, 400 * ms, 800 * ms, 1600 * ms, 3200 * ms, 5 * sec}
 		if !slices.Equal(slices.Compact(waits), want) {

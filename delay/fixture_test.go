@@ -188,6 +188,13 @@ func (f *fixture) advance(to time.Duration) []delivery {
 	return fresh
 }
 
+// attemptTimes returns when the sink was called.
+func (f *fixture) attemptTimes() []time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.attempts)
+}
+
 func (f *fixture) expect(at time.Duration, want ...string) {
 	f.Helper()
 	var got []string

@@ -55,9 +55,9 @@ func TestADeadBrokerIsProbedOnceAndNotOnceALane(t *testing.T) {
 			f.add(delay.Lane{Broker: "a", Topic: "orders", Queue: n, Level: 1}, "m", sec)
 		}
 		f.expect(10 * sec)
-		before := len(f.attempts)
+		before := len(f.attemptTimes())
 		f.expect(70 * sec)
-		if probes := len(f.attempts) - before; probes != 60 {
+		if probes := len(f.attemptTimes()) - before; probes != 60 {
 			f.Errorf("%d probes in a minute, want one a second", probes)
 		}
 		f.setAnswer(nil)

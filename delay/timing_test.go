@@ -50,8 +50,8 @@ func TestALaneIsOrderedByDueTimeAndThenArrival(t *testing.T) {
 			f.add(orders, want[n], sec)
 		}
 		f.expect(2*sec, append(want, "last")...)
-		if len(f.attempts) != 4 {
-			f.Errorf("%d requests, want 4 batches", len(f.attempts))
+		if len(f.attemptTimes()) != 4 {
+			f.Errorf("%d requests, want 4 batches", len(f.attemptTimes()))
 		}
 	})
 }

@@ -3,8 +3,6 @@
 package faults
 
 import (
-	"bytes"
-	"errors"
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -19,15 +17,7 @@ func startControlled(t testing.TB) *upstream {
 	up := newUpstream(t, c.Cluster, queues)
 	up.controlled = c
 	c.Brokers[0].AwaitAnswer(t, rig.Credentials{}, codec.Success)
-
-	const getAllTopics = 21
-	slave := rig.Dial(t, c.Brokers[1].Addr)
-	rig.Eventually(t, func() error {
-		if !bytes.Contains(slave.Call(t, codec.NewRequest(getAllTopics)).Body, []byte(`"`+topic+`"`)) {
-			return errors.New("the slave does not know the topic")
-		}
-		return nil
-	})
+	c.Brokers[1].AwaitTopic(t, topic)
 	return up
 }
 

@@ -97,6 +97,7 @@ func TestCopiesGoWithoutARepeatWhenTheSlaveReturns(t *testing.T) {
 	topic.awaitExactly(t, "broker-a", keys)
 
 	// It was right to let them go.
+	slave.AwaitTopic(t, topic.name)
 	master.Kill()
 	cluster.AwaitMaster(t, slave)
 	topic.awaitExactly(t, "broker-a", keys)

@@ -125,9 +125,21 @@ func (db *DB) compare(synced syncedFile) (fault string, err error) {
 }
 
 // checkBlobs compares the size of each blob file with the manifest. It puts an empty file in place of
-// a missing one, because Pebble panics without it, and reports whether it did. No compaction may be running.
+// a missing one, because Pebble panics without it, and reports whether it did.
 func (db *DB) checkBlobs() (replaced bool, err error) {
-	for blob := range db.DebugCurrentVersion().BlobFiles.All() {
+	// A compaction that only deletes needs no permit, and may be running. An open iterator keeps
+	// the current version, and its files, in place.
+	version := db.DebugCurrentVersion()
+	pin, err := db.DB.NewIter(nil)
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, pin.Close()) }()
+	if db.DebugCurrentVersion() != version {
+		return db.checkBlobs() // the iterator may have a later one
+	}
+
+	for blob := range version.BlobFiles.All() {
 		path := db.path(blob.Physical.FileNum.String() + blobSuffix)
 		info, err := db.fs.Stat(path)
 		switch {

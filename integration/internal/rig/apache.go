@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -212,5 +213,18 @@ func newBroker(v Version, nameServers Endpoint, cfg BrokerConfig) (*Broker, erro
 	return b, writeHome(home, map[string]string{
 		"server.properties":  strings.Join(append(settings, cfg.Settings...), "\n"),
 		"conf/plain_acl.yml": cfg.ACL,
+	})
+}
+
+// AwaitTopic waits until the broker knows a topic. A slave copies its master's every ten seconds.
+func (b *Broker) AwaitTopic(t testing.TB, topic string) {
+	t.Helper()
+	const getAllTopics = 21
+	conn := Dial(t, b.Addr)
+	Eventually(t, func() error {
+		if !bytes.Contains(conn.Call(t, codec.NewRequest(getAllTopics)).Body, []byte(`"`+topic+`"`)) {
+			return fmt.Errorf("%s does not know topic %s", b.Addr, topic)
+		}
+		return nil
 	})
 }
