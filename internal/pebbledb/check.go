@@ -130,7 +130,7 @@ func (db *DB) checkBlobs() (replaced bool, err error) {
 	// A compaction that only deletes needs no permit, and may be running. An open iterator keeps
 	// the current version, and its files, in place.
 	version := db.DebugCurrentVersion()
-	pin, err := db.DB.NewIter(nil)
+	pin, err := db.NewIter(nil)
 	if err != nil {
 		return false, err
 	}
