@@ -90,7 +90,7 @@ func (s *Scheduler) noteAdded(messages []Message) {
 	defer s.mu.Unlock()
 	for i := range messages {
 		if m := &messages[i]; m.State != Parked {
-			s.noteNew(m.Lane, m.Due, now)
+			s.noteNew(&m.Entry, now)
 		}
 	}
 }

@@ -120,7 +120,7 @@ func (s *Scheduler) deliverAsDue(ctx context.Context, t *turn, claimed []Message
 		if len(rest) == 0 || !t.ahead || r.stopped != nil || r.failed {
 			break
 		}
-		if !s.await(t, claimed[0].Due, rest[0].Due, deadline) {
+		if !s.await(t, rest[0].Due, deadline) {
 			break
 		}
 	}
@@ -130,9 +130,8 @@ func (s *Scheduler) deliverAsDue(ctx context.Context, t *turn, claimed []Message
 	}
 }
 
-// await waits until a message is due, and reports whether the turn is to go on with it. first is
-// the due time of the turn's first message.
-func (s *Scheduler) await(t *turn, first, due int64, deadline time.Duration) bool {
+// await waits until a message is due, and reports whether the turn is to go on with it.
+func (s *Scheduler) await(t *turn, due int64, deadline time.Duration) bool {
 	now := s.now()
 	wait := max(-now.since(due), 0)
 	if now.up+wait > deadline { // the clock went back, or the broker is slow
@@ -145,9 +144,7 @@ func (s *Scheduler) await(t *turn, first, due int64, deadline time.Duration) boo
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A head no later than the turn's first message is old news from the store, and no addition.
-	overtaken := first < t.lane.head && t.lane.head < due
-	return !overtaken && !s.queue.paused[t.lane.Topic]
+	return t.lane.added >= due && !s.queue.paused[t.lane.Topic]
 }
 
 // deliver sends those of the messages that may go now, and returns how many it has given outcomes to.

@@ -41,6 +41,8 @@ package delay
 //     head when it starts and lowers it when it ends, so what is noted during the turn is not lost.
 //  5. Every task that is not running is either sleeping or queued.
 //  6. Only the lane's own broker can have a message parked.
+//  7. A message that is added behind the place where a turn is reading goes before all that falls due
+//     later. A turn that has read ahead gives way to it, and a detour goes back for it.
 //
 // What can be delivered is delivered, within these bounds:
 //
@@ -62,7 +64,9 @@ type lane struct {
 	backlog bool // its last direct turn could not claim all that was due
 
 	// head may be too early. That costs an empty claim, which corrects it.
-	head   int64
+	head int64
+	// added is the earliest due time that has been added since the last turn began, or never.
+	added  int64
 	direct task
 	detour *detour // nil unless the broker's messages are being rerouted
 }
@@ -96,8 +100,10 @@ type detour struct {
 	after Position
 	// head is like the lane's, for the messages that follow after.
 	head int64
+	// added is the earliest due time of an unpinned message added since its last turn began, or never.
+	added int64
 	// rescanAt is the uptime at which the search starts again from the lane's head. That gives
-	// refused messages another try, and finds what has been added before after.
+	// refused messages another try, and finds an addition whose hint was lost.
 	rescanAt time.Duration
 }
 
@@ -113,7 +119,7 @@ func (t *task) wakeTime(now instant) int64 {
 	l := t.lane
 	wake := max(l.head, now.at(t.retry.until))
 	if t.elsewhere {
-		wake = max(wake, min(l.detour.head, now.at(l.detour.rescanAt)))
+		wake = max(wake, min(l.detour.head, l.detour.added, now.at(l.detour.rescanAt)))
 	}
 	return wake
 }
@@ -125,6 +131,10 @@ func (d *detour) begin(now instant, rescanEvery time.Duration) Position {
 		d.after = Position{}
 		d.rescanAt = now.up + rescanEvery
 	}
+	if d.added <= d.after.Due {
+		d.after = Position{Due: d.added}
+	}
+	d.added = never
 	d.head = never
 	return d.after
 }

@@ -275,3 +275,28 @@ func TestShardsShareABrokersBudgetFairly(t *testing.T) {
 		}
 	})
 }
+
+// A store that stalls can add a message after its due time, and so behind what a detour has passed over.
+func TestADetourKeepsTheOrderOfAMessageThatIsAddedBehindIt(t *testing.T) {
+	run(t, delay.Config{RerouteAfter: sec}, func(f *fixture) {
+		f.setAnswer(brokerADown)
+		f.setLatency(func(b delay.Batch) time.Duration { return map[bool]time.Duration{true: sec}[b.Elsewhere] })
+		f.add(orders, "first!", sec)
+		f.add(orders, "slow", 10*sec)
+		f.add(orders, "pinned!", 10*sec)
+		f.add(orders, "last", 10*sec+900*ms)
+		f.expect(10*sec + 500*ms)
+		f.add(orders, "late", 9*sec) // while the detour's turn is running
+		f.expect(13*sec, "slow elsewhere", "late elsewhere", "last elsewhere")
+	})
+}
+
+func TestATurnThatReadsAheadGivesWayToAMessageThatIsAddedLate(t *testing.T) {
+	run(t, delay.Config{ReadAhead: func(delay.Lane) bool { return true }}, func(f *fixture) {
+		f.add(orders, "first", 10*sec)
+		f.add(orders, "last", 10*sec+15*ms)
+		f.expect(10*sec+5*ms, "first")
+		f.add(orders, "late", 9*sec)
+		f.expect(11*sec, "late", "last")
+	})
+}

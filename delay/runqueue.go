@@ -53,27 +53,27 @@ func (t *task) line() *line {
 }
 
 // noteHead records that a lane holds a message due at the given time, which may be old news.
-func (q *runQueue) noteHead(key Lane, due int64, now instant) *lane {
-	l := q.lanes[key]
-	if l == nil {
-		l = &lane{Lane: key, lines: q.linesOf(key.Broker), head: due}
-		l.direct.lane = l
-		q.lanes[key] = l
-		q.schedule(l, now)
-		return l
+func (q *runQueue) noteHead(key Lane, due int64, now instant) {
+	if l := q.lanes[key]; l != nil {
+		l.lower(due)
+		q.replanLane(l, now)
+		return
 	}
-	l.lower(due)
-	q.replanLane(l, now)
-	return l
+	l := &lane{Lane: key, lines: q.linesOf(key.Broker), head: due, added: never}
+	l.direct.lane = l
+	q.lanes[key] = l
+	q.schedule(l, now)
 }
 
 // noteNew is noteHead for a message that has just been put in the lane.
-func (q *runQueue) noteNew(key Lane, due int64, now instant) {
-	l := q.noteHead(key, due, now)
-	if l.detour != nil && due <= l.detour.after.Due {
-		l.detour.rescanAt = now.up
-		q.replanLane(l, now)
+func (q *runQueue) noteNew(e *Entry, now instant) {
+	if l := q.lanes[e.Lane]; l != nil {
+		l.added = min(l.added, e.Due)
+		if l.detour != nil && !e.Pinned {
+			l.detour.added = min(l.detour.added, e.Due)
+		}
 	}
+	q.noteHead(e.Lane, e.Due, now)
 }
 
 // recheckDetour has a lane look for messages to reroute. A list of lanes names only their heads,
@@ -108,7 +108,7 @@ func (q *runQueue) schedule(l *lane, now instant) {
 		return
 	}
 	if l.detour == nil && l.lines.rerouting {
-		l.detour = &detour{task: task{lane: l, elsewhere: true}}
+		l.detour = &detour{task: task{lane: l, elsewhere: true}, added: never}
 	}
 	q.replanLane(l, now)
 }

@@ -132,11 +132,12 @@ func (s *Scheduler) noteEdited(was Entry, change Change) {
 	if change.Cancel {
 		return
 	}
-	lane := was.Lane
-	lane.Level = change.Level
+	moved := was
+	moved.Lane.Level = change.Level
+	moved.Due = change.Due
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.noteNew(lane, change.Due, s.now())
+	s.noteNew(&moved, s.now())
 }
 
 // SetPaused replaces the list of topics whose messages wait even when they are due.
@@ -205,11 +206,11 @@ func (s *Scheduler) noteHead(l LaneInfo, now instant) {
 	}
 }
 
-// noteNew records a message that this process has just put in a lane. It needs s.mu.
-func (s *Scheduler) noteNew(lane Lane, due int64, now instant) {
+// noteNew records a message that has just been put in a lane. It needs s.mu.
+func (s *Scheduler) noteNew(e *Entry, now instant) {
 	if s.term != 0 {
-		s.queue.noteNew(lane, due, now)
-		s.wakeBy(due)
+		s.queue.noteNew(e, now)
+		s.wakeBy(e.Due)
 	}
 }
 

@@ -40,6 +40,7 @@ type simMessage struct {
 	delay.Entry
 	account int
 	due     time.Duration
+	added   time.Duration // 0, unless it reached the store after its due time
 
 	firstStored time.Duration // or 0
 	stores      int
@@ -185,7 +186,7 @@ func (c *simCluster) store(m *simMessage, b delay.Batch) {
 			return
 		}
 		_, refused := c.revoked[earlier.account]
-		if earlier.stores == 0 && !refused && (!b.Elsewhere || !earlier.Pinned) {
+		if earlier.stores == 0 && earlier.added < m.due && m.added == 0 && !refused && (!b.Elsewhere || !earlier.Pinned) {
 			c.Errorf("at %s: %+v overtook %+v", m.firstStored, m, earlier)
 		}
 	}

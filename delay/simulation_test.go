@@ -51,7 +51,14 @@ func simulate(t *testing.T, r *rand.Rand) {
 		stores[i] = newMemoryStore(c.clock)
 	}
 	for _, m := range c.scriptMessages() {
-		if err := stores[m.ID.Slot()%simShards].Add(t.Context(), []delay.Message{{Entry: m.Entry}}); err != nil {
+		shard := m.ID.Slot() % simShards
+		if m.added > 0 {
+			time.AfterFunc(m.added, func() {
+				if err := schedulers[shard].Add(t.Context(), delay.Message{Entry: m.Entry}); err != nil {
+					t.Error(err)
+				}
+			})
+		} else if err := stores[shard].Add(t.Context(), []delay.Message{{Entry: m.Entry}}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -107,7 +114,8 @@ func scriptCluster(t *testing.T, r *rand.Rand) *simCluster {
 	return c
 }
 
-// scriptMessages makes half of them due in a few bursts, and a third pinned.
+// scriptMessages makes half of them due in a few bursts, and a third pinned. Some are added just after
+// their due time, as if the store had stalled.
 func (c *simCluster) scriptMessages() (all []*simMessage) {
 	r := c.rand
 	for n := range simMessages {
@@ -122,6 +130,9 @@ func (c *simCluster) scriptMessages() (all []*simMessage) {
 		m := &simMessage{account: r.IntN(simAccounts), due: between(r, sec, simLength)}
 		if r.IntN(2) == 0 {
 			m.due = m.due.Truncate(time.Minute) + 10*sec
+		}
+		if _, refused := c.revoked[m.account]; !refused && r.IntN(4) == 0 {
+			m.added = m.due + between(r, ms, 5*ms) + time.Duration(r.IntN(2))*between(r, 0, 5*sec)
 		}
 		m.Entry = delay.Entry{
 			ID: delay.MakeID(uint64(n), lane), Lane: lane, Due: delay.DueAt(c.clock.Now().Add(m.due)),
@@ -162,21 +173,22 @@ func (c *simCluster) checkEnd(m *simMessage, left *delay.Message) {
 
 // deadline adds up the bounds of whatever stands in a message's way.
 func (c *simCluster) deadline(m *simMessage) time.Duration {
+	ready := max(m.due, m.added)
 	var refusals time.Duration
 	for _, other := range c.lanes[m.Lane] {
-		if _, refused := c.revoked[other.account]; refused && other.due <= m.due {
+		if _, refused := c.revoked[other.account]; refused && other.due <= ready {
 			refusals = simParkAfter + simBackOff
 		}
 	}
-	deadline := m.due + simSlack + refusals
+	deadline := ready + simSlack + refusals
 	for _, e := range c.brokers[m.Lane.Broker].episodes {
 		back := e.to + simTimeout + simBackOff
-		if !e.isOutage() || e.from > deadline || back+refusals < m.due {
+		if !e.isOutage() || e.from > deadline || back+refusals < ready {
 			continue
 		}
 		// Refusals count only while the broker answers.
-		arrives := max(back, m.due) + refusals
-		rerouted := max(m.due, e.from+simRerouteAfter+simTimeout) + simTimeout
+		arrives := max(back, ready) + refusals
+		rerouted := max(ready, e.from+simRerouteAfter+simTimeout) + simTimeout
 		if !m.Pinned && refusals == 0 && rerouted < e.to {
 			arrives = rerouted
 		}

@@ -26,6 +26,7 @@ func (q *runQueue) begin(task *task, now instant) *turn {
 	l, b := task.lane, task.lane.lines.broker
 	q.remove(task)
 	l.running = true
+	l.added = never
 	q.turns++
 
 	t := &turn{
