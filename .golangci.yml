@@ -150,6 +150,7 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/adminapi
             - github.com/tminus-mq/tminus/internal/hold
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
@@ -161,10 +162,11 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
-            - github.com/tminus-mq/tminus/internal/policy
-            - github.com/tminus-mq/tminus/remoting
             - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/metrics
+            - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/wire
+            - github.com/tminus-mq/tminus/remoting
           deny: *ours
         gateway:
           list-mode: lax
@@ -173,6 +175,7 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/adminapi
             - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/client
             - github.com/tminus-mq/tminus/internal/hold
@@ -215,15 +218,17 @@ linters:
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/adminapi
+            - github.com/tminus-mq/tminus/internal/auth
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/gateway
             - github.com/tminus-mq/tminus/internal/hold
             - github.com/tminus-mq/tminus/internal/inflate
+            - github.com/tminus-mq/tminus/internal/metrics
             - github.com/tminus-mq/tminus/internal/pending
-            - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
-            - github.com/tminus-mq/tminus/remoting
-            - github.com/tminus-mq/tminus/internal/client
             - github.com/tminus-mq/tminus/internal/wire
+            - github.com/tminus-mq/tminus/remoting
           deny: *ours
         broker:
           list-mode: lax

@@ -124,9 +124,7 @@ func (p *pending) importLines(
 			count++
 		}
 		one, err := p.api.Import(cmd.Context(), step, f)
-		done.Imported += one.Imported
-		done.Held += one.Held
-		done.Gone += one.Gone
+		done.Add(one)
 		if one.Line > 0 {
 			done.Line = sent + one.Line
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
 )
@@ -24,8 +25,8 @@ type Config struct {
 	NameServer func(local netip.Addr) string
 	// Clients and Load tell of the front end.
 	Clients func() []adminapi.Connection
-	Load    func() Load
-	// PortTrouble, if set, returns why a broker's port cannot be served, or nil.
+	Load    func() gateway.Load
+	// PortTrouble returns why a broker's port cannot be served, or nil.
 	PortTrouble func() error
 	// Token, if set, is required by the console and the API.
 	Token string
@@ -100,11 +101,9 @@ func (cfg Config) ready(w http.ResponseWriter, r *http.Request) {
 		text(w, http.StatusServiceUnavailable, "store: "+err.Error())
 		return
 	}
-	if cfg.PortTrouble != nil {
-		if err := cfg.PortTrouble(); err != nil {
-			text(w, http.StatusServiceUnavailable, "ports: "+err.Error())
-			return
-		}
+	if err := cfg.PortTrouble(); err != nil {
+		text(w, http.StatusServiceUnavailable, "ports: "+err.Error())
+		return
 	}
 	text(w, http.StatusOK, "ready")
 }

@@ -45,7 +45,7 @@ func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	// One more bucket in front reaches back to the head.
-	back := min(max(from.Sub(time.UnixMilli(sum.Head).Add(-time.Minute).Truncate(time.Hour)), 0), 2*maxSpan)
+	back := min(max(from.Sub(sum.NextDue.Time().Add(-time.Minute).Truncate(time.Hour)), 0), 2*maxSpan)
 	if sum.Held == 0 {
 		back = 0
 	}

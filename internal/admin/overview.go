@@ -31,7 +31,7 @@ func (cfg Config) overview(w http.ResponseWriter, r *http.Request) error {
 	sum, unreadable, unwritable := cfg.survey(r.Context())
 	stats := cfg.Hold.Stats()
 	o := adminapi.Overview{
-		Now: cfg.now(), Totals: totalsOf(&sum.Totals), OverdueMs: sum.Overdue.Milliseconds(), Levels: levelsOf(sum),
+		Now: cfg.now(), Totals: sum.Totals, OverdueMs: sum.Overdue.Milliseconds(), Levels: levelsOf(sum),
 		Connections: cfg.Load().Connections,
 		Store: adminapi.Store{
 			Kind: cfg.StoreKind, Shards: stats.Shards, Leading: stats.Leading, Readable: unreadable == nil,
@@ -70,13 +70,9 @@ func latenessOf(l hold.Lateness) adminapi.Lateness {
 	return adminapi.Lateness{Released: l.Count, P50Ms: ms(l.AtMost(0.5)), P99Ms: ms(l.AtMost(0.99)), MaxMs: ms(l.Max)}
 }
 
-func totalsOf(t *pending.Totals) adminapi.Totals {
-	return adminapi.Totals{Held: t.Held, Parked: t.Parked, Unconfirmed: t.Unconfirmed, NextDue: adminapi.Time(t.Head)}
-}
-
 func levelsOf(sum pending.Summary) (levels []adminapi.Level) {
 	for _, n := range slices.Sorted(maps.Keys(sum.Levels)) {
-		level := adminapi.Level{Level: n, Totals: totalsOf(sum.Levels[n])}
+		level := adminapi.Level{Level: n, Totals: *sum.Levels[n]}
 		if n <= len(sum.Table) {
 			level.Delay = delay.FormatDuration(sum.Table.Duration(n))
 		}
@@ -95,5 +91,5 @@ func (cfg Config) levels(w http.ResponseWriter, r *http.Request) error {
 
 func (cfg Config) clients(w http.ResponseWriter, _ *http.Request) error {
 	return respond(w, http.StatusOK,
-		adminapi.Clients{Clients: append([]adminapi.Connection{}, cfg.Clients()...), Now: cfg.now()})
+		adminapi.Clients{Clients: cfg.Clients(), Now: cfg.now()})
 }

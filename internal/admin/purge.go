@@ -45,8 +45,7 @@ func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 			"the store failed, so more may have been cancelled than are counted: %v; it is safe to repeat", err)
 	}
 	status, failure := judge(err)
-	return respond(w, status, adminapi.Purged{
-		Failure: failure, Cancelled: p.Cancelled, MaybeSent: p.MaybeSent, TooLate: p.TooLate,
-		Next: formatCursor(p.After),
-	})
+	p.Failure = failure
+	p.Next = formatCursor(p.After)
+	return respond(w, status, p.Purged)
 }

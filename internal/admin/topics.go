@@ -22,10 +22,9 @@ func (cfg Config) topics(w http.ResponseWriter, r *http.Request) error {
 	}
 	answer := adminapi.Topics{Topics: []adminapi.Topic{}, Now: cfg.now()}
 	for _, name := range slices.Sorted(maps.Keys(sum.Topics)) {
-		answer.Topics = append(answer.Topics,
-			adminapi.Topic{
-				Topic: name, Paused: cfg.Pending.Schedule.IsPaused(name), Totals: totalsOf(sum.Topics[name]),
-			})
+		answer.Topics = append(answer.Topics, adminapi.Topic{
+			Topic: name, Paused: cfg.Pending.Schedule.IsPaused(name), Totals: *sum.Topics[name],
+		})
 	}
 	return respond(w, http.StatusOK, answer)
 }
@@ -51,7 +50,7 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 			return refuse(http.StatusServiceUnavailable,
 				"the store failed, so the change may or may not have been made: %v; it is safe to repeat", err)
 		}
-		totals := totalsOf(cmp.Or(sum.Topics[topic], &pending.Totals{}))
+		totals := *cmp.Or(sum.Topics[topic], &adminapi.Totals{})
 		answer := adminapi.Switched{Changed: changed}
 		answer.Topic = adminapi.Topic{Topic: topic, Paused: paused, Totals: totals}
 		if totals == (adminapi.Totals{}) {
@@ -66,7 +65,7 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 func (cfg Config) emptyTopicNote(ctx context.Context, topic string) string {
 	ctx, cancel := context.WithTimeout(ctx, upstreamPatience)
 	defer cancel()
-	switch exists, err := cfg.Pending.TopicExists(ctx, topic); {
+	switch exists, err := cfg.Pending.Upstream.TopicExists(ctx, topic); {
 	case err != nil:
 		return "the topic holds nothing, and no name server has said whether it exists; check its name"
 	case !exists:

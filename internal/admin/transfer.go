@@ -10,10 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"math"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -96,34 +94,13 @@ func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
 	}
 }
 
-func newImport(e adminapi.Entry) pending.Import {
-	send := codec.Send{
-		Group: e.Group, Topic: e.Topic, Template: e.Template, TemplateQueues: e.TemplateQueues, Queue: e.Queue,
-		SysFlag:  e.SysFlag,
-		BornTime: int64(e.Born), Flag: e.Flag, ReconsumeTimes: e.ReconsumeTimes, MaxReconsumeTimes: e.MaxReconsumeTimes,
-		Body: e.Body,
-	}
-	for _, name := range slices.Sorted(maps.Keys(e.Properties)) {
-		send.Properties = append(send.Properties, codec.Pair{Name: name, Value: e.Properties[name]})
-	}
-	if e.ExactProperties != nil {
-		send.Properties = codec.ParseProperties(string(e.ExactProperties))
-	}
-	return pending.Import{
-		Export: e.Export, Number: e.Number, Envelope: hold.Envelope{Send: send, ID: e.ID, AccessKey: e.AccessKey},
-		Broker: e.Broker, Level: e.Level, Due: int64(e.Due), Accepted: int64(e.Accepted), Parked: e.Parked,
-		Remark:    e.Remark,
-		MaybeSent: e.MaybeSent,
-	}
-}
-
 // importer gathers the entries of one request into batches.
 type importer struct {
 	service *pending.Service
-	options pending.ImportOptions
+	options adminapi.ImportOptions
 	answer  adminapi.Imported
 
-	batch []pending.Import
+	batch []adminapi.Entry
 	lines []int
 	bytes int
 }
@@ -137,14 +114,13 @@ func (cfg Config) importLines(w http.ResponseWriter, r *http.Request) error {
 	}
 	im := importer{
 		service: cfg.Pending,
-		options: pending.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))},
+		options: adminapi.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))},
 	}
 	if r.URL.Query().Get("queues") != "" {
-		queues, err := number(r, "queues", 0, math.MaxInt32)
+		im.options.Queues, err = number(r, "queues", 0, math.MaxInt32)
 		if err != nil {
 			return err
 		}
-		im.options.Queues = int32(queues)
 	}
 	err = im.read(r.Context(), adminapi.Lines(http.MaxBytesReader(w, r.Body, adminapi.MaxImport)))
 	if im.answer.Imported > 0 {
@@ -172,7 +148,7 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 		if bad != nil {
 			break
 		}
-		im.batch = append(im.batch, newImport(e))
+		im.batch = append(im.batch, e)
 		im.lines = append(im.lines, line)
 		im.bytes += len(lines.Bytes())
 		if len(im.batch) >= importBatch || im.bytes >= importBatchBytes {
@@ -201,9 +177,7 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 
 func (im *importer) flush(ctx context.Context) error {
 	done, err := im.service.Import(ctx, im.batch, im.options)
-	im.answer.Imported += done.Added
-	im.answer.Held += done.Held
-	im.answer.Gone += done.Gone
+	im.answer.Add(done)
 	if bad, ok := errors.AsType[*pending.BadImport](err); ok {
 		im.answer.Line = im.lines[bad.Index]
 		err = badRequest(err)

@@ -206,9 +206,12 @@ const ExportType = "application/jsonl"
 
 // ImportOptions are the parameters of an import.
 type ImportOptions struct {
+	// Broker, if set, takes the entries for brokers that the upstream does not have.
 	Broker string
+	// Queues, if set, is how many a topic has on a broker here. Higher ones are folded into those.
 	Queues int
-	Again  bool
+	// Again holds even what has been imported before, and may have been delivered since.
+	Again bool
 }
 
 // Import sends at most [MaxImport] bytes of an export.

@@ -65,6 +65,13 @@ type Imported struct {
 	Gone     int64 `json:"already_gone"` // imported before, and since released or cancelled
 }
 
+// Add adds the counts of a further step.
+func (n *Imported) Add(more Imported) {
+	n.Imported += more.Imported
+	n.Held += more.Held
+	n.Gone += more.Gone
+}
+
 var exportName = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
 
 // ParseEntry reads one line.

@@ -4,7 +4,6 @@
 package auth
 
 import (
-	"fmt"
 	"net/netip"
 	"strings"
 
@@ -81,25 +80,23 @@ func (a *Accounts) Identify(req *codec.Command, from netip.Addr) (Caller, error)
 	case a.whitelist.has(from):
 		return Caller{Credentials: a.admin, Whitelisted: true, Anonymous: true}, nil
 	case key == "":
-		return Caller{}, refuse("the request has no access key and signature; give the client an account from --acl")
+		return Caller{}, policy.Denied(
+			"the request has no access key and signature; give the client an account from --acl")
 	case found == nil:
-		return Caller{}, refuse("access key %.80q is unknown; use an account from --acl", key)
+		return Caller{}, policy.Denied("access key %.80q is unknown; use an account from --acl", key)
 	case len(found.sources) > 0 && !found.sources.has(from):
-		return Caller{}, refuse("access key %q may not be used from %s; add the address to its sourceIps",
+		return Caller{}, policy.Denied("access key %q may not be used from %s; add the address to its sourceIps",
 			key, from.Unmap())
 	case found.whitelist.has(from):
 		return Caller{Credentials: found.Credentials, Whitelisted: true}, nil
 	case req.Fields.Get(compat.FieldSignature) == "":
-		return Caller{}, refuse("the request of access key %q has no signature; give the client its secret key", key)
+		return Caller{}, policy.Denied(
+			"the request of access key %q has no signature; give the client its secret key", key)
 	case !found.Verify(req):
-		return Caller{}, refuse("the signature is wrong for access key %q; check the client's secret key", key)
+		return Caller{}, policy.Denied("the signature is wrong for access key %q; check the client's secret key", key)
 	case found.admin && len(found.topics.named)+len(found.groups.named) == 0: // as on Apache, lists bind an admin too
 		return Caller{Credentials: found.Credentials}, nil
 	default:
 		return Caller{Credentials: found.Credentials, limits: found}, nil
 	}
-}
-
-func refuse(format string, args ...any) error {
-	return &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(format, args...)}
 }

@@ -113,18 +113,8 @@ func parseAccount(node *yaml.Node) (*account, error) {
 	return acc, err
 }
 
-func eachText(node *yaml.Node, visit func(string) error) error {
-	return yamlfile.Items(node, func(item *yaml.Node) error {
-		text, err := yamlfile.Text(item)
-		if err != nil || text == "" {
-			return err
-		}
-		return visit(text)
-	})
-}
-
 func addAddresses(w *addresses, node *yaml.Node) error {
-	return eachText(node, func(text string) error {
+	return yamlfile.Texts(node, func(text string) error {
 		more, err := parseAddresses(text)
 		*w = append(*w, more...)
 		return err
@@ -141,7 +131,7 @@ func setDefault(g *grants, node *yaml.Node) error {
 
 func addGrants(g *grants, node *yaml.Node) error {
 	g.named = map[string]rights{}
-	return eachText(node, func(text string) error {
+	return yamlfile.Texts(node, func(text string) error {
 		name, perm, ok := strings.Cut(text, "=")
 		if name = strings.TrimSpace(name); !ok || name == "" {
 			return fmt.Errorf("%.80q is not name=PERMISSION, like orders=PUB|SUB", text)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -33,7 +34,7 @@ func (c Caller) Permit(req *codec.Command) error {
 	}
 	request := wire.Describe(req.Code)
 	if request.Access == wire.Admins && !c.limits.admin {
-		return refuse("request %d is for admins, and access key %q is not one", req.Code, c.AccessKey)
+		return policy.Denied("request %d is for admins, and access key %q is not one", req.Code, c.AccessKey)
 	}
 	n, named := needs[request.Access]
 	if !named {
@@ -72,7 +73,7 @@ func (c Caller) permitBody(req *codec.Command, n need) error {
 		}
 	})
 	if err != nil {
-		return refuse("the request of access key %q cannot be checked: %v", c.AccessKey, err)
+		return policy.Denied("the request of access key %q cannot be checked: %v", c.AccessKey, err)
 	}
 	return refusal
 }
@@ -82,7 +83,7 @@ func (c Caller) onName(key, name string, n need) error {
 	switch {
 	case name == "":
 	case codec.SameKey(key, "$ref"):
-		return refuse("the request of access key %q cannot be checked, as it has a $ref", c.AccessKey)
+		return policy.Denied("the request of access key %q cannot be checked, as it has a $ref", c.AccessKey)
 	case codec.SameKey(key, "topic"):
 		return c.onTopic(name, n.topic)
 	case codec.SameKey(key, "topicList"):
@@ -115,7 +116,7 @@ func (c Caller) onTopic(topic string, want rights) error {
 		return c.onGroup(group, sub)
 	}
 	if c.limits != nil && c.limits.topics.on(topic)&want == 0 {
-		return refuse("access key %q has no %s permission on topic %.255q; add it to its topicPerms",
+		return policy.Denied("access key %q has no %s permission on topic %.255q; add it to its topicPerms",
 			c.AccessKey, want, topic)
 	}
 	return nil
@@ -123,7 +124,7 @@ func (c Caller) onTopic(topic string, want rights) error {
 
 func (c Caller) onGroup(group string, want rights) error {
 	if c.limits != nil && want != 0 && c.limits.groups.on(group)&want == 0 {
-		return refuse("access key %q has no %s permission on group %.255q; add it to its groupPerms",
+		return policy.Denied("access key %q has no %s permission on group %.255q; add it to its groupPerms",
 			c.AccessKey, want, group)
 	}
 	return nil

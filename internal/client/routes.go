@@ -23,7 +23,12 @@ type master struct {
 // Route returns a topic's route, and never creates the topic. The route is empty if the topic does
 // not exist, or if its brokers are all down.
 func (c *Client) Route(ctx context.Context, topic string) (*codec.Route, error) {
-	return c.Brokers(ctx, wire.AboutTopic(codec.GetRoute, topic, codec.Pair{Name: compat.FieldNoCreate, Value: "true"}))
+	return c.Brokers(ctx, RouteRequest(topic))
+}
+
+// RouteRequest asks for a topic's route, and tells the name server not to create the topic.
+func RouteRequest(topic string) *codec.Command {
+	return wire.AboutTopic(codec.GetRoute, topic, codec.Pair{Name: compat.FieldNoCreate, Value: "true"})
 }
 
 // Brokers asks the name servers for a route or for the whole cluster, and learns where the masters are.

@@ -4,29 +4,13 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
-	"time"
+
+	"github.com/tminus-mq/tminus/internal/adminapi"
 )
 
-// MaxNameLength is the longest name that a broker takes.
-const MaxNameLength = 255
-
-// Short returns a copy of a client's text that is safe to keep: at most [MaxNameLength] bytes.
-func Short(s string) string { return strings.Clone(s[:min(len(s), MaxNameLength)]) }
-
-// Client is a connection, and what has been heard on it.
-type Client struct {
-	Addr   netip.AddrPort
-	Broker string // empty on the name-server port
-	Since  time.Time
-
-	Language, Version string // empty until it has made a request
-	AccessKey         string
-
-	ID                   string // empty until it has sent a heartbeat
-	Producers, Consumers []string
-}
+// Client is a connection, and what has been heard on it so far.
+type Client = adminapi.Connection
 
 // Connection is a client's place in [Gateway.Clients].
 type Connection struct {
@@ -36,7 +20,8 @@ type Connection struct {
 
 // Connect lists a client until [Gateway.Disconnect].
 func (g *Gateway) Connect(addr netip.AddrPort, broker string) *Connection {
-	c := &Connection{client: Client{Addr: addr, Broker: broker, Since: g.cfg.Clock.Now()}}
+	now := adminapi.Time(g.cfg.Clock.Now().UnixMilli())
+	c := &Connection{client: Client{Addr: addr.String(), Broker: broker, Since: now}}
 	g.clients.Store(c, nil)
 	return c
 }
@@ -53,13 +38,15 @@ func (c *Connection) Update(change func(*Client)) {
 
 // Clients returns the open connections, oldest first.
 func (g *Gateway) Clients() []Client {
-	var clients []Client
+	clients := []Client{}
 	for key := range g.clients.Range {
 		c, _ := key.(*Connection)
 		c.mu.Lock()
 		clients = append(clients, c.client)
 		c.mu.Unlock()
 	}
-	slices.SortFunc(clients, func(a, b Client) int { return cmp.Or(a.Since.Compare(b.Since), a.Addr.Compare(b.Addr)) })
+	slices.SortFunc(clients, func(a, b Client) int {
+		return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Addr, b.Addr))
+	})
 	return clients
 }

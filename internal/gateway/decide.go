@@ -2,15 +2,13 @@ package gateway
 
 import (
 	"context"
-	"net/netip"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/delay"
-	"github.com/tminus-mq/tminus/internal/auth"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // Receipt is what the producer of a held message is told.
@@ -70,7 +68,7 @@ func (g *Gateway) notePastTime(send *codec.Send) {
 	}
 	total := g.Counters.PastTimes.Add(1)
 	g.cfg.Logger.Warn("a delivery time is past, so the message goes at once; check the producer's time zone and clock",
-		"topic", Short(send.Topic), "group", Short(send.Group), "property", ask.String(),
+		"topic", wire.Short(send.Topic), "group", wire.Short(send.Group), "property", ask.String(),
 		"past_by", now.Sub(time.UnixMilli(ask.Value)).Round(time.Minute).String(), "so_far", total)
 }
 
@@ -91,16 +89,4 @@ func (g *Gateway) Accept(ctx context.Context, s *Submission) (r Receipt, held bo
 		s.setProperties(decision.Properties)
 	}
 	return decision.Receipt, decision.Action == policy.Hold, nil
-}
-
-// Recall is [hold.Service.Recall], for an admitted request.
-func (g *Gateway) Recall(ctx context.Context, caller auth.Caller, topic string, h codec.RecallHandle) (string, error) {
-	return g.cfg.Holder.Recall(ctx, caller, topic, h)
-}
-
-// View is [hold.Service.View], for an admitted request.
-func (g *Gateway) View(
-	ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort,
-) (codec.Record, error) {
-	return g.cfg.Holder.View(ctx, caller, id, host)
 }

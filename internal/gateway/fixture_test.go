@@ -102,9 +102,7 @@ func (f *fixture) Layout(_ context.Context, topic string, _ time.Duration) (*ups
 	return &upstream.Layout{Route: &codec.Route{Queues: f.routes[topic]}}, nil
 }
 
-func (f *fixture) Health([]string) []upstream.Peer {
-	return []upstream.Peer{{Broker: "a", Trouble: f.trouble["a"]}, {Broker: "b", Trouble: f.trouble["b"]}}
-}
+func (f *fixture) Trouble(broker string) error { return f.trouble[broker] }
 
 func (f *fixture) Call(_ context.Context, _ string, req *codec.Command) (*codec.Command, error) {
 	f.relayed = append(f.relayed, req)

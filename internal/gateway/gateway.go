@@ -38,6 +38,11 @@ type Holder interface {
 	Refuse(send *codec.Send, why error) error
 	TryHold(r *hold.Request, done func(hold.Receipt, error)) bool
 	Accept(ctx context.Context, r *hold.Request) (hold.Decision, error)
+	Held
+}
+
+// Held serves the admitted requests that are about a held message.
+type Held interface {
 	Recall(ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle) (string, error)
 	View(ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort) (codec.Record, error)
 }
@@ -46,7 +51,7 @@ type Holder interface {
 type Upstream interface {
 	KnownSettings(broker string) compat.Settings
 	Layout(ctx context.Context, topic string, maxAge time.Duration) (*upstream.Layout, error)
-	Health(more []string) []upstream.Peer
+	Trouble(broker string) error
 	Call(ctx context.Context, broker string, req *codec.Command) (*codec.Command, error)
 }
 
@@ -73,10 +78,25 @@ type Counters struct {
 	Dropped   atomic.Int64 // connections closed for breaking a limit or the protocol
 	Stopping  atomic.Int64 // requests refused because the server is stopping
 	PastTimes atomic.Int64 // sends whose delivery time was long past
+
+	LostReplies atomic.Int64 // replies, from either side, that were not passed on
+	LostOneWay  atomic.Int64 // one-way sends that were neither stored nor written to a broker
+	Bypassed    atomic.Int64 // pulled messages that a broker stored before their delivery time
+}
+
+// Load is the counters, with what only a front end can tell.
+type Load struct {
+	*Counters
+	Connections int
+	HeldBytes   int64
+	TurnedAway  int64 // connections closed at once
+	Panics      int64
+	LeftOut     int // brokers that routes leave out, for lack of a port
 }
 
 // Gateway is safe for concurrent use.
 type Gateway struct {
+	Held
 	Counters Counters
 
 	cfg        Config
@@ -87,7 +107,7 @@ type Gateway struct {
 }
 
 // New returns a gateway.
-func New(cfg Config) *Gateway { return &Gateway{cfg: cfg} }
+func New(cfg Config) *Gateway { return &Gateway{Held: cfg.Holder, cfg: cfg} }
 
 // Draining reports whether the server is stopping. New work that a client would bring again
 // is then answered with [Gateway.RefuseForStop].

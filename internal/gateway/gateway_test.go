@@ -206,10 +206,10 @@ func TestClientsAreListedOldestFirstUntilTheyLeave(t *testing.T) {
 			<-f.cfg.Clock.After(time.Second)
 		}
 		g.Disconnect(connections[1])
-		connections[2].Update(func(c *gateway.Client) { c.ID = "known" })
+		connections[2].Update(func(c *gateway.Client) { c.ClientID = "known" })
 		var got []string
 		for _, c := range g.Clients() {
-			got = append(got, c.Broker+":"+c.ID)
+			got = append(got, c.Broker+":"+c.ClientID)
 		}
 		equal(f, "the clients", fmt.Sprint(got), "[c: a:known]")
 	})

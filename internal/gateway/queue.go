@@ -29,9 +29,8 @@ func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send) error {
 		return err
 	}
 	if len(queues) == 0 {
-		return &Error{Code: codec.TopicNotExist, Reason: policy.ReasonTopic,
-			Remark: fmt.Sprintf("topic %.130q has no queue that takes sends; create it, or make it writable",
-				send.Topic)}
+		return policy.Refuse(codec.TopicNotExist, policy.ReasonTopic,
+			"topic %.130q has no queue that takes sends; create it, or make it writable", send.Topic)
 	}
 
 	var pick uint32
@@ -39,8 +38,8 @@ func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send) error {
 		pick = crc32.ChecksumIEEE([]byte(key))
 	} else {
 		pick = g.nextQueue[uint8(crc32.ChecksumIEEE([]byte(send.Topic)))].Add(1)
-		inTrouble := g.brokersInTrouble()
-		well := slices.DeleteFunc(slices.Clone(queues), func(q wire.Queue) bool { return inTrouble[q.Broker] })
+		inTrouble := func(q wire.Queue) bool { return g.cfg.Upstream.Trouble(q.Broker) != nil }
+		well := slices.DeleteFunc(slices.Clone(queues), inTrouble)
 		if len(well) > 0 {
 			queues = well
 		}
@@ -76,14 +75,4 @@ func (g *Gateway) writableQueues(ctx context.Context, send *codec.Send) (queues 
 	send.TemplateQueues = newTopicQueues
 	queues = client.Queues(template.Route, send.Topic, codec.PermWrite)
 	return slices.DeleteFunc(queues, func(q wire.Queue) bool { return q.ID >= newTopicQueues }), nil
-}
-
-func (g *Gateway) brokersInTrouble() map[string]bool {
-	inTrouble := map[string]bool{}
-	for _, peer := range g.cfg.Upstream.Health(nil) {
-		if peer.Trouble != nil {
-			inTrouble[peer.Broker] = true
-		}
-	}
-	return inTrouble
 }

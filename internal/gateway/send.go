@@ -69,7 +69,7 @@ func (g *Gateway) Send(ctx context.Context, from Origin, message codec.Send) (Se
 	s := Submission{Command: message.Command()}
 	s.Caller = admission.Caller
 	s.Broker = message.Broker
-	s.BrokerDown = g.brokersInTrouble()[message.Broker]
+	s.BrokerDown = g.cfg.Upstream.Trouble(message.Broker) != nil
 	s.Host = from.Host
 	return g.submit(ctx, &s)
 }
@@ -82,8 +82,8 @@ func checkFrameSize(message *codec.Send) error {
 			"the properties take %d bytes, and the limit is %d; move data into the body", size, codec.MaxPropertiesSize)
 	}
 	if size := len(message.Body); size > maxBody {
-		return policy.Illegal(policy.ReasonSize, "the body takes %d bytes, and the limit is %d; send less", size,
-			maxBody)
+		return policy.Illegal(policy.ReasonSize,
+			"the body takes %d bytes, and the limit is %d; send less", size, maxBody)
 	}
 	return nil
 }

@@ -58,6 +58,16 @@ func (c *Clock) Uptime() time.Duration { return c.base.Uptime() + c.Offset() }
 // After implements [delay.Clock].
 func (c *Clock) After(d time.Duration) <-chan time.Time { return c.base.After(d) }
 
+// Sleep waits, unless ctx ends first.
+func (c *Clock) Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-c.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // ErrAdvance is wrapped by the error for an advance that is out of range.
 var ErrAdvance = fmt.Errorf("the clock moves forward only, and by %s in all at most", delay.FormatDuration(maxOffset))
 

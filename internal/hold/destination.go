@@ -126,21 +126,17 @@ func (r *releaser) detours(ctx context.Context, lane delay.Lane) []destination {
 		return nil
 	}
 	var all []destination
-	var names []string
+
 	for _, q := range route.Queues {
 		queue, ok := route.QueueFor(q.Broker, lane.Queue)
 		if ok && q.Broker != lane.Broker && q.Write > 0 && q.Perm&codec.PermWrite != 0 {
 			all = append(all, destination{broker: q.Broker, queue: queue, detour: true})
-			names = append(names, q.Broker)
+
 		}
 	}
 
-	health := r.cluster.Health(names)
-	well := slices.DeleteFunc(slices.Clone(all), func(to destination) bool {
-		return slices.ContainsFunc(health, func(p upstream.Peer) bool {
-			return p.Broker == to.broker && p.Trouble != nil
-		})
-	})
+	inTrouble := func(to destination) bool { return r.cluster.Trouble(to.broker) != nil }
+	well := slices.DeleteFunc(slices.Clone(all), inTrouble)
 	if len(well) > 0 {
 		all = well
 	}

@@ -62,7 +62,7 @@ func (s *Schedule) Edit(
 
 // editIf is one attempt. A store that cannot edit on a condition edits without one.
 func (s *Schedule) editIf(ctx context.Context, seen delay.Entry, change delay.Change) (delay.Entry, error) {
-	offset := s.clock.offset.Load()
+	offset := s.Clock.offset.Load()
 	seen.Due += offset
 	change.Due += offset
 	scheduler := s.schedulerOf(seen.ID)

@@ -70,7 +70,7 @@ func (e *Envelope) seal() []byte {
 func (e *Envelope) message(id delay.ID, lane delay.Lane, accepted int64) delay.Message {
 	return delay.Message{Payload: e.seal(), Entry: delay.Entry{
 		ID: id, Lane: lane, Due: e.Due, Accepted: accepted, Keys: policy.Keys(e.Send.Properties),
-		Pinned: policy.HasShardingKey(e.Send.Properties),
+		Pinned: policy.ShardingKey(e.Send.Properties) != "",
 	}}
 }
 

@@ -30,7 +30,7 @@ type Held struct {
 
 // Get returns one held message, or [delay.ErrNotFound].
 func (s *Schedule) Get(ctx context.Context, id delay.ID) (Held, error) {
-	m, err := s.shards[s.ShardOf(id)].Get(ctx, id)
+	m, err := s.Shards[s.ShardOf(id)].Get(ctx, id)
 	if err != nil {
 		return Held{}, err
 	}
@@ -54,7 +54,7 @@ func (s *Schedule) listed(stored delay.Entry) Listed {
 
 // onRealClock converts the times of an entry that comes from a store.
 func (s *Schedule) onRealClock(e delay.Entry) delay.Entry {
-	offset := s.clock.offset.Load()
+	offset := s.Clock.offset.Load()
 	e.Due -= offset
 	if e.Accepted != 0 { // a damaged message may have lost it
 		e.Accepted -= offset

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -23,9 +24,8 @@ var ErrTooManyPaused = fmt.Errorf("%d topics are paused, which is the limit; res
 
 // pauses is the stored list of paused topics, as the schedulers have it.
 type pauses struct {
-	reading sync.Mutex // keeps an older reading from replacing a newer
-	mu      sync.Mutex
-	topics  []string // sorted, and never changed in place
+	reading sync.Mutex               // keeps an older reading from replacing a newer
+	topics  atomic.Pointer[[]string] // sorted, and never changed in place
 }
 
 func parsePaused(stored []byte) (topics []string, err error) {
@@ -36,11 +36,7 @@ func parsePaused(stored []byte) (topics []string, err error) {
 }
 
 // Paused returns the paused topics, sorted.
-func (s *Schedule) Paused() []string {
-	s.pauses.mu.Lock()
-	defer s.pauses.mu.Unlock()
-	return s.pauses.topics
-}
+func (s *Schedule) Paused() []string { return *s.pauses.topics.Load() }
 
 // IsPaused reports whether a topic is among [Schedule.Paused].
 func (s *Schedule) IsPaused(topic string) bool {
@@ -52,7 +48,7 @@ func (s *Schedule) IsPaused(topic string) bool {
 // It reports whether that is a change. The topic's sends are still accepted. A release that is in
 // flight is not stopped: it arrives, or it waits again and may be marked as sent.
 func (s *Schedule) SetPaused(ctx context.Context, topic string, paused bool) (changed bool, err error) {
-	err = delay.Update(ctx, s.meta, pausedKey, func(old []byte) ([]byte, error) {
+	err = delay.Update(ctx, s.Meta, pausedKey, func(old []byte) ([]byte, error) {
 		topics, err := parsePaused(old)
 		i, found := slices.BinarySearch(topics, topic)
 		changed = found != paused
@@ -71,20 +67,20 @@ func (s *Schedule) SetPaused(ctx context.Context, topic string, paused bool) (ch
 		err = s.readPaused(ctx)
 	}
 	if err == nil && paused && s.isShared() {
-		<-s.clock.After(2 * pausePoll) // so that it holds on every replica that is well
+		<-s.Clock.After(2 * pausePoll) // so that it holds on every replica that is well
 	}
 	return changed, err
 }
 
 func (s *Schedule) isShared() bool {
-	_, shared := s.shards[0].(delay.Rota)
+	_, shared := s.Shards[0].(delay.Rota)
 	return shared
 }
 
 func (s *Schedule) readPaused(ctx context.Context) error {
 	s.pauses.reading.Lock()
 	defer s.pauses.reading.Unlock()
-	stored, err := s.meta.Load(ctx, pausedKey)
+	stored, err := s.Meta.Load(ctx, pausedKey)
 	var topics []string
 	if err == nil {
 		topics, err = parsePaused(stored)
@@ -92,12 +88,9 @@ func (s *Schedule) readPaused(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the paused topics: %w", err)
 	}
-	if slices.Equal(topics, s.Paused()) {
-		return nil
+	if old := s.pauses.topics.Swap(&topics); old == nil || slices.Equal(topics, *old) {
+		return nil // the first reading comes before the schedulers
 	}
-	s.pauses.mu.Lock()
-	s.pauses.topics = topics
-	s.pauses.mu.Unlock()
 	for _, sch := range s.schedulers {
 		sch.SetPaused(topics)
 	}
@@ -105,12 +98,7 @@ func (s *Schedule) readPaused(ctx context.Context) error {
 }
 
 func (s *Schedule) followPauses(ctx context.Context) {
-	for {
-		select {
-		case <-s.clock.After(pausePoll):
-			_ = s.readPaused(ctx) // the schedulers report an outage
-		case <-ctx.Done():
-			return
-		}
+	for s.Clock.Sleep(ctx, pausePoll) == nil {
+		_ = s.readPaused(ctx) // the schedulers report an outage
 	}
 }

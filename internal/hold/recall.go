@@ -1,6 +1,7 @@
 package hold
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -57,10 +58,8 @@ func (s *Service) View(
 	ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort,
 ) (codec.Record, error) {
 	h, err := s.schedule.Get(ctx, id)
-	for _, err := range []error{err, h.Unreadable} {
-		if err != nil {
-			return codec.Record{}, fmt.Errorf("look up %016X: %w", id, err)
-		}
+	if err := cmp.Or(err, h.Unreadable); err != nil {
+		return codec.Record{}, fmt.Errorf("look up %016X: %w", id, err)
 	}
 	if err := caller.MayRead(h.Lane.Topic); err != nil {
 		return codec.Record{}, err

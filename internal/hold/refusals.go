@@ -3,13 +3,11 @@ package hold
 import (
 	"errors"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // maxRefusals is how many of the latest are kept.
@@ -26,8 +24,11 @@ type Refusal struct {
 	Times        int64
 }
 
-// refused needs c.mu. A producer that keeps failing takes one place, and hides no others.
-func (c *counters) refused(r Refusal) {
+// listRefusal needs c.mu. A producer that keeps failing takes one place, and hides no others.
+func (c *counters) listRefusal(send *codec.Send, why *policy.Refusal) {
+	r := Refusal{
+		Refusal: *why, At: c.clock.Now(), Topic: wire.Short(send.Topic), Group: wire.Short(send.Group), Times: 1,
+	}
 	i := slices.IndexFunc(c.refusals, func(o Refusal) bool {
 		return o.Reason == r.Reason && o.Topic == r.Topic && o.Group == r.Group
 	})
@@ -47,19 +48,6 @@ func (s *Service) Refusals() (refusals []Refusal) {
 	return refusals
 }
 
-// sometimes limits the log lines of one kind: the first ten, then one a second.
-func (c *counters) sometimes(kind policy.Reason) *rate.Sometimes {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.logs[kind] == nil {
-		if c.logs == nil {
-			c.logs = map[policy.Reason]*rate.Sometimes{}
-		}
-		c.logs[kind] = &rate.Sometimes{First: 10, Interval: time.Second}
-	}
-	return c.logs[kind]
-}
-
 // Refuse counts and logs the refusal of a send, since some clients hide the remark,
 // and returns it as a [*policy.Refusal]. Any other error is taken for the store's.
 func (s *Service) Refuse(send *codec.Send, err error) error {
@@ -69,32 +57,23 @@ func (s *Service) Refuse(send *codec.Send, err error) error {
 	}
 	var total int64
 	s.counters.update(func(st *Stats) {
-		if st.Refused == nil {
-			st.Refused = map[policy.Reason]int64{}
-		}
 		st.Refused[refusal.Reason]++
 		total = st.Refused[refusal.Reason]
 		s.counters.recent.at(s.counters.clock.Uptime()).Refused++
-		s.counters.refused(Refusal{
-			Refusal: *refusal, At: s.schedule.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1,
-		})
+		s.counters.listRefusal(send, refusal)
 	})
-	s.counters.sometimes(refusal.Reason).Do(func() {
-		s.cfg.Logger.Warn("refused a delayed send", "topic", clip(send.Topic), "group", clip(send.Group),
-			"code", int(refusal.Code), "reason", string(refusal.Reason), "remark", refusal.Remark, "so_far", total)
-	})
+	s.cfg.Logger.Warn("refused a delayed send", "topic", wire.Short(send.Topic), "group", wire.Short(send.Group),
+		"code", int(refusal.Code), "reason", string(refusal.Reason), "remark", refusal.Remark, "so_far", total)
 	return refusal
 }
 
 func (s *Service) noteSuspicious(send *codec.Send, ask policy.Ask) {
 	var total int64
-	s.counters.update(func(st *Stats) { st.Suspicious++; total = st.Suspicious })
-	s.counters.sometimes("suspicious").Do(func() {
-		s.cfg.Logger.Warn("a delivery time is decades in the past, so the message goes at once; "+
-			"it should be in epoch milliseconds, not seconds or a duration",
-			"topic", clip(send.Topic), "group", clip(send.Group), "property", ask.String(), "so_far", total)
+	s.counters.update(func(st *Stats) {
+		st.Suspicious++
+		total = st.Suspicious
 	})
+	s.cfg.Logger.Warn("a delivery time is decades in the past, so the message goes at once; "+
+		"it should be in epoch milliseconds, not seconds or a duration",
+		"topic", wire.Short(send.Topic), "group", wire.Short(send.Group), "property", ask.String(), "so_far", total)
 }
-
-// clip also lets go of the header that s is a part of.
-func clip(s string) string { return strings.Clone(s[:min(len(s), 255)]) }

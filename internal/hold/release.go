@@ -26,7 +26,6 @@ var batchBuffers = sync.Pool{New: func() any { return new(batchBuffer) }}
 // releaser is the schedulers' [delay.Sink].
 type releaser struct {
 	*confirmer
-	cluster  *upstream.Cluster
 	clock    *Clock
 	counters *counters
 }

@@ -8,7 +8,7 @@ import (
 
 // Pack returns a message for [Schedule.Restore]. accepted is in epoch milliseconds.
 func (s *Schedule) Pack(e Envelope, id delay.ID, lane delay.Lane, accepted int64) delay.Message {
-	offset := s.clock.offset.Load()
+	offset := s.Clock.offset.Load()
 	e.Due += offset
 	return e.message(id, lane, accepted+offset)
 }
@@ -18,7 +18,7 @@ func (s *Schedule) ReserveID(id delay.ID) { s.ids.Avoid(id.Sequence()) }
 
 // Receipts returns each shard's receipt of that name.
 func (s *Schedule) Receipts(ctx context.Context, name string) ([][]byte, error) {
-	return fromEach(ctx, s.shards, func(ctx context.Context, store delay.Store) ([]byte, error) {
+	return fromEach(ctx, s.Shards, func(store delay.Store, ctx context.Context) ([]byte, error) {
 		return store.Receipt(ctx, name)
 	})
 }

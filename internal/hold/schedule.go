@@ -3,7 +3,6 @@ package hold
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -37,10 +36,8 @@ type ScheduleConfig struct {
 // The stores keep times on the [Clock], which tests can move. The exported methods take and
 // return real times. Only a [delay.Position] stays as it is stored, so that it outlasts a move.
 type Schedule struct {
-	shards     []delay.Store
+	ScheduleConfig
 	schedulers []*delay.Scheduler
-	meta       delay.Meta
-	clock      *Clock
 	ids        *delay.IDs
 	pauses     pauses
 
@@ -56,7 +53,7 @@ func OpenSchedule(ctx context.Context, cfg ScheduleConfig) (*Schedule, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Schedule{shards: cfg.Shards, meta: cfg.Meta, clock: cfg.Clock, ids: ids}
+	s := &Schedule{ScheduleConfig: cfg, ids: ids}
 	if err := s.readPaused(ctx); err != nil {
 		return nil, err
 	}
@@ -85,16 +82,13 @@ func OpenSchedule(ctx context.Context, cfg ScheduleConfig) (*Schedule, error) {
 }
 
 // Now returns the time that due times are to be compared with. Under Redis it is Redis's.
-func (s *Schedule) Now() time.Time { return s.clock.base.Now() }
+func (s *Schedule) Now() time.Time { return s.Clock.base.Now() }
 
 // FromNow returns the time that is at least d from now.
-func (s *Schedule) FromNow(d time.Duration) time.Time { return delay.Latest(s.clock.base).Add(d) }
-
-// Shards returns how many shards there are.
-func (s *Schedule) Shards() int { return len(s.shards) }
+func (s *Schedule) FromNow(d time.Duration) time.Time { return delay.Latest(s.Clock.base).Add(d) }
 
 // ShardOf returns the shard that holds a message.
-func (s *Schedule) ShardOf(id delay.ID) int { return int(id.Slot()) % len(s.shards) }
+func (s *Schedule) ShardOf(id delay.ID) int { return int(id.Slot()) % len(s.Shards) }
 
 func (s *Schedule) schedulerOf(id delay.ID) *delay.Scheduler { return s.schedulers[s.ShardOf(id)] }
 
@@ -103,20 +97,20 @@ func (s *Schedule) Stop(ctx context.Context) error {
 	defer s.ids.Close()
 	defer s.following.Wait()
 	defer s.stopFollowing()
-	return s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Stop(ctx) })
+	return s.eachScheduler(ctx, (*delay.Scheduler).Stop)
 }
 
 // Flush returns once all that is due has been delivered, or is parked or paused. It fails if a
 // lane is still backing off after flushTimeout.
 func (s *Schedule) Flush(ctx context.Context) error {
-	now := s.clock.Now().UnixMilli()
+	now := s.Clock.Now().UnixMilli()
 	isDue := func(l delay.LaneInfo) bool { return l.Held > 0 && l.Head <= now && !s.IsPaused(l.Lane.Topic) }
-	start := s.clock.base.Uptime()
+	start := s.Clock.base.Uptime()
 	for {
-		if err := s.eachScheduler(func(sch *delay.Scheduler) error { return sch.Flush(ctx) }); err != nil {
+		if err := s.eachScheduler(ctx, (*delay.Scheduler).Flush); err != nil {
 			return err
 		}
-		lanes, err := StoredLanes(ctx, s.shards)
+		lanes, err := StoredLanes(ctx, s.Shards)
 		if err != nil {
 			return err
 		}
@@ -124,22 +118,21 @@ func (s *Schedule) Flush(ctx context.Context) error {
 		if i < 0 {
 			return nil
 		}
-		if s.clock.base.Uptime()-start > flushTimeout {
+		if s.Clock.base.Uptime()-start > flushTimeout {
 			return fmt.Errorf("messages are due, but broker %s is not taking them for topic %s; they stay held",
 				lanes[i].Lane.Broker, lanes[i].Lane.Topic)
 		}
-		<-s.clock.After(flushPoll)
+		<-s.Clock.After(flushPoll)
 	}
 }
 
-func (s *Schedule) eachScheduler(f func(*delay.Scheduler) error) error {
-	errs := make([]error, len(s.schedulers))
-	var all sync.WaitGroup
-	for i, sch := range s.schedulers {
-		all.Go(func() { errs[i] = f(sch) })
+// eachScheduler runs f for all at once. Unlike with [InParallel], an error does not cut the others short.
+func (s *Schedule) eachScheduler(ctx context.Context, f func(*delay.Scheduler, context.Context) error) error {
+	var all errgroup.Group
+	for _, sch := range s.schedulers {
+		all.Go(func() error { return f(sch, ctx) })
 	}
-	all.Wait()
-	return errors.Join(errs...)
+	return all.Wait()
 }
 
 // Ready returns why delayed sends cannot be stored, or nil. The upstream has no say in it.
@@ -149,9 +142,5 @@ func (s *Schedule) Ready(ctx context.Context) error {
 			return err
 		}
 	}
-	checks, ctx := errgroup.WithContext(ctx)
-	for _, store := range s.shards {
-		checks.Go(func() error { return store.Writable(ctx) })
-	}
-	return checks.Wait()
+	return InParallel(ctx, len(s.Shards), func(ctx context.Context, i int) error { return s.Shards[i].Writable(ctx) })
 }

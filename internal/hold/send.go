@@ -44,17 +44,10 @@ func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, si
 		result.Sender = signer.AccessKey
 	}
 	if !send.Batch { // a refused batch is sent again singly
-		r.noteRefused(send, policy.Refusal{
-			Code: reply.Code, Reason: reasonRelease,
-			Remark: "broker " + broker + " refused a release: " + result.Remark,
-		})
+		why := policy.Refuse(reply.Code, reasonRelease, "broker %s refused a release: %s", broker, result.Remark)
+		r.counters.update(func(*Stats) { r.counters.listRefusal(send, why) })
 	}
 	return result
-}
-
-func (r *releaser) noteRefused(send *codec.Send, why policy.Refusal) {
-	refusal := Refusal{Refusal: why, At: r.clock.base.Now(), Topic: clip(send.Topic), Group: clip(send.Group), Times: 1}
-	r.counters.update(func(*Stats) { r.counters.refused(refusal) })
 }
 
 // isStored reports whether a broker has said that it has the message.

@@ -7,7 +7,6 @@
 package hold
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -19,17 +18,11 @@ import (
 
 // Config describes a [Service].
 type Config struct {
-	// Shards are the stores. A message goes to the one at its slot, modulo their number.
-	Shards       []delay.Store
-	Meta         delay.Meta
-	Cluster      *upstream.Cluster
-	Policy       policy.Policy
-	RerouteAfter time.Duration
-	// KeepUnconfirmed and KeepUnconfirmedBytes bound the copies of releases that a broker may yet lose.
-	KeepUnconfirmed      time.Duration
-	KeepUnconfirmedBytes int64
-	Clock                *Clock
-	Logger               *slog.Logger
+	// ScheduleConfig needs no sink, as the service is one.
+	ScheduleConfig
+	Cluster *upstream.Cluster
+	Policy  policy.Policy
+	Logger  *slog.Logger
 }
 
 // Service is safe for concurrent use.
@@ -41,29 +34,16 @@ type Service struct {
 
 // New starts releasing what the stores hold. To end that, stop [Service.Schedule].
 func New(ctx context.Context, cfg Config) (s *Service, err error) {
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	s = &Service{cfg: cfg, counters: counters{clock: cfg.Clock.base}}
-	sink := &releaser{
-		confirmer: newConfirmer(cfg.Cluster), cluster: cfg.Cluster, clock: cfg.Clock, counters: &s.counters,
-	}
-	s.schedule, err = OpenSchedule(ctx, ScheduleConfig{
-		Shards: cfg.Shards,
-		Meta:   cfg.Meta,
-		Clock:  cfg.Clock,
-		Scheduler: delay.Config{
-			Sink:                 sink,
-			RerouteAfter:         cfg.RerouteAfter,
-			KeepUnconfirmed:      cfg.KeepUnconfirmed,
-			KeepUnconfirmedBytes: cfg.KeepUnconfirmedBytes,
-			ReadAhead:            s.hasNotice,
-			OnDelivered:          s.counters.delivered,
-			Logger:               cfg.Logger,
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
+	s = &Service{cfg: cfg, counters: counters{
+		clock: cfg.Clock.base,
+		stats: Stats{Refused: map[policy.Reason]int64{}, Lateness: map[int]Lateness{}},
+	}}
+	cfg.Scheduler.Sink = &releaser{confirmer: newConfirmer(cfg.Cluster), clock: cfg.Clock, counters: &s.counters}
+	cfg.Scheduler.ReadAhead = s.hasNotice
+	cfg.Scheduler.OnDelivered = s.counters.delivered
+	cfg.Scheduler.Logger = cfg.Logger
+	s.schedule, err = OpenSchedule(ctx, cfg.ScheduleConfig)
+	return s, err
 }
 
 // Schedule returns what the service holds.

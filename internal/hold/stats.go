@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
@@ -39,10 +37,9 @@ type counters struct {
 
 	mu       sync.Mutex
 	stats    Stats
-	levels   map[int]*Lateness
 	recent   recent
 	refusals []Refusal // oldest first
-	logs     map[policy.Reason]*rate.Sometimes
+
 }
 
 // Stats returns the counters.
@@ -51,14 +48,11 @@ func (s *Service) Stats() Stats {
 	s.counters.update(func(own *Stats) {
 		st = *own
 		st.Refused = maps.Clone(own.Refused)
-		st.Lateness = map[int]Lateness{}
-		for level, l := range s.counters.levels {
-			st.Lateness[level] = *l
-		}
+		st.Lateness = maps.Clone(own.Lateness)
 	})
 	st.Cancelled = s.schedule.cancelled.Load()
 	st.Rescheduled = s.schedule.rescheduled.Load()
-	st.Shards = s.schedule.Shards()
+	st.Shards = len(s.schedule.Shards)
 	for _, sch := range s.schedule.schedulers {
 		one := sch.Stats()
 		if one.Leading {
@@ -99,12 +93,8 @@ func (c *counters) decided(action policy.Action) {
 func (c *counters) delivered(m *delay.Message, late time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.levels[m.Lane.Level] == nil {
-		if c.levels == nil {
-			c.levels = map[int]*Lateness{}
-		}
-		c.levels[m.Lane.Level] = &Lateness{}
-	}
-	c.levels[m.Lane.Level].observe(late)
+	ofLevel := c.stats.Lateness[m.Lane.Level]
+	ofLevel.observe(late)
+	c.stats.Lateness[m.Lane.Level] = ofLevel
 	c.recent.at(c.clock.Uptime()).Released.observe(late)
 }

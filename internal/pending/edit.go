@@ -15,7 +15,7 @@ var ErrBadTime = errors.New("cannot reschedule")
 
 // CheckDue refuses a new due time that has passed, or is further off than a send may ask for.
 func (s *Service) CheckDue(due time.Time) error {
-	wait := due.Sub(s.Clock.Now())
+	wait := due.Sub(s.Schedule.Now())
 	shown := due.UTC().Format(time.RFC3339)
 	switch {
 	case wait <= 0:
@@ -40,7 +40,7 @@ func (s *Service) Reschedule(
 		if err := s.CheckDue(due); err != nil && !due.Equal(checked) {
 			return delay.Change{}, fmt.Errorf("%w: %w", delay.ErrChanged, err)
 		}
-		level, _ := s.levels(e.Lane.Broker).Covering(due.Sub(s.Clock.Now()))
+		level, _ := s.levels(e.Lane.Broker).Covering(due.Sub(s.Schedule.Now()))
 		return delay.Change{Due: delay.DueAt(due), Level: level}, nil
 	})
 }
@@ -61,5 +61,5 @@ func (s *Service) Retry(ctx context.Context, seen delay.Entry) (hold.Edited, err
 }
 
 func (s *Service) dueNow(e delay.Entry) delay.Change {
-	return delay.Change{Due: min(e.Due, s.Clock.Now().UnixMilli()), Level: e.Lane.Level}
+	return delay.Change{Due: min(e.Due, s.Schedule.Now().UnixMilli()), Level: e.Lane.Level}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/delay/pebblestore"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/policy"
@@ -54,7 +55,7 @@ func newFixture(t *testing.T, offset time.Duration) *fixture {
 	base := delay.SystemClock()
 	f := &fixture{T: t, cluster: &cluster{}, start: base.Now(), delivered: map[string]time.Duration{}}
 	logger := slog.New(slog.DiscardHandler)
-	cfg := hold.ScheduleConfig{Scheduler: delay.Config{Sink: f, Logger: logger}}
+	cfg := hold.ScheduleConfig{Scheduler: delay.Config{Sink: f, Logger: logger, RerouteAfter: 10 * time.Second}}
 	for range shards {
 		store, err := pebblestore.Open("data", pebblestore.Options{FS: vfs.NewMem(), Logger: logger})
 		f.must(err)
@@ -69,10 +70,7 @@ func newFixture(t *testing.T, offset time.Duration) *fixture {
 	schedule, err := hold.OpenSchedule(t.Context(), cfg)
 	f.must(err)
 	t.Cleanup(func() { f.must(schedule.Stop(context.Background())) })
-	f.Service = &pending.Service{
-		Schedule: schedule, Meta: cfg.Meta, Clock: base, Upstream: f.cluster,
-		Policy: policy.Policy{MaxDelay: maxDelay}, RerouteAfter: 10 * time.Second,
-	}
+	f.Service = &pending.Service{Schedule: schedule, Upstream: f.cluster, Policy: policy.Policy{MaxDelay: maxDelay}}
 	return f
 }
 
@@ -90,7 +88,7 @@ func (f *fixture) Deliver(_ context.Context, b delay.Batch) []delay.Result {
 
 // advance moves the fake clock, and returns what has been delivered so far.
 func (f *fixture) advance(d time.Duration) string {
-	<-f.Clock.After(d)
+	<-time.After(d)
 	synctest.Wait()
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -114,19 +112,17 @@ func equal[T comparable](f *fixture, what string, got, want T) {
 func (f *fixture) at(sinceStart time.Duration) int64 { return f.start.Add(sinceStart).UnixMilli() }
 
 // entry makes the next entry of an export. The entries take the queues in turn.
-func (f *fixture) entry(topic, key string, due time.Duration) pending.Import {
+func (f *fixture) entry(topic, key string, due time.Duration) adminapi.Entry {
 	f.entries++
 	lane := delay.Lane{Broker: "a", Topic: topic, Queue: int32(f.entries % queues), Level: 1}
 	id := codec.OffsetID{
 		Host: netip.MustParseAddrPort("127.0.0.1:10911"), Offset: int64(delay.MakeID(uint64(f.entries), lane)),
 	}
-	send := codec.Send{
-		Topic: topic, Queue: lane.Queue, Body: []byte("body"),
-		Properties: codec.Pairs{{Name: codec.PropertyKeys, Value: key}},
-	}
-	return pending.Import{
-		Export: "export", Number: f.entries, Envelope: hold.Envelope{ID: id.String(), Send: send},
-		Broker: lane.Broker, Level: lane.Level, Due: f.at(due), Accepted: f.Clock.Now().UnixMilli(),
+	return adminapi.Entry{
+		Export: "export", Number: f.entries, ID: id.String(),
+		Broker: lane.Broker, Topic: topic, Queue: lane.Queue, Level: lane.Level,
+		Due: adminapi.Time(f.at(due)), Accepted: adminapi.Time(time.Now().UnixMilli()),
+		Properties: map[string]string{codec.PropertyKeys: key}, Body: []byte("body"),
 	}
 }
 
@@ -134,9 +130,9 @@ func (f *fixture) entry(topic, key string, due time.Duration) pending.Import {
 func (f *fixture) add(topic, key string, due time.Duration) delay.Entry {
 	f.Helper()
 	entry := f.entry(topic, key, due)
-	_, err := f.Import(f.Context(), []pending.Import{entry}, pending.ImportOptions{})
+	_, err := f.Import(f.Context(), []adminapi.Entry{entry}, adminapi.ImportOptions{})
 	f.must(err)
-	h, err := f.Schedule.Find(f.Context(), entry.Envelope.ID)
+	h, err := f.Schedule.Find(f.Context(), entry.ID)
 	f.must(err)
 	return h.Entry
 }
@@ -172,6 +168,8 @@ func (c *cluster) Layout(context.Context, string, time.Duration) (*upstream.Layo
 	return &upstream.Layout{Route: route}, nil
 }
 
-func (*cluster) Lookup(context.Context, *codec.Command) (*codec.Command, *codec.Route, error) {
-	return nil, nil, errors.New("no name server answers")
+func (c *cluster) Trouble(broker string) error { return map[string]error{"a": c.troubleOnA}[broker] }
+
+func (*cluster) TopicExists(context.Context, string) (bool, error) {
+	return false, errors.New("no name server answers")
 }

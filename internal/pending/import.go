@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,43 +13,10 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
-
-// Import is a message from an export. Its times are on the real clock.
-type Import struct {
-	// Export and Number say which entry of which export it is.
-	Export string
-	Number int64
-
-	Envelope hold.Envelope // but for its due time
-	Broker   string
-	Level    int
-	Due      int64
-	Accepted int64
-	Parked   bool
-	Remark   string
-	// MaybeSent says that a broker may have it already.
-	MaybeSent bool
-}
-
-// ImportOptions changes what an import does.
-type ImportOptions struct {
-	// Again holds even what has been imported before, and may have been delivered since.
-	Again bool
-	// Broker, if set, takes the entries for brokers that the upstream does not have.
-	Broker string
-	// Queues, if set, is how many a topic has on a broker here. Higher ones are folded into those.
-	Queues int32
-}
-
-// Imported counts what became of some entries.
-type Imported struct {
-	Added int64
-	Held  int64 // already, in any queue, or as an unconfirmed copy
-	Gone  int64 // imported before, and since released or cancelled
-}
 
 // BadImport is the error for an entry that cannot be held. Those before it have been.
 type BadImport struct {
@@ -60,7 +28,8 @@ func (b *BadImport) Error() string { return b.Err.Error() }
 
 // candidate is an entry, ready to be stored.
 type candidate struct {
-	*Import
+	*adminapi.Entry
+	envelope     hold.Envelope
 	original     delay.ID // the id that its TMINUS_ID ends in
 	exportedSlot uint8    // that of the queue that it was exported from
 	message      delay.Message
@@ -70,7 +39,9 @@ type candidate struct {
 
 // Import holds the messages under their own ids. It passes over those that it holds, and
 // those that it has imported before, whatever queue they were given.
-func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptions) (Imported, error) {
+func (s *Service) Import(
+	ctx context.Context, entries []adminapi.Entry, opts adminapi.ImportOptions,
+) (adminapi.Imported, error) {
 	s.Upstream.Discover(ctx)
 	brokers := s.Upstream.BrokerNames()
 	var all []candidate
@@ -83,7 +54,7 @@ func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptio
 		}
 		all = append(all, c)
 	}
-	var done Imported
+	var done adminapi.Imported
 	if len(all) == 0 {
 		return done, bad
 	}
@@ -97,38 +68,53 @@ func (s *Service) Import(ctx context.Context, entries []Import, opts ImportOptio
 // newCandidate fails for an entry that cannot be held. A missing queue is only an objection,
 // which does not count if the message is held already.
 func (s *Service) newCandidate(
-	ctx context.Context, in *Import, brokers []string, opts ImportOptions,
-) (candidate, error) {
-	send := &in.Envelope.Send
-	exported := delay.Lane{Broker: in.Broker, Topic: send.Topic, Queue: send.Queue}
+	ctx context.Context, in *adminapi.Entry, brokers []string, opts adminapi.ImportOptions,
+) (c candidate, err error) {
+	exported := delay.Lane{Broker: in.Broker, Topic: in.Topic, Queue: in.Queue}
 	if opts.Broker != "" && !slices.Contains(brokers, in.Broker) {
 		in.Broker = opts.Broker
 	}
 	if opts.Queues > 0 {
-		send.Queue %= opts.Queues
+		in.Queue %= int32(opts.Queues)
 	}
-	original, err := hold.ParseID(in.Envelope.ID)
+	c = candidate{Entry: in, envelope: envelopeOf(in), exportedSlot: exported.Slot()}
+	c.original, err = hold.ParseID(in.ID)
 	if err == nil {
-		err = checkImport(in, brokers)
+		err = c.check(brokers)
 	}
 	if err != nil {
-		return candidate{}, err
+		return c, err
 	}
-	c := candidate{Import: in, original: original, exportedSlot: exported.Slot(), message: s.restore(in, original)}
+	c.message = s.restore(&c)
 	if !in.Parked {
-		c.objection = s.checkQueue(ctx, in.Broker, send)
+		c.objection = s.checkQueue(ctx, in)
 	}
 	return c, nil
 }
 
+func envelopeOf(e *adminapi.Entry) hold.Envelope {
+	send := codec.Send{
+		Group: e.Group, Topic: e.Topic, Queue: e.Queue, Template: e.Template, TemplateQueues: e.TemplateQueues,
+		SysFlag: e.SysFlag, Flag: e.Flag, BornTime: int64(e.Born), Body: e.Body,
+		ReconsumeTimes: e.ReconsumeTimes, MaxReconsumeTimes: e.MaxReconsumeTimes,
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Properties)) {
+		send.Properties = append(send.Properties, codec.Pair{Name: name, Value: e.Properties[name]})
+	}
+	if e.ExactProperties != nil {
+		send.Properties = codec.ParseProperties(string(e.ExactProperties))
+	}
+	return hold.Envelope{Send: send, ID: e.ID, Due: int64(e.Due), AccessKey: e.AccessKey}
+}
+
 // importLocked stores the candidates up to the first that is objected to.
-func (s *Service) importLocked(ctx context.Context, all []candidate, again bool) (done Imported, err error) {
+func (s *Service) importLocked(ctx context.Context, all []candidate, again bool) (done adminapi.Imported, err error) {
 	known, err := s.recordMoves(ctx, all)
 	if err != nil {
 		return done, err
 	}
-	if err := inParallel(ctx, len(all), func(ctx context.Context, i int) error {
-		return s.findHeld(ctx, &all[i], known[all[i].message.Lane.Topic])
+	if err := hold.InParallel(ctx, len(all), func(ctx context.Context, i int) error {
+		return s.findHeld(ctx, &all[i], known[all[i].Topic])
 	}); err != nil {
 		return done, err
 	}
@@ -142,19 +128,19 @@ func (s *Service) importLocked(ctx context.Context, all []candidate, again bool)
 	if err != nil {
 		return done, err
 	}
-	byShard := make([][]candidate, s.Schedule.Shards())
+	byShard := make([][]candidate, len(s.Schedule.Shards))
 	for _, c := range all {
 		s.Schedule.ReserveID(c.original)
 		shard := s.Schedule.ShardOf(c.message.ID)
 		byShard[shard] = append(byShard[shard], c)
 	}
-	counts := make([]Imported, len(byShard))
-	err = inParallel(ctx, len(byShard), func(ctx context.Context, shard int) (err error) {
+	counts := make([]adminapi.Imported, len(byShard))
+	err = hold.InParallel(ctx, len(byShard), func(ctx context.Context, shard int) (err error) {
 		counts[shard], err = s.restoreOnce(ctx, shard, byShard[shard], earlier, again)
 		return err
 	})
 	for _, n := range counts {
-		done.add(n)
+		done.Add(n)
 	}
 	return done, cmp.Or(err, bad)
 }
@@ -166,7 +152,7 @@ func markRepeats(all []candidate) {
 	taken := map[delay.ID]string{}
 	for i := range all {
 		c := &all[i]
-		id := strings.ToUpper(c.Envelope.ID)
+		id := strings.ToUpper(c.ID)
 		switch other := taken[c.message.ID]; {
 		case c.held:
 		case seen[id]:
@@ -180,58 +166,51 @@ func markRepeats(all []candidate) {
 	}
 }
 
-func (n *Imported) add(more Imported) {
-	n.Added += more.Added
-	n.Held += more.Held
-	n.Gone += more.Gone
-}
-
 // checkQueue objects only to what a route shows. A topic that has none may yet be created.
-func (s *Service) checkQueue(ctx context.Context, broker string, send *codec.Send) error {
-	if route, _ := s.Upstream.Layout(ctx, send.Topic, time.Second); route != nil && !route.IsStatic() {
-		if q, ok := route.QueuesOn(broker); ok && send.Queue >= max(q.Read, q.Write) {
+func (s *Service) checkQueue(ctx context.Context, e *adminapi.Entry) error {
+	if route, _ := s.Upstream.Layout(ctx, e.Topic, time.Second); route != nil && !route.IsStatic() {
+		if q, ok := route.QueuesOn(e.Broker); ok && e.Queue >= max(q.Read, q.Write) {
 			return fmt.Errorf(
 				"it is for queue %d, and topic %s has %d on %s; add queues to the topic, or pass --queues %[3]d",
-				send.Queue, send.Topic, max(q.Read, q.Write), broker)
+				e.Queue, e.Topic, max(q.Read, q.Write), e.Broker)
 		}
 	}
 	return nil
 }
 
-func (s *Service) restore(in *Import, original delay.ID) delay.Message {
-	e := in.Envelope
+func (s *Service) restore(c *candidate) delay.Message {
+	e := c.envelope
 	e.ID = strings.ToUpper(e.ID)
-	e.Due = in.Due
-	lane := delay.Lane{Broker: in.Broker, Topic: e.Send.Topic, Queue: e.Send.Queue, Level: in.Level}
-	m := s.Schedule.Pack(e, delay.MakeID(original.Sequence(), lane), lane, in.Accepted)
+	lane := delay.Lane{Broker: c.Broker, Topic: c.Topic, Queue: c.Queue, Level: c.Level}
+	m := s.Schedule.Pack(e, delay.MakeID(c.original.Sequence(), lane), lane, int64(c.Accepted))
 	// If it has changed queues, its TMINUS_ID no longer tells its shard, and must be a key.
-	if m.ID != original && !slices.Contains(m.Keys, e.ID) {
+	if m.ID != c.original && !slices.Contains(m.Keys, e.ID) {
 		m.Keys = append(m.Keys, e.ID)
 	}
-	m.MaybeSent = in.MaybeSent
-	if in.Parked {
+	m.MaybeSent = c.MaybeSent
+	if c.Parked {
 		m.State = delay.Parked
-		m.Remark = in.Remark
+		m.Remark = c.Remark
 	}
 	return m
 }
 
-// checkImport refuses what could not be stored or sent. What else a broker would refuse is
+// check refuses what could not be stored or sent. What else a broker would refuse is
 // parked in sight when it is due, which is better than a backup that cannot be restored.
-func checkImport(in *Import, brokers []string) error {
-	send := &in.Envelope.Send
+func (c *candidate) check(brokers []string) error {
+	send := &c.envelope.Send
 	switch {
 	case len(brokers) == 0:
 		return errors.New("no name server has named the upstream's brokers yet; import it when one answers")
-	case !slices.Contains(brokers, in.Broker):
+	case !slices.Contains(brokers, c.Broker):
 		return fmt.Errorf(
 			"it is for broker %.80q, and the upstream has %s; pass --broker with the one that is to take it",
-			in.Broker, strings.Join(brokers[:min(len(brokers), 10)], ", "))
-	case in.Level < 1 || in.Level > delay.MaxLevels:
-		return fmt.Errorf("its level is %d, and must be from 1 to %d", in.Level, delay.MaxLevels)
+			c.Broker, strings.Join(brokers[:min(len(brokers), 10)], ", "))
+	case c.Level < 1 || c.Level > delay.MaxLevels:
+		return fmt.Errorf("its level is %d, and must be from 1 to %d", c.Level, delay.MaxLevels)
 	case send.Queue < 0:
 		return fmt.Errorf("its queue is %d, and must be 0 or more", send.Queue)
-	case in.Due <= 0:
+	case c.Due <= 0:
 		return errors.New("it has no due time after 1970")
 	case send.IsHalf():
 		return errors.New("it is half of a transaction, which cannot be delayed")

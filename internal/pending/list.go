@@ -78,7 +78,7 @@ func fitting(entries []hold.Listed) int {
 // follows a message that has moved, or a cancel would be told that it is not there.
 func (s *Service) open(ctx context.Context, q Query, entries []hold.Listed) ([]hold.Held, error) {
 	opened := make([]hold.Held, len(entries))
-	err := inParallel(ctx, len(entries), func(ctx context.Context, i int) error {
+	err := hold.InParallel(ctx, len(entries), func(ctx context.Context, i int) error {
 		h, err := s.Schedule.Get(ctx, entries[i].ID)
 		if errors.Is(err, delay.ErrNotFound) {
 			return nil

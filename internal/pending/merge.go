@@ -49,7 +49,7 @@ func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, 
 	m := &merger{
 		schedule: s.Schedule,
 		filter:   delay.Filter{Topic: q.Topic, Key: q.Key, Level: q.Level, State: q.State, Until: q.Until},
-		ahead:    min(size, 2*size/s.Schedule.Shards()+8),
+		ahead:    min(size, 2*size/len(s.Schedule.Shards)+8),
 	}
 	if q.Key != "" {
 		m.ahead = size // one read gets them all, so none can be missed because it moves between two reads
@@ -70,10 +70,12 @@ func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, 
 		return m, nil
 	}
 
-	for shard := range s.Schedule.Shards() {
+	for shard := range len(s.Schedule.Shards) {
 		m.shards = append(m.shards, &shardReader{shard: shard, after: after})
 	}
-	return m, inParallel(ctx, len(m.shards), func(ctx context.Context, i int) error { return m.read(ctx, m.shards[i]) })
+	return m, hold.InParallel(ctx, len(m.shards), func(ctx context.Context, i int) error {
+		return m.read(ctx, m.shards[i])
+	})
 }
 
 func (m *merger) read(ctx context.Context, r *shardReader) (err error) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
@@ -22,7 +21,7 @@ func (s *Service) Obstacle(ctx context.Context, e delay.Entry) string {
 		return "its topic is paused, so it goes when that is resumed"
 	}
 	route, _ := s.Upstream.Layout(ctx, e.Lane.Topic, outlookRouteAge) // nil if it is not known
-	if trouble := s.brokerTrouble(e.Lane.Broker); trouble != nil {
+	if trouble := s.Upstream.Trouble(e.Lane.Broker); trouble != nil {
 		return fmt.Sprintf("broker %s is not available (%v), so %s", e.Lane.Broker, trouble, s.detour(e, route))
 	}
 	if route == nil {
@@ -35,38 +34,19 @@ func (s *Service) Obstacle(ctx context.Context, e delay.Entry) string {
 	return ""
 }
 
-func (s *Service) brokerTrouble(broker string) error {
-	for _, peer := range s.Upstream.Health([]string{broker}) {
-		if peer.Broker == broker {
-			return peer.Trouble
-		}
-	}
-	return nil
-}
-
 // detour says what becomes of a message while its broker is down.
 func (s *Service) detour(e delay.Entry, route *upstream.Layout) string {
 	const waits = "it waits until that broker is back"
+	rerouteAfter := s.Schedule.Scheduler.RerouteAfter
 	isOther := func(q codec.Queues) bool { return q.Broker != e.Lane.Broker && q.Perm&codec.PermWrite != 0 }
 	switch {
 	case e.Pinned:
 		return waits + ": it has a sharding key, and must keep its queue"
-	case s.RerouteAfter == 0:
+	case rerouteAfter == 0:
 		return waits + ": rerouting is off"
 	case route != nil && !slices.ContainsFunc(route.Queues, isOther):
 		return waits + ", or the topic has another broker"
 	}
 	return fmt.Sprintf("it goes to another broker of the topic, if there is one, after an outage of %s",
-		delay.FormatDuration(s.RerouteAfter))
-}
-
-// TopicExists reports whether the upstream has a topic, and does not create it by asking. It fails
-// if no name server has said.
-func (s *Service) TopicExists(ctx context.Context, topic string) (bool, error) {
-	reply, route, err := s.Upstream.Lookup(ctx, codec.NewRequest(codec.GetRoute,
-		codec.Pair{Name: "topic", Value: topic}, codec.Pair{Name: compat.FieldNoCreate, Value: "true"}))
-	if err == nil && route == nil && reply.Code != codec.TopicNotExist {
-		err = fmt.Errorf("the name server answered code %d", reply.Code)
-	}
-	return route != nil, err
+		delay.FormatDuration(rerouteAfter))
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/pending"
 )
 
@@ -95,7 +96,7 @@ func TestAPurgeSparesOtherTopicsAndLaterSends(t *testing.T) {
 			f.add("orders", "old", time.Hour)
 		}
 		f.add("coupons", "coupon", time.Hour)
-		p := pending.Purge{Query: pending.Query{Topic: "orders"}, AcceptedBy: f.Clock.Now().UnixMilli(), Limit: 1}
+		p := pending.Purge{Query: pending.Query{Topic: "orders"}, AcceptedBy: time.Now().UnixMilli(), Limit: 1}
 		f.advance(time.Second)
 		f.add("orders", "new", 2*time.Hour)
 
@@ -112,32 +113,32 @@ func TestAPurgeSparesOtherTopicsAndLaterSends(t *testing.T) {
 
 func TestAnImportHoldsNothingTwice(t *testing.T) {
 	run(t, func(f *fixture) {
-		export := []pending.Import{f.entry("orders", "soon", time.Second)}
+		export := []adminapi.Entry{f.entry("orders", "soon", time.Second)}
 		for range queues {
 			export = append(export, f.entry("orders", "later", time.Hour))
 		}
-		load := func(opts pending.ImportOptions) pending.Imported {
+		load := func(opts adminapi.ImportOptions) adminapi.Imported {
 			done, err := f.Import(f.Context(), slices.Clone(export), opts)
 			f.must(err)
 			return done
 		}
-		equal(f, "at first", load(pending.ImportOptions{}), pending.Imported{Added: 1 + queues})
-		equal(f, "into fewer queues", load(pending.ImportOptions{Queues: 2}), pending.Imported{Held: 1 + queues})
+		equal(f, "at first", load(adminapi.ImportOptions{}), adminapi.Imported{Imported: 1 + queues})
+		equal(f, "into fewer queues", load(adminapi.ImportOptions{Queues: 2}), adminapi.Imported{Held: 1 + queues})
 		equal(f, "delivered", f.advance(time.Minute), "map[soon:1s]")
-		equal(f, "after a delivery", load(pending.ImportOptions{}), pending.Imported{Held: queues, Gone: 1})
-		equal(f, "again, on request", load(pending.ImportOptions{Again: true}),
-			pending.Imported{Held: queues, Added: 1})
+		equal(f, "after a delivery", load(adminapi.ImportOptions{}), adminapi.Imported{Held: queues, Gone: 1})
+		equal(f, "again, on request", load(adminapi.ImportOptions{Again: true}),
+			adminapi.Imported{Held: queues, Imported: 1})
 	})
 }
 
 func TestAnImportStopsAtABadEntry(t *testing.T) {
 	run(t, func(f *fixture) {
-		export := []pending.Import{
+		export := []adminapi.Entry{
 			f.entry("orders", "good", time.Hour), f.entry("orders", "bad", time.Hour),
 			f.entry("orders", "last", time.Hour),
 		}
 		export[1].Broker = "gone"
-		_, err := f.Import(f.Context(), export, pending.ImportOptions{})
+		_, err := f.Import(f.Context(), export, adminapi.ImportOptions{})
 		bad, ok := errors.AsType[*pending.BadImport](err)
 		if !ok || bad.Index != 1 || !strings.Contains(err.Error(), "--broker") {
 			f.Errorf("got error %v", err)
@@ -155,7 +156,7 @@ func TestAPausedTopicWaitsAndIsNotOverdue(t *testing.T) {
 
 		sum, err := f.Summary(f.Context())
 		f.must(err)
-		equal(f, "totals", sum.Totals, pending.Totals{Held: 1, Head: f.at(time.Second)})
+		equal(f, "totals", sum.Totals, adminapi.Totals{Held: 1, NextDue: adminapi.Time(f.at(time.Second))})
 		equal(f, "overdue", sum.Overdue, 0)
 		equal(f, "obstacle", f.Obstacle(f.Context(), e), "its topic is paused, so it goes when that is resumed")
 

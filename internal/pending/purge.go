@@ -3,9 +3,11 @@ package pending
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
 )
 
@@ -24,9 +26,7 @@ type Purge struct {
 	// Limit is about how many to look at, or 0 for all.
 	Limit int64
 
-	Cancelled int64
-	MaybeSent int64 // of the cancelled, those that a broker may have already
-	TooLate   int64 // being delivered, or gone, by their turn
+	adminapi.Purged // the counts so far
 
 	inFlight map[delay.ID]bool // counted as too late, but they may wait again
 }
@@ -61,7 +61,8 @@ func (s *Service) purgePass(ctx context.Context, p *Purge, sweep bool) (bool, er
 	if sweep {
 		after = delay.Position{}
 	}
-	began := s.Clock.Uptime()
+	clock := s.Schedule.Clock
+	began := clock.Uptime()
 	var seen int64
 	for page, err := range s.pages(ctx, p.Query, after, pageSize/4) {
 		if err == nil {
@@ -77,44 +78,32 @@ func (s *Service) purgePass(ctx context.Context, p *Purge, sweep bool) (bool, er
 		if p.Limit > 0 && seen >= p.Limit {
 			return false, nil
 		}
-		select {
-		case <-s.Clock.After(min(s.Clock.Uptime()-began, time.Second)):
-		case <-ctx.Done():
-			return false, ctx.Err()
+		if err := clock.Sleep(ctx, min(clock.Uptime()-began, time.Second)); err != nil {
+			return false, err
 		}
-		began = s.Clock.Uptime()
+		began = clock.Uptime()
 	}
 	return true, nil
 }
 
 func (s *Service) purgePage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
-	type result struct {
-		cancelled, maybeSent bool
-		err                  error
-	}
-	results := make([]result, len(page))
-	err := inParallel(ctx, len(page), func(ctx context.Context, i int) error {
+	var counting sync.Mutex
+	return hold.InParallel(ctx, len(page), func(ctx context.Context, i int) error {
 		edited, err := s.Schedule.Edit(ctx, page[i].Entry, p.plan)
-		results[i] = result{cancelled: err == nil, maybeSent: edited.Was.MaybeSent, err: err}
-		if errors.Is(err, errSpared) || errors.Is(err, delay.ErrTooLate) || errors.Is(err, delay.ErrNotFound) {
-			return nil
-		}
-		return err
-	})
-	for i, r := range results {
-		id := page[i].ID
+		counting.Lock()
+		defer counting.Unlock()
+		tooLate := errors.Is(err, delay.ErrTooLate) || errors.Is(err, delay.ErrNotFound)
 		switch {
-		case r.cancelled:
-			p.countCancelled(id, r.maybeSent)
-		case sweep: // the first pass has counted what it was too late for
-		case errors.Is(r.err, delay.ErrTooLate):
+		case err == nil:
+			p.countCancelled(&edited.Was)
+		case !tooLate && !errors.Is(err, errSpared):
+			return err
+		case tooLate && !sweep: // a sweep would count it a second time
 			p.TooLate++
-			p.inFlight[id] = true
-		case errors.Is(r.err, delay.ErrNotFound):
-			p.TooLate++
+			p.inFlight[page[i].ID] = errors.Is(err, delay.ErrTooLate)
 		}
-	}
-	return err
+		return nil
+	})
 }
 
 func (p *Purge) plan(e delay.Entry) (delay.Change, error) {
@@ -124,12 +113,12 @@ func (p *Purge) plan(e delay.Entry) (delay.Change, error) {
 	return delay.Change{Cancel: true}, nil
 }
 
-func (p *Purge) countCancelled(id delay.ID, maybeSent bool) {
+func (p *Purge) countCancelled(e *delay.Entry) {
 	p.Cancelled++
-	if maybeSent {
+	if e.MaybeSent {
 		p.MaybeSent++
 	}
-	if p.inFlight[id] {
+	if p.inFlight[e.ID] {
 		p.TooLate--
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 )
 
 // receiptSpan is how many entries of an export one receipt covers, at a bit each.
@@ -56,7 +57,7 @@ func (s *Service) allReceipts(ctx context.Context, entries []candidate) (receipt
 // whoever else imports the same file, none is then held a second time after its delivery.
 func (s *Service) restoreOnce(
 	ctx context.Context, shard int, entries []candidate, earlier receipts, again bool,
-) (done Imported, err error) {
+) (done adminapi.Imported, err error) {
 	latest := map[string][]byte{} // this shard's receipts
 	for name, byShard := range earlier {
 		latest[name] = byShard[shard]
@@ -65,7 +66,7 @@ func (s *Service) restoreOnce(
 		r := delay.Receipt{Name: entries[0].receiptName()}
 		r.Old = latest[r.Name]
 		r.New = slices.Clone(r.Old)
-		var counted Imported
+		var counted adminapi.Imported
 		var fresh []delay.Message
 		n := 0
 		for ; n < len(entries) && entries[n].receiptName() == r.Name; n++ {
@@ -78,7 +79,7 @@ func (s *Service) restoreOnce(
 				counted.Gone++
 			default:
 				fresh = append(fresh, c.message)
-				counted.Added++
+				counted.Imported++
 			}
 			r.New = c.addTo(r.New)
 		}
@@ -88,7 +89,7 @@ func (s *Service) restoreOnce(
 		}
 		if stored {
 			entries = entries[n:]
-			done.add(counted)
+			done.Add(counted)
 			latest[r.Name] = r.New
 			continue
 		}

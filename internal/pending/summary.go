@@ -8,50 +8,46 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
-// Totals sums up some lanes.
-type Totals struct {
-	Held   int64 // waiting or in flight
-	Parked int64
-	// Unconfirmed counts the copies that are kept in case a broker loses a release.
-	Unconfirmed int64
-	Head        int64 // the earliest due time among the held, or 0
-}
-
-func (t *Totals) add(l delay.LaneInfo) {
+func addLane(t *adminapi.Totals, l delay.LaneInfo) {
 	t.Held += l.Held
 	t.Parked += l.Parked
 	t.Unconfirmed += l.Unconfirmed
-	if l.Held > 0 && (t.Head == 0 || l.Head < t.Head) {
-		t.Head = l.Head
+	if head := adminapi.Time(l.Head); l.Held > 0 && (t.NextDue == 0 || head < t.NextDue) {
+		t.NextDue = head
 	}
 }
 
 // Summary is what the schedule holds. It is read from the lanes, and not from messages.
 type Summary struct {
-	Totals
+	adminapi.Totals
 	// Overdue is how long the oldest due message has waited, paused topics apart.
 	Overdue time.Duration
 	// Table is the levels in front of the first broker.
 	Table   delay.Levels
-	Levels  map[int]*Totals    // all of Table's, and any others that hold something
-	Topics  map[string]*Totals // those that hold something, or are paused
-	Brokers map[string]*Totals
+	Levels  map[int]*adminapi.Totals    // all of Table's, and any others that hold something
+	Topics  map[string]*adminapi.Totals // those that hold something, or are paused
+	Brokers map[string]*adminapi.Totals
 }
 
 // Summary reads the lanes of every shard.
 func (s *Service) Summary(ctx context.Context) (Summary, error) {
 	lanes, err := s.Schedule.Lanes(ctx)
-	sum := Summary{Levels: map[int]*Totals{}, Topics: map[string]*Totals{}, Brokers: map[string]*Totals{}}
-	now := s.Clock.Now().UnixMilli()
+	sum := Summary{
+		Levels:  map[int]*adminapi.Totals{},
+		Topics:  map[string]*adminapi.Totals{},
+		Brokers: map[string]*adminapi.Totals{},
+	}
+	now := s.Schedule.Now().UnixMilli()
 	for _, l := range lanes {
-		sum.add(l)
-		at(sum.Levels, l.Lane.Level).add(l)
-		at(sum.Topics, l.Lane.Topic).add(l)
-		at(sum.Brokers, l.Lane.Broker).add(l)
+		addLane(&sum.Totals, l)
+		addLane(at(sum.Levels, l.Lane.Level), l)
+		addLane(at(sum.Topics, l.Lane.Topic), l)
+		addLane(at(sum.Brokers, l.Lane.Broker), l)
 		if l.Held > 0 && !s.Schedule.IsPaused(l.Lane.Topic) {
 			sum.Overdue = max(sum.Overdue, time.Duration(now-l.Head)*time.Millisecond)
 		}
@@ -66,9 +62,9 @@ func (s *Service) Summary(ctx context.Context) (Summary, error) {
 	return sum, err
 }
 
-func at[K comparable](totals map[K]*Totals, key K) *Totals {
+func at[K comparable](totals map[K]*adminapi.Totals, key K) *adminapi.Totals {
 	if totals[key] == nil {
-		totals[key] = &Totals{}
+		totals[key] = &adminapi.Totals{}
 	}
 	return totals[key]
 }
@@ -86,10 +82,10 @@ func (s *Service) Count(ctx context.Context, q Query) (all, copies int64, err er
 		return s.countEntries(ctx, q)
 	}
 	lanes, err := s.Schedule.Lanes(ctx)
-	var sum Totals
+	var sum adminapi.Totals
 	for _, l := range lanes {
 		if (q.Topic == "" || q.Topic == l.Lane.Topic) && (q.Level == 0 || q.Level == l.Lane.Level) {
-			sum.add(l)
+			addLane(&sum, l)
 		}
 	}
 	switch q.State {
@@ -118,10 +114,10 @@ func (s *Service) countEntries(ctx context.Context, q Query) (all, copies int64,
 }
 
 // Total sums the lanes of some stores.
-func Total(ctx context.Context, shards []delay.Store) (t Totals, err error) {
+func Total(ctx context.Context, shards []delay.Store) (t adminapi.Totals, err error) {
 	lanes, err := hold.StoredLanes(ctx, shards)
 	for _, l := range lanes {
-		t.add(l)
+		addLane(&t, l)
 	}
 	return t, err
 }

@@ -51,14 +51,14 @@ func (m moves) targets(from uint8) (slots []uint8) {
 func (s *Service) recordMoves(ctx context.Context, all []candidate) (map[string]moves, error) {
 	byTopic := map[string]moves{}
 	for _, first := range all {
-		topic := first.message.Lane.Topic
+		topic := first.Topic
 		if _, done := byTopic[topic]; done {
 			continue
 		}
-		err := delay.Update(ctx, s.Meta, movesKeyPrefix+topic, func(old []byte) ([]byte, error) {
+		err := delay.Update(ctx, s.Schedule.Meta, movesKeyPrefix+topic, func(old []byte) ([]byte, error) {
 			known := moves(old)
 			for i := range all {
-				if c := &all[i]; c.message.Lane.Topic == topic {
+				if c := &all[i]; c.Topic == topic {
 					known = known.with(c.original.Slot(), c.message.ID.Slot())
 				}
 			}
@@ -88,9 +88,9 @@ func (s *Service) findHeld(ctx context.Context, c *candidate, known moves) error
 		case h.Unreadable != nil:
 			clash = fmt.Errorf("its id is that of a held message that cannot be read, %s; cancel that one first",
 				h.Envelope.ID)
-		case id == c.message.ID && h.Envelope.UniqueKey() != c.Envelope.UniqueKey():
+		case id == c.message.ID && h.Envelope.UniqueKey() != c.envelope.UniqueKey():
 			clash = idTaken(h.Envelope.ID)
-		case id == c.message.ID || strings.EqualFold(h.Envelope.ID, c.Envelope.ID):
+		case id == c.message.ID || strings.EqualFold(h.Envelope.ID, c.ID):
 			c.held = true
 			c.objection = nil // it needs no queue
 			return nil
@@ -116,32 +116,30 @@ func (s *Service) withImportLock(ctx context.Context, work func(context.Context)
 	working, cancel := context.WithTimeout(ctx, importWorkTime)
 	defer cancel()
 	err = work(working)
-	_, _ = s.Meta.Swap(context.WithoutCancel(ctx), importLockKey, lock, nil) // otherwise it runs out
+	_, _ = s.Schedule.Meta.Swap(context.WithoutCancel(ctx), importLockKey, lock, nil) // otherwise it runs out
 	return err
 }
 
 // lockImports returns the value that it has stored: the time, and a random word.
 func (s *Service) lockImports(ctx context.Context) ([]byte, error) {
 	for {
-		old, err := s.Meta.Load(ctx, importLockKey)
+		old, err := s.Schedule.Meta.Load(ctx, importLockKey)
 		if err != nil {
 			return nil, err
 		}
 		digits, _, _ := strings.Cut(string(old), " ")
 		taken, _ := strconv.ParseInt(digits, 10, 64) // 0, and so long ago, if there is no lock
-		now := s.Clock.Now()
+		now := s.Schedule.Now()
 		if now.Sub(time.UnixMilli(taken)).Abs() >= importLockTime {
 			lock := fmt.Appendf(nil, "%d %s", now.UnixMilli(), rand.Text())
 			// A client that leaves must not leave the lock taken, with nobody to give it back.
-			swapped, err := s.Meta.Swap(context.WithoutCancel(ctx), importLockKey, old, lock)
+			swapped, err := s.Schedule.Meta.Swap(context.WithoutCancel(ctx), importLockKey, old, lock)
 			if swapped || err != nil {
 				return lock, err
 			}
 		}
-		select {
-		case <-s.Clock.After(importLockPoll):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := s.Schedule.Clock.Sleep(ctx, importLockPoll); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -24,10 +24,7 @@ func sizeLimit(s compat.Settings) int {
 func CheckTopic(topic string, broker compat.Settings) error {
 	old := broker.Version < compat.Version494
 	if compat.IsReserved(topic) || old && topic == compat.TemplateTopic {
-		return &Refusal{
-			Code: codec.NoPermission, Reason: ReasonTopic,
-			Remark: "topic " + topic + " belongs to the broker; send to another",
-		}
+		return Refuse(codec.NoPermission, ReasonTopic, "topic %s belongs to the broker; send to another", topic)
 	}
 	if old && topic != "" && len(topic) <= maxTopicLength { // 4.5 allows any character
 		return nil

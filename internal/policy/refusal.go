@@ -28,8 +28,7 @@ const (
 func Reasons() []Reason {
 	return []Reason{
 		ReasonMalformed, ReasonTooFar, ReasonBatch, ReasonTransaction, ReasonTombstone, ReasonSize, ReasonTopic,
-		ReasonQueue,
-		ReasonAccount, ReasonUpstream, ReasonStore,
+		ReasonQueue, ReasonAccount, ReasonUpstream, ReasonStore,
 	}
 }
 
@@ -42,13 +41,23 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Remark }
 
+// Refuse returns a refusal with any code.
+func Refuse(code codec.Code, reason Reason, format string, args ...any) *Refusal {
+	return &Refusal{Code: code, Reason: reason, Remark: fmt.Sprintf(format, args...)}
+}
+
 // Illegal returns a permanent refusal. Its code is 13, the only one that makes
 // every client fail at once and show the remark.
 func Illegal(reason Reason, format string, args ...any) *Refusal {
-	return &Refusal{Code: codec.MessageIllegal, Reason: reason, Remark: fmt.Sprintf(format, args...)}
+	return Refuse(codec.MessageIllegal, reason, format, args...)
 }
 
 // Unavailable returns a refusal that may pass. Its code is 14, which every client retries.
 func Unavailable(reason Reason, format string, args ...any) *Refusal {
-	return &Refusal{Code: codec.ServiceNotAvailable, Reason: reason, Remark: fmt.Sprintf(format, args...)}
+	return Refuse(codec.ServiceNotAvailable, reason, format, args...)
+}
+
+// Denied returns the refusal for an account that lacks a permission.
+func Denied(format string, args ...any) *Refusal {
+	return Refuse(codec.NoPermission, ReasonAccount, format, args...)
 }

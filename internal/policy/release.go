@@ -60,11 +60,8 @@ func Keys(properties codec.Pairs) []string {
 	return slices.Compact(keys)
 }
 
-// HasShardingKey reports whether the producer chose the queue to keep an order.
+// ShardingKey returns the key that orders a message, or "".
 // ONS Java, ali-ons and Go each spell the property their own way.
-func HasShardingKey(properties codec.Pairs) bool { return ShardingKey(properties) != "" }
-
-// ShardingKey returns the key that orders a message, under any of its names, or "".
 func ShardingKey(properties codec.Pairs) string {
 	return cmp.Or(properties.Get("__SHARDINGKEY"), properties.Get("__SHARDING_KEY"), properties.Get("SHARDING_KEY"))
 }

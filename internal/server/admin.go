@@ -9,17 +9,14 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/internal/admin"
-	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 func (s *Server) adminConfig() admin.Config {
 	cfg := admin.Config{
-		Hold: s.hold, Pending: s.pending,
-		StoreKind: "pebble", NameServer: s.proxy.NameServerAddr, Token: s.cfg.AdminToken,
-		Loopback: isLoopback(s.AdminAddr()),
-		Load:     func() admin.Load { return admin.Load(s.proxy.Stats()) }, Clients: s.clients, Logger: s.cfg.Logger,
-		PortTrouble: s.proxy.Ready,
+		Hold: s.hold, Pending: s.pending, StoreKind: "pebble",
+		Clients: s.gateway.Clients, Load: s.proxy.Load, NameServer: s.proxy.NameServerAddr, PortTrouble: s.proxy.Ready,
+		Token: s.cfg.AdminToken, Loopback: isLoopback(s.AdminAddr()), Logger: s.cfg.Logger,
 	}
 	if s.cfg.Redis != "" {
 		cfg.StoreKind = "redis"
@@ -28,17 +25,6 @@ func (s *Server) adminConfig() admin.Config {
 		cfg.Advance = s.Advance
 	}
 	return cfg
-}
-
-func (s *Server) clients() (all []adminapi.Connection) {
-	for _, c := range s.gateway.Clients() {
-		all = append(all, adminapi.Connection{
-			Addr: c.Addr.String(), Broker: c.Broker, Since: adminapi.Time(c.Since.UnixMilli()), Language: c.Language,
-			Version:   c.Version,
-			AccessKey: c.AccessKey, ClientID: c.ID, Producers: c.Producers, Consumers: c.Consumers,
-		})
-	}
-	return all
 }
 
 func (s *Server) startAdmin(context.Context) error {

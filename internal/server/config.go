@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker"
 	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/gateway"
@@ -21,6 +20,7 @@ import (
 type Config struct {
 	StoreConfig
 	SecurityConfig
+	policy.Policy
 
 	Listen      string
 	Upstream    []string
@@ -29,9 +29,6 @@ type Config struct {
 	Adopt       bool
 	Namespace   compat.Namespace
 
-	DelayMode    policy.Mode
-	Levels       delay.Levels
-	MaxDelay     time.Duration
 	RerouteAfter time.Duration
 	TestClock    bool
 
@@ -58,8 +55,7 @@ func DefaultConfig() Config {
 		BrokerPorts:          front.PortRange{First: 19911, Last: 20310},
 		SecurityConfig:       defaultSecurityConfig(),
 		StoreConfig:          defaultStoreConfig(),
-		DelayMode:            policy.ModeExact,
-		MaxDelay:             policy.DefaultMaxDelay,
+		Policy:               policy.Policy{Mode: policy.ModeExact, MaxDelay: policy.DefaultMaxDelay},
 		RerouteAfter:         30 * time.Second,
 		KeepUnconfirmed:      time.Hour,
 		KeepUnconfirmedBytes: 256 << 20,
@@ -79,9 +75,9 @@ func (c *Config) Validate() error {
 		return fmt.Errorf(
 			"--advertise %s has a port, but each broker has its own from --broker-ports; give the host alone",
 			c.Advertise)
-	case c.TestClock && c.DelayMode != policy.ModeExact:
+	case c.TestClock && c.Mode != policy.ModeExact:
 		return fmt.Errorf("--test-clock cannot move the broker's clock, which --delay-mode %s goes by; use exact",
-			c.DelayMode)
+			c.Mode)
 	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
 		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1",
 			c.Admin)

@@ -35,7 +35,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	flagvalue.Bool(fs, &c.Adopt, "adopt",
 		"release held messages into an upstream other than the one they were accepted for")
 
-	fs.Var(flagvalue.New(&c.DelayMode, policy.ParseMode, flagvalue.Text), "delay-mode",
+	fs.Var(flagvalue.New(&c.Mode, policy.ParseMode, flagvalue.Text), "delay-mode",
 		"the `mode`, or who holds delayed messages: "+
 			"exact (tminus), level (the broker's levels) or timer (a 5.x broker's timer)")
 	fs.Var(flagvalue.New(&c.Levels, delay.ParseLevels, delay.Levels.String), "levels",

@@ -18,7 +18,7 @@ import (
 	"github.com/tminus-mq/tminus/remoting"
 )
 
-func (f *fixture) frontEnd() front.Stats {
+func (f *fixture) frontEnd() gateway.Load {
 	_, stats := f.Stats()
 	return stats
 }
@@ -122,12 +122,12 @@ func TestOneWaySendsThatAFrozenBrokerNeverTookAreCounted(t *testing.T) {
 	c.expect(codec.Success, order("after", "DELAY", "2").Command())
 	f.names.register(newFakeBroker(t, "a")) // the move closes the old connection
 	f.brokerAddr()
-	eventually(t, "some are counted", func() bool { return f.frontEnd().LostOneWay > 0 })
+	eventually(t, "some are counted", func() bool { return f.frontEnd().LostOneWay.Load() > 0 })
 	close(thaw)
 	eventually(t, "each is stored or counted", func() bool {
-		return len(f.broker.sends())-1+int(f.frontEnd().LostOneWay) >= sends
+		return len(f.broker.sends())-1+int(f.frontEnd().LostOneWay.Load()) >= sends
 	})
-	if lost := f.frontEnd().LostOneWay; lost > sends {
+	if lost := f.frontEnd().LostOneWay.Load(); lost > sends {
 		t.Errorf("%d of %d are counted", lost, sends)
 	}
 }
@@ -158,7 +158,7 @@ func TestAPopsReplyIsNotShed(t *testing.T) {
 		close(gate)
 		eventually(t, "the connection is congested", func() bool {
 			stats := f.frontEnd()
-			return stats.Shed > 0 || stats.HeldBytes > 8<<20+int64(3*len(record))
+			return stats.Shed.Load() > 0 || stats.HeldBytes > 8<<20+int64(3*len(record))
 		})
 		shed := int64(0)
 		for range requests {
@@ -169,7 +169,7 @@ func TestAPopsReplyIsNotShed(t *testing.T) {
 			}
 		}
 		equal(t, "replies were shed", shed > 0, mayShed)
-		equal(t, "the count", f.frontEnd().Shed, shed)
+		equal(t, "the count", f.frontEnd().Shed.Load(), shed)
 	}
 }
 
@@ -219,9 +219,9 @@ func TestAProducerThatBypassesTminusIsNoticed(t *testing.T) {
 			Properties: order("", step.properties...).Properties,
 		}
 		f.broker.answer(codec.PullMessage, string(record.Append(plain.Append(nil))))
-		before := f.frontEnd().Bypassed
+		before := f.frontEnd().Bypassed.Load()
 		c.expect(codec.Success, codec.NewRequest(codec.PullMessage))
-		equal(t, step.name, f.frontEnd().Bypassed-before, step.counted)
+		equal(t, step.name, f.frontEnd().Bypassed.Load()-before, step.counted)
 	}
 	f.expectFrontEndSeries("tminus_bypassed_total 3")
 	contains(t, f.log.String(), "delivered before its time", "producer=192.0.2.9:4000")

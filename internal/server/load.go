@@ -93,12 +93,11 @@ func applyKey(fs *pflag.FlagSet, key string, node *yaml.Node) error {
 	value, err := yamlfile.Text(node)
 	if key == "upstream" || key == "levels" {
 		value = ""
-		err = nil
-		if err := yamlfile.Items(node, func(item *yaml.Node) error {
-			text, err := yamlfile.Text(item)
+		err = yamlfile.Texts(node, func(text string) error {
 			value += " " + text
-			return err
-		}); err != nil {
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}

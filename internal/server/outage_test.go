@@ -142,7 +142,7 @@ func TestADetourThatIsRefusedPartWayRepeatsNothing(t *testing.T) {
 
 func TestWhatWasLeftToADeadBrokerIsHeld(t *testing.T) {
 	f := prepare(t)
-	f.cfg.DelayMode, f.cfg.TestClock = policy.ModeLevel, false
+	f.cfg.Mode, f.cfg.TestClock = policy.ModeLevel, false
 	c := f.start().dialBroker()
 	c.expect(codec.Success, order("passed", "DELAY", "3").Command())
 	f.killBroker()

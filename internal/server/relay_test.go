@@ -96,7 +96,7 @@ func TestAdvertiseNamesAnotherHost(t *testing.T) {
 
 func TestAOneWaySendOutlivesItsConnection(t *testing.T) {
 	f := prepare(t)
-	f.cfg.DelayMode, f.cfg.TestClock = policy.ModeLevel, false
+	f.cfg.Mode, f.cfg.TestClock = policy.ModeLevel, false
 	f.start()
 	for n, send := range []*codec.Send{order("plain"), order("edited", startAt, in(time.Minute/2))} {
 		conn, req := f.dialRaw(f.brokerAddr()), send.Command()

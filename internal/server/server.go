@@ -13,13 +13,13 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/client"
 	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
-	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
@@ -47,7 +47,7 @@ type Server struct {
 	gateway *gateway.Gateway
 	proxy   *front.Proxy
 
-	found pending.Totals // at the start
+	found adminapi.Totals // at the start
 
 	stopping atomic.Bool
 	stops    []func() error // in order of starting
@@ -72,7 +72,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	storeKey, store := cfg.whereStored()
 	cfg.Logger.Info("ready",
 		"listen", s.Addr(), "admin", s.AdminAddr(), "upstream", client.FormatAddrs(s.nameServers()),
-		"delay_mode", string(cfg.DelayMode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "",
+		"delay_mode", string(cfg.Mode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "",
 		"tls", cfg.TLSCert != "",
 		storeKey, store, "held", s.found.Held, "parked", s.found.Parked)
 	return s, nil
@@ -96,7 +96,7 @@ func (s *Server) Pending() *pending.Service { return s.pending }
 func (s *Server) Broker() *broker.Broker { return s.broker }
 
 // Stats returns the counters.
-func (s *Server) Stats() (hold.Stats, front.Stats) { return s.hold.Stats(), s.proxy.Stats() }
+func (s *Server) Stats() (hold.Stats, gateway.Load) { return s.hold.Stats(), s.proxy.Load() }
 
 // Close stops the parts in the reverse of their order of starting: clients are
 // answered, then releases in flight are settled, and then the stores close.
@@ -122,21 +122,20 @@ func within(limit time.Duration, stop func(context.Context) error) func() error 
 }
 
 func (s *Server) startHold(ctx context.Context) (err error) {
-	rules := policy.Policy{Mode: s.cfg.DelayMode, Levels: s.cfg.Levels, MaxDelay: s.cfg.MaxDelay}
+
+	schedule := hold.ScheduleConfig{Shards: s.shards, Meta: s.meta, Clock: s.clock, Scheduler: delay.Config{
+		RerouteAfter:         s.cfg.RerouteAfter,
+		KeepUnconfirmed:      s.cfg.KeepUnconfirmed,
+		KeepUnconfirmedBytes: s.cfg.KeepUnconfirmedBytes,
+	}}
 	s.hold, err = hold.New(ctx, hold.Config{
-		Shards: s.shards, Meta: s.meta, Cluster: s.cluster, Clock: s.clock, Logger: s.cfg.Logger,
-		Policy:          rules,
-		RerouteAfter:    s.cfg.RerouteAfter,
-		KeepUnconfirmed: s.cfg.KeepUnconfirmed, KeepUnconfirmedBytes: s.cfg.KeepUnconfirmedBytes,
+		ScheduleConfig: schedule, Cluster: s.cluster, Policy: s.cfg.Policy, Logger: s.cfg.Logger,
 	})
 	if err != nil {
 		return err
 	}
 	s.onClose(within(releaseGrace, s.hold.Schedule().Stop))
-	s.pending = &pending.Service{
-		Schedule: s.hold.Schedule(), Meta: s.meta, Clock: s.clock.Real(), Upstream: s.cluster,
-		Policy: rules, RerouteAfter: s.cfg.RerouteAfter,
-	}
+	s.pending = &pending.Service{Schedule: s.hold.Schedule(), Upstream: s.cluster, Policy: s.cfg.Policy}
 	return nil
 }
 

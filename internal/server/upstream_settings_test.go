@@ -46,7 +46,7 @@ func TestKnownSettingsOutlastUnreadableOnes(t *testing.T) {
 	f := start(t)
 	equal(t, "level 3", f.heldFor("before", "DELAY", "3"), time.Hour)
 	f.broker.failSettings(1 << 30)
-	f.cfg.DelayMode, f.cfg.TestClock = policy.ModeLevel, false
+	f.cfg.Mode, f.cfg.TestClock = policy.ModeLevel, false
 	equal(t, "level 3", f.start().heldFor("after", "DELAY", "3"), time.Hour)
 	eventually(t, "the broker has been asked", func() bool { return len(f.broker.got(codec.GetBrokerConfig)) > 3 })
 	equal(t, "level 3", f.heldFor("later", "DELAY", "3"), time.Hour)
@@ -71,7 +71,7 @@ func TestAnAssumedTableIsAWarning(t *testing.T) {
 
 func TestATableUpdatedAtRunTimeIsNotTrusted(t *testing.T) {
 	f := prepare(t)
-	f.cfg.DelayMode, f.cfg.TestClock = policy.ModeLevel, false
+	f.cfg.Mode, f.cfg.TestClock = policy.ModeLevel, false
 	f.start().dialBroker().expect(codec.Success, order("the broker's", "DELAY", "3").Command())
 	equal(t, "held", len(f.held()), 0)
 
@@ -88,7 +88,7 @@ func TestATableUpdatedAtRunTimeIsNotTrusted(t *testing.T) {
 
 func TestANewMasterIsAskedForItsOwnSettings(t *testing.T) {
 	f := prepare(t)
-	f.cfg.DelayMode, f.cfg.TestClock = policy.ModeLevel, false
+	f.cfg.Mode, f.cfg.TestClock = policy.ModeLevel, false
 	f.start().dialBroker().expect(codec.Success, order("the broker's", "TIMER_DELAY_SEC", "1800").Command())
 
 	promoted := newFakeBroker(t, "a")

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -47,13 +46,13 @@ func (v verdict) check(broker string, send *codec.Send) error {
 	case v.refusal != nil:
 		return v.refusal
 	case v.static && (len(v.logical) == 0 || send.Queue >= 0 && !slices.Contains(v.logical, send.Queue)):
-		return &policy.Refusal{Code: wire.NotLeaderForQueue, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
-			"queue %d of static topic %s is not on %s; refresh the route", send.Queue, send.Topic, broker)}
+		return policy.Refuse(wire.NotLeaderForQueue, policy.ReasonQueue,
+			"queue %d of static topic %s is not on %s; refresh the route", send.Queue, send.Topic, broker)
 	case !v.static && send.Queue >= queues:
 		// Code 1, as on Apache 4: a client with a stale route then tries another queue.
-		return &policy.Refusal{Code: codec.SystemError, Reason: policy.ReasonQueue, Remark: fmt.Sprintf(
+		return policy.Refuse(codec.SystemError, policy.ReasonQueue,
 			"request queueId[%d] is illegal: topic %s has %d queues on %s; refresh the route",
-			send.Queue, send.Topic, queues, broker)}
+			send.Queue, send.Topic, queues, broker)
 	case v.compacted && strings.TrimSpace(send.Properties.Get(codec.PropertyKeys)) == "":
 		return policy.Illegal(policy.ReasonTopic,
 			"Required message key is missing: topic %s is compacted; give the message a key", send.Topic)
@@ -185,7 +184,7 @@ func (c *Cluster) verdictOfRoute(ctx context.Context, broker, topic string, maxA
 // Create makes a topic on every broker that creates topics on a first send, as far as
 // they let signer. It reports whether any did.
 func (c *Cluster) Create(ctx context.Context, topic string, signer compat.Credentials) bool {
-	template, err := c.Route(ctx, compat.TemplateTopic, freshFor)
+	template, err := c.Layout(ctx, compat.TemplateTopic, freshFor)
 	if err != nil || compat.CheckName(topic) != nil {
 		return false
 	}
@@ -212,7 +211,7 @@ func (c *Cluster) Create(ctx context.Context, topic string, signer compat.Creden
 // another broker has it. Permission is never taken on trust.
 func (c *Cluster) verdictWhileDown(ctx context.Context, to Target, send *codec.Send) (verdict, error) {
 	if !to.mayHaveACL() {
-		route, err := c.Route(ctx, send.Topic, freshFor)
+		route, err := c.Layout(ctx, send.Topic, freshFor)
 		if to.Settings.AutoCreate || err == nil && len(route.Queues) > 0 {
 			return verdict{read: unknownQueues, write: 1}, nil
 		}

@@ -173,7 +173,10 @@ func (c *cache[K, V]) renew(target *cell[V], load func(context.Context) (V, erro
 		value, err := survive(ctx, load)
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if target.checked, target.err, target.loading = time.Now(), err, nil; err == nil {
+		target.checked = time.Now()
+		target.err = err
+		target.loading = nil
+		if err == nil {
 			target.value = value
 			target.known = true
 		}

@@ -156,10 +156,8 @@ func (c *Cluster) survey(ctx context.Context) {
 					"addr", c.NameServer(), "code", int(reply.Code))
 			})
 		}
-		c.keepInTouch()
-		select {
-		case <-time.After(surveyPeriod):
-		case <-ctx.Done():
+		c.reconnect()
+		if client.Sleep(ctx, surveyPeriod) != nil {
 			return
 		}
 	}

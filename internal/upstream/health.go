@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -30,13 +29,6 @@ func (c *Cluster) Discover(ctx context.Context) {
 	}
 }
 
-// registeredBrokers returns those that a survey has found since the start.
-func (c *Cluster) registeredBrokers() []string {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Collect(maps.Keys(c.registered))
-}
-
 // Health returns the name servers, the brokers that have been registered since the start,
 // and some more brokers. It does not wait: a death shows within a few seconds.
 func (c *Cluster) Health(more []string) []Peer {
@@ -44,31 +36,22 @@ func (c *Cluster) Health(more []string) []Peer {
 	for _, addr := range c.cfg.NameServers {
 		peers = append(peers, Peer{Addr: addr, Trouble: c.pool.Trouble(addr)})
 	}
-	brokers := append(c.registeredBrokers(), more...)
+	c.mu.RLock()
+	brokers := append(slices.Collect(maps.Keys(c.registered)), more...)
+	c.mu.RUnlock()
 	slices.Sort(brokers)
 	for _, name := range slices.Compact(brokers) {
-		p := Peer{
-			Broker: name, Addr: c.Addr(name, codec.MasterID),
-			Trouble: errors.New("no name server has named its master"),
-		}
-		if p.Addr != "" {
-			p.Trouble = c.masterTrouble(name, p.Addr)
-		}
-		peers = append(peers, p)
+		peers = append(peers, Peer{Broker: name, Addr: c.Addr(name, codec.MasterID), Trouble: c.Trouble(name)})
 	}
 	return peers
 }
 
-// keepInTouch redials whatever has closed its connection, so that health is known without
+// reconnect dials whatever has closed its connection, so that health is known without
 // traffic. It sends no request: an unsigned one would fill the log of a broker with ACL.
-func (c *Cluster) keepInTouch() {
-	addrs := slices.Clone(c.cfg.NameServers)
-	for _, name := range c.registeredBrokers() {
-		if addr := c.Addr(name, codec.MasterID); addr != "" {
-			addrs = append(addrs, addr)
+func (c *Cluster) reconnect() {
+	for _, p := range c.Health(nil) {
+		if p.Addr != "" {
+			c.spawn(func(ctx context.Context) { c.pool.Reconnect(ctx, p.Addr) })
 		}
-	}
-	for _, addr := range addrs {
-		c.spawn(func(ctx context.Context) { c.pool.Reconnect(ctx, addr) })
 	}
 }

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -54,8 +55,12 @@ func (c *Cluster) callMaster(
 	return c.pool.Exchange(ctx, addr, req)
 }
 
-// masterTrouble returns why the master at addr takes no releases, or nil.
-func (c *Cluster) masterTrouble(broker, addr string) error {
+// Trouble returns why a broker's master takes no sends, or nil. It does not wait.
+func (c *Cluster) Trouble(broker string) error {
+	addr := c.Addr(broker, codec.MasterID)
+	if addr == "" {
+		return errors.New("no name server has named its master")
+	}
 	if err := c.pool.Trouble(addr); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -84,7 +85,7 @@ func (c *Cluster) checkPermission(
 	case !settings.ACL:
 		return nil
 	case signer.AccessKey == "":
-		return noPermission("broker %s enforces ACL, so tminus needs the caller's account "+
+		return policy.Denied("broker %s enforces ACL, so tminus needs the caller's account "+
 			"to answer for its held messages; put it in --acl", broker)
 	}
 
@@ -98,11 +99,11 @@ func (c *Cluster) checkPermission(
 	case q.wasAllowed(reply):
 		return nil
 	case compat.IsACLRefusal(reply):
-		return noPermission("broker %s refuses %s by access key %q on topic %s: %.500s",
+		return policy.Denied("broker %s refuses %s by access key %q on topic %s: %.500s",
 			broker, q.action, signer.AccessKey, topic, reply.Remark)
 	case reply.Code == codec.NotSupported: // Apache's proxy has no look-ups
-		return &policy.Refusal{Code: reply.Code, Reason: policy.ReasonUpstream, Remark: fmt.Sprintf(
-			"broker %s enforces ACL and does not support %s; use `tminus pending`", broker, q.action)}
+		return policy.Refuse(reply.Code, policy.ReasonUpstream,
+			"broker %s enforces ACL and does not support %s; use `tminus pending`", broker, q.action)
 	default:
 		err = fmt.Errorf("it answered %d: %.200s", reply.Code, reply.Remark)
 	}
@@ -114,14 +115,5 @@ func (c *Cluster) checkPermission(
 // wasAllowed goes by the remark, because code 16 also means "recalls are turned off" and
 // "this broker is read-only". Each remark has a space, so a topic's name cannot imitate one.
 func (q question) wasAllowed(reply *codec.Command) bool {
-	for _, part := range q.allowed {
-		if strings.Contains(reply.Remark, part) {
-			return true
-		}
-	}
-	return false
-}
-
-func noPermission(format string, args ...any) error {
-	return &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount, Remark: fmt.Sprintf(format, args...)}
+	return slices.ContainsFunc(q.allowed, func(part string) bool { return strings.Contains(reply.Remark, part) })
 }

@@ -40,24 +40,20 @@ func (c *Cluster) probe(ctx context.Context, to Target, send codec.Send) (verdic
 	case reply.Code == wire.NotLeaderForQueue:
 		v, ok := c.verdictOfRoute(ctx, to.Broker, send.Topic, recheckAfter)
 		if !ok || !v.static {
-			v.refusal = &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: fmt.Sprintf(
-				"topic %s is static on %s, and its route does not say where its queues are", send.Topic, to.Broker)}
+			v.refusal = policy.Refuse(reply.Code, policy.ReasonTopic,
+				"topic %s is static on %s, and its route does not say where its queues are", send.Topic, to.Broker)
 		}
 		return v, nil
 	case to.Signer.AccessKey != "" && compat.IsACLRefusal(reply):
-		return verdict{refusal: &policy.Refusal{Code: codec.NoPermission, Reason: policy.ReasonAccount,
-			Remark: fmt.Sprintf(
-				"broker %s refuses access key %q on topic %s: %.500s",
-				to.Broker, to.Signer.AccessKey, send.Topic, reply.Remark)}}, nil
+		return verdict{refusal: policy.Denied("broker %s refuses access key %q on topic %s: %.500s",
+			to.Broker, to.Signer.AccessKey, send.Topic, reply.Remark)}, nil
 	case compat.IsACLRefusal(reply) && to.mayHaveACL():
 		return verdict{refusal: policy.Illegal(policy.ReasonAccount,
 			"broker %s refuses an unsigned send to topic %s: %.500s; "+
 				"if it enforces ACL, put the sender's account in --acl",
 			to.Broker, send.Topic, reply.Remark)}, nil
 	case reply.Code != codec.Success && !wire.SaysNoSuchQueue(reply.Remark):
-		return verdict{
-			refusal: &policy.Refusal{Code: reply.Code, Reason: policy.ReasonTopic, Remark: reply.Remark},
-		}, nil
+		return verdict{refusal: policy.Refuse(reply.Code, policy.ReasonTopic, "%s", reply.Remark)}, nil
 	}
 
 	// The complaint quotes the topic's configuration.

@@ -11,6 +11,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -43,7 +44,7 @@ func (c *Cluster) Lookup(ctx context.Context, req *codec.Command) (*codec.Comman
 	if err == nil && reply.Code != codec.TopicNotExist {
 		return reply, route, nil
 	}
-	old := c.recall(ctx, topic)
+	old := c.remembered(ctx, topic)
 	if old == nil {
 		return reply, nil, err
 	}
@@ -60,17 +61,18 @@ func (c *Cluster) Lookup(ctx context.Context, req *codec.Command) (*codec.Comman
 	return req.Reply(codec.Success, ""), old, nil
 }
 
-// Route returns a topic's route, no older than maxAge if the cluster is up. A
-// topic that does not exist has an empty one.
-func (c *Cluster) Route(ctx context.Context, topic string, maxAge time.Duration) (*codec.Route, error) {
-	layout, err := c.Layout(ctx, topic, maxAge)
-	if err != nil {
-		return nil, err
+// TopicExists reports whether the cluster has a topic, and does not create it by asking. It fails
+// if no name server has said.
+func (c *Cluster) TopicExists(ctx context.Context, topic string) (bool, error) {
+	reply, route, err := c.Lookup(ctx, client.RouteRequest(topic))
+	if err == nil && route == nil && reply.Code != codec.TopicNotExist {
+		err = fmt.Errorf("the name server answered code %d", reply.Code)
 	}
-	return layout.Route, nil
+	return route != nil, err
 }
 
-// Layout is [Cluster.Route] for a caller that picks a queue.
+// Layout returns a topic's route, no older than maxAge if the cluster is up. A topic that does not
+// exist has an empty one.
 func (c *Cluster) Layout(ctx context.Context, topic string, maxAge time.Duration) (*Layout, error) {
 	return c.fresh.get(ctx, topic, maxAge, c.routeLoader(topic))
 }
@@ -155,7 +157,7 @@ func (c *Cluster) storeRoute(ctx context.Context, topic string, change func([]by
 	}
 }
 
-func (c *Cluster) recall(ctx context.Context, topic string) *codec.Route {
+func (c *Cluster) remembered(ctx context.Context, topic string) *codec.Route {
 	c.mu.RLock()
 	m, ok := c.routes[topic]
 	epoch := c.known.Epoch

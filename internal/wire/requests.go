@@ -17,6 +17,13 @@ const (
 	fieldBroker        = "bname"
 )
 
+// MaxNameLength is the longest name that a broker takes.
+const MaxNameLength = 255
+
+// Short returns a copy of a client's text that is safe to keep. It has at most [MaxNameLength] bytes,
+// and does not keep the rest of its header in memory.
+func Short(s string) string { return strings.Clone(s[:min(len(s), MaxNameLength)]) }
+
 // Queue is one queue of a topic. Bridges' checkpoints store it as this JSON.
 type Queue struct {
 	Topic  string `json:"topic"`

@@ -167,3 +167,14 @@ func Text(node *yaml.Node) (string, error) {
 	}
 	return node.Value, nil
 }
+
+// Texts is [Items] for a list of plain values. It skips empty ones.
+func Texts(node *yaml.Node, visit func(string) error) error {
+	return Items(node, func(item *yaml.Node) error {
+		text, err := Text(item)
+		if err != nil || text == "" {
+			return err
+		}
+		return visit(text)
+	})
+}

@@ -18,7 +18,7 @@ func (s *session) admit(r *request) error {
 		return nil
 	}
 	remember := func(name string, by compat.Renaming) {
-		if r.kind == wire.Heartbeat && len(s.renamed) < maxRenamed && len(name) <= gateway.MaxNameLength {
+		if r.kind == wire.Heartbeat && len(s.renamed) < maxRenamed && len(name) <= wire.MaxNameLength {
 			if s.renamed == nil {
 				s.renamed = map[string]compat.Renaming{}
 			}

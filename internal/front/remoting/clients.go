@@ -40,9 +40,9 @@ func (c *clientInfo) note(r *request, now time.Time) {
 		c.heartbeatRead = now
 	}
 	c.listed.Update(func(client *gateway.Client) {
-		client.Language = gateway.Short(cmd.Language)
+		client.Language = wire.Short(cmd.Language)
 		client.Version = compat.ClientVersion(cmd)
-		client.AccessKey = gateway.Short(cmd.Fields.Get(compat.FieldAccessKey))
+		client.AccessKey = wire.Short(cmd.Fields.Get(compat.FieldAccessKey))
 		if beat {
 			readHeartbeat(client, cmd.Body)
 		}
@@ -57,7 +57,7 @@ func readHeartbeat(c *gateway.Client, body []byte) {
 		isGroup := len(path) == 2 && codec.SameKey(path[1], "groupName")
 		switch {
 		case len(path) == 1 && codec.SameKey(path[0], "clientID"):
-			id = gateway.Short(value)
+			id = wire.Short(value)
 		case isGroup && codec.SameKey(path[0], "producerDataSet"):
 			producers = addGroup(producers, value)
 		case isGroup && codec.SameKey(path[0], "consumerDataSet"):
@@ -65,7 +65,7 @@ func readHeartbeat(c *gateway.Client, body []byte) {
 		}
 	})
 	if err == nil {
-		c.ID = id
+		c.ClientID = id
 		c.Producers = producers
 		c.Consumers = consumers
 	}
@@ -75,5 +75,5 @@ func addGroup(groups []string, name string) []string {
 	if name == "CLIENT_INNER_PRODUCER" || len(groups) == maxGroupsKept { // every Java client has that one
 		return groups
 	}
-	return append(groups, gateway.Short(name))
+	return append(groups, wire.Short(name))
 }

@@ -25,7 +25,7 @@ func (s *session) isOneWaySend(h codec.Head) bool {
 
 // loseOneWay counts sends that are gone. Any goroutine may call it.
 func (s *session) loseOneWay(count int, reason string) {
-	total := s.p.lostOneWay.Add(int64(count))
+	total := s.gateway.Counters.LostOneWay.Add(int64(count))
 	s.p.cfg.Logger.Warn("lost a one-way send, and its producer cannot be told",
 		"client", s.client.RemoteAddr().String(), "broker", s.role.broker.Name, "reason", reason, "so_far", total)
 }

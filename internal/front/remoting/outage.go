@@ -9,7 +9,7 @@ import (
 func (l *link) refuse(run []byte) {
 	_, _ = filter(run, func(f codec.Frame, h codec.Head) codec.Frame { // their headers have been read before
 		if h.IsReply() {
-			l.p.lostReplies.Add(1)
+			l.gateway.Counters.LostReplies.Add(1)
 			return nil
 		}
 		r := &request{note: l.waiting.remove(h.Opaque), frame: f}

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -39,24 +38,6 @@ type Config struct {
 	Logger  *slog.Logger
 }
 
-// Stats counts what the proxy has done since it started, and its load now.
-type Stats struct {
-	Connections int
-	HeldBytes   int64
-	Shed        int64 // sends and pulls answered 14 for lack of room
-	Outage      int64 // requests that found their broker down
-	Denied      int64 // requests refused by --acl
-	Dropped     int64 // connections closed for breaking a limit or the protocol
-	TurnedAway  int64 // connections closed at once
-	Panics      int64
-	Stopping    int64 // requests answered 14 because the server is stopping
-	LostReplies int64 // replies, from either side, that were not passed on
-	LostOneWay  int64 // one-way sends that were neither stored nor written to a broker
-	Bypassed    int64 // pulled messages that a broker stored before their delivery time
-	PastTimes   int64 // sends whose delivery time was long past
-	LeftOut     int   // brokers that routes leave out, for lack of a port
-}
-
 // Proxy serves clients until [Proxy.Close].
 type Proxy struct {
 	cfg         Config
@@ -67,13 +48,11 @@ type Proxy struct {
 	life    context.Context //nolint:containedctx // ends the work that is done off the event loops
 	end     context.CancelFunc
 	workers sync.WaitGroup
-
-	lostReplies, lostOneWay, bypassed atomic.Int64
 }
 
 // Start binds the brokers' remembered ports and begins to serve.
 func Start(ctx context.Context, cfg Config) (*Proxy, error) {
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+
 	cfg.Limits.Logger = cfg.Logger
 	engine, err := remoting.NewEngine(cfg.Limits)
 	if err != nil {
@@ -131,15 +110,10 @@ func (p *Proxy) NameServerAddr(local netip.Addr) string {
 // port at all is no reason: it has none on any replica, and the other brokers are served.
 func (p *Proxy) Ready() error { return p.ports.ready() }
 
-// Stats returns the counters.
-func (p *Proxy) Stats() Stats {
-	shared := &p.cfg.Gateway.Counters
-	return Stats{
-		Connections: p.engine.Connections(), HeldBytes: p.engine.Held(),
-		Shed: shared.Shed.Load(), Outage: shared.Outage.Load(), Denied: shared.Denied.Load(),
-		Dropped:    shared.Dropped.Load(),
-		TurnedAway: p.engine.TurnedAway(), Panics: p.engine.Panics(),
-		Stopping: shared.Stopping.Load(), LostReplies: p.lostReplies.Load(), LostOneWay: p.lostOneWay.Load(),
-		Bypassed: p.bypassed.Load(), PastTimes: shared.PastTimes.Load(), LeftOut: p.ports.leftOut(),
+// Load returns the counters.
+func (p *Proxy) Load() gateway.Load {
+	return gateway.Load{
+		Counters: &p.cfg.Gateway.Counters, Connections: p.engine.Connections(), HeldBytes: p.engine.Held(),
+		TurnedAway: p.engine.TurnedAway(), Panics: p.engine.Panics(), LeftOut: p.ports.leftOut(),
 	}
 }

@@ -45,10 +45,9 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 		return nil
 	}
 	if size := len(f) - len(f.Body()); size > maxHeader {
-		s.deny(h,
-			policy.Illegal(policy.ReasonSize,
-				"the request's header takes %d bytes, and the limit is %d; move data from the properties into the body",
-				size, maxHeader))
+		s.deny(h, policy.Illegal(policy.ReasonSize,
+			"the request's header takes %d bytes, and the limit is %d; move data from the properties into the body",
+			size, maxHeader))
 		return nil
 	}
 	if s.p.looksInside(r) && !r.decode() {

@@ -37,10 +37,7 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 			s.deny(n.head, err)
 			return nil
 		}
-		if n.kind == wire.Pull {
-			s.noteBypassed(f.Body())
-		}
-		f = rewriteRecords(f, s.storeHost())
+		f = s.rewriteRecords(f, n.kind)
 	}
 	if n.renaming == (compat.Renaming{}) {
 		return f
@@ -50,9 +47,8 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 
 func (s *session) rewriteRequest(f codec.Frame, h codec.Head) codec.Frame {
 	if h.Code == codec.CheckTransaction || h.Code == codec.ConsumeDirectly {
-		host := s.storeHost()
-		codec.SetOffsetIDHost(f.RawField("offsetMsgId"), host)
-		f = rewriteRecords(f, host)
+		codec.SetOffsetIDHost(f.RawField("offsetMsgId"), s.storeHost())
+		f = s.rewriteRecords(f, wire.Other)
 	}
 	needsID := s.oldONS && h.Code == codec.CheckTransaction
 	if !needsID && s.renamed == nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/gateway"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // divertSend takes over a send that asks for a delay, and reports whether it did.
@@ -22,7 +23,7 @@ func (s *session) divertSend(r *request, brokerDown bool) bool {
 	}
 	r.edited = r.edited || sub.Edited
 	if sub.Send.IsHalf() && compat.NeedsTransactionIDs(r.frame, r.head) { // ONS returns one, and Apache does not
-		r.transactionID = gateway.Short(sub.Send.Properties.Get(codec.PropertyUniqueKey))
+		r.transactionID = wire.Short(sub.Send.Properties.Get(codec.PropertyUniqueKey))
 	}
 	if !delayed {
 		return false

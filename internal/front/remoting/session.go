@@ -82,7 +82,7 @@ func (s *session) answer(h codec.Head, code codec.Code, remark string, fields ..
 }
 
 func (s *session) dropReply(h codec.Head, reason string) {
-	s.p.lostReplies.Add(1)
+	s.gateway.Counters.LostReplies.Add(1)
 	s.p.cfg.Logger.Warn("dropped a reply",
 		"client", s.client.RemoteAddr().String(), "code", int(h.Code), "reason", reason)
 }
