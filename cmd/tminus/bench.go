@@ -43,13 +43,13 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 			}
 			return cfg.Validate()
 		},
-		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			cfg.Progress = progress(cmd.ErrOrStderr())
+		RunE: work(func(cmd invocation) error {
+			cfg.Progress = progress(cmd.stderr)
 			return bench.Run(cmd.Context(), cfg, func(r bench.Result) error {
 				if asJSON {
-					return printJSON(cmd.OutOrStdout(), r)
+					return printJSON(cmd.stdout, r)
 				}
-				_, err := io.WriteString(cmd.OutOrStdout(), describeResult(r))
+				_, err := io.WriteString(cmd.stdout, describeResult(r))
 				return err
 			})
 		}),
@@ -108,7 +108,8 @@ func describeResult(r bench.Result) string {
 
 // progress draws a bar on a terminal, and otherwise names each step as it starts.
 func progress(w io.Writer) func(step string, done float64) {
-	current, drawn := "", &bar{}
+	var current string
+	var drawn bar
 	return func(step string, done float64) {
 		if step != current {
 			current = step

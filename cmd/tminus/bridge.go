@@ -47,7 +47,7 @@ type bridgeFlags struct {
 
 // bridgeStep gives cmd the common flags, with those that own adds among them, and makes it do step.
 func bridgeStep(
-	cmd *cobra.Command, own func(*bridgeFlags), step func(*cobra.Command, *bridgeFlags) error,
+	cmd *cobra.Command, own func(*bridgeFlags), step func(invocation, *bridgeFlags) error,
 ) *cobra.Command {
 	f := &bridgeFlags{cfg: bridge.DefaultConfig()}
 	fs := cmd.Flags()
@@ -74,14 +74,10 @@ func bridgeStep(
 		}
 		return f.read()
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		f.cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-		err := step(cmd, f)
-		if err == nil || errors.As(err, new(bridge.Misuse)) {
-			return err
-		}
-		return failure{err}
-	}
+	cmd.RunE = work(func(cmd invocation) error {
+		f.cfg.Logger = slog.New(slog.NewTextHandler(cmd.stderr, nil))
+		return step(cmd, f)
+	})
 	return cmd
 }
 

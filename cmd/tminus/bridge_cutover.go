@@ -24,13 +24,13 @@ has not consumed. Its offsets at the source stay as they are. --topic leaves the
 		fs.StringVar(&opts.Opposite, "opposite", "",
 			"when going back, the --data-dir `directory` of the bridge that runs the other way")
 		f.addWait(cmd, "how long to wait for a run that is behind the group and getting no closer")
-	}, func(cmd *cobra.Command, f *bridgeFlags) error {
+	}, func(cmd invocation, f *bridgeFlags) error {
 		placements, err := bridge.Cutover(cmd.Context(), f.cfg, opts)
 		if err != nil {
 			return err
 		}
 		var waiting, repeats int64
-		err = listRows(cmd.OutOrStdout(), f.asJSON, placements, "TARGET QUEUE\tOFFSET\tWAITING\tREPEATS",
+		err = listRows(cmd.stdout, f.asJSON, placements, "TARGET QUEUE\tOFFSET\tWAITING\tREPEATS",
 			func(p bridge.Placement) string {
 				waiting += p.Waiting
 				repeats += p.Repeats
@@ -43,8 +43,7 @@ has not consumed. Its offsets at the source stay as they are. --topic leaves the
 		if opts.DryRun {
 			next = "Nothing was changed"
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s. %d message(s) wait there, of which it has consumed %d.\n", next,
-			waiting, repeats)
-		return err
+		return cmd.print(fmt.Sprintf("%s. %d message(s) wait there, of which it has consumed %d.",
+			next, waiting, repeats))
 	})
 }

@@ -18,14 +18,14 @@ func bridgePlanCommand() *cobra.Command {
 		Long: `Check access to both sides, create the topics that the target lacks, and show what there is
 to copy. It copies nothing and writes no checkpoint. Beside a run, it shows how far that has got.`,
 	}
-	return bridgeStep(cmd, func(f *bridgeFlags) { f.addQueues(cmd) }, func(cmd *cobra.Command, f *bridgeFlags) error {
+	return bridgeStep(cmd, func(f *bridgeFlags) { f.addQueues(cmd) }, func(cmd invocation, f *bridgeFlags) error {
 		plans, err := bridge.Plan(cmd.Context(), f.cfg)
 		if err != nil {
 			return err
 		}
-		err = listRows(cmd.OutOrStdout(), f.asJSON, plans, "FROM\tTO\tQUEUES\tTO COPY\tUNCONSUMED", describePlan)
+		err = listRows(cmd.stdout, f.asJSON, plans, "FROM\tTO\tQUEUES\tTO COPY\tUNCONSUMED", describePlan)
 		if err == nil && !f.asJSON {
-			_, err = io.WriteString(cmd.OutOrStdout(), adviseOn(plans))
+			_, err = io.WriteString(cmd.stdout, adviseOn(plans))
 		}
 		return err
 	})

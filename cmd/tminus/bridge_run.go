@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,13 +38,14 @@ It outlasts an outage of either side, and after a stop or a crash goes on where 
 		f.addWait(cmd, "with --once, how long a queue may be stalled")
 		flagvalue.Bool(fs, &opts.SkipRefused, "skip-refused",
 			"give up a message that the target calls illegal, instead of stalling its queue")
-	}, func(cmd *cobra.Command, f *bridgeFlags) error {
+	}, func(cmd invocation, f *bridgeFlags) error {
 		screen := &statusScreen{
-			out: cmd.OutOrStdout(), asJSON: f.asJSON, terminal: isTerminal(cmd.OutOrStdout()) && !f.asJSON,
+			out: cmd.stdout, asJSON: f.asJSON, terminal: isTerminal(cmd.stdout) && !f.asJSON,
 		}
 		defer screen.close()
-		if opts.Progress = screen.show; screen.terminal && isTerminal(cmd.ErrOrStderr()) {
-			f.cfg.Logger = slog.New(slog.NewTextHandler(overwriting{cmd.ErrOrStderr()}, nil))
+		opts.Progress = screen.show
+		if screen.terminal && isTerminal(cmd.stderr) {
+			f.cfg.Logger = slog.New(slog.NewTextHandler(overwriting{cmd.stderr}, nil))
 		}
 		if metricsAddr != "" {
 			stop, err := serveBridgeMetrics(metricsAddr, &opts, f.cfg.Logger)
@@ -88,16 +90,12 @@ func serveBridgeMetrics(addr string, opts *bridge.RunOptions, log *slog.Logger) 
 	opts.Metrics = registry
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", handler)
-	server, done := &http.Server{
-		Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second,
-	}, make(chan struct{})
-	go func() {
-		defer close(done)
-		_ = server.Serve(listener) // copying matters more, and goes on
-	}()
+	server := &http.Server{Handler: mux, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(listener) }) // copying matters more, and goes on
 	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 	return func() {
 		_ = server.Close()
-		<-done
+		serving.Wait()
 	}, nil
 }

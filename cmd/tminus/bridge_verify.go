@@ -20,15 +20,15 @@ or if none can be compared any more. Repeats are counted, and are no failure.`,
 	}
 	return bridgeStep(cmd, func(f *bridgeFlags) {
 		f.addWait(cmd, "how long to wait for a run that is behind and getting no closer")
-	}, func(cmd *cobra.Command, f *bridgeFlags) error {
-		bar := newShareBar(cmd.ErrOrStderr(), "comparing")
+	}, func(cmd invocation, f *bridgeFlags) error {
+		bar := newShareBar(cmd.stderr, "comparing")
 		findings, err := bridge.Verify(cmd.Context(), f.cfg, bar.setShare)
 		bar.close()
 		if err != nil {
 			return err
 		}
 		const heading = "SOURCE QUEUE\tINTACT\tMISSING\tALTERED\tEXPIRED\tREPEATED"
-		if err := listRows(cmd.OutOrStdout(), f.asJSON, findings, heading, func(f bridge.Finding) string {
+		if err := listRows(cmd.stdout, f.asJSON, findings, heading, func(f bridge.Finding) string {
 			return fmt.Sprintf("%s\t%d\t%d\t%d\t%d\t%d",
 				printable(f.Source.String()), f.Intact, f.Missing, f.Altered, f.Expired, f.Repeated)
 		}); err != nil {
@@ -36,7 +36,7 @@ or if none can be compared any more. Repeats are counted, and are no failure.`,
 		}
 		all, notes := sumFindings(findings)
 		if !f.asJSON {
-			if _, err := io.WriteString(cmd.OutOrStdout(), notes); err != nil {
+			if _, err := io.WriteString(cmd.stdout, notes); err != nil {
 				return err
 			}
 		}

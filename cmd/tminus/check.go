@@ -56,13 +56,8 @@ of each client library. With two addresses, show the results side by side.
 It uses topics and groups of its own, and removes them afterwards.`,
 		Example: "  tminus check 10.0.0.1:9876\n  tminus check 10.0.0.1:9876 127.0.0.1:9876 --run delay\n" +
 			"  tminus check 10.0.0.1:9876 --topic check --group GID_check --slow --junit check.xml",
-		Args: func(_ *cobra.Command, args []string) error { return f.read(args) },
-		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			if f.list {
-				return listScenarios(cmd.OutOrStdout(), f.scenarios, f.asJSON)
-			}
-			return f.check(cmd)
-		}),
+		Args: f.read,
+		RunE: work(f.check),
 	}
 	fs := cmd.Flags()
 	fs.SortFlags = false
@@ -83,7 +78,7 @@ It uses topics and groups of its own, and removes them afterwards.`,
 	return cmd
 }
 
-func (f *checkFlags) read(args []string) (err error) {
+func (f *checkFlags) read(_ *cobra.Command, args []string) (err error) {
 	f.cfg.Pattern = strings.Join(f.patterns, ",")
 	f.cfg.Topic = strings.TrimSpace(f.cfg.Topic)
 	f.cfg.Group = strings.TrimSpace(f.cfg.Group)
@@ -124,7 +119,10 @@ func (f *checkFlags) read(args []string) (err error) {
 	return nil
 }
 
-func (f *checkFlags) check(cmd *cobra.Command) error {
+func (f *checkFlags) check(cmd invocation) error {
+	if f.list {
+		return listScenarios(cmd.stdout, f.scenarios, f.asJSON)
+	}
 	var junit *os.File
 	if f.junit != "" && f.junit != "-" { // before the run, which a wrong path would waste
 		var err error
@@ -134,10 +132,10 @@ func (f *checkFlags) check(cmd *cobra.Command) error {
 		defer func() { _ = junit.Close() }() // for the early return
 	}
 	rlog.SetLogLevel("fatal") // it logs every step, on standard error
-	f.runAll(cmd.Context(), cmd.ErrOrStderr())
+	f.runAll(cmd)
 
 	var err error
-	switch out := cmd.OutOrStdout(); {
+	switch out := cmd.stdout; {
 	case f.asJSON:
 		err = writeCheckJSON(out, f.endpoints)
 	case f.junit == "-":
@@ -157,9 +155,9 @@ func (f *checkFlags) check(cmd *cobra.Command) error {
 	return checkFailure(f.endpoints)
 }
 
-func (f *checkFlags) runAll(ctx context.Context, stderr io.Writer) {
+func (f *checkFlags) runAll(cmd invocation) {
 	var mu sync.Mutex
-	done, bar := 0, newShareBar(stderr, "checking")
+	done, bar := 0, newShareBar(cmd.stderr, "checking")
 	defer bar.close()
 
 	var running sync.WaitGroup
@@ -172,7 +170,7 @@ func (f *checkFlags) runAll(ctx context.Context, stderr io.Writer) {
 		}
 		running.Go(func() {
 			e.began = time.Now()
-			e.Report, e.err = conformance.Run(ctx, e.cfg)
+			e.Report, e.err = conformance.Run(cmd.Context(), e.cfg)
 			if errors.Is(e.err, context.Canceled) {
 				e.err = nil
 				if e.Results == nil {

@@ -47,8 +47,8 @@ It is an ordinary consumer. Its group remembers where it stopped, and two of one
 share the messages. A new group starts at the end, or at the start of a young topic.`,
 		Example: "  tminus consume --topic orders\n  tminus consume --topic orders --count 1 --timeout 10s --json",
 		Args:    cobra.NoArgs,
-		PreRunE: func(*cobra.Command, []string) error { return f.check() },
-		RunE:    work(func(cmd *cobra.Command, _ []string) error { return f.consume(cmd) }),
+		PreRunE: f.check,
+		RunE:    work(f.consume),
 	}
 	fs := cmd.Flags()
 	f.add(fs)
@@ -75,14 +75,14 @@ func (f *consumeFlags) defaultGroup() string {
 	return group
 }
 
-func (f *consumeFlags) check() error {
+func (f *consumeFlags) check(*cobra.Command, []string) error {
 	if f.tags != "" && strings.Trim(f.tags, "| ") == "" {
 		return fmt.Errorf("--tag %q names no tag; write it like 'paid || shipped', or leave it out for all", f.tags)
 	}
 	return f.validate()
 }
 
-func (f *consumeFlags) consume(cmd *cobra.Command) error {
+func (f *consumeFlags) consume(cmd invocation) error {
 	ctx := cmd.Context()
 	resolver, err := f.resolver(ctx)
 	if err != nil {
@@ -92,7 +92,8 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 	if f.fromStart {
 		from = consumer.ConsumeFromFirstOffset
 	}
-	topic, group := f.inNamespace(f.topic), f.inNamespace(cmp.Or(f.group, f.defaultGroup()))
+	topic := f.endpoint.Qualified(f.topic)
+	group := f.endpoint.Qualified(cmp.Or(f.group, f.defaultGroup()))
 	if remark, refused := f.refusal(ctx, topic, group); refused {
 		return fmt.Errorf("the broker will not let group %s consume %s: %.500s", group, topic, remark)
 	}
@@ -103,7 +104,7 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	p := &printer{out: cmd.OutOrStdout(), asJSON: f.asJSON, limit: f.count, done: make(chan error, 1)}
+	p := &printer{out: cmd.stdout, asJSON: f.asJSON, limit: f.count, done: make(chan error, 1)}
 	err = c.Subscribe(topic, consumer.MessageSelector{Type: consumer.TAG, Expression: f.tags}, p.listen)
 	if err == nil {
 		err = c.Start()
@@ -111,7 +112,7 @@ func (f *consumeFlags) consume(cmd *cobra.Command) error {
 	if err != nil {
 		return f.explain(cmd.Context(), err, topic)
 	}
-	if isTerminal(cmd.ErrOrStderr()) {
+	if isTerminal(cmd.stderr) {
 		cmd.PrintErrf("waiting for messages on %s, as group %s; --from-start shows earlier ones, and Ctrl-C stops\n",
 			topic, printable(group))
 	}

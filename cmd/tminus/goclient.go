@@ -65,14 +65,11 @@ func (c *clientFlags) validate() (err error) {
 	if c.endpoint, err = c.access.endpoint(c.nameServers); err != nil {
 		return err
 	}
-	if err := compat.CheckName(c.inNamespace(c.topic)); err != nil {
+	if err := compat.CheckName(c.endpoint.Qualified(c.topic)); err != nil {
 		return fmt.Errorf("--topic: %w", err)
 	}
 	return nil
 }
-
-// inNamespace is used instead of the library's own option, which would leave a producer's group out.
-func (c *clientFlags) inNamespace(name string) string { return c.endpoint.Qualified(name) }
 
 func (c *clientFlags) credentials() primitive.Credentials {
 	return primitive.Credentials{

@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/tminus-mq/tminus/internal/bridge"
 )
 
 const (
@@ -34,13 +36,27 @@ func main() {
 // failure marks an error that arose after the arguments were accepted.
 type failure struct{ error }
 
-// work turns a command's errors into failures.
-func work(f func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+// invocation is a command whose arguments have been accepted.
+type invocation struct {
+	*cobra.Command
+	args           []string
+	stdout, stderr io.Writer
+}
+
+// print writes a line to standard output.
+func (cmd invocation) print(line string) error {
+	_, err := fmt.Fprintln(cmd.stdout, line)
+	return err
+}
+
+// work turns a command's errors into failures, except those that say that it was misused.
+func work(f func(invocation) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if err := f(cmd, args); err != nil {
-			return failure{err}
+		err := f(invocation{Command: cmd, args: args, stdout: cmd.OutOrStdout(), stderr: cmd.ErrOrStderr()})
+		if err == nil || errors.As(err, new(bridge.Misuse)) {
+			return err
 		}
-		return nil
+		return failure{err}
 	}
 }
 

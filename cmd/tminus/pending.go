@@ -77,9 +77,11 @@ func filterFlags(fs *pflag.FlagSet, f *adminapi.Filter) {
 	fs.Var(flagvalue.New(&f.State, adminapi.ParseState, flagvalue.Text), "state",
 		"only in this `state`: waiting, in-flight, parked or unconfirmed")
 	const forms = ": \"2027-03-01 12:30:00\" in local time, RFC 3339, \"now\", or from now, like 2h or -10m"
-	unset := func(adminapi.Time) string { return "" }
-	fs.Var(flagvalue.New(&f.DueAfter, parseBound, unset), "due-after", "only due at or after this `time`"+forms)
-	fs.Var(flagvalue.New(&f.DueBefore, parseBound, unset), "due-before", "only due at or before this `time`")
+
+	fs.Var(flagvalue.New(&f.DueAfter, parseBound, flagvalue.Unshown), "due-after",
+		"only due at or after this `time`"+forms)
+	fs.Var(flagvalue.New(&f.DueBefore, parseBound, flagvalue.Unshown), "due-before",
+		"only due at or before this `time`")
 }
 
 func parseBound(text string) (adminapi.Time, error) {

@@ -26,9 +26,9 @@ have it, they are listed and nothing is changed, unless --all is given. The exit
 is 1 if a message was not changed, or none is found. A note follows the answer if the
 message may have been delivered already, or cannot go now.`,
 		Args: oneArgument("message id or key"),
-		RunE: work(func(cmd *cobra.Command, args []string) error {
-			answer, err := p.api.Edit(cmd.Context(), verb, args[0], *edit)
-			return cmp.Or(p.printResults(cmd.OutOrStdout(), answer), err)
+		RunE: work(func(cmd invocation) error {
+			answer, err := p.api.Edit(cmd.Context(), verb, cmd.args[0], *edit)
+			return cmp.Or(p.printResults(cmd.stdout, answer), err)
 		}),
 	}
 	cmd.Flags().SortFlags = false
@@ -91,7 +91,7 @@ func (p *pending) rescheduleCommand() *cobra.Command {
 	fs.Var(flagvalue.New(&edit.Due, func(s string) (adminapi.Time, error) {
 		t, err := readTime(s, time.Local)
 		return adminapi.Time(max(delay.DueAt(t), 1)), err
-	}, func(adminapi.Time) string { return "" }), "at",
+	}, flagvalue.Unshown), "at",
 		"make it due at this `time`: RFC 3339, \"2027-03-01 12:30:00\" in local time, or epoch milliseconds")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if len(changed(fs, "delay", "by", "at")) != 1 {

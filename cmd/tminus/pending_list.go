@@ -24,8 +24,8 @@ func (p *pending) listCommand() *cobra.Command {
 		Short:   "List held messages, soonest first",
 		Example: "  tminus pending list --topic orders --due-before 1h\n  tminus pending list --state parked --json",
 		Args:    cobra.NoArgs,
-		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			out := messageTable{table: table{out: cmd.OutOrStdout()}}
+		RunE: work(func(cmd invocation) error {
+			out := messageTable{table: table{out: cmd.stdout}}
 			for left, cursor := cmp.Or(limit, math.MaxInt), ""; ; {
 				page, err := p.api.List(cmd.Context(), filter, cursor, min(left, listPage))
 				if err == nil && p.asJSON {

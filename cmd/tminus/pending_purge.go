@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -32,7 +31,7 @@ exit status is 1 if it is too late for some.`,
 			}
 			return nil
 		},
-		RunE: work(func(cmd *cobra.Command, _ []string) error {
+		RunE: work(func(cmd invocation) error {
 			count, err := p.api.Count(cmd.Context(), request.Filter)
 			if err != nil {
 				return err
@@ -58,7 +57,7 @@ exit status is 1 if it is too late for some.`,
 				err = errors.New("not all were cancelled; list them to see whether any is still held")
 			}
 			if p.asJSON {
-				return cmp.Or(printJSON(cmd.OutOrStdout(), done), err)
+				return cmp.Or(printJSON(cmd.stdout, done), err)
 			}
 			line := "cancelled " + plural(done.Cancelled, "message")
 			if done.MaybeSent > 0 {
@@ -67,8 +66,7 @@ exit status is 1 if it is too late for some.`,
 			if done.TooLate > 0 {
 				line += "; too late for " + plural(done.TooLate, "message")
 			}
-			_, printErr := fmt.Fprintln(cmd.OutOrStdout(), line)
-			return cmp.Or(err, printErr)
+			return cmp.Or(err, cmd.print(line))
 		}),
 	}
 	filterFlags(cmd.Flags(), &request.Filter)
@@ -77,8 +75,8 @@ exit status is 1 if it is too late for some.`,
 	return cmd
 }
 
-func (p *pending) purge(cmd *cobra.Command, request adminapi.Purge, total int64) (done adminapi.Purged, err error) {
-	bar := newBar(cmd.ErrOrStderr(), "purging", total, inMessages)
+func (p *pending) purge(cmd invocation, request adminapi.Purge, total int64) (done adminapi.Purged, err error) {
+	bar := newBar(cmd.stderr, "purging", total, inMessages)
 	defer bar.close()
 	for more := total > 0; more; more = request.Cursor != "" {
 		if cmd.Context().Err() != nil {
@@ -98,7 +96,7 @@ func (p *pending) purge(cmd *cobra.Command, request adminapi.Purge, total int64)
 	return done, nil
 }
 
-func confirm(cmd *cobra.Command, question string) bool {
+func confirm(cmd invocation, question string) bool {
 	cmd.PrintErr(question + " [y/N] ")
 	typed := make(chan string, 1)
 	go func() { // left behind by an interrupt, as the process then ends

@@ -24,8 +24,8 @@ func (p *pending) showCommand() *cobra.Command {
 		Use:   "show ID",
 		Short: "Show a message, with its properties and its body",
 		Args:  oneArgument("message id or key"),
-		RunE: work(func(cmd *cobra.Command, args []string) error {
-			filter.Key = args[0]
+		RunE: work(func(cmd invocation) error {
+			filter.Key = cmd.args[0]
 			page, err := p.api.List(cmd.Context(), filter, "", listPage)
 			// As for an edit, unconfirmed copies count only if nothing else matches.
 			isCopy := func(m adminapi.Message) bool { return m.State == adminapi.Unconfirmed }
@@ -36,18 +36,18 @@ func (p *pending) showCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case len(page.Messages) == 0:
-				return errors.New(adminapi.NoMatch(args[0], filter.Topic, false))
+				return errors.New(adminapi.NoMatch(cmd.args[0], filter.Topic, false))
 			case len(page.Messages) > 1:
-				return cmp.Or(p.printMatches(cmd.OutOrStdout(), page.Messages, page.Now),
-					fmt.Errorf("several messages have the key %.200q; name one by its TMINUS_ID", args[0]))
+				return cmp.Or(p.printMatches(cmd.stdout, page.Messages, page.Now),
+					fmt.Errorf("several messages have the key %.200q; name one by its TMINUS_ID", cmd.args[0]))
 			}
 			d, err := p.api.Show(cmd.Context(), page.Messages[0].ID)
 			if err != nil {
 				return err
 			} else if p.asJSON {
-				return printJSON(cmd.OutOrStdout(), d)
+				return printJSON(cmd.stdout, d)
 			}
-			return printDetail(cmd.OutOrStdout(), d, page.Now)
+			return printDetail(cmd.stdout, d, page.Now)
 		}),
 	}
 	cmd.Flags().Var(flagvalue.NonEmpty(&filter.Topic), "topic", "look only in this `topic`")

@@ -15,18 +15,18 @@ func (p *pending) topicsCommand() *cobra.Command {
 		Use:   "topics",
 		Short: "Count what each topic has held and parked, and show which are paused",
 		Args:  cobra.NoArgs,
-		RunE: work(func(cmd *cobra.Command, _ []string) error {
+		RunE: work(func(cmd invocation) error {
 			all, err := p.api.Topics(cmd.Context())
 			switch {
 			case err != nil:
 				return err
 			case p.asJSON:
-				return printJSON(cmd.OutOrStdout(), all.Topics...)
+				return printJSON(cmd.stdout, all.Topics...)
 			case len(all.Topics) == 0:
 				cmd.PrintErrln("nothing is held, and no topic is paused")
 				return nil
 			}
-			t := table{out: cmd.OutOrStdout()}
+			t := table{out: cmd.stdout}
 			// Most clusters never have unconfirmed copies, so their column comes only with one.
 			copies := slices.ContainsFunc(all.Topics, func(t adminapi.Topic) bool { return t.Unconfirmed > 0 })
 			addRow := func(cells ...string) {
@@ -60,12 +60,12 @@ func (p *pending) pauseCommand(paused bool) *cobra.Command {
 	}
 	return &cobra.Command{
 		Use: use, Short: short, Args: oneArgument("topic"),
-		RunE: work(func(cmd *cobra.Command, args []string) error {
-			topic, err := p.api.SetPaused(cmd.Context(), args[0], paused)
+		RunE: work(func(cmd invocation) error {
+			topic, err := p.api.SetPaused(cmd.Context(), cmd.args[0], paused)
 			if err != nil {
 				return err
 			} else if p.asJSON {
-				return printJSON(cmd.OutOrStdout(), topic)
+				return printJSON(cmd.stdout, topic)
 			}
 			line := cmd.Name() + "d %s, which has %s"
 			if !topic.Changed && paused {
@@ -77,8 +77,7 @@ func (p *pending) pauseCommand(paused bool) *cobra.Command {
 			if topic.Note != "" {
 				line += "; " + printable(topic.Note)
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), line)
-			return err
+			return cmd.print(line)
 		}),
 	}
 }

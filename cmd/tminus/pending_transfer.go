@@ -28,18 +28,18 @@ Unconfirmed copies have been delivered, and are left out.`,
 		Example: "  tminus pending export > backup.jsonl\n" +
 			"  tminus pending export --topic orders | tminus pending import --admin 10.0.0.2:9880 -",
 		Args: cobra.NoArgs,
-		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			out := bufio.NewWriterSize(cmd.OutOrStdout(), 64<<10)
-			terminal := isTerminal(cmd.OutOrStdout())
-			drawn := &bar{}
-			lines := int64(0)
-			if isTerminal(cmd.ErrOrStderr()) && !terminal {
+		RunE: work(func(cmd invocation) error {
+			out := bufio.NewWriterSize(cmd.stdout, 64<<10)
+			terminal := isTerminal(cmd.stdout)
+			var total, lines int64
+			if isTerminal(cmd.stderr) && !terminal {
 				count, err := p.api.Count(cmd.Context(), filter)
 				if err != nil {
 					return err
 				}
-				drawn = newBar(cmd.ErrOrStderr(), "exporting", count.Count-count.Unconfirmed, inMessages)
+				total = count.Count - count.Unconfirmed
 			}
+			drawn := newBar(cmd.stderr, "exporting", total, inMessages)
 			err := p.api.Export(cmd.Context(), filter, func(line []byte) error {
 				lines++
 				if terminal {
@@ -50,7 +50,7 @@ Unconfirmed copies have been delivered, and are left out.`,
 				return err
 			})
 			drawn.close()
-			if err = cmp.Or(err, out.Flush()); err == nil && isTerminal(cmd.ErrOrStderr()) {
+			if err = cmp.Or(err, out.Flush()); err == nil && isTerminal(cmd.stderr) {
 				cmd.PrintErrln("exported", plural(lines, "message"))
 			}
 			return err
@@ -70,12 +70,12 @@ func (p *pending) importCommand() *cobra.Command {
 It stops at the first bad line, and names it. Running it again doubles nothing: it passes
 over what is held, and what it has imported before, even if that has since been delivered.`,
 		Args: oneArgument("file, or - for standard input"),
-		RunE: work(func(cmd *cobra.Command, args []string) error {
+		RunE: work(func(cmd invocation) error {
 			name := "standard input"
 			in := cmd.InOrStdin()
 			size := int64(-1)
-			if args[0] != "-" {
-				file, err := os.Open(args[0])
+			if cmd.args[0] != "-" {
+				file, err := os.Open(cmd.args[0])
 				if err != nil {
 					return err
 				}
@@ -83,10 +83,10 @@ over what is held, and what it has imported before, even if that has since been 
 				if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 					size = info.Size()
 				}
-				name = args[0]
+				name = cmd.args[0]
 				in = file
 			}
-			bar := newBar(cmd.ErrOrStderr(), "importing", size, inBytes)
+			bar := newBar(cmd.stderr, "importing", size, inBytes)
 			done, err := p.importLines(cmd, adminapi.Lines(io.TeeReader(in, bar)), f)
 			bar.close()
 			if done.Line > 0 {
@@ -95,10 +95,9 @@ over what is held, and what it has imported before, even if that has since been 
 					name, done.Line, err)
 			}
 			if p.asJSON {
-				return cmp.Or(printJSON(cmd.OutOrStdout(), done), err)
+				return cmp.Or(printJSON(cmd.stdout, done), err)
 			}
-			_, printErr := fmt.Fprintln(cmd.OutOrStdout(), describeImport(done))
-			return cmp.Or(err, printErr)
+			return cmp.Or(err, cmd.print(describeImport(done)))
 		}),
 	}
 	cmd.Flags().Var(flagvalue.NonEmpty(&f.Broker), "broker",
@@ -111,7 +110,7 @@ over what is held, and what it has imported before, even if that has since been 
 }
 
 func (p *pending) importLines(
-	cmd *cobra.Command, lines *bufio.Scanner, f adminapi.ImportOptions,
+	cmd invocation, lines *bufio.Scanner, f adminapi.ImportOptions,
 ) (done adminapi.Imported, err error) {
 	for sent, more := 0, true; more; {
 		step, count := make([]byte, 0, importStep+64<<10), 0

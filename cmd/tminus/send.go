@@ -33,28 +33,27 @@ type sendFlags struct {
 	tag        string
 	keys       []string
 	properties []string
+
+	message *primitive.Message // set by read
 }
 
 func sendCommand() *cobra.Command {
 	var f sendFlags
-	var message *primitive.Message
+
 	cmd := &cobra.Command{
 		Use:   "send --topic TOPIC [--delay 90s | --at TIME | --level N] [BODY]",
 		Short: "Send one message",
 		Long:  "Send one message. Without BODY, or with -, the body is all of standard input.",
 		Example: `  tminus send --topic orders --delay 30m --key order-17 'cancel if unpaid'
   tminus send --topic coupons --at '2027-03-01 12:30:00' < coupon.json`,
-		PreRunE: func(cmd *cobra.Command, args []string) (err error) {
-			message, err = f.message(cmd, args)
-			return err
-		},
-		RunE: work(func(cmd *cobra.Command, _ []string) error { return f.send(cmd, message) }),
+		PreRunE: f.read,
+		RunE:    work(f.send),
 	}
 	fs := cmd.Flags()
 	f.add(fs)
 	fs.Var(flagvalue.Duration(&f.delay), "delay", "deliver it after this long, like 90s, 30m or 7d")
 	fs.Var(flagvalue.New(&f.at, func(s string) (time.Time, error) { return parseWhen(s, time.Now()) },
-		func(time.Time) string { return "" }), "at",
+		flagvalue.Unshown), "at",
 		"deliver it at this `time`: RFC 3339, \"2027-03-01 12:30:00\" in local time, or epoch milliseconds")
 	fs.Var(flagvalue.Count(&f.level), "level", "deliver it after this DELAY level")
 	fs.StringVar(&f.tag, "tag", "", "the `tag`, which consumers filter on")
@@ -65,30 +64,30 @@ func sendCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *sendFlags) message(cmd *cobra.Command, args []string) (*primitive.Message, error) {
+func (f *sendFlags) read(cmd *cobra.Command, args []string) error {
 	if err := f.validate(); err != nil {
-		return nil, err
+		return err
 	}
 	ways := changed(cmd.Flags(), "delay", "at", "level")
 	if len(ways) > 1 {
-		return nil, fmt.Errorf("%s each say when to deliver; give one", strings.Join(ways, " and "))
+		return fmt.Errorf("%s each say when to deliver; give one", strings.Join(ways, " and "))
 	}
 	properties, err := f.userProperties()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if ask, _ := policy.ReadAsk(properties); ask.Property != "" && len(ways) > 0 {
-		return nil, fmt.Errorf("%s and --property %s each say when to deliver; give one", ways[0], ask.Property)
+		return fmt.Errorf("%s and --property %s each say when to deliver; give one", ways[0], ask.Property)
 	}
 	body, err := readBody(cmd.InOrStdin(), args)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	m := primitive.NewMessage(f.inNamespace(f.topic), body)
+	f.message = primitive.NewMessage(f.endpoint.Qualified(f.topic), body)
 	for _, p := range properties {
-		m.WithProperty(p.Name, p.Value)
+		f.message.WithProperty(p.Name, p.Value)
 	}
-	return m, nil
+	return nil
 }
 
 func (f *sendFlags) userProperties() (codec.Pairs, error) {
@@ -152,12 +151,15 @@ type sent struct {
 	HeldID string     `json:"held_id,omitempty"` // TMINUS_ID, if tminus holds it
 }
 
-func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
+func (f *sendFlags) send(cmd invocation) error {
+	m := f.message
 	resolver, err := f.resolver(cmd.Context())
 	if err != nil {
 		return err
 	}
-	p, err := rocketmq.NewProducer(producer.WithNsResolver(resolver), producer.WithGroupName(f.inNamespace(f.group)),
+	// The library has an option for the namespace, but that would leave the group out.
+	p, err := rocketmq.NewProducer(producer.WithNsResolver(resolver),
+		producer.WithGroupName(f.endpoint.Qualified(f.group)),
 		producer.WithCredentials(f.credentials()), producer.WithTls(f.access.useTLS),
 		producer.WithInstanceName("tminus-send-"+rand.Text()), producer.WithSendMsgTimeout(10*time.Second),
 		producer.WithRetry(0),
@@ -194,10 +196,9 @@ func (f *sendFlags) send(cmd *cobra.Command, m *primitive.Message) error {
 			"mode, open-source RocketMQ delivers it at once.")
 	}
 	if f.asJSON {
-		return printJSON(cmd.OutOrStdout(), out)
+		return printJSON(cmd.stdout, out)
 	}
-	_, err = fmt.Fprintln(cmd.OutOrStdout(), out.describe())
-	return err
+	return cmd.print(out.describe())
 }
 
 func (s sent) describe() string {

@@ -33,8 +33,8 @@ Flags win, then the environment.`,
 			}
 			return cfg.Validate()
 		},
-		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			handler := server.LimitLog(logHandler(cmd.ErrOrStderr(), cfg))
+		RunE: work(func(cmd invocation) error {
+			handler := server.LimitLog(logHandler(cmd.stderr, cfg))
 			defer handler.Flush()
 			cfg.Logger = slog.New(handler)
 			slog.SetDefault(cfg.Logger)

@@ -24,9 +24,8 @@ func versionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		RunE: work(func(cmd *cobra.Command, _ []string) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), versionLine())
-			return err
+		RunE: work(func(cmd invocation) error {
+			return cmd.print(versionLine())
 		}),
 	}
 }

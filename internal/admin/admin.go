@@ -42,7 +42,7 @@ type Config struct {
 type route struct {
 	method, path string
 	parameters   []string
-	serve        func(http.ResponseWriter, *http.Request) error
+	serve        handler
 }
 
 func (cfg Config) routes() []route {
@@ -77,9 +77,8 @@ func Handler(cfg Config) http.Handler {
 		api.Handle("/api/v1"+r.path, r)
 	}
 	api.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		fail(w,
-			refuse(http.StatusNotFound, "there is nothing at %.100q; /api/v1/openapi.json lists what there is",
-				r.URL.Path))
+		fail(w, refuse(http.StatusNotFound,
+			"there is nothing at %.100q; /api/v1/openapi.json lists what there is", r.URL.Path))
 	})
 
 	mux := http.NewServeMux()
@@ -88,9 +87,9 @@ func Handler(cfg Config) http.Handler {
 	mux.Handle("GET /metrics", cfg.metrics())
 	mux.HandleFunc("GET /{name}", cfg.nameServer)
 	mux.HandleFunc("GET /rocketmq/{name}", cfg.nameServer) // where Apache's clients look, given only a domain
-	mux.Handle("/api/", cfg.guardHost(guardSite(cfg.guardToken(api))))
-	mux.Handle("GET /{$}", cfg.guardHost(http.HandlerFunc(cfg.consolePage)))
-	mux.Handle("GET /console/{file}", cfg.guardHost(http.FileServerFS(consoleFiles)))
+	mux.Handle("/api/", guard(api, cfg.checkHost, checkSite, cfg.checkToken))
+	mux.Handle("GET /{$}", guard(http.HandlerFunc(cfg.consolePage), cfg.checkHost))
+	mux.Handle("GET /console/{file}", guard(http.FileServerFS(consoleFiles), cfg.checkHost))
 	return withSafeHeaders(mux)
 }
 
@@ -120,9 +119,8 @@ func (cfg Config) nameServer(w http.ResponseWriter, r *http.Request) {
 }
 
 // changed logs a change, with where it came from.
-func (cfg Config) changed(r *http.Request, what string, details ...slog.Attr) {
-	cfg.Logger.LogAttrs(r.Context(), slog.LevelInfo, "changed through the API",
-		append([]slog.Attr{slog.String("change", what), slog.String("client", r.RemoteAddr)}, details...)...)
+func (cfg Config) changed(r exchange, what string, details ...any) {
+	cfg.Logger.With("change", what, "client", r.RemoteAddr).Info("changed through the API", details...)
 }
 
 func (cfg Config) now() adminapi.Time { return adminapi.Time(cfg.Pending.Schedule.Now().UnixMilli()) }

@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 	"time"
 
@@ -24,11 +23,11 @@ type advanced struct {
 	OffsetMs int64  `json:"offset_ms"`
 }
 
-func (cfg Config) advanceClock(w http.ResponseWriter, r *http.Request) error {
+func (cfg Config) advanceClock(r exchange) error {
 	if cfg.Advance == nil {
 		return refuse(http.StatusForbidden, "the clock cannot be moved; start tminus with --test-clock")
 	}
-	request, err := decode[advance](w, r)
+	request, err := decode[advance](r)
 	if err != nil {
 		return err
 	} else if request.By == "" {
@@ -42,9 +41,9 @@ func (cfg Config) advanceClock(w http.ResponseWriter, r *http.Request) error {
 	if errors.Is(err, hold.ErrAdvance) {
 		return err
 	}
-	cfg.changed(r, "advance the clock", slog.String("offset", delay.FormatDuration(offset)))
+	cfg.changed(r, "advance the clock", "offset", delay.FormatDuration(offset))
 	if err != nil {
 		return refusal{err, http.StatusServiceUnavailable}
 	}
-	return respond(w, http.StatusOK, advanced{delay.FormatDuration(offset), offset.Milliseconds()})
+	return r.ok(advanced{delay.FormatDuration(offset), offset.Milliseconds()})
 }

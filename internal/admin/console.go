@@ -18,15 +18,14 @@ var (
 // refusal too, and then asks for the token and calls the API.
 func (cfg Config) consolePage(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	if !cfg.hasToken(r) {
-		w.Header().Set("WWW-Authenticate", "Bearer")
+	if cfg.checkToken(exchange{Request: r, w: w}) != nil {
 		w.WriteHeader(http.StatusUnauthorized)
 	}
 	_, _ = w.Write(consoleHTML) // a client that has gone needs no answer
 }
 
-func describeAPI(w http.ResponseWriter, _ *http.Request) error {
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(openAPI)
+func describeAPI(r exchange) error {
+	r.w.Header().Set("Content-Type", "application/json")
+	_, _ = r.w.Write(openAPI)
 	return nil
 }

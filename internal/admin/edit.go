@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
@@ -20,14 +17,14 @@ import (
 const (
 	// maxEdited bounds the messages that one id may change, as each has a result.
 	maxEdited = 10_000
-	editors   = 16
+
 	// upstreamPatience is how long an answer waits for a name server, to say what will happen.
 	upstreamPatience = time.Second
 )
 
-func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Request) error {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		request, err := decode[adminapi.Edit](w, r)
+func (cfg Config) edit(verb adminapi.Verb) handler {
+	return func(r exchange) error {
+		request, err := decode[adminapi.Edit](r)
 		if err != nil {
 			return err
 		}
@@ -35,9 +32,8 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 		if err != nil {
 			return err
 		}
-		q, most := pending.Query{
-			Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(request.Topic),
-		}, defaultPage
+		q := pending.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(request.Topic)}
+		most := defaultPage
 		if verb == adminapi.Retry {
 			q.State = delay.Parked
 		}
@@ -46,20 +42,21 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 		}
 		found, err := cfg.find(r.Context(), q, most)
 		if err == nil && len(found) == 0 && verb == adminapi.Retry {
-			found, err = cfg.find(r.Context(), pending.Query{Key: q.Key, Topic: q.Topic, State: delay.UnconfirmedCopy},
-				most)
+			copies := q
+			copies.State = delay.UnconfirmedCopy
+			found, err = cfg.find(r.Context(), copies, most)
 		}
 		switch {
 		case err != nil:
 			return err
 		case len(found) > 0 && found[0].State == adminapi.Unconfirmed:
-			return cfg.onlyCopies(w, found)
+			return cfg.onlyCopies(r, found)
 		case len(found) > maxEdited:
 			return refuse(http.StatusBadRequest,
 				"more than %d messages have the key %.200q, which is the limit for one change; "+
 					"narrow it by topic, or purge by key", maxEdited, q.Key)
 		case len(found) == 0 || len(found) > 1 && !request.All:
-			return cfg.notOne(w, q, found,
+			return cfg.notOne(r, q, found,
 				`, so nothing was changed; name one by its TMINUS_ID, or ask for all (--all, or "all":true)`)
 		}
 		for i := 0; i < len(found) && newDue != nil; i++ {
@@ -71,16 +68,12 @@ func (cfg Config) edit(verb adminapi.Verb) func(http.ResponseWriter, *http.Reque
 		answer := adminapi.Results{Results: make([]adminapi.Result, len(found)), Now: cfg.now()}
 		asking, cancel := context.WithTimeout(r.Context(), upstreamPatience)
 		defer cancel()
-		var all errgroup.Group
-		all.SetLimit(editors)
-		for i := range found {
-			all.Go(func() error {
-				answer.Results[i] = cfg.apply(asking, r, verb, found[i], newDue)
-				return nil
-			})
-		}
-		_ = all.Wait() // each result has its own outcome
-		return respond(w, conclude(&answer), answer)
+		// Each result has its own outcome, so there is no error.
+		_ = hold.InParallel(context.WithoutCancel(r.Context()), len(found), func(_ context.Context, i int) error {
+			answer.Results[i] = cfg.apply(asking, r, verb, found[i], newDue)
+			return nil
+		})
+		return respond(r.w, conclude(&answer), answer)
 	}
 }
 
@@ -113,19 +106,19 @@ func (cfg Config) timing(verb adminapi.Verb, e adminapi.Edit) (func(time.Time) t
 }
 
 // onlyCopies answers for an id that names nothing but unconfirmed copies.
-func (cfg Config) onlyCopies(w http.ResponseWriter, copies []match) error {
+func (cfg Config) onlyCopies(r exchange, copies []match) error {
 	answer := adminapi.Results{Now: cfg.now()}
 	for _, m := range copies {
 		outcome, note := outcomeOf(delay.ErrTooLate, m.entry)
 		answer.Results = append(answer.Results, adminapi.Result{Outcome: outcome, Message: m.Message, Note: note})
 	}
-	return respond(w, conclude(&answer), answer)
+	return respond(r.w, conclude(&answer), answer)
 }
 
 // apply goes on if the client leaves, so that the log tells what happened. asking bounds only
 // the questions to the upstream that a note needs.
 func (cfg Config) apply(
-	asking context.Context, r *http.Request, verb adminapi.Verb, m match, newDue func(time.Time) time.Time,
+	asking context.Context, r exchange, verb adminapi.Verb, m match, newDue func(time.Time) time.Time,
 ) adminapi.Result {
 	ctx := context.WithoutCancel(r.Context())
 	result := adminapi.Result{Message: m.Message}
@@ -156,10 +149,10 @@ func (cfg Config) apply(
 		result.Note = cfg.noteOn(asking, result.Outcome, edited.Is)
 	}
 	if err == nil || result.Outcome == adminapi.Unknown {
-		cfg.changed(r, string(verb), slog.String("outcome", string(result.Outcome)), slog.String("id", m.ID),
-			slog.String("topic", m.Topic), slog.String("keys", fmt.Sprintf("%.200s", strings.Join(m.Keys, " "))),
-			slog.String("was_due", adminapi.Time(edited.Was.Due).String()),
-			slog.String("due", result.Message.Due.String()), slog.Bool("maybe_sent", edited.Is.MaybeSent))
+		cfg.changed(r, string(verb), "outcome", string(result.Outcome), "id", m.ID,
+			"topic", m.Topic, "keys", fmt.Sprintf("%.200s", strings.Join(m.Keys, " ")),
+			"was_due", adminapi.Time(edited.Was.Due).String(),
+			"due", result.Message.Due.String(), "maybe_sent", edited.Is.MaybeSent)
 	}
 	return result
 }

@@ -22,6 +22,16 @@ import (
 // maxRequest bounds every body but an import's.
 const maxRequest = 64 << 10
 
+// exchange is a request, and the way to answer it.
+type exchange struct {
+	*http.Request
+	w     http.ResponseWriter
+	query url.Values
+}
+
+// A handler answers, or returns the error to answer with.
+type handler func(exchange) error
+
 // refusal is an error with its status.
 type refusal struct {
 	error
@@ -67,7 +77,7 @@ func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = refuse(http.StatusMethodNotAllowed, "this takes %s, and not %.20s", rt.method, r.Method)
 	}
 	if err == nil {
-		err = rt.serve(w, r)
+		err = rt.serve(exchange{Request: r, w: w, query: query})
 	}
 	if err != nil {
 		fail(w, err)
@@ -85,9 +95,9 @@ func isBlank(value json.RawMessage) bool {
 
 // decode takes an empty body for an empty object. It refuses fields that it does not know, and
 // blank ones: to ignore either could widen a change to more messages than were meant.
-func decode[T any](w http.ResponseWriter, r *http.Request) (request T, err error) {
+func decode[T any](r exchange) (request T, err error) {
 	var fields map[string]json.RawMessage
-	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+	text, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, maxRequest))
 	if err == nil && len(bytes.TrimSpace(text)) > 0 {
 		body := json.NewDecoder(bytes.NewReader(text))
 		body.DisallowUnknownFields()
@@ -112,12 +122,12 @@ func decode[T any](w http.ResponseWriter, r *http.Request) (request T, err error
 }
 
 // number reads a parameter that is from 1 to most.
-func number(r *http.Request, name string, otherwise, most int) (int, error) {
-	text := strings.TrimSpace(r.URL.Query().Get(name))
+func number(r exchange, name string, otherwise, most int) (int, error) {
+	text := strings.TrimSpace(r.query.Get(name))
 	n, err := strconv.Atoi(cmp.Or(text, strconv.Itoa(otherwise)))
 	if err != nil || n < 1 || n > most {
-		return 0, refuse(http.StatusBadRequest, "%s is %.40q, and must be a whole number from 1 to %d", name, text,
-			most)
+		return 0, refuse(http.StatusBadRequest,
+			"%s is %.40q, and must be a whole number from 1 to %d", name, text, most)
 	}
 	return n, nil
 }
@@ -129,12 +139,14 @@ func text(w http.ResponseWriter, status int, line string) {
 }
 
 // respond returns nil, as nothing more can be said to the client.
-func respond[T any](w http.ResponseWriter, status int, body T) error {
+func respond(w http.ResponseWriter, status int, body any) error {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body)
 	return nil
 }
+
+func (r exchange) ok(body any) error { return respond(r.w, http.StatusOK, body) }
 
 func fail(w http.ResponseWriter, err error) {
 	status, failure := judge(err)

@@ -15,13 +15,13 @@ const (
 	maxSpan = 500 * 24 * time.Hour
 )
 
-func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
-	query := r.URL.Query()
+func (cfg Config) histogram(r exchange) error {
+
 	buckets, err := number(r, "buckets", 60, maxBuckets)
 	if err != nil {
 		return err
 	}
-	step, err := delay.ParseDuration(cmp.Or(query.Get("step"), "1m"))
+	step, err := delay.ParseDuration(cmp.Or(r.query.Get("step"), "1m"))
 	if err != nil {
 		return refuse(http.StatusBadRequest, "step: %v", err)
 	} else if step == 0 || step%time.Minute != 0 || step > maxSpan/time.Duration(buckets) {
@@ -29,7 +29,7 @@ func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
 			delay.FormatDuration(step), buckets, delay.FormatDuration(maxSpan))
 	}
 	from := cfg.Pending.Schedule.Now().Truncate(min(step, time.Hour))
-	if text := query.Get("from"); text != "" {
+	if text := r.query.Get("from"); text != "" {
 		given, err := adminapi.ParseTime(text)
 		if err != nil {
 			return refuse(http.StatusBadRequest, "from: %v", err)
@@ -64,5 +64,5 @@ func (cfg Config) histogram(w http.ResponseWriter, r *http.Request) error {
 	for _, n := range counts {
 		h.Later = max(h.Later-n, 0) // the two readings are moments apart
 	}
-	return respond(w, http.StatusOK, h)
+	return r.ok(h)
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,9 +35,7 @@ func newQuery(f adminapi.Filter) (pending.Query, error) {
 		if err != nil {
 			return q, badRequest(err)
 		}
-		for states[q.State] != state {
-			q.State++
-		}
+		q.State = delay.State(slices.Index(states[:], state))
 	}
 	const farOff = 1 << 48 // beyond the year 9999
 	switch {
@@ -53,8 +52,8 @@ func newQuery(f adminapi.Filter) (pending.Query, error) {
 	return q, nil
 }
 
-func queryOf(r *http.Request) (pending.Query, error) {
-	f, err := adminapi.ParseFilter(r.URL.Query())
+func queryOf(r exchange) (pending.Query, error) {
+	f, err := adminapi.ParseFilter(r.query)
 	if err != nil {
 		return pending.Query{}, badRequest(err)
 	}
@@ -98,7 +97,7 @@ func (cfg Config) summarize(h *hold.Held) adminapi.Message {
 	return m
 }
 
-func (cfg Config) list(w http.ResponseWriter, r *http.Request) error {
+func (cfg Config) list(r exchange) error {
 	q, err := queryOf(r)
 	if err != nil {
 		return err
@@ -107,7 +106,7 @@ func (cfg Config) list(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	after, err := parseCursor(r.URL.Query().Get("cursor"))
+	after, err := parseCursor(r.query.Get("cursor"))
 	if err != nil {
 		return err
 	}
@@ -122,10 +121,10 @@ func (cfg Config) list(w http.ResponseWriter, r *http.Request) error {
 		page.Messages = append(page.Messages, cfg.summarize(&h))
 		after = h.Position
 	}
-	return respond(w, http.StatusOK, page)
+	return r.ok(page)
 }
 
-func (cfg Config) count(w http.ResponseWriter, r *http.Request) error {
+func (cfg Config) count(r exchange) error {
 	q, err := queryOf(r)
 	if err != nil {
 		return err
@@ -134,5 +133,5 @@ func (cfg Config) count(w http.ResponseWriter, r *http.Request) error {
 	if answer.Count, answer.Unconfirmed, err = cfg.Pending.Count(r.Context(), q); err != nil {
 		return err
 	}
-	return respond(w, http.StatusOK, answer)
+	return r.ok(answer)
 }

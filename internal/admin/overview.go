@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
 
@@ -27,7 +26,7 @@ func (cfg Config) survey(ctx context.Context) (sum pending.Summary, unreadable, 
 	return sum, unreadable, <-ready
 }
 
-func (cfg Config) overview(w http.ResponseWriter, r *http.Request) error {
+func (cfg Config) overview(r exchange) error {
 	sum, unreadable, unwritable := cfg.survey(r.Context())
 	stats := cfg.Hold.Stats()
 	o := adminapi.Overview{
@@ -55,7 +54,7 @@ func (cfg Config) overview(w http.ResponseWriter, r *http.Request) error {
 			Reason: string(f.Reason), Remark: f.Remark, Times: f.Times,
 		})
 	}
-	return respond(w, http.StatusOK, o)
+	return r.ok(o)
 }
 
 func describe(err error) string {
@@ -81,15 +80,14 @@ func levelsOf(sum pending.Summary) (levels []adminapi.Level) {
 	return levels
 }
 
-func (cfg Config) levels(w http.ResponseWriter, r *http.Request) error {
+func (cfg Config) levels(r exchange) error {
 	sum, err := cfg.Pending.Summary(r.Context())
 	if err != nil {
 		return err
 	}
-	return respond(w, http.StatusOK, adminapi.Levels{Levels: levelsOf(sum)})
+	return r.ok(adminapi.Levels{Levels: levelsOf(sum)})
 }
 
-func (cfg Config) clients(w http.ResponseWriter, _ *http.Request) error {
-	return respond(w, http.StatusOK,
-		adminapi.Clients{Clients: cfg.Clients(), Now: cfg.now()})
+func (cfg Config) clients(r exchange) error {
+	return r.ok(adminapi.Clients{Clients: cfg.Clients(), Now: cfg.now()})
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"errors"
-	"log/slog"
 	"net/http"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -14,8 +13,8 @@ import (
 var errOnlyCopies = refuse(http.StatusConflict, "too late: unconfirmed messages have been delivered, and their "+
 	"copies are kept only in case the broker loses them; they go by themselves, and cannot be purged or exported")
 
-func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
-	request, err := decode[adminapi.Purge](w, r)
+func (cfg Config) purge(r exchange) error {
+	request, err := decode[adminapi.Purge](r)
 	if err != nil {
 		return err
 	}
@@ -35,9 +34,9 @@ func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 		p.AcceptedBy = min(p.AcceptedBy, int64(request.AcceptedBy))
 	}
 	err = cfg.Pending.Purge(r.Context(), &p)
-	cfg.changed(r, "purge", slog.String("filter", request.Values().Encode()), slog.Int64("cancelled", p.Cancelled),
-		slog.Int64("too_late", p.TooLate),
-		slog.Int64("maybe_sent", p.MaybeSent), slog.Bool("finished", err == nil && p.After == delay.Position{}))
+	cfg.changed(r, "purge", "filter", request.Values().Encode(), "cancelled", p.Cancelled,
+		"too_late", p.TooLate,
+		"maybe_sent", p.MaybeSent, "finished", err == nil && p.After == delay.Position{})
 	if errors.Is(err, delay.ErrChanged) {
 		err = refuse(http.StatusConflict, "the purge stopped at a message that is being rescheduled: %v", err)
 	} else if err != nil {
@@ -47,5 +46,5 @@ func (cfg Config) purge(w http.ResponseWriter, r *http.Request) error {
 	status, failure := judge(err)
 	p.Failure = failure
 	p.Next = formatCursor(p.After)
-	return respond(w, status, p.Purged)
+	return respond(r.w, status, p.Purged)
 }

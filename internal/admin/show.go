@@ -52,11 +52,11 @@ func (cfg Config) find(ctx context.Context, q pending.Query, most int) ([]match,
 }
 
 // notOne answers for an id that names no message, or several.
-func (cfg Config) notOne(w http.ResponseWriter, q pending.Query, found []match, remedy string) error {
+func (cfg Config) notOne(r exchange, q pending.Query, found []match, remedy string) error {
 	answer := adminapi.Results{Outcome: adminapi.NotFound, Results: []adminapi.Result{}, Now: cfg.now()}
 	if len(found) == 0 {
 		answer.Error = adminapi.NoMatch(q.Key, q.Topic, q.State == delay.Parked)
-		return respond(w, http.StatusNotFound, answer)
+		return respond(r.w, http.StatusNotFound, answer)
 	}
 	count := strconv.Itoa(len(found))
 	if len(found) > defaultPage {
@@ -68,20 +68,20 @@ func (cfg Config) notOne(w http.ResponseWriter, q pending.Query, found []match, 
 	}
 	answer.Outcome = adminapi.Ambiguous
 	answer.Error = fmt.Sprintf("%s messages have the key %.200q%s", count, q.Key, remedy)
-	return respond(w, http.StatusConflict, answer)
+	return respond(r.w, http.StatusConflict, answer)
 }
 
-func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
-	q := pending.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(r.URL.Query().Get("topic"))}
+func (cfg Config) show(r exchange) error {
+	q := pending.Query{Key: strings.TrimSpace(r.PathValue("id")), Topic: strings.TrimSpace(r.query.Get("topic"))}
 	found, err := cfg.find(r.Context(), q, defaultPage)
 	if err != nil {
 		return err
 	} else if len(found) != 1 {
-		return cfg.notOne(w, q, found, "; name one by its TMINUS_ID")
+		return cfg.notOne(r, q, found, "; name one by its TMINUS_ID")
 	}
 	h, err := cfg.Pending.Schedule.Get(r.Context(), found[0].entry.ID)
 	if errors.Is(err, delay.ErrNotFound) {
-		return cfg.notOne(w, q, nil, "")
+		return cfg.notOne(r, q, nil, "")
 	} else if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (cfg Config) show(w http.ResponseWriter, r *http.Request) error {
 	} else {
 		d.Binary = body
 	}
-	return respond(w, http.StatusOK, d)
+	return r.ok(d)
 }
 
 func propertyMap(properties codec.Pairs) map[string]string {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
@@ -15,7 +14,7 @@ import (
 	"github.com/tminus-mq/tminus/internal/pending"
 )
 
-func (cfg Config) topics(w http.ResponseWriter, r *http.Request) error {
+func (cfg Config) topics(r exchange) error {
 	sum, err := cfg.Pending.Summary(r.Context())
 	if err != nil {
 		return err
@@ -26,11 +25,11 @@ func (cfg Config) topics(w http.ResponseWriter, r *http.Request) error {
 			Topic: name, Paused: cfg.Pending.Schedule.IsPaused(name), Totals: *sum.Topics[name],
 		})
 	}
-	return respond(w, http.StatusOK, answer)
+	return r.ok(answer)
 }
 
-func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request) error {
-	return func(w http.ResponseWriter, r *http.Request) error {
+func (cfg Config) setPaused(paused bool) handler {
+	return func(r exchange) error {
 		topic := strings.TrimSpace(r.PathValue("topic"))
 		if err := pending.CheckTopic(topic); err != nil {
 			return badRequest(err)
@@ -39,8 +38,8 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 		if errors.Is(err, hold.ErrTooManyPaused) {
 			return err
 		} else if changed {
-			cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], slog.String("topic", topic),
-				slog.Bool("confirmed", err == nil))
+			cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], "topic", topic,
+				"confirmed", err == nil)
 		}
 		var sum pending.Summary
 		if err == nil {
@@ -56,7 +55,7 @@ func (cfg Config) setPaused(paused bool) func(http.ResponseWriter, *http.Request
 		if totals == (adminapi.Totals{}) {
 			answer.Note = cfg.emptyTopicNote(r.Context(), topic)
 		}
-		return respond(w, http.StatusOK, answer)
+		return r.ok(answer)
 	}
 }
 

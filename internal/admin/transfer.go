@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net/http"
 	"strconv"
@@ -29,7 +28,7 @@ const (
 	importBatchBytes = 1 << 20
 )
 
-func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
+func (cfg Config) export(r exchange) error {
 	q, err := queryOf(r)
 	if err != nil {
 		return err
@@ -37,8 +36,8 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 	if q.State == delay.UnconfirmedCopy {
 		return errOnlyCopies
 	}
-	w.Header().Set("Content-Type", adminapi.ExportType)
-	out := bufio.NewWriterSize(w, 64<<10)
+	r.w.Header().Set("Content-Type", adminapi.ExportType)
+	out := bufio.NewWriterSize(r.w, 64<<10)
 	lines := json.NewEncoder(out)
 	name := rand.Text()
 	number := int64(0)
@@ -68,7 +67,7 @@ func (cfg Config) export(w http.ResponseWriter, r *http.Request) error {
 		_ = lines.Encode(adminapi.Failure{Error: trouble.Error()})
 	}
 	if out.Flush() == nil && trouble != nil {
-		_ = http.NewResponseController(w).Flush()
+		_ = http.NewResponseController(r.w).Flush()
 		panic(http.ErrAbortHandler) // so that no client takes what it has for the whole
 	}
 	return nil
@@ -105,30 +104,30 @@ type importer struct {
 	bytes int
 }
 
-func (cfg Config) importLines(w http.ResponseWriter, r *http.Request) error {
-	again, err := strconv.ParseBool(cmp.Or(r.URL.Query().Get("again"), "false"))
+func (cfg Config) importLines(r exchange) error {
+	again, err := strconv.ParseBool(cmp.Or(r.query.Get("again"), "false"))
 	if err != nil {
-		return refuse(http.StatusBadRequest, "again is %.40q, and must be true or false", r.URL.Query().Get("again"))
+		return refuse(http.StatusBadRequest, "again is %.40q, and must be true or false", r.query.Get("again"))
 	} else if r.ContentLength > adminapi.MaxImport {
 		return errLargeImport
 	}
 	im := importer{
 		service: cfg.Pending,
-		options: adminapi.ImportOptions{Again: again, Broker: strings.TrimSpace(r.URL.Query().Get("broker"))},
+		options: adminapi.ImportOptions{Again: again, Broker: strings.TrimSpace(r.query.Get("broker"))},
 	}
-	if r.URL.Query().Get("queues") != "" {
+	if r.query.Get("queues") != "" {
 		im.options.Queues, err = number(r, "queues", 0, math.MaxInt32)
 		if err != nil {
 			return err
 		}
 	}
-	err = im.read(r.Context(), adminapi.Lines(http.MaxBytesReader(w, r.Body, adminapi.MaxImport)))
+	err = im.read(r.Context(), adminapi.Lines(http.MaxBytesReader(r.w, r.Body, adminapi.MaxImport)))
 	if im.answer.Imported > 0 {
-		cfg.changed(r, "import", slog.Int64("imported", im.answer.Imported))
+		cfg.changed(r, "import", "imported", im.answer.Imported)
 	}
 	var status int
 	status, im.answer.Failure = judge(err)
-	return respond(w, status, im.answer)
+	return respond(r.w, status, im.answer)
 }
 
 var errLargeImport = refuse(http.StatusRequestEntityTooLarge,

@@ -151,7 +151,7 @@ func (a *audit) passGone(offset int64) {
 		return
 	}
 	from := max(a.counted, a.agedBelow)
-	a.gone = a.gone + offset - a.counted
+	a.gone += offset - a.counted
 	a.counted = offset
 	for _, m := range slices.Backward(a.lane.Marks) {
 		if from <= m.Source && m.Source < offset {
@@ -178,7 +178,7 @@ func (a *audit) finish(ctx context.Context) error {
 	copied := max(a.gone-a.Expired, 0)
 	lost := min(a.lost, copied)
 	a.Missing += lost
-	a.Aged = a.Aged + copied - lost
+	a.Aged += copied - lost
 	a.copiesFrom = max(a.copiesFrom, min(a.agedBelow, a.source.end))
 	for _, offset := range slices.Sorted(maps.Keys(a.missing)) {
 		if offset < a.lane.Next {

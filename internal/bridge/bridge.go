@@ -15,7 +15,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/internal/client"
@@ -139,7 +138,7 @@ func (b *bridge) reconcileEnd(flag string, given *client.Endpoint, stored *end) 
 	case !overlap(given.NameServers, stored.NameServers) && !b.cfg.Adopt:
 		return fmt.Errorf("%s belongs to a bridge %s %s, not %s; give this one its own --data-dir, or pass --adopt "+
 			"if the same cluster has new addresses",
-			b.cfg.Dir, flag, strings.Join(stored.NameServers, ";"), strings.Join(given.NameServers, ";"))
+			b.cfg.Dir, flag, client.FormatAddrs(stored.NameServers), client.FormatAddrs(given.NameServers))
 	}
 	stored.NameServers = given.NameServers
 	return nil

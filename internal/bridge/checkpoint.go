@@ -95,7 +95,7 @@ func (l *loss) add(first, end int64) {
 	if l.Count == 0 {
 		l.First = first
 	}
-	l.Count = l.Count + end - first
+	l.Count += end - first
 	l.End = end
 }
 

@@ -20,7 +20,7 @@ const registrationTime = 45 * time.Second
 // the source's have to share one, and returns them.
 func (b *bridge) create(ctx context.Context, topic string, sourceQueues int) ([]Queue, error) {
 	cluster, err := b.to.Brokers(ctx, codec.NewRequest(codec.GetClusterInfo))
-	if _, refused := refusalOf(err); refused {
+	if refusalOf(err) != nil {
 		cluster, err = b.to.Route(ctx, compat.TemplateTopic)
 	}
 	if err != nil {
@@ -84,7 +84,7 @@ func (b *bridge) probe(ctx context.Context, q Queue, queues int32) error {
 	send.TemplateQueues = queues
 	reply, err := b.to.Call(ctx, q, wire.Probe(send))
 	if err == nil && !wire.SaysNoSuchQueue(reply.Remark) {
-		err = b.to.refusal("a trial send to topic "+q.Topic, reply)
+		err = b.to.Refused("a trial send to topic "+q.Topic, reply)
 	}
 	return err
 }

@@ -107,7 +107,7 @@ func (b *bridge) awaitCopies(ctx context.Context, wanted map[Queue]int64) (behin
 		for q, offset := range wanted {
 			if next[q] < offset {
 				behind = &q
-				left = left + offset - next[q]
+				left += offset - next[q]
 			}
 		}
 		if behind == nil || !running {

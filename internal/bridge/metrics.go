@@ -1,11 +1,14 @@
 package bridge
 
 import (
+	"maps"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/tminus-mq/tminus/internal/metrics"
 )
 
 // NewMetrics returns a value for [RunOptions.Metrics], and the handler that shows it.
@@ -13,76 +16,33 @@ func NewMetrics() (prometheus.Registerer, http.Handler) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return registry, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	prefixed := prometheus.WrapRegistererWithPrefix("tminus_bridge_", registry)
+	return prefixed, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("tminus_bridge_"+name, help, labels, nil)
-}
+// collect reads a run's counts when it is scraped. A topic is a source topic that the operator named,
+// or a named group's retry topic.
+func (r *runner) collect(ch chan<- prometheus.Metric) {
+	r.mu.Lock()
+	topics := r.tally()
+	failures := maps.Clone(r.failures)
+	savedAt := r.savedAt
+	r.mu.Unlock()
 
-// The label is a source topic that the operator named, or a named group's retry topic.
-var topicMetrics = []struct {
-	desc  *prometheus.Desc
-	kind  prometheus.ValueType
-	value func(*Counts) int64
-}{
-	{
-		describe("copied_total", "Messages copied.", "topic"), prometheus.CounterValue,
-		func(c *Counts) int64 { return c.Copied },
-	},
-	{
-		describe("copied_bytes_total", "Bytes of bodies copied.", "topic"), prometheus.CounterValue,
-		func(c *Counts) int64 { return c.Bytes },
-	},
-	{
-		describe("echoes_total", "Messages not copied because they came from the target.", "topic"),
-		prometheus.CounterValue, func(c *Counts) int64 { return c.Echoes },
-	},
-	{
-		describe("expired_total", "Messages that expired at the source before they were copied.", "topic"),
-		prometheus.CounterValue, func(c *Counts) int64 { return c.Expired },
-	},
-	{
-		describe("refused_total", "Messages given up because the target would not store them.", "topic"),
-		prometheus.CounterValue, func(c *Counts) int64 { return c.Refused },
-	},
-	{
-		describe("lag_messages", "Messages still to copy.", "topic"), prometheus.GaugeValue,
-		func(c *Counts) int64 { return c.Lag },
-	},
-	{
-		describe("stalled_queues", "Source queues whose last attempt failed.", "topic"), prometheus.GaugeValue,
-		func(c *Counts) int64 { return c.Stalled },
-	},
-}
-
-var (
-	failuresMetric   = describe("failures_total", "Attempts that failed, by the side at fault.", "side")
-	checkpointMetric = describe("checkpoint_timestamp_seconds", "When the checkpoint was last up to date.")
-)
-
-// collector reads a run's counts when it is scraped.
-type collector struct{ *runner }
-
-func (c collector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
-
-func (c collector) Collect(out chan<- prometheus.Metric) {
-	var metrics []prometheus.Metric
-	c.change(func() {
-		for topic, counts := range c.tally() {
-			for _, m := range topicMetrics {
-				metrics = append(metrics,
-					prometheus.MustNewConstMetric(m.desc, m.kind, float64(m.value(counts)), topic))
-			}
-		}
-		for _, side := range []string{sourceSide, targetSide} {
-			metrics = append(metrics,
-				prometheus.MustNewConstMetric(failuresMetric, prometheus.CounterValue, float64(c.failures[side]), side))
-		}
-		metrics = append(metrics,
-			prometheus.MustNewConstMetric(checkpointMetric, prometheus.GaugeValue, float64(c.savedAt.Unix())))
-	})
-	for _, m := range metrics {
-		out <- m
+	out := metrics.Series(ch)
+	for name, c := range topics {
+		out.Counter("copied_total", "Messages copied.", c.Copied, "topic", name)
+		out.Counter("copied_bytes_total", "Bytes of bodies copied.", c.Bytes, "topic", name)
+		out.Counter("echoes_total", "Messages not copied because they came from the target.", c.Echoes, "topic", name)
+		out.Counter("expired_total", "Messages that expired at the source before they were copied.",
+			c.Expired, "topic", name)
+		out.Counter("refused_total", "Messages given up because the target would not store them.",
+			c.Refused, "topic", name)
+		out.Gauge("lag_messages", "Messages still to copy.", c.Lag, "topic", name)
+		out.Gauge("stalled_queues", "Source queues whose last attempt failed.", c.Stalled, "topic", name)
 	}
+	for _, side := range []string{sourceSide, targetSide} {
+		out.Counter("failures_total", "Attempts that failed, by the side at fault.", failures[side], "side", side)
+	}
+	out.Gauge("checkpoint_timestamp_seconds", "When the checkpoint was last up to date.", savedAt.Unix())
 }

@@ -93,7 +93,7 @@ func Run(ctx context.Context, cfg Config, opts RunOptions) error {
 		return err
 	}
 	if opts.Metrics != nil {
-		if err := opts.Metrics.Register(collector{r}); err != nil {
+		if err := opts.Metrics.Register(prometheus.CollectorFunc(r.collect)); err != nil {
 			return err
 		}
 	}
@@ -107,7 +107,7 @@ func (r *runner) begin(ctx context.Context) error {
 	}
 	for _, st := range r.state.streams() {
 		_, err := r.prepare(ctx, st)
-		if f, ok := errors.AsType[fault](err); ok && !f.refused && r.resumed && !r.opts.Once {
+		if f, ok := errors.AsType[fault](err); ok && f.refusal == nil && r.resumed && !r.opts.Once {
 			r.cfg.Logger.Warn("resuming, though not everything can be reached", "error", err)
 			break
 		} else if err != nil {

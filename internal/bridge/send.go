@@ -47,19 +47,21 @@ func (c *copier) send(ctx context.Context, messages []message) error {
 			request = policy.Batch(make([]byte, 0, batchBytes(sends[i:i+n])), sends[i:i+n], settings)
 		}
 		at, err := c.put(ctx, &request, n)
-		switch code, refused := refusalOf(err); {
+		switch refusal := refusalOf(err); {
 		case err == nil:
 			err = c.stored(ctx, messages[i:i+n], at)
-		case refused && asBatch && mayHaveStored(err): // the next turn looks first, and then sends them singly
+		case refusal == nil:
+			c.sink.sure = false // it may be stored all the same
+		case asBatch && policy.MayHaveStored(refusal): // the next turn looks first, and then sends them singly
 			c.sink.sure = false
 			c.singlyBelow = messages[i+n-1].QueueOffset + 1
-		case refused && asBatch: // it stored nothing, and one message may be to blame
+		case asBatch: // it stored nothing, and one message may be to blame
 			c.singlyBelow = messages[i+n-1].QueueOffset + 1
 			continue
-		case refused && (code == codec.MessageIllegal || len(request.Body) == 0): // 5.5 has no code for an empty body
+		case refusal.Code == codec.MessageIllegal || len(request.Body) == 0: // 5.5 has no code for an empty body
 			err = c.refused(&messages[i], err)
 		default:
-			c.sink.sure = false // it may be stored all the same
+			c.sink.sure = false
 		}
 		if err != nil {
 			return err

@@ -9,7 +9,6 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/client"
-	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -42,49 +41,41 @@ func newSide(name string, e client.Endpoint, group string) *side {
 type fault struct {
 	error
 	side string
-	// refused says that the server answered with code, and was not merely busy.
-	refused bool
-	code    codec.Code
-	// doubtful says that a send may be stored in spite of the answer.
-	doubtful bool
+	// refusal is the server's answer, or nil if it gave none or was only busy.
+	refusal *codec.Command
 }
 
 func (f fault) Unwrap() error { return f.error }
 
 func (s *side) failed(err error) error {
-	if refusal, ok := errors.AsType[*client.Refusal](err); ok {
-		return s.refusal(refusal.What, refusal.Reply)
+	f := fault{error: fmt.Errorf("the %s: %w", s.name, err), side: s.name}
+	r, answered := errors.AsType[*client.Refusal](err)
+	if !answered {
+		return f
 	}
-	return fault{error: fmt.Errorf("the %s: %w", s.name, err), side: s.name}
-}
-
-// refusal words a reply that is not the one hoped for.
-func (s *side) refusal(what string, reply *codec.Command) error {
 	hint := ""
 	switch {
-	case compat.IsACLRefusal(reply):
+	case compat.IsACLRefusal(r.Reply):
 		flag := "--from"
 		if s.name == targetSide {
 			flag = "--to"
 		}
 		hint = fmt.Sprintf("; check %s-access-key and its rights, which must cover --bridge-group %s", flag, s.group)
-	case reply.Code == wire.NoGroup:
+	case r.Reply.Code == wire.NoGroup:
 		hint = "; create the group there"
 	}
-	return fault{
-		error: fmt.Errorf("the %s answered %s with code %d: %.300q%s", s.name, what, reply.Code, reply.Remark, hint),
-		side:  s.name, refused: !compat.IsBusy(reply), code: reply.Code, doubtful: policy.MayHaveStored(reply),
+	f.error = fmt.Errorf("the %s answered %s with code %d: %.300q%s",
+		s.name, r.What, r.Reply.Code, r.Reply.Remark, hint)
+	if !compat.IsBusy(r.Reply) {
+		f.refusal = r.Reply
 	}
+	return f
 }
 
-func refusalOf(err error) (codec.Code, bool) {
+// refusalOf returns the answer with which a server refused a request, or nil.
+func refusalOf(err error) *codec.Command {
 	f, _ := errors.AsType[fault](err)
-	return f.code, f.refused
-}
-
-func mayHaveStored(err error) bool {
-	f, _ := errors.AsType[fault](err)
-	return f.doubtful
+	return f.refusal
 }
 
 func (s *side) queues(ctx context.Context, topic string, perm int32) ([]Queue, error) {

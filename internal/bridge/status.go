@@ -47,10 +47,13 @@ func (r *runner) report(m *meter) Status {
 	var all Counts
 	r.change(func() {
 		for _, c := range r.tally() {
-			all = Counts{
-				all.Copied + c.Copied, all.Bytes + c.Bytes, all.Echoes + c.Echoes,
-				all.Expired + c.Expired, all.Refused + c.Refused, all.Lag + c.Lag, all.Stalled + c.Stalled,
-			}
+			all.Copied += c.Copied
+			all.Bytes += c.Bytes
+			all.Echoes += c.Echoes
+			all.Expired += c.Expired
+			all.Refused += c.Refused
+			all.Lag += c.Lag
+			all.Stalled += c.Stalled
 		}
 	})
 	status := m.read(all, time.Now())

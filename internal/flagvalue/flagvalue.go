@@ -51,6 +51,9 @@ func New[T any](target *T, parse func(string) (T, error), format func(T) string)
 // Text formats a value that is a string already.
 func Text[T ~string](v T) string { return string(v) }
 
+// Unshown formats a value that the help is not to show, such as a secret.
+func Unshown[T any](T) string { return "" }
+
 // NonEmpty returns a flag for a name or a path. It refuses an empty one, which is what a
 // shell makes of a variable that is not set.
 func NonEmpty(target *string) pflag.Value {

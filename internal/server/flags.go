@@ -66,7 +66,7 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 
 	fs.Var(flagvalue.New(&c.Admin, parseListenAddr, flagvalue.Text), "admin",
 		"the HTTP `address` of the console, the API, /metrics, /healthz and /readyz")
-	fs.Var(flagvalue.New(&c.AdminToken, parseToken, func(string) string { return "" }), "admin-token",
+	fs.Var(flagvalue.New(&c.AdminToken, parseToken, flagvalue.Unshown), "admin-token",
 		"the `token` that guards the console and the API; required unless --admin is on loopback")
 	fs.Var(flagvalue.New(&c.LogLevel, parseLogLevel, func(l slog.Level) string { return strings.ToLower(l.String()) }),
 		"log-level",
