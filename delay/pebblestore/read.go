@@ -58,7 +58,7 @@ func (s *Store) readKey(key []byte) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	value, err := s.get(key)
+	value, err := s.db.Read(key)
 	if err == nil && value == nil {
 		return record{}, delay.ErrNotFound
 	}
@@ -68,7 +68,7 @@ func (s *Store) readKey(key []byte) (record, error) {
 // read follows the id index, again if the message moves in between. It knows nothing of flights.
 func (s *Store) read(id delay.ID) (record, error) {
 	for range maxRereads {
-		key, err := s.get(idKey(id))
+		key, err := s.db.Read(idKey(id))
 		if err != nil || key == nil {
 			return record{}, cmp.Or(err, delay.ErrNotFound)
 		}
@@ -90,22 +90,16 @@ func (s *Store) Get(_ context.Context, id delay.ID) (delay.Message, error) {
 	return r.Message, err
 }
 
-func (s *Store) loadLanes() (err error) {
-	lanesErr := s.each([]byte{lanePrefix}, []byte{lanePrefix + 1}, func(it *pebble.Iterator) bool {
-		var value []byte
-		if value, err = it.ValueAndErr(); err != nil {
-			return false
-		}
-		lane, sum, parseErr := parseSummary(it.Key(), value)
+func (s *Store) loadLanes() error {
+	return s.db.Each(lanePrefix, func(key, value []byte) error {
+		lane, sum, err := parseSummary(key, value)
 		s.lanes[lane] = sum
-		err = parseErr
-		return err == nil
+		return err
 	})
-	return errors.Join(err, lanesErr)
 }
 
 func (s *Store) loadLastID() error {
-	value, err := s.get([]byte{lastIDKey})
+	value, err := s.db.Read([]byte{lastIDKey})
 	s.added.reset(idOf(value))
 	return err
 }

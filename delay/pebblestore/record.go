@@ -1,6 +1,7 @@
 package pebblestore
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -95,15 +96,14 @@ func (s summary) encode() []byte {
 	return b
 }
 
+// parseSummary takes the key without its prefix.
 func parseSummary(key, value []byte) (delay.Lane, summary, error) {
-	k, v := decoder{b: key}, decoder{b: value}
-	k.take(1)
-	lane, s := k.lane(), summary{head: v.position(), held: int64(v.uvarint()), parked: int64(v.uvarint())}
+	k := decoder{b: key}
+	lane := k.lane()
+	v := decoder{b: value}
+	s := summary{head: v.position(), held: int64(v.uvarint()), parked: int64(v.uvarint())}
 	if len(v.b) > 0 {
 		s.copies = int64(v.uvarint())
 	}
-	if k.err != nil {
-		return lane, s, k.err
-	}
-	return lane, s, v.err
+	return lane, s, cmp.Or(k.err, v.err)
 }

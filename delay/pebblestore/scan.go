@@ -1,6 +1,7 @@
 package pebblestore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -57,7 +58,8 @@ func (s *Store) Scan(ctx context.Context, f delay.Filter, after delay.Position, 
 				return nil, err
 			}
 			// What has gone or moved since its key was read is left out, and the page topped up.
-			if from = e.Position(); err == nil && m.Position() != from {
+			from = e.Position()
+			if err == nil && m.Position() != from {
 				moved = true
 			} else if err == nil && (f.State == 0 || m.State == f.State) {
 				found = append(found, m.Entry)
@@ -91,30 +93,23 @@ func (s *Store) fill(p *page) error {
 
 	from := successor(p.after)
 	for lane, sum := range heads {
-		gather := func(prefix byte, state delay.State, from delay.Position) error {
-			if p.filter.State != 0 && p.filter.State != state || !p.wants(from) {
+		gather := func(state delay.State, count int64, from delay.Position) error {
+			if count == 0 || p.filter.State != 0 && p.filter.State != state || !p.wants(from) {
 				return nil
 			}
-			return s.walk(prefix, lane, from, func(it *pebble.Iterator) bool {
+			return s.walk(prefixOf(state), lane, from, func(it *pebble.Iterator) bool {
 				at := positionOf(it.Key())
 				p.offer(delay.Entry{ID: at.ID, Lane: lane, Due: at.Due, State: state})
 				return p.wants(at)
 			})
 		}
-		if sum.held > 0 {
-			if err := gather(waitingPrefix, delay.Waiting, later(from, sum.head)); err != nil {
-				return err
-			}
-		}
-		if sum.parked > 0 {
-			if err := gather(parkedPrefix, delay.Parked, from); err != nil {
-				return err
-			}
-		}
-		if sum.copies > 0 {
-			if err := gather(copyPrefix, delay.UnconfirmedCopy, from); err != nil {
-				return err
-			}
+		err := cmp.Or(
+			gather(delay.Waiting, sum.held, later(from, sum.head)),
+			gather(delay.Parked, sum.parked, from),
+			gather(delay.UnconfirmedCopy, sum.copies, from),
+		)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -128,7 +123,7 @@ func (s *Store) fillByKey(p *page) (err error) {
 				return false
 			}
 			var key []byte
-			key, err = s.get(idKey(at.ID))
+			key, err = s.db.Read(idKey(at.ID))
 			if key == nil {
 				return err == nil
 			}

@@ -128,7 +128,7 @@ func (s *Store) Resolve(_ context.Context, term delay.Term, outcomes []delay.Out
 				continue
 			}
 			delete(copies, o.ID)
-			key, err := s.get(idKey(o.ID))
+			key, err := s.db.Read(idKey(o.ID))
 			if err != nil {
 				return err
 			}

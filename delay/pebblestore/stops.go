@@ -44,7 +44,7 @@ func parseStops(value []byte) (stops, error) {
 
 // noteOpen counts the last stop if it was unclean. It needs the lanes.
 func (s *Store) noteOpen() error {
-	value, err := s.get([]byte{stopsKey})
+	value, err := s.db.Read([]byte{stopsKey})
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func (s *Store) noteClose() error {
 func (s *Store) saveStops(open bool) error {
 	s.stops.open = open
 	return s.write(0, func(tx *txn) error {
-		tx.set([]byte{stopsKey}, s.stops.encode())
+		tx.batch.Put([]byte{stopsKey}, s.stops.encode())
 		return nil
 	})
 }

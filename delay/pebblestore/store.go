@@ -8,14 +8,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -102,10 +100,8 @@ func Open(dir string, opts Options) (*Store, error) {
 		readings: map[*reading]struct{}{},
 		swept:    opts.Clock.Uptime() - 59*time.Minute,
 	}
-	for _, load := range []func() error{s.checkFormat, s.loadLanes, s.loadLastID, s.noteOpen} {
-		if err := load(); err != nil {
-			return nil, errors.Join(fmt.Errorf("open %s: %w", dir, pebbledb.Explain(err)), db.Close())
-		}
+	if err := db.Load(s.checkFormat, s.loadLanes, s.loadLastID, s.noteOpen); err != nil {
+		return nil, err
 	}
 	s.deleted.Store(true) // by an earlier process
 	ctx, cancel := context.WithCancel(context.Background())
@@ -116,12 +112,7 @@ func Open(dir string, opts Options) (*Store, error) {
 
 func (s *Store) checkFormat() error {
 	return delay.Update(context.Background(), s, formatKey, func(old []byte) ([]byte, error) {
-		version, err := strconv.Atoi(string(old))
-		if old != nil && (err != nil || version > formatVersion) {
-			return nil, fmt.Errorf("%w: its format is %.20s, and this version reads up to %d; upgrade tminus",
-				delay.ErrNewerFormat, old, formatVersion)
-		}
-		return []byte(strconv.Itoa(formatVersion)), nil
+		return []byte(strconv.Itoa(formatVersion)), pebbledb.CheckFormat(old, formatVersion)
 	})
 }
 
@@ -142,21 +133,10 @@ func (s *Store) Close() error {
 	return errors.Join(s.noteClose(), s.db.Close())
 }
 
-// get returns a copy of the value under key, or nil.
-func (s *Store) get(key []byte) ([]byte, error) {
-	value, closer, err := s.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, pebbledb.Cause(err)
-	}
-	return append([]byte{}, value...), pebbledb.Cause(closer.Close())
-}
-
 // Load implements [delay.Meta]. A value that is in a damaged file is deleted, with a line in
 // the log, or nothing could be released for want of it.
 func (s *Store) Load(_ context.Context, key string) ([]byte, error) {
-	value, err := s.get(metaKey(key))
+	value, err := s.db.Read(metaKey(key))
 	if !pebbledb.IsLostValue(err) {
 		return value, err
 	}
@@ -169,12 +149,12 @@ func (s *Store) Load(_ context.Context, key string) ([]byte, error) {
 
 // meta returns a value of [delay.Meta], and deletes one that is lost.
 func (tx *txn) meta(key string) ([]byte, error) {
-	value, err := tx.s.get(metaKey(key))
+	value, err := tx.s.db.Read(metaKey(key))
 	if !pebbledb.IsLostValue(err) {
 		return value, err
 	}
 	tx.s.opts.Logger.Error("a stored value is lost, and starts afresh", "name", key, "error", err)
-	tx.delete(metaKey(key))
+	tx.batch.Remove(metaKey(key))
 	return nil, nil
 }
 
@@ -184,9 +164,9 @@ func (s *Store) Swap(_ context.Context, key string, old, value []byte) (swapped 
 		current, err := tx.meta(key)
 		swapped = err == nil && string(current) == string(old)
 		if swapped && len(value) == 0 {
-			tx.delete(metaKey(key))
+			tx.batch.Remove(metaKey(key))
 		} else if swapped {
-			tx.set(metaKey(key), value)
+			tx.batch.Put(metaKey(key), value)
 		}
 		return err
 	})

@@ -55,14 +55,14 @@ func (tx *txn) sweepTallies() {
 		}
 	}
 	for _, p := range delay.PeriodsOf(first) {
-		_ = tx.batch.DeleteRange(tallyKey(delay.Period{Hour: p.Hour}), tallyKey(p), nil)
+		tx.batch.RemoveRange(tallyKey(delay.Period{Hour: p.Hour}), tallyKey(p))
 	}
 }
 
 // Tally implements [delay.Store].
 func (s *Store) Tally(_ context.Context, periods []delay.Period) ([]int64, error) {
 	counts := make([]int64, len(periods))
-	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{tallyPrefix}, UpperBound: []byte{tallyPrefix + 1}})
+	it, err := s.db.Iterate(tallyPrefix)
 	if err != nil {
 		return nil, err
 	}

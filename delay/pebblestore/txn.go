@@ -7,15 +7,16 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // txn is one atomic write. It keeps the indexes and the lanes' summaries in step
 // with the messages.
 type txn struct {
 	s     *Store
-	batch *pebble.Batch
+	batch pebbledb.Batch
 	// The indexes' changes go in after the records', as Pebble is quicker with keys that follow one another.
-	ids, keys *pebble.Batch
+	ids, keys pebbledb.Batch
 	lanes     map[delay.Lane]*laneChange
 	tallies   map[delay.Period]int64 // changes
 	scratch   []byte
@@ -32,7 +33,7 @@ type laneChange struct {
 // write runs change under the lock, and returns once its batch is synced.
 func (s *Store) write(sizeHint int, change func(*txn) error) error {
 	tx := &txn{
-		s: s, batch: s.db.NewBatchWithSize(sizeHint), ids: s.db.NewBatch(), keys: s.db.NewBatch(),
+		s: s, batch: s.db.Begin(sizeHint), ids: s.db.Begin(0), keys: s.db.Begin(0),
 		lanes: map[delay.Lane]*laneChange{}, tallies: map[delay.Period]int64{}, landed: map[delay.ID]bool{},
 	}
 	s.mu.Lock()
@@ -48,7 +49,7 @@ func (s *Store) write(sizeHint int, change func(*txn) error) error {
 }
 
 func (tx *txn) apply() error {
-	if err := errors.Join(tx.batch.Apply(tx.ids, nil), tx.batch.Apply(tx.keys, nil)); err != nil {
+	if err := errors.Join(tx.batch.Apply(tx.ids.Batch, nil), tx.batch.Apply(tx.keys.Batch, nil)); err != nil {
 		return err
 	}
 	for lane, c := range tx.lanes {
@@ -56,9 +57,9 @@ func (tx *txn) apply() error {
 			return err
 		}
 		if c.empty() {
-			tx.delete(laneKey(lanePrefix, lane))
+			tx.batch.Remove(laneKey(lanePrefix, lane))
 		} else {
-			tx.set(laneKey(lanePrefix, lane), c.encode())
+			tx.batch.Put(laneKey(lanePrefix, lane), c.encode())
 		}
 	}
 	for p, change := range tx.tallies {
@@ -71,7 +72,7 @@ func (tx *txn) apply() error {
 		_ = tx.batch.LogData(nil, nil)
 	}
 	tx.s.db.Pacer.Wrote(tx.batch.Len())
-	if err := tx.s.db.ApplyNoSyncWait(tx.batch, pebble.Sync); err != nil {
+	if err := tx.s.db.ApplyNoSyncWait(tx.batch.Batch, pebble.Sync); err != nil {
 		return err
 	}
 	for lane, c := range tx.lanes {
@@ -118,10 +119,6 @@ func (tx *txn) findHead(lane delay.Lane, c *laneChange) error {
 	return nil
 }
 
-// A batch without an index cannot fail to take an operation.
-func (tx *txn) set(key, value []byte) { _ = tx.batch.Set(key, value, nil) }
-func (tx *txn) delete(key []byte)     { _ = tx.batch.Delete(key, nil) }
-
 func (tx *txn) lane(l delay.Lane) *laneChange {
 	c := tx.lanes[l]
 	if c == nil {
@@ -154,10 +151,10 @@ func (tx *txn) place(m *delay.Message) {
 	}
 	key := recordKey(&m.Entry)
 	tx.scratch = appendRecord(tx.scratch[:0], m, tx.s.stops.count)
-	tx.set(key, tx.scratch)
-	_ = tx.ids.Set(idKey(m.ID), key, nil)
+	tx.batch.Put(key, tx.scratch)
+	tx.ids.Put(idKey(m.ID), key)
 	for _, text := range m.Keys {
-		_ = tx.keys.Set(indexKey(text, m.Position()), nil, nil)
+		tx.keys.Put(indexKey(text, m.Position()), nil)
 	}
 }
 
@@ -190,8 +187,8 @@ func (tx *txn) remove(r *record) {
 	}
 	// The size tells compaction how much it would free by dropping the tombstone. A wrong one slows it down.
 	_ = tx.batch.DeleteSized(recordKey(e), uint32(r.length), nil)
-	_ = tx.ids.Delete(idKey(e.ID), nil)
+	tx.ids.Remove(idKey(e.ID))
 	for _, text := range e.Keys {
-		_ = tx.keys.Delete(indexKey(text, e.Position()), nil)
+		tx.keys.Remove(indexKey(text, e.Position()))
 	}
 }

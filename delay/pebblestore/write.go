@@ -28,7 +28,7 @@ func (s *Store) Restore(ctx context.Context, messages []delay.Message, r delay.R
 
 // Receipt implements [delay.Store].
 func (s *Store) Receipt(_ context.Context, name string) ([]byte, error) {
-	return s.get(receiptKey(name))
+	return s.db.Read(receiptKey(name))
 }
 
 func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Receipt) error {
@@ -41,15 +41,15 @@ func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Rece
 	}
 	return s.write(size, func(tx *txn) error {
 		if r != nil {
-			if current, err := s.get(receiptKey(r.Name)); err != nil || !bytes.Equal(current, r.Old) {
+			if current, err := s.db.Read(receiptKey(r.Name)); err != nil || !bytes.Equal(current, r.Old) {
 				return cmp.Or(err, errReceiptChanged)
 			}
-			tx.set(receiptKey(r.Name), r.New)
+			tx.batch.Put(receiptKey(r.Name), r.New)
 		}
 		seen := make(map[delay.ID]bool, len(messages))
 		for _, m := range messages {
 			if s.added.mayHave(m.ID) {
-				if key, err := s.get(idKey(m.ID)); err != nil {
+				if key, err := s.db.Read(idKey(m.ID)); err != nil {
 					return err
 				} else if key != nil || seen[m.ID] {
 					continue
@@ -63,7 +63,7 @@ func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Rece
 			}
 			tx.place(&m)
 		}
-		tx.set([]byte{lastIDKey}, idKey(s.added.highest)[1:])
+		tx.batch.Put([]byte{lastIDKey}, idKey(s.added.highest)[1:])
 		return nil
 	})
 }

@@ -68,7 +68,7 @@ func (g guardedFS) record(path string, file vfs.File) vfs.File {
 }
 
 func (g guardedFS) forget(path string) {
-	g.damage.forget(path)
+	g.damage.files.Delete(path)
 	if id, ok := parseFileID(g.PathBase(path)); ok {
 		g.synced.forget(id)
 	}

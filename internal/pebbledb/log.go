@@ -52,10 +52,6 @@ type logger struct {
 	sometimes *rate.Sometimes
 }
 
-func newLogger(log *slog.Logger) logger {
-	return logger{log: log, sometimes: &rate.Sometimes{First: 10, Interval: errorInterval}}
-}
-
 func (l logger) Infof(format string, args ...any) {
 	l.log.Debug("pebble", "detail", fmt.Sprintf(format, args...))
 }

@@ -93,11 +93,10 @@ func (db *DB) setAside(log wal.LogicalLog, keepStart bool) error {
 
 // watchLogs saves what is in a log that somebody deletes while the database is open.
 func (db *DB) watchLogs(ctx context.Context) {
-	ticker := time.NewTicker(logWatchInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(logWatchInterval)
 	for {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 			db.replaceDeletedLogs(ctx)
 		case <-ctx.Done():
 			return

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/time/rate"
 )
 
 const (
@@ -46,7 +47,7 @@ type DB struct {
 // It refuses a directory that another server has, and one that has lost writes. The error then
 // names the file and the way out, and the directory is left as it was.
 func Open(dir string, opts *pebble.Options, log *slog.Logger) (*DB, error) {
-	db := &DB{dir: dir, fs: opts.FS, log: log, damage: newDamageList(log), synced: &syncRecord{}}
+	db := &DB{dir: dir, fs: opts.FS, log: log, damage: &damageList{log: log}, synced: &syncRecord{}}
 	err := db.open(opts)
 	switch {
 	case err == nil:
@@ -94,7 +95,7 @@ func (db *DB) openPebble(opts *pebble.Options) (err error) {
 	db.Pacer = &Pacer{running: true}
 	opts = opts.Clone()
 	opts.FS = guardedFS{FS: db.fs, damage: db.damage, synced: db.synced, rewriting: &db.rewriting}
-	opts.Logger = newLogger(db.log)
+	opts.Logger = logger{log: db.log, sometimes: &rate.Sometimes{First: 10, Interval: errorInterval}}
 	opts.Experimental.CompactionScheduler = db.Pacer
 	opts.Experimental.ValueSeparationPolicy = db.valueSeparation
 	opts.EventListener = db.listener()

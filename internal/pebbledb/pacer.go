@@ -54,11 +54,10 @@ func (p *Pacer) Register(_ int, db pebble.DBForCompaction) {
 func (p *Pacer) start() {
 	permit{p}.Done()
 	p.worker.Go(func() {
-		ticker := time.NewTicker(pacerTick)
-		defer ticker.Stop()
+		ticks := time.Tick(pacerTick)
 		for {
 			select {
-			case <-ticker.C:
+			case <-ticks:
 				p.tick()
 			case <-p.freed:
 			case <-p.stop:

@@ -48,10 +48,10 @@ func (s *Store) place(c *Commit, id Queue, q *queue, r *codec.Record) {
 
 	var key [96]byte
 	var value [32]byte
-	c.set(offsetKey(key[:0], logPrefix, r.LogOffset), encoded)
-	c.set(entryKey(key[:0], id, r.QueueOffset), e.append(value[:0]))
+	c.batch.Put(offsetKey(key[:0], logPrefix, r.LogOffset), encoded)
+	c.batch.Put(entryKey(key[:0], id, r.QueueOffset), e.append(value[:0]))
 	for name := range lookupKeys(r.Properties) {
-		c.set(appendInt64(indexKey(key[:0], r.LogOffset>>segmentBits, id.Topic, name), r.LogOffset),
+		c.batch.Put(appendInt64(indexKey(key[:0], r.LogOffset>>segmentBits, id.Topic, name), r.LogOffset),
 			appendInt64(value[:0], r.StoreTime))
 	}
 

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // maxCommitBytes is how much may wait for the disk before writers wait too.
@@ -14,7 +16,7 @@ const maxCommitBytes = 2 << 20
 // A Commit is writes that become durable together. Commits finish in order.
 // The nil Commit stands for nothing to wait for.
 type Commit struct {
-	batch *pebble.Batch
+	batch pebbledb.Batch
 	tails map[*queue]int64 // the new end of each queue that grew
 	done  chan struct{}
 	err   error
@@ -32,14 +34,9 @@ func (c *Commit) Wait() error {
 	return c.err
 }
 
-// A batch that is not indexed cannot fail to take a write.
-func (c *Commit) set(key, value []byte)         { _ = c.batch.Set(key, value, nil) }
-func (c *Commit) delete(key []byte)             { _ = c.batch.Delete(key, nil) }
-func (c *Commit) deleteRange(start, end []byte) { _ = c.batch.DeleteRange(start, end, nil) }
-
 func setJSON[T Topic | GroupConfig | Half](c *Commit, key []byte, value T) {
 	encoded, _ := json.Marshal(value) // these are plain structs
-	c.set(key, encoded)
+	c.batch.Put(key, encoded)
 }
 
 // write runs change under s.mu, with the open commit. It waits while that is
@@ -55,7 +52,7 @@ func (s *Store) write(change func(*Commit) error) (*Commit, error) {
 		return nil, s.err
 	}
 	if s.open == nil {
-		s.open = &Commit{batch: s.db.NewBatch(), tails: map[*queue]int64{}, done: make(chan struct{})}
+		s.open = &Commit{batch: s.db.Begin(0), tails: map[*queue]int64{}, done: make(chan struct{})}
 		s.latest = s.open
 		select {
 		case s.kick <- struct{}{}:
@@ -86,7 +83,7 @@ func (s *Store) commitLoop() {
 		c := s.open
 		s.open = nil
 		if !c.batch.Empty() {
-			c.set([]byte{countersKey}, s.counters.append(nil))
+			c.batch.Put([]byte{countersKey}, s.counters.append(nil))
 		}
 		s.room.Broadcast()
 		s.mu.Unlock()
@@ -104,7 +101,8 @@ func (s *Store) commitLoop() {
 func (s *Store) finish(c *Commit, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c.err = err; err != nil {
+	c.err = err
+	if err != nil {
 		s.err = err
 		s.room.Broadcast()
 	} else {
@@ -113,7 +111,7 @@ func (s *Store) finish(c *Commit, err error) {
 			q.announce()
 		}
 	}
-	c.batch = nil
+	c.batch.Batch = nil
 	c.tails = nil
 	close(c.done)
 }

@@ -30,7 +30,7 @@ func DefaultGroup(name string) GroupConfig {
 }
 
 func (s *Store) loadGroups() error {
-	return s.each(groupPrefix, func(name, value []byte) error {
+	return s.db.Each(groupPrefix, func(name, value []byte) error {
 		var g GroupConfig
 		err := json.Unmarshal(value, &g)
 		g.Name = string(name) // JSON keeps only UTF-8
@@ -86,10 +86,10 @@ func (s *Store) putGroup(c *Commit, g GroupConfig) error {
 func (s *Store) DeleteGroup(name string, offsets bool) (*Commit, error) {
 	return s.write(func(c *Commit) error {
 		delete(s.groups, name)
-		c.delete(nameKey(groupPrefix, name))
+		c.batch.Remove(nameKey(groupPrefix, name))
 		if offsets {
 			for q := range s.offsets.dropGroup(name) {
-				c.delete(groupOffsetKey(q, name))
+				c.batch.Remove(groupOffsetKey(q, name))
 			}
 		}
 		return nil

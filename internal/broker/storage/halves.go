@@ -24,7 +24,7 @@ type Half struct {
 }
 
 func (s *Store) loadHalves() error {
-	return s.each(pendingPrefix, func(_, value []byte) error {
+	return s.db.Each(pendingPrefix, func(_, value []byte) error {
 		var h Half
 		err := json.Unmarshal(value, &h)
 		s.halves[h.LogOffset] = h
@@ -46,7 +46,7 @@ func (s *Store) Prepare(h Half, r *codec.Record) (*Commit, error) {
 		s.counters.halves++
 		r.LogOffset = h.LogOffset
 		r.QueueOffset = h.Number
-		c.set(offsetKey(nil, halfPrefix, h.LogOffset), r.Append(nil))
+		c.batch.Put(offsetKey(nil, halfPrefix, h.LogOffset), r.Append(nil))
 		s.putHalf(c, h)
 		return nil
 	})
@@ -59,8 +59,8 @@ func (s *Store) putHalf(c *Commit, h Half) {
 
 func (s *Store) dropHalf(c *Commit, logOffset int64) {
 	delete(s.halves, logOffset)
-	c.delete(offsetKey(nil, halfPrefix, logOffset))
-	c.delete(offsetKey(nil, pendingPrefix, logOffset))
+	c.batch.Remove(offsetKey(nil, halfPrefix, logOffset))
+	c.batch.Remove(offsetKey(nil, pendingPrefix, logOffset))
 }
 
 // Half returns an undecided transaction and its message, or [ErrNotFound].

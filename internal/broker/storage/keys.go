@@ -105,11 +105,11 @@ func (c counters) append(b []byte) []byte {
 
 func (s *Store) loadCounters() error {
 	return errors.Join(
-		s.each(countersKey, func(_, b []byte) error {
+		s.db.Each(countersKey, func(_, b []byte) error {
 			s.counters = counters{logEnd: readInt64(b), halves: readInt64(b[8:]), lastTopic: TopicID(be.Uint32(b[16:]))}
 			return nil
 		}),
-		s.each(floorKey, func(_, b []byte) error {
+		s.db.Each(floorKey, func(_, b []byte) error {
 			s.floor = readInt64(b)
 			return nil
 		}))

@@ -49,7 +49,7 @@ func groupOffsetKey(q Queue, group string) []byte {
 }
 
 func (s *Store) loadOffsets() error {
-	return s.each(offsetPrefix, func(key, value []byte) error {
+	return s.db.Each(offsetPrefix, func(key, value []byte) error {
 		s.offsets.set(string(key[8:]), readQueue(key), readInt64(value))
 		return nil
 	})
@@ -81,7 +81,7 @@ func (s *Store) SetOffset(group string, q Queue, offset int64) (*Commit, error) 
 				ErrLimit, MaxOffsets)
 		}
 		s.offsets.set(group, q, offset)
-		c.set(groupOffsetKey(q, group), appendInt64(nil, offset))
+		c.batch.Put(groupOffsetKey(q, group), appendInt64(nil, offset))
 		return nil
 	})
 }

@@ -44,14 +44,14 @@ func (s *Store) queue(id Queue) (*queue, error) {
 }
 
 func (s *Store) loadQueues() error {
-	if err := s.each(minPrefix, func(key, value []byte) error {
+	if err := s.db.Each(minPrefix, func(key, value []byte) error {
 		first := readInt64(value)
 		s.queues[readQueue(key)] = &queue{Bounds: Bounds{first, first}, next: first}
 		return nil
 	}); err != nil {
 		return err
 	}
-	it, err := s.iterate(entryPrefix)
+	it, err := s.db.Iterate(entryPrefix)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,8 @@ func (s *Store) loadQueues() error {
 			break
 		}
 		q.Max = readInt64(it.Key()[9:]) + 1
-		q.next, s.queues[id] = q.Max, q
+		q.next = q.Max
+		s.queues[id] = q
 	}
 	return errors.Join(it.Error(), it.Close())
 }

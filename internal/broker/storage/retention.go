@@ -78,8 +78,8 @@ func (s *Store) apply(commit *Commit, c cut) (dropped int64) {
 	if c.min <= q.Min {
 		return 0
 	}
-	commit.deleteRange(entryKey(nil, c.id, q.Min), entryKey(nil, c.id, c.min))
-	commit.set(queueKey(nil, minPrefix, c.id), appendInt64(nil, c.min))
+	commit.batch.RemoveRange(entryKey(nil, c.id, q.Min), entryKey(nil, c.id, c.min))
+	commit.batch.Put(queueKey(nil, minPrefix, c.id), appendInt64(nil, c.min))
 	dropped = c.min - q.Min
 	q.Min = c.min
 	q.oldest = c.oldest
@@ -97,10 +97,10 @@ func (s *Store) raiseFloor(c *Commit) {
 	if floor <= s.floor {
 		return
 	}
-	c.deleteRange(offsetKey(nil, logPrefix, s.floor), offsetKey(nil, logPrefix, floor))
+	c.batch.RemoveRange(offsetKey(nil, logPrefix, s.floor), offsetKey(nil, logPrefix, floor))
 	if from, to := s.floor>>segmentBits, floor>>segmentBits; from < to {
-		c.deleteRange(segmentKey(nil, from), segmentKey(nil, to))
+		c.batch.RemoveRange(segmentKey(nil, from), segmentKey(nil, to))
 	}
-	c.set([]byte{floorKey}, appendInt64(nil, floor))
+	c.batch.Put([]byte{floorKey}, appendInt64(nil, floor))
 	s.floor = floor
 }

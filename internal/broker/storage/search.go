@@ -68,7 +68,7 @@ type Query struct {
 // Find returns the latest messages that match, oldest first.
 func (s *Store) Find(q Query) (found []codec.Record, err error) {
 	extent := s.Extent()
-	it, err := s.iterate(indexPrefix)
+	it, err := s.db.Iterate(indexPrefix)
 	if err != nil {
 		return nil, err
 	}

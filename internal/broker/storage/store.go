@@ -11,7 +11,6 @@ package storage
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strconv"
 	"sync"
@@ -19,7 +18,6 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
@@ -84,29 +82,20 @@ func Open(dir string, opts Options) (*Store, error) {
 		halves: map[int64]Half{},
 	}
 	s.room.L = &s.mu
-	for _, load := range []func() error{
-		s.checkFormat, s.loadCounters, s.loadTopics, s.loadQueues, s.loadGroups, s.loadOffsets, s.loadHalves,
-	} {
-		if err := load(); err != nil {
-			return nil, errors.Join(fmt.Errorf("open %s: %w", dir, pebbledb.Explain(err)), db.Close())
-		}
+	err = db.Load(s.checkFormat, s.loadCounters, s.loadTopics, s.loadQueues, s.loadGroups, s.loadOffsets, s.loadHalves)
+	if err != nil {
+		return nil, err
 	}
 	go s.commitLoop()
 	return s, nil
 }
 
 func (s *Store) checkFormat() error {
-	stored, err := s.get([]byte{formatKey})
-	if errors.Is(err, ErrNotFound) {
+	stored, err := s.db.Read([]byte{formatKey})
+	if err == nil && stored == nil {
 		return s.db.Set([]byte{formatKey}, []byte(strconv.Itoa(formatVersion)), pebble.Sync)
-	} else if err != nil {
-		return err
 	}
-	if version, err := strconv.Atoi(string(stored)); err != nil || version > formatVersion {
-		return fmt.Errorf("%w: its format is %.20s, and this version reads up to %d; upgrade tminus",
-			delay.ErrNewerFormat, stored, formatVersion)
-	}
-	return nil
+	return cmp.Or(err, pebbledb.CheckFormat(stored, formatVersion))
 }
 
 // Close syncs what has been written. No call may be running, or follow.
@@ -120,33 +109,11 @@ func (s *Store) Close() error {
 	return errors.Join(failure, s.db.Close())
 }
 
-// get returns a copy of the value under key.
+// get returns a copy of the value under key, or [ErrNotFound].
 func (s *Store) get(key []byte) ([]byte, error) {
-	value, closer, err := s.db.Get(key)
-	if errors.Is(err, pebble.ErrNotFound) {
-		return nil, ErrNotFound
-	} else if err != nil {
-		return nil, pebbledb.Cause(err)
+	value, err := s.db.Read(key)
+	if value == nil {
+		return nil, cmp.Or(err, ErrNotFound)
 	}
-	return append([]byte{}, value...), pebbledb.Cause(closer.Close())
-}
-
-func (s *Store) iterate(prefix byte) (*pebble.Iterator, error) {
-	return s.db.NewIter(&pebble.IterOptions{LowerBound: []byte{prefix}, UpperBound: []byte{prefix + 1}})
-}
-
-// each visits what is stored under a prefix. The keys come without it.
-func (s *Store) each(prefix byte, visit func(key, value []byte) error) error {
-	it, err := s.iterate(prefix)
-	if err != nil {
-		return err
-	}
-	for ok := it.First(); ok && err == nil; ok = it.Next() {
-		value, readErr := it.ValueAndErr()
-		if readErr != nil {
-			break // Close returns it
-		}
-		err = visit(it.Key()[1:], value)
-	}
-	return errors.Join(err, it.Close())
+	return value, err
 }

@@ -102,7 +102,7 @@ func (m *model) trim(t *rapid.T) {
 	for prefix, kept := range map[byte][]byte{
 		logPrefix: offsetKey(nil, logPrefix, floor), indexPrefix: segmentKey(nil, floor>>segmentBits),
 	} {
-		must(t, m.store.each(prefix, func(key, _ []byte) error {
+		must(t, m.store.db.Each(prefix, func(key, _ []byte) error {
 			if string(key) < string(kept[1:]) {
 				return fmt.Errorf("key %c%x is left below the floor, %d", prefix, key, floor)
 			}

@@ -30,7 +30,7 @@ type Topic struct {
 func (t Topic) Queue(number int32) Queue { return Queue{Topic: t.ID, Number: number} }
 
 func (s *Store) loadTopics() error {
-	return s.each(topicPrefix, func(name, value []byte) error {
+	return s.db.Each(topicPrefix, func(name, value []byte) error {
 		var t Topic
 		err := json.Unmarshal(value, &t)
 		t.Name = string(name) // JSON keeps only UTF-8, and a group's topics may be named in anything
@@ -105,9 +105,9 @@ func (s *Store) DeleteTopic(name string) error {
 				s.dropHalf(c, h.LogOffset)
 			}
 		}
-		c.delete(nameKey(topicPrefix, name))
+		c.batch.Remove(nameKey(topicPrefix, name))
 		for _, prefix := range []byte{minPrefix, offsetPrefix, entryPrefix} {
-			c.deleteRange(topicKey(nil, prefix, t.ID), topicKey(nil, prefix, t.ID+1))
+			c.batch.RemoveRange(topicKey(nil, prefix, t.ID), topicKey(nil, prefix, t.ID+1))
 		}
 		return nil
 	})
