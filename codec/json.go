@@ -219,16 +219,16 @@ func appendUnescaped(out, b []byte) []byte {
 		}
 		out = append(out, b[:i]...)
 		b = b[i:]
-		if r, ok := codeUnit(b); ok {
+		if r, ok := hexEscape(b, 'u', 4); ok {
 			b = b[6:]
-			if low, ok := codeUnit(b); ok && utf16.DecodeRune(r, low) != utf8.RuneError {
+			if low, ok := hexEscape(b, 'u', 4); ok && utf16.DecodeRune(r, low) != utf8.RuneError {
 				r = utf16.DecodeRune(r, low)
 				b = b[6:]
 			}
 			out = utf8.AppendRune(out, r)
 			continue
 		}
-		if r, ok := hexEscape(b); ok {
+		if r, ok := hexEscape(b, 'x', 2); ok {
 			out = utf8.AppendRune(out, r)
 			b = b[4:]
 			continue
@@ -242,24 +242,14 @@ func appendUnescaped(out, b []byte) []byte {
 	}
 }
 
-// codeUnit reads a leading \uXXXX.
-func codeUnit(b []byte) (rune, bool) {
-	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {
+// hexEscape reads a leading backslash, letter, and that many hex digits, as in \uXXXX and \xHH.
+func hexEscape(b []byte, letter byte, digits int) (rune, bool) {
+	if len(b) < 2+digits || b[0] != '\\' || b[1] != letter {
 		return 0, false
 	}
 	var unit [2]byte
-	_, err := hex.Decode(unit[:], b[2:6])
+	_, err := hex.Decode(unit[2-digits/2:], b[2:2+digits])
 	return rune(unit[0])<<8 | rune(unit[1]), err == nil
-}
-
-// hexEscape reads a leading \xHH.
-func hexEscape(b []byte) (rune, bool) {
-	if len(b) < 4 || b[1] != 'x' {
-		return 0, false
-	}
-	var unit [1]byte
-	_, err := hex.Decode(unit[:], b[2:4])
-	return rune(unit[0]), err == nil
 }
 
 // appendQuoted escapes only what JSON requires: rocketmq-client-go cuts

@@ -2,39 +2,40 @@ package broker
 
 import (
 	"fmt"
-	"strconv"
+	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 )
 
-// settings serves GET_BROKER_CONFIG (26), under Apache's names.
+// settingsText is the broker's settings, under Apache's names. useTLS is about a broker's own
+// connections to others.
+const settingsText = `brokerClusterName=%s
+brokerName=%s
+brokerId=0
+brokerRole=ASYNC_MASTER
+flushDiskType=SYNC_FLUSH
+messageDelayLevel=%s
+maxMessageSize=%d
+autoCreateTopicEnable=%t
+autoCreateSubscriptionGroup=true
+enablePropertyFilter=true
+traceTopicEnable=true
+traceOn=true
+msgTraceTopicName=%s
+slaveReadEnable=false
+filterServerNums=0
+useTLS=false
+aclEnable=false
+fileReservedTime=%d
+transactionCheckInterval=%d
+transactionCheckMax=%d
+`
+
+// settings serves GET_BROKER_CONFIG (26).
 func (b *Broker) settings(r *request) error {
 	o := &b.opts
-	var text []byte
-	for _, p := range []codec.Pair{
-		pair("brokerClusterName", Cluster),
-		pair("brokerName", Name),
-		codec.Int("brokerId", codec.MasterID),
-		pair("brokerRole", "ASYNC_MASTER"),
-		pair("flushDiskType", "SYNC_FLUSH"),
-		pair("messageDelayLevel", o.Levels.String()),
-		codec.Int("maxMessageSize", MaxMessageSize),
-		pair("autoCreateTopicEnable", strconv.FormatBool(o.AutoCreate)),
-		pair("autoCreateSubscriptionGroup", "true"),
-		pair("enablePropertyFilter", "true"),
-		pair("traceTopicEnable", "true"),
-		pair("traceOn", "true"),
-		pair("msgTraceTopicName", traceTopic),
-		pair("slaveReadEnable", "false"),
-		codec.Int("filterServerNums", 0),
-		pair("useTLS", "false"), // for a broker's own connections to others
-		pair("aclEnable", "false"),
-		codec.Int("fileReservedTime", int64(o.RetainFor.Hours())),
-		codec.Int("transactionCheckInterval", o.TransactionCheckInterval.Milliseconds()),
-		codec.Int("transactionCheckMax", o.TransactionChecks),
-	} {
-		text = fmt.Appendf(text, "%s=%s\n", p.Name, p.Value)
-	}
+	text := fmt.Appendf(nil, settingsText, Cluster, Name, o.Levels, MaxMessageSize, o.AutoCreate, traceTopic,
+		o.RetainFor/time.Hour, o.TransactionCheckInterval.Milliseconds(), o.TransactionChecks)
 	return r.okBody(text, pair("version", fmt.Sprintf(`{"counter":0,"timestamp":%d}`, b.started.UnixMilli())))
 }
 

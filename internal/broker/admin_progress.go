@@ -75,9 +75,6 @@ func (b *Broker) topicsNamed(names ...string) (topics []storage.Topic) {
 // consumerProgress serves GET_CONSUME_STATS (208).
 func (b *Broker) consumerProgress(r *request) error {
 	group := r.text(wire.FieldConsumerGroup)
-	if r.err != nil {
-		return r.err
-	}
 	var topics []storage.Topic
 	switch list, one := r.Fields.Get("topicList"), r.Fields.Get("topic"); {
 	case list != "": // 5.x

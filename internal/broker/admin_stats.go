@@ -22,22 +22,24 @@ func (f figures) number(name string, n int64) { f[name] = strconv.FormatInt(n, 1
 func (b *Broker) runtimeInfo(r *request) error {
 	now := b.opts.wall.Now()
 	up := now.Sub(b.started)
-	f := figures{"brokerVersion": "407", "brokerVersionDesc": "V4_9_7", "brokerActive": "true"}
+	f := figures{
+		"brokerVersion": "407", "brokerVersionDesc": "V4_9_7", "brokerActive": "true",
+		// These zeros are true. No lock is held for the page cache, indexes are written with their
+		// messages, and sends are accepted from the start.
+		"pageCacheLockTimeMills": "0", "dispatchBehindBytes": "0", "dispatchMaxBuffer": "0",
+		"startAcceptSendRequestTimeStamp": "0",
+	}
 	f.number("bootTimestamp", b.started.UnixMilli())
 	f["runtime"] = fmt.Sprintf("[ %d days, %d hours, %d minutes, %d seconds ]",
 		up/(24*time.Hour), up/time.Hour%24, up/time.Minute%60, up/time.Second%60)
 
-	// These zeros are true. No request is queued for a thread pool, no lock is held for the page
-	// cache, indexes are written with their messages, and sends are accepted from the start.
+	// No request is ever queued for a thread pool.
 	for _, pool := range []string{"send", "pull", "query"} {
 		f.number(pool+"ThreadPoolQueueSize", 0)
 		f.number(pool+"ThreadPoolQueueCapacity", 0)
 		f.number(pool+"ThreadPoolQueueHeadWaitTimeMills", 0)
 	}
-	f.number("pageCacheLockTimeMills", 0)
-	f.number("dispatchBehindBytes", 0)
-	f.number("dispatchMaxBuffer", 0)
-	f.number("startAcceptSendRequestTimeStamp", 0)
+
 	f.number("remainTransientStoreBufferNumbs", math.MaxInt32) // Apache's value when it has no such pool
 
 	b.traffic.addFigures(f, now)
@@ -135,9 +137,6 @@ type periodStats struct {
 // flowStats serves VIEW_BROKER_STATS_DATA (315). Tools take code 1 to mean that there is no such figure.
 func (b *Broker) flowStats(r *request) error {
 	name, key := r.text("statsName"), r.text("statsKey")
-	if r.err != nil {
-		return r.err
-	}
 	f, known := namedFlow(name, key)
 	body := map[string]periodStats{}
 	for member, p := range map[string]period{"statsMinute": lastMinute, "statsHour": lastHour, "statsDay": lastDay} {

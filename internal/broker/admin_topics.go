@@ -92,11 +92,7 @@ func (b *Broker) topicNames(r *request) error {
 
 // clusterTopics serves GET_TOPICS_BY_CLUSTER (224).
 func (b *Broker) clusterTopics(r *request) error {
-	cluster := r.text("cluster")
-	if r.err != nil {
-		return r.err
-	}
-	if cluster != Cluster {
+	if r.text("cluster") != Cluster {
 		return okJSON(r, topicList{Names: []string{}})
 	}
 	return b.topicNames(r)

@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"net/netip"
 	"path/filepath"
@@ -46,9 +45,10 @@ var (
 
 // Broker is a running broker. Several may run in one process.
 type Broker struct {
-	opts    Options
-	started time.Time
-	store   *storage.Store
+	opts     Options
+	started  time.Time
+	store    *storage.Store
+	handlers map[codec.Code]handler
 
 	delays    *pebblestore.Store // retries and DELAY levels
 	ids       *delay.IDs
@@ -83,6 +83,7 @@ func Open(opts Options) (*Broker, error) {
 		delaying: semaphore.NewWeighted(maxDelayingBytes), parked: semaphore.NewWeighted(maxParkedPulls),
 		largeReplies: make(chan struct{}, maxLargeReplies), stop: make(chan struct{}), conns: map[*conn]struct{}{},
 	}
+	b.handlers = b.newHandlers()
 	b.traffic = newTraffic(b.started)
 	b.syncs = newSyncTimes(opts.wall)
 	b.closeOnce = sync.OnceValue(b.shutDown)
@@ -141,10 +142,6 @@ func (b *Broker) every(job string, interval time.Duration, work func()) {
 
 // now is the time that messages are stamped with. A test clock does not move it.
 func (b *Broker) now() int64 { return b.opts.wall.Now().UnixMilli() }
-
-func (b *Broker) warn(message string, attrs ...slog.Attr) {
-	b.opts.Logger.LogAttrs(context.Background(), slog.LevelWarn, message, attrs...)
-}
 
 // Flush returns once the retries and DELAY levels that are due have been
 // delivered. Call it after moving [Options.Clock].

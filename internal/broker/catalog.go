@@ -50,7 +50,7 @@ func classOf(topic string) topicClass {
 	if _, ok := builtIn[topic]; ok {
 		return ofBroker
 	}
-	if strings.HasPrefix(topic, compat.RetryPrefix) || strings.HasPrefix(topic, compat.DeadLetterPrefix) {
+	if prefix, _ := compat.SplitName(topic); prefix != "" {
 		return ofGroup
 	}
 	return ordinary

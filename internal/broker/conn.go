@@ -3,7 +3,6 @@ package broker
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -61,7 +60,7 @@ func (c *conn) read() {
 		buf = buf[:len(buf)+n]
 		rest, need, err := c.serveFrames(buf)
 		if err != nil {
-			c.b.warn("the embedded broker closed a connection", slog.Any("error", err))
+			c.b.opts.Logger.Warn("the embedded broker closed a connection", "error", err)
 		}
 		if err != nil || readErr != nil {
 			return

@@ -10,9 +10,6 @@ import (
 // start, whatever its consumers are set to.
 func (b *Broker) queryOffset(r *request) error {
 	group, queue := r.text(wire.FieldConsumerGroup), b.namedQueue(r)
-	if r.err != nil {
-		return r.err
-	}
 	offset, ok := b.store.Offset(group, queue)
 	if ok && offset >= 0 {
 		return r.ok(codec.Int("offset", offset))

@@ -127,9 +127,6 @@ func (b *Broker) unregister(r *request) error {
 // consumerIDs serves GET_CONSUMER_LIST_BY_GROUP (38), from which each member works out its share.
 func (b *Broker) consumerIDs(r *request) error {
 	group := r.text(wire.FieldConsumerGroup)
-	if r.err != nil {
-		return r.err
-	}
 	var body wire.Members
 	for _, m := range b.clients.roster(groupKey{consuming, group}).members {
 		body.IDs = append(body.IDs, m.ClientID)

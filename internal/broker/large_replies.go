@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"log/slog"
 	"time"
 )
 
@@ -35,16 +34,16 @@ func (c *conn) inTurn(answer func()) {
 	select {
 	case <-c.out.flushed():
 	case <-timeout:
-		c.b.warn("the embedded broker closed a connection that did not read a large reply",
-			slog.Duration("limit", largeReplyTimeout))
+		c.b.opts.Logger.Warn("the embedded broker closed a connection that did not read a large reply",
+			"limit", largeReplyTimeout)
 		c.close()
 	}
 }
 
 // large wraps a handler whose reply may be large.
 func large(serve handler) handler {
-	return func(b *Broker, r *request) (err error) {
-		r.conn.inTurn(func() { err = serve(b, r) })
+	return func(r *request) (err error) {
+		r.conn.inTurn(func() { err = serve(r) })
 		return err
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -122,7 +121,7 @@ func (s releaser) deliver(batch delay.Batch) []delay.Result {
 		case id == topic.ID:
 			records = append(records, record)
 		default:
-			s.b.warn("dropped a delayed message, as its topic has been deleted", slog.String("topic", batch.Lane.Topic))
+			s.b.opts.Logger.Warn("dropped a delayed message, as its topic has been deleted", "topic", batch.Lane.Topic)
 		}
 	}
 	if len(records) == 0 {

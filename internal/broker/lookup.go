@@ -21,9 +21,6 @@ func (b *Broker) queryMessages(r *request) error {
 		Key: r.text("key"), From: r.int64("beginTimestamp"), Until: r.int64("endTimestamp"),
 		Messages: min(int(r.int32("maxNum")), maxQueryMessages), Bytes: maxQueryBytes,
 	}
-	if r.err != nil {
-		return r.err
-	}
 	if r.is("_UNIQUE_KEY_QUERY") {
 		q.Messages = uniqueQueryMessages
 	}
@@ -46,11 +43,7 @@ func (b *Broker) queryMessages(r *request) error {
 
 // viewMessage serves VIEW_MESSAGE_BY_ID (33).
 func (b *Broker) viewMessage(r *request) error {
-	logOffset := r.int64("offset")
-	if r.err != nil {
-		return r.err
-	}
-	record, err := b.message(logOffset)
+	record, err := b.message(r.int64("offset"))
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,9 @@
 package broker
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"fmt"
+)
 
 // messageQueue is a queue as bodies name it. rocketmq-client-go cuts an offset
 // table up as text, so the order of the fields matters.
@@ -20,10 +23,10 @@ func (t *offsetTable[V]) add(topic string, number int32, value V) {
 	}
 	key, _ := json.Marshal(messageQueue{Name, number, topic}) // neither can fail
 	encoded, _ := json.Marshal(value)
-	t.rows = append(append(append(t.rows, key...), ':'), encoded...)
+	t.rows = fmt.Appendf(t.rows, "%s:%s", key, encoded)
 }
 
 // body returns an object that has the given members, each ending in a comma, and then the table.
 func (t *offsetTable[V]) body(members string) []byte {
-	return append(append([]byte("{"+members+`"offsetTable":{`), t.rows...), "}}"...)
+	return fmt.Appendf(nil, `{%s"offsetTable":{%s}}`, members, t.rows)
 }

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"fmt"
-	"log/slog"
 	"runtime/debug"
 )
 
@@ -12,8 +11,8 @@ func (b *Broker) survive(job string, work func()) (finished bool) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			b.opts.Logger.Error("the embedded broker recovered from a panic; please report this bug",
-				slog.String("job", job), slog.String("panic", fmt.Sprint(cause)),
-				slog.String("stack", string(debug.Stack())))
+				"job", job, "panic", fmt.Sprint(cause),
+				"stack", string(debug.Stack()))
 		}
 	}()
 	work()

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -52,9 +53,9 @@ func (b *Broker) pull(r *request) (err error) {
 	}
 	if flags&wire.PullHasFilter == 0 {
 		p.version = r.int64("subVersion")
-	} else if p.own, err = r.conn.filters.compile(r.Fields.Get("expressionType"),
-		r.Fields.Get("subscription")); err != nil {
-		return err
+	} else {
+		p.own, err = r.conn.filters.compile(r.Fields.Get("expressionType"), r.Fields.Get("subscription"))
+		r.err = cmp.Or(err, r.err)
 	}
 	if r.err != nil {
 		return r.err

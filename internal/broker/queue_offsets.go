@@ -18,28 +18,17 @@ func (b *Broker) namedQueue(r *request) storage.Queue {
 
 // maxOffset serves GET_MAX_OFFSET (30): the next offset to be written.
 func (b *Broker) maxOffset(r *request) error {
-	queue := b.namedQueue(r)
-	if r.err != nil {
-		return r.err
-	}
-	return r.ok(codec.Int("offset", b.store.Bounds(queue).Max))
+	return r.ok(codec.Int("offset", b.store.Bounds(b.namedQueue(r)).Max))
 }
 
 // minOffset serves GET_MIN_OFFSET (31).
 func (b *Broker) minOffset(r *request) error {
-	queue := b.namedQueue(r)
-	if r.err != nil {
-		return r.err
-	}
-	return r.ok(codec.Int("offset", b.store.Bounds(queue).Min))
+	return r.ok(codec.Int("offset", b.store.Bounds(b.namedQueue(r)).Min))
 }
 
 // earliestTime serves GET_EARLIEST_MSG_STORETIME (32), which is -1 for an empty queue.
 func (b *Broker) earliestTime(r *request) error {
 	queue := b.namedQueue(r)
-	if r.err != nil {
-		return r.err
-	}
 	stored, err := b.storeTime(queue, b.store.Bounds(queue).Min, -1)
 	if err != nil {
 		return err
@@ -59,9 +48,6 @@ func (b *Broker) storeTime(queue storage.Queue, offset, absent int64) (int64, er
 // or after a time or, for 5.x clients that ask, the last one at or before it.
 func (b *Broker) searchOffset(r *request) error {
 	queue, at := b.namedQueue(r), r.int64("timestamp")
-	if r.err != nil {
-		return r.err
-	}
 	upper := strings.EqualFold(r.Fields.Get("boundaryType"), "upper")
 	if upper && at < math.MaxInt64 {
 		at++

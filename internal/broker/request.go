@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -14,8 +13,9 @@ import (
 	"github.com/tminus-mq/tminus/internal/broker/storage"
 )
 
-// request is a command and the way back to its sender. Its field readers remember
-// their first error, so a handler checks err once.
+// request is a command and the way back to its sender. Its field readers keep their first error in
+// err, which then takes the place of any other answer. So a handler needs to check it only
+// before it changes something.
 type request struct {
 	*codec.Command
 	conn *conn
@@ -68,6 +68,10 @@ func decodeBody[T any](r *request, into *T) error {
 
 // answer sends a reply once commit, which may be nil, is durable.
 func (r *request) answer(reply *codec.Command, commit *storage.Commit) {
+	if r.err != nil {
+		r.fail(r.err)
+		return
+	}
 	if r.IsOneWay() {
 		return
 	}
@@ -133,13 +137,14 @@ func (r *request) fail(err error) {
 	code := codeOf(err)
 	_, refused := errors.AsType[*refusal](err)
 	if !refused || r.IsOneWay() && r.Code.IsSend() || r.Code == codec.SendMessageBack {
-		r.conn.b.warn("the embedded broker refused a request", slog.Int("request", int(r.Code)), slog.Any("error", err))
+		r.conn.b.opts.Logger.Warn("the embedded broker refused a request", "request", int(r.Code), "error", err)
 	}
 	// rocketmq-client-go v2.1.2 takes any reply to a send-back for success, and
 	// would lose the retry. After a time-out it keeps the message.
 	if r.Code == codec.SendMessageBack && code == codec.ServiceNotAvailable {
 		return
 	}
+	r.err = nil
 	r.answer(r.Reply(code, err.Error()), nil)
 }
 

@@ -39,7 +39,7 @@ func FuzzRequests(f *testing.F) {
 		}
 		fx := newFixture(t)
 		fx.send("orders", "first", "KEYS", "k")
-		for _, code := range slices.Sorted(maps.Keys(handlers)) {
+		for _, code := range slices.Sorted(maps.Keys(fx.b.handlers)) {
 			cmd.Code, cmd.Flag = code, codec.FlagOneWay
 			fx.start(cmd)
 		}
@@ -53,7 +53,7 @@ func FuzzRequests(f *testing.F) {
 func TestEveryRequestIsAnsweredWithoutItsFields(t *testing.T) {
 	f := newFixture(t)
 	needNone := []codec.Code{21, 26, 28, 35, 46, 106, 201, 206, 300, 304, 305, 306, 316, 317, 328, 329}
-	for code := range handlers {
+	for code := range f.b.handlers {
 		reply := f.reply(f.start(req(code)))
 		refused := reply.Code != codec.Success
 		if refused == slices.Contains(needNone, code) || refused && reply.Remark == "" {

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"log/slog"
 	"time"
 )
 
@@ -24,9 +23,9 @@ func (r *retention) enforce() {
 	r.last = now
 	switch dropped, err := b.store.Trim(b.now()-o.RetainFor.Milliseconds(), below); {
 	case err != nil:
-		b.warn("old messages could not be dropped", slog.Any("error", err))
+		b.opts.Logger.Warn("old messages could not be dropped", "error", err)
 	case dropped > 0 && below > 0:
-		b.warn("dropped the oldest messages, consumed or not, to stay within --retain-bytes",
-			slog.Int64("messages", dropped), slog.Int64("retain_bytes", o.RetainBytes))
+		b.opts.Logger.Warn("dropped the oldest messages, consumed or not, to stay within --retain-bytes",
+			"messages", dropped, "retain_bytes", o.RetainBytes)
 	}
 }

@@ -29,15 +29,14 @@ func (b *Broker) sendReply(r *request) error {
 	}
 
 	stored.Properties.Set("PUSH_REPLY_TIME", strconv.FormatInt(stored.StoreTime, 10))
-	push := codec.NewRequest(wire.PushReply,
-		pair("producerGroup", s.Group), pair("topic", s.Topic),
-		pair("defaultTopic", s.Template), codec.Int("defaultTopicQueueNums", s.TemplateQueues),
-		codec.Int("queueId", s.Queue), codec.Int("sysFlag", s.SysFlag), codec.Int("flag", s.Flag),
-		pair("properties", codec.FormatProperties(stored.Properties)),
-		codec.Int("reconsumeTimes", s.ReconsumeTimes), pair("unitMode", "false"),
-		pair("bornHost", peerHost.String()), codec.Int("bornTimestamp", s.BornTime),
+	// The push is the send under its long field names, with what the broker has added.
+	s.Batch = false
+	s.Properties = stored.Properties
+	push := s.LongCommand()
+	push.Code = wire.PushReply
+	push.Fields.Delete("batch", "maxReconsumeTimes", "bname")
+	push.Fields = append(push.Fields, pair("unitMode", "false"), pair("bornHost", peerHost.String()),
 		pair("storeHost", Addr), codec.Int("storeTimestamp", stored.StoreTime))
-	push.Body = s.Body
 
 	later, fields := r.detach(), receipt(offsetID(stored.LogOffset), s.Queue, stored.QueueOffset)
 	to.ask(push, func(answer *codec.Command, err error) {

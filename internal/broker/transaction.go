@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"log/slog"
 	"strconv"
 	"strings"
 	"time"
@@ -112,7 +111,7 @@ func (b *Broker) checkTransactions() {
 			err = b.checkBack(producer, half, now)
 		}
 		if err != nil && !errors.Is(err, storage.ErrNotFound) { // otherwise decided meanwhile
-			b.warn("a transaction could not be checked", slog.String("group", half.Group), slog.Any("error", err))
+			b.opts.Logger.Warn("a transaction could not be checked", "group", half.Group, "error", err)
 		}
 	}
 }
@@ -151,8 +150,8 @@ func (b *Broker) abandon(half storage.Half) error {
 	if err != nil {
 		return err
 	}
-	b.warn("gave up on a transaction that its producer would not decide",
-		slog.String("group", half.Group), slog.Int("checks", half.Checks), slog.String("moved_to", abandonedTopic))
+	b.opts.Logger.Warn("gave up on a transaction that its producer would not decide",
+		"group", half.Group, "checks", half.Checks, "moved_to", abandonedTopic)
 	return nil
 }
 

@@ -27,11 +27,11 @@ const plausibleMillis = 100_000_000_000
 
 // Ask is the delay that a send asks for. The zero value asks for none.
 type Ask struct {
-	Property string
-	Value    int64 // clamped, if the text is beyond 64 bits
-	text     string
-	renewed  bool // it outranks properties that a broker would prefer to it
-	untidy   bool // some delay property is written so that Java would not parse it
+	Property      string
+	Value         int64 // clamped, if the text is beyond 64 bits
+	text          string
+	renewed       bool // it outranks properties that a broker would prefer to it
+	needsCleaning bool // some delay property is written so that Java would not parse it
 }
 
 // String returns the property as the producer wrote it.
@@ -51,7 +51,7 @@ func (a Ask) isInstant() bool {
 func (a Ask) Suspicious() bool { return a.isInstant() && a.Value != 0 && a.Value < plausibleMillis }
 
 // Matters reports whether a send with this ask, arriving now, needs a [Plan].
-func (a Ask) Matters(now time.Time) bool { return a.untidy || a.isFuture(now) }
+func (a Ask) Matters(now time.Time) bool { return a.needsCleaning || a.isFuture(now) }
 
 func (a Ask) isFuture(now time.Time) bool {
 	if a.isInstant() {
@@ -105,7 +105,7 @@ func ReadAsk(properties codec.Pairs) (Ask, error) {
 				raw, p.meaning)
 		}
 		isLevel := p.name == codec.PropertyDelayLevel
-		ask.untidy = ask.untidy || text != raw || n == math.MinInt64 || isLevel && int64(int32(n)) != n
+		ask.needsCleaning = ask.needsCleaning || text != raw || n == math.MinInt64 || isLevel && int64(int32(n)) != n
 		if ask.Property == "" && text != "" && (!isLevel || n > 0) {
 			ask.Property = p.name
 			ask.Value = n
@@ -141,8 +141,8 @@ func parseClamped(text string) (int64, error) {
 	return n, err
 }
 
-// tidy returns a copy of the properties in which the five are plain digits, or gone if blank.
-func tidy(properties codec.Pairs) codec.Pairs {
+// cleaned returns a copy of the properties in which the five are plain digits, or gone if blank.
+func cleaned(properties codec.Pairs) codec.Pairs {
 	out := make(codec.Pairs, 0, len(properties)+1)
 next:
 	for _, p := range properties {

@@ -48,7 +48,7 @@ type Policy struct {
 // honoured. It needs to know nothing of the broker.
 func (p Policy) Read(send *codec.Send, now time.Time) (Ask, error) {
 	// A resend carries the stale times of its first life, and the broker owns retries.
-	if strings.HasPrefix(send.Topic, compat.RetryPrefix) || strings.HasPrefix(send.Topic, compat.DeadLetterPrefix) {
+	if prefix, _ := compat.SplitName(send.Topic); prefix != "" {
 		return Ask{}, nil
 	}
 	ask, err := ReadAsk(send.Properties)
@@ -81,7 +81,8 @@ func readBatch(ask Ask, body []byte, now time.Time) (Ask, error) {
 				ask)
 		}
 		if ask.Suspicious() {
-			suspicious, suspicious.untidy = ask, false
+			suspicious = ask
+			suspicious.needsCleaning = false
 		}
 		entry, rest, err := codec.NextBatchEntry(body)
 		if err != nil { // the end, or damage that the broker will report
@@ -136,8 +137,8 @@ type Plan struct {
 // is down can hold nothing. The error is a [*Refusal].
 func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker compat.Settings, down bool) (Plan, error) {
 	asItIs := Plan{Action: Pass}
-	if ask.untidy && !broker.ACL { // an edit would break the signature
-		asItIs = Plan{Action: Edit, Properties: tidy(send.Properties)}
+	if ask.needsCleaning && !broker.ACL { // an edit would break the signature
+		asItIs = Plan{Action: Edit, Properties: cleaned(send.Properties)}
 	}
 	if !ask.isFuture(arrived) {
 		return asItIs, nil

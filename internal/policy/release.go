@@ -14,11 +14,11 @@ const (
 	propertyTombstone = "TIMER_DEL_UNIQKEY"
 )
 
-// withoutDelay returns a tidy copy of the properties, less those that would make a
+// withoutDelay returns a cleaned copy of the properties, less those that would make a
 // broker delay the message or are left over from an earlier delay.
 // __STARTDELIVERTIME stays: brokers ignore it, and ONS consumers read it.
 func withoutDelay(properties codec.Pairs) codec.Pairs {
-	p := tidy(properties)
+	p := cleaned(properties)
 	p.Delete(codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis,
 		compat.PropertyDeliverAt, propertyTimerOut,
 		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", compat.PropertyID,

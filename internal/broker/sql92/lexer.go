@@ -61,7 +61,7 @@ func (l *lexer) fail(at int, format string, args ...any) {
 func (l *lexer) advance() {
 	l.pos += len(blank.FindString(l.text[l.pos:]))
 	rest := l.text[l.pos:]
-	l.token = (token{at: l.pos})
+	l.token = token{at: l.pos}
 	if rest == "" {
 		return
 	}

@@ -189,7 +189,7 @@ func (p *parser) literal() (v value) {
 		if err != nil {
 			p.fail(t.at, "%.40s does not fit in 64 bits", t.text)
 		}
-		v = (value{kind: long, whole: n})
+		v = value{kind: long, whole: n}
 		if int64(int32(n)) == n {
 			v.kind = short
 		}
