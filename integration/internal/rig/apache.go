@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // LevelTable is every broker's messageDelayLevel. It is short so that levels
@@ -23,7 +25,8 @@ const LevelTable = "1s 2s 3s 4s 9s 1m"
 
 // Levels returns the durations of [LevelTable]; level n is at index n-1.
 func Levels() []time.Duration {
-	return []time.Duration{time.Second, 2 * time.Second, 3 * time.Second, 4 * time.Second, 9 * time.Second, time.Minute}
+	levels, _ := delay.ParseLevels(LevelTable) // it is well formed
+	return levels
 }
 
 // A Server is one of Apache's name servers or brokers.
@@ -61,7 +64,7 @@ func (s *Server) start() (err error) {
 		return err
 	}
 	// 5.5.0 needs several seconds of a core to start, which a busy machine is slow to give.
-	_, err = s.proc.awaitLineFor("boot success", 3*Patience)
+	_, err = s.proc.awaitLine("boot success", 3*Patience)
 	return err
 }
 
@@ -146,7 +149,7 @@ func (b *Broker) AwaitAnswer(t testing.TB, signer Credentials, codes ...codec.Co
 		if err != nil {
 			return err
 		}
-		defer conn.close()
+		defer conn.HangUp()
 		reply, err = conn.As(signer).Try(NewSend("probes", 0, Unique("probe")).Command(), Patience)
 		if err == nil && !slices.Contains(codes, reply.Code) {
 			return fmt.Errorf("%s answers code %d (%s), want one of %d", b.Addr, reply.Code, reply.Remark, codes)
@@ -219,10 +222,10 @@ func newBroker(v Version, nameServers Endpoint, cfg BrokerConfig) (*Broker, erro
 // AwaitTopic waits until the broker knows a topic. A slave copies its master's every ten seconds.
 func (b *Broker) AwaitTopic(t testing.TB, topic string) {
 	t.Helper()
-	const getAllTopics = 21
+
 	conn := Dial(t, b.Addr)
 	Eventually(t, func() error {
-		if !bytes.Contains(conn.Call(t, codec.NewRequest(getAllTopics)).Body, []byte(`"`+topic+`"`)) {
+		if !bytes.Contains(conn.Call(t, codec.NewRequest(wire.GetTopicConfigs)).Body, []byte(`"`+topic+`"`)) {
 			return fmt.Errorf("%s does not know topic %s", b.Addr, topic)
 		}
 		return nil

@@ -28,10 +28,6 @@ var (
 	Stranger Identity
 )
 
-func issueSuiteCertificates() error {
-	return errors.Join(Trusted.issue("trusted"), Stranger.issue("stranger"))
-}
-
 // issue uses RSA and PKCS #8, which the oldest clients' Netty can read.
 func (id *Identity) issue(name string) error {
 	dir := dataPath(name)

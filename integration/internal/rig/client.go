@@ -11,11 +11,12 @@ import (
 // A backend starts the clients of one library. Each gets an instance name of
 // its own, and so its own connections.
 type backend interface {
-	produce(t testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error)
-	consume(t testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (stop func() error, err error)
+	// open starts the client that req describes. What it receives goes to inbox.
+	open(t testing.TB, req request, inbox *Inbox) (instance, error)
 }
 
-type sender interface {
+// An instance is a running client. A consumer can only be closed.
+type instance interface {
 	send(mode Mode, messages []Message) (Receipt, error)
 	recall(topic, handle string) error
 	close() error
@@ -52,7 +53,7 @@ type Producer struct {
 	// Checks has the transactions that a broker has asked about.
 	Checks *Inbox
 
-	sender    sender
+	instance  instance
 	abandoned bool
 }
 
@@ -67,27 +68,28 @@ func (l *Library) Producer(t testing.TB, cfg ProducerConfig) *Producer {
 // TryProducer is [Library.Producer] for one that may fail to start.
 func (l *Library) TryProducer(t testing.TB, cfg ProducerConfig) (*Producer, error) {
 	t.Helper()
-	if cfg.Group == "" {
-		cfg.Group = Unique("GID_producer")
-	}
-	cfg.Credentials = cmp.Or(cfg.Credentials, l.credentials)
-	cfg.Naming = cmp.Or(cfg.Naming, l.naming)
 	p := &Producer{Checks: &Inbox{name: l.Name + " check-back"}}
 	var err error
-	if p.sender, err = l.backend.produce(t, Unique("producer"), cfg, p.Checks); err != nil {
+	if p.instance, err = l.open(t, produceRequest(cfg), p.Checks); err != nil {
 		return nil, err
 	}
 	t.Cleanup(func() {
-		if err := p.sender.close(); err != nil && !p.abandoned {
+		if err := p.instance.close(); err != nil && !p.abandoned {
 			t.Errorf("close %s producer: %v", l.Name, err)
 		}
 	})
 	return p, nil
 }
 
+func (l *Library) open(t testing.TB, req request, inbox *Inbox) (instance, error) {
+	req.Config.Credentials = cmp.Or(req.Config.Credentials, l.credentials)
+	req.Config.Naming = cmp.Or(req.Config.Naming, l.naming)
+	return l.backend.open(t, req, inbox)
+}
+
 // Try sends one message, or a [Batch] of several, and returns the library's verdict.
 func (p *Producer) Try(mode Mode, messages ...Message) (Receipt, error) {
-	return p.sender.send(mode, messages)
+	return p.instance.send(mode, messages)
 }
 
 // Send is [Producer.Try] for a send that must succeed.
@@ -104,7 +106,7 @@ func (p *Producer) Send(t testing.TB, mode Mode, messages ...Message) Receipt {
 func (p *Producer) Abandon() { p.abandoned = true }
 
 // Recall withdraws a delayed message. Only [Java550] can.
-func (p *Producer) Recall(topic, handle string) error { return p.sender.recall(topic, handle) }
+func (p *Producer) Recall(topic, handle string) error { return p.instance.recall(topic, handle) }
 
 // ConsumerConfig describes a clustering push consumer of every tag. Like any
 // by default, it starts from the end of a queue if told that it has no offset.
@@ -137,15 +139,10 @@ func (l *Library) Consumer(t testing.TB, cfg ConsumerConfig) *Consumer {
 	if l.consumers != nil {
 		return l.consumers.Consumer(t, cfg)
 	}
-	if cfg.Group == "" {
-		cfg.Group = Unique("GID_consumer")
-	}
-	cfg.Credentials = cmp.Or(cfg.Credentials, l.credentials)
-	cfg.Naming = cmp.Or(cfg.Naming, l.naming)
 	inbox := &Inbox{name: l.Name + " consumer of " + cfg.Topic}
-	stop, err := l.backend.consume(t, Unique("consumer"), cfg, inbox)
+	client, err := l.open(t, consumeRequest(cfg), inbox)
 	must(t, err)
-	c := &Consumer{Inbox: inbox, stop: sync.OnceValue(stop)}
+	c := &Consumer{Inbox: inbox, stop: sync.OnceValue(client.close)}
 	t.Cleanup(func() { c.Close(t) })
 	return c
 }

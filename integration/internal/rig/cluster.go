@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -159,7 +160,7 @@ func (c *Cluster) awaitRegistration() error {
 
 // servers returns the name servers and then the brokers.
 func (c *Cluster) servers() []*Server {
-	servers := append([]*Server(nil), c.NameServers...)
+	servers := slices.Clone(c.NameServers)
 	for _, b := range c.Brokers {
 		servers = append(servers, &b.Server)
 	}

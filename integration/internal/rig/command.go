@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 )
 
@@ -39,4 +40,17 @@ func RunCommand(t testing.TB, status int, args ...string) (stdout, stderr string
 		t.Fatalf("tminus %q: %v, want status %d\n%s%s", args, err, status, &out, &complaints)
 	}
 	return out.String(), complaints.String()
+}
+
+// output runs a command that must succeed, and returns its standard output.
+func output(t testing.TB, what string, cmd *exec.Cmd) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	dieWithParent(cmd)
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", what, err, out, &stderr)
+	}
+	return string(out)
 }

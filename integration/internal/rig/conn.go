@@ -4,7 +4,6 @@ package rig
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -31,12 +30,12 @@ func Dial(t testing.TB, addr string) *Conn {
 	t.Helper()
 	c, err := dial(addr)
 	must(t, err)
-	t.Cleanup(c.close)
+	t.Cleanup(c.HangUp)
 	return c
 }
 
 func dial(addr string) (*Conn, error) {
-	conn, err := (&net.Dialer{Timeout: Patience}).DialContext(context.Background(), "tcp", addr)
+	conn, err := net.DialTimeout("tcp", addr, Patience)
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +47,6 @@ func (c *Conn) As(signer Credentials) *Conn {
 	c.signer = signer
 	return c
 }
-
-func (c *Conn) close() { _ = c.conn.Close() }
 
 // Call sends a request and returns its reply, whatever the code.
 func (c *Conn) Call(t testing.TB, req *codec.Command) *codec.Command {
@@ -68,9 +65,7 @@ func (c *Conn) Pipeline(t testing.TB, reqs ...*codec.Command) []*codec.Command {
 // Post writes a command as it is, and waits for nothing.
 func (c *Conn) Post(t testing.TB, cmd *codec.Command) {
 	t.Helper()
-	must(t, c.conn.SetDeadline(time.Now().Add(Patience)))
-	_, err := c.conn.Write(cmd.Encode())
-	must(t, err)
+	must(t, c.Pour(cmd.Encode(), Patience))
 }
 
 // Await returns the next command that is wanted, and passes over the others.
@@ -105,7 +100,7 @@ func (c *Conn) AwaitHangUp(t testing.TB, limit time.Duration) {
 }
 
 // HangUp closes the connection before the test ends.
-func (c *Conn) HangUp() { c.close() }
+func (c *Conn) HangUp() { _ = c.conn.Close() }
 
 // Try sends a request and waits up to limit for its reply. If none comes and
 // the connection stays open, the error is [os.ErrDeadlineExceeded].
@@ -125,10 +120,7 @@ func (c *Conn) exchange(limit time.Duration, reqs ...*codec.Command) ([]*codec.C
 		c.opaque++
 		out = c.signer.sign(req).Append(out)
 	}
-	if err := c.conn.SetDeadline(time.Now().Add(limit)); err != nil {
-		return nil, err
-	}
-	if _, err := c.conn.Write(out); err != nil {
+	if err := c.Pour(out, limit); err != nil {
 		return nil, err
 	}
 
@@ -164,7 +156,7 @@ func (e Endpoint) ask(addr string, req *codec.Command) (*codec.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer c.close()
+	defer c.HangUp()
 	reply, err := c.Try(req, Patience)
 	if err != nil {
 		return nil, err

@@ -3,9 +3,9 @@
 package rig
 
 import (
-	"context"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 	"testing"
 )
@@ -44,8 +44,7 @@ func NewDaemon(t testing.TB, prefix, marker string, argv ...string) *Daemon {
 // Start runs it, with args added for this run, and waits for the marker.
 func (d *Daemon) Start(t testing.TB, args ...string) {
 	t.Helper()
-	cmd := exec.CommandContext(context.Background(), d.argv[0], d.argv[1:]...)
-	cmd.Args = append(cmd.Args, args...)
+	cmd := exec.Command(d.argv[0], slices.Concat(d.argv[1:], args)...)
 	cmd.Dir = d.Dir
 	cmd.Env = []string{}
 	var err error
@@ -79,7 +78,7 @@ func (d *Daemon) Signal(t testing.TB, sig syscall.Signal) {
 // Await waits until this run has printed marker, and returns that line.
 func (d *Daemon) Await(t testing.TB, marker string) []byte {
 	t.Helper()
-	line, err := d.proc.awaitLine(marker)
+	line, err := d.proc.awaitLine(marker, Patience)
 	must(t, err)
 	return line
 }

@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,15 +41,17 @@ type driverConfig struct {
 	Transactional bool `json:"transactional"`
 }
 
-func produceRequest(instance string, cfg ProducerConfig) request {
+func produceRequest(cfg ProducerConfig) request {
 	common := ConsumerConfig{
-		NameServer: cfg.NameServer, Group: cfg.Group, Credentials: cfg.Credentials, Naming: cfg.Naming,
+		NameServer: cfg.NameServer, Credentials: cfg.Credentials, Naming: cfg.Naming,
+		Group: cmp.Or(cfg.Group, Unique("GID_producer")),
 	}
-	return request{Op: "PRODUCE", Client: instance, Config: &driverConfig{common, cfg.Transactional}}
+	return request{Op: "PRODUCE", Client: Unique("producer"), Config: &driverConfig{common, cfg.Transactional}}
 }
 
-func consumeRequest(instance string, cfg ConsumerConfig) request {
-	return request{Op: "CONSUME", Client: instance, Config: &driverConfig{ConsumerConfig: cfg}}
+func consumeRequest(cfg ConsumerConfig) request {
+	cfg.Group = cmp.Or(cfg.Group, Unique("GID_consumer"))
+	return request{Op: "CONSUME", Client: Unique("consumer"), Config: &driverConfig{ConsumerConfig: cfg}}
 }
 
 // A driver is a process from testdata/drivers. It takes requests and reports events, as lines of JSON.
@@ -79,7 +82,7 @@ func startDriver(name string, cmd *exec.Cmd) (*driver, error) {
 		return nil, err
 	}
 	go d.readEvents(stdout)
-	_, err = d.proc.awaitLine("driver ready")
+	_, err = d.proc.awaitLine("driver ready", Patience)
 	return d, err
 }
 
@@ -134,20 +137,20 @@ func (d *driver) call(req request) (Receipt, error) {
 }
 
 type drivenClient struct {
-	driver   *driver
-	instance string
+	driver *driver
+	name   string
 }
 
 func (c drivenClient) send(mode Mode, messages []Message) (Receipt, error) {
-	return c.driver.call(request{Op: "SEND", Client: c.instance, Mode: mode, Messages: messages})
+	return c.driver.call(request{Op: "SEND", Client: c.name, Mode: mode, Messages: messages})
 }
 
 func (c drivenClient) recall(topic, handle string) error {
-	_, err := c.driver.call(request{Op: "RECALL", Client: c.instance, Topic: topic, Handle: handle})
+	_, err := c.driver.call(request{Op: "RECALL", Client: c.name, Topic: topic, Handle: handle})
 	return err
 }
 
 func (c drivenClient) close() error {
-	_, err := c.driver.call(request{Op: "CLOSE", Client: c.instance})
+	_, err := c.driver.call(request{Op: "CLOSE", Client: c.name})
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // QueuesPerBroker is how many queues a new topic has on each of its brokers.
@@ -23,7 +24,7 @@ type Endpoint string
 
 // Route returns a topic's route.
 func (e Endpoint) Route(topic string) (*codec.Route, error) {
-	return e.brokers(codec.NewRequest(codec.GetRoute, Pair("topic", topic)))
+	return e.brokers(wire.AboutTopic(codec.GetRoute, topic))
 }
 
 // ClusterInfo returns every broker.
@@ -108,10 +109,11 @@ func (e Endpoint) CreateTopic(t testing.TB, name string, queues int, brokers ...
 		Eventually(t, func() error {
 			createTopicMu.Lock()
 			defer createTopicMu.Unlock()
-			if _, err := e.ask(b.Addrs[codec.MasterID], createTopicRequest(name, queues)); err != nil {
+			req := wire.CreateTopic(name, "TBW102", int32(queues))
+			if _, err := e.ask(b.Addrs[codec.MasterID], req); err != nil {
 				return err
 			}
-			return e.awaitQueues(name, b.Name, queues)
+			return e.awaitQueues(name, b.Name, TopicConfig{Read: queues, Write: queues}, time.Second)
 		})
 	}
 	if topic.Queues == 0 {
@@ -120,15 +122,15 @@ func (e Endpoint) CreateTopic(t testing.TB, name string, queues int, brokers ...
 	return topic
 }
 
-// awaitQueues gives a broker a moment to register a topic.
-func (e Endpoint) awaitQueues(topic, broker string, queues int) error {
-	return poll(time.Second, func() error {
+// awaitQueues waits until a topic's route shows its queues on a broker.
+func (e Endpoint) awaitQueues(topic, broker string, want TopicConfig, limit time.Duration) error {
+	return poll(limit, func() error {
 		route, err := e.Route(topic)
 		if err != nil {
 			return err
 		}
-		if q, _ := route.QueuesOn(broker); int(q.Write) != queues {
-			return fmt.Errorf("topic %s has %d queues on %s, want %d", topic, q.Write, broker, queues)
+		if q, _ := route.QueuesOn(broker); int(q.Read) != want.Read || int(q.Write) != want.Write {
+			return fmt.Errorf("topic %s has %+v, want %+v", topic, q, want)
 		}
 		return nil
 	})
@@ -139,8 +141,10 @@ func (e Endpoint) awaitQueues(topic, broker string, queues int) error {
 func (e Endpoint) LimitRetries(t testing.TB, group string, retries int) {
 	t.Helper()
 	cluster := awaitAnswer(t, e.ClusterInfo)
+	req := codec.NewRequest(codec.UpdateGroup)
+	req.Body = fmt.Appendf(nil, `{"groupName":%q,"retryMaxTimes":%d}`, group, retries)
 	for _, b := range cluster.Brokers {
-		_, err := e.ask(b.Addrs[codec.MasterID], groupUpdateRequest(group, retries))
+		_, err := e.ask(b.Addrs[codec.MasterID], req)
 		must(t, err)
 	}
 }
@@ -168,7 +172,7 @@ func (e Endpoint) Read(t testing.TB, topic string) []Stored {
 				all = append(all, Stored{record, b.Name})
 			}
 		}
-		conn.close()
+		conn.HangUp()
 	}
 	return all
 }

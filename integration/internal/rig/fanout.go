@@ -18,10 +18,7 @@ import (
 // get it in the reply to that poll. slowly delays their reading, as a slower network would.
 func (s *Tminus) FanOut(t testing.TB, consumers int, slowly time.Duration) {
 	t.Helper()
-	const (
-		mayWaitWithSubscription = 6
-		limit                   = 2 * time.Minute
-	)
+	const limit = 2 * time.Minute
 	topic := s.Endpoint.NewTopic(t, "large").Name
 	route, err := s.Endpoint.Route(topic)
 	must(t, err)
@@ -32,10 +29,9 @@ func (s *Tminus) FanOut(t testing.TB, consumers int, slowly time.Duration) {
 
 	conns := make([]*Conn, consumers)
 	for i := range conns {
-		poll := PullRequest(topic, 0, 0)
+		poll := pull(topic, 0, 0, limit)
 		poll.Opaque = -1
-		poll.Fields.Set("sysFlag", fmt.Sprint(mayWaitWithSubscription))
-		poll.Fields.Set("suspendTimeoutMillis", fmt.Sprint(limit.Milliseconds()))
+
 		conns[i] = Dial(t, addr)
 		if tcp, ok := conns[i].conn.(*net.TCPConn); ok {
 			must(t, tcp.SetReadBuffer(256<<10)) // or the kernel would hold the replies in tminus's place
@@ -53,7 +49,7 @@ func (s *Tminus) FanOut(t testing.TB, consumers int, slowly time.Duration) {
 	var reading sync.WaitGroup
 	for _, conn := range conns {
 		reading.Go(func() {
-			defer conn.close()
+			defer conn.HangUp()
 			if err := conn.expectBody(send.Body, limit); err != nil {
 				failures <- err
 			}

@@ -15,12 +15,9 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
-	"github.com/apache/rocketmq-client-go/v2/rlog"
 )
 
 const startDeliverTime = "__STARTDELIVERTIME"
-
-func redirectGoClientLog(path string) error { return rlog.SetOutputPath(path) }
 
 // goBackend runs rocketmq-client-go in the test's own process.
 type goBackend struct {
@@ -33,10 +30,17 @@ func goResolver(nameServer Endpoint) primitive.NsResolver {
 	return primitive.NewPassthroughResolver(strings.Split(string(nameServer), ";"))
 }
 
-func (b goBackend) produce(_ testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error) {
+func (b goBackend) open(_ testing.TB, req request, inbox *Inbox) (instance, error) {
+	if req.Op == "PRODUCE" {
+		return b.produce(req.Client, req.Config, inbox)
+	}
+	return b.consume(req.Client, req.Config, inbox)
+}
+
+func (b goBackend) produce(name string, cfg *driverConfig, checks *Inbox) (instance, error) {
 	options := []producer.Option{
 		producer.WithNsResolver(goResolver(cfg.NameServer)),
-		producer.WithInstanceName(instance),
+		producer.WithInstanceName(name),
 		producer.WithGroupName(cfg.Group),
 		producer.WithNamespace(cfg.Namespace),
 		producer.WithCredentials(primitive.Credentials{AccessKey: cfg.AccessKey, SecretKey: cfg.SecretKey}),
@@ -46,26 +50,24 @@ func (b goBackend) produce(_ testing.TB, instance string, cfg ProducerConfig, ch
 	if b.tls {
 		options = append(options, producer.WithTls(true))
 	}
-	var (
-		p   goProducer
-		err error
-	)
 	if cfg.Transactional {
-		if p.transactional, err = rocketmq.NewTransactionProducer(goTransactions{checks}, options...); err != nil {
+		p, err := rocketmq.NewTransactionProducer(goTransactions{checks}, options...)
+		if err != nil {
 			return nil, err
 		}
-		return p, p.transactional.Start()
+		return goClient{transactional: p, shutdown: p.Shutdown}, p.Start()
 	}
-	if p.plain, err = rocketmq.NewProducer(options...); err != nil {
+	p, err := rocketmq.NewProducer(options...)
+	if err != nil {
 		return nil, err
 	}
-	return p, p.plain.Start()
+	return goClient{plain: p, shutdown: p.Shutdown}, p.Start()
 }
 
-func (b goBackend) consume(_ testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (func() error, error) {
+func (b goBackend) consume(name string, cfg *driverConfig, inbox *Inbox) (instance, error) {
 	options := []consumer.Option{
 		consumer.WithNsResolver(goResolver(cfg.NameServer)),
-		consumer.WithInstance(instance),
+		consumer.WithInstance(name),
 		consumer.WithGroupName(cfg.Group),
 		consumer.WithNamespace(cfg.Namespace),
 		consumer.WithCredentials(primitive.Credentials{AccessKey: cfg.AccessKey, SecretKey: cfg.SecretKey}),
@@ -102,7 +104,7 @@ func (b goBackend) consume(_ testing.TB, instance string, cfg ConsumerConfig, in
 	if err := c.Subscribe(cfg.Topic, consumer.MessageSelector{}, listener); err != nil {
 		return nil, err
 	}
-	return c.Shutdown, c.Start()
+	return goClient{shutdown: c.Shutdown}, c.Start()
 }
 
 // goSelector picks a queue by sharding key if there is one, and otherwise in turn.
@@ -117,13 +119,14 @@ func (s goSelector) Select(
 	return s.inTurn.Select(m, queues, lastBroker)
 }
 
-// A goProducer is one of the library's two kinds.
-type goProducer struct {
+// A goClient is one of the library's two kinds of producer, or a consumer.
+type goClient struct {
 	plain         rocketmq.Producer
 	transactional rocketmq.TransactionProducer
+	shutdown      func() error
 }
 
-func (p goProducer) send(mode Mode, messages []Message) (Receipt, error) {
+func (p goClient) send(mode Mode, messages []Message) (Receipt, error) {
 	converted := make([]*primitive.Message, len(messages))
 	for i, m := range messages {
 		converted[i] = goMessage(m)
@@ -142,7 +145,7 @@ func (p goProducer) send(mode Mode, messages []Message) (Receipt, error) {
 	return receipt, nil
 }
 
-func (p goProducer) invoke(
+func (p goClient) invoke(
 	ctx context.Context, mode Mode, messages []*primitive.Message,
 ) (*primitive.SendResult, error) {
 	switch {
@@ -164,7 +167,7 @@ func (p goProducer) invoke(
 	}
 }
 
-func (p goProducer) sendAsync(ctx context.Context, m *primitive.Message) (*primitive.SendResult, error) {
+func (p goClient) sendAsync(ctx context.Context, m *primitive.Message) (*primitive.SendResult, error) {
 	type outcome struct {
 		result *primitive.SendResult
 		err    error
@@ -182,14 +185,9 @@ func (p goProducer) sendAsync(ctx context.Context, m *primitive.Message) (*primi
 	}
 }
 
-func (goProducer) recall(string, string) error { return errors.ErrUnsupported }
+func (goClient) recall(string, string) error { return errors.ErrUnsupported }
 
-func (p goProducer) close() error {
-	if p.transactional != nil {
-		return p.transactional.Shutdown()
-	}
-	return p.plain.Shutdown()
-}
+func (p goClient) close() error { return p.shutdown() }
 
 // onExecute carries a send's mode to the listener, which gets only the message.
 const onExecute = "onExecute"

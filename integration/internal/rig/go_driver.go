@@ -20,8 +20,7 @@ func goDriverCommand() *exec.Cmd {
 }
 
 type goDriver struct {
-	producer sender
-	stop     func() error
+	client instance
 
 	mu     sync.Mutex // guards events
 	events *json.Encoder
@@ -48,21 +47,15 @@ func serveGoDriver() int {
 }
 
 func (d *goDriver) perform(req request) (_ Receipt, err error) {
-	backend := goBackend{tls: true}
+
 	inbox := &Inbox{forward: func(m Delivery) { d.report(event{Client: req.Client, Delivery: m}) }}
-	switch cfg := req.Config; req.Op {
-	case "PRODUCE":
-		d.producer, err = backend.produce(nil, req.Client, ProducerConfig{
-			NameServer: cfg.NameServer, Group: cfg.Group, Credentials: cfg.Credentials, Naming: cfg.Naming,
-			Transactional: cfg.Transactional,
-		}, inbox)
-		d.stop = func() error { return d.producer.close() }
-	case "CONSUME":
-		d.stop, err = backend.consume(nil, req.Client, cfg.ConsumerConfig, inbox)
+	switch req.Op {
+	case "PRODUCE", "CONSUME":
+		d.client, err = goBackend{tls: true}.open(nil, req, inbox)
 	case "SEND":
-		return d.producer.send(req.Mode, req.Messages)
+		return d.client.send(req.Mode, req.Messages)
 	case "CLOSE":
-		err = d.stop()
+		err = d.client.close()
 	default:
 		err = fmt.Errorf("unknown request %s", req.Op)
 	}

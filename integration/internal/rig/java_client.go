@@ -58,19 +58,10 @@ func newJavaBackend(name, jars, mainClass string, options func() []string) javaB
 	return javaBackend{sync.OnceValues(start), new(sync.Once)}
 }
 
-func (b javaBackend) produce(t testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error) {
-	return b.open(t, produceRequest(instance, cfg), checks)
-}
-
-func (b javaBackend) consume(t testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (func() error, error) {
-	client, err := b.open(t, consumeRequest(instance, cfg), inbox)
-	return client.close, err
-}
-
-func (b javaBackend) open(t testing.TB, req request, inbox *Inbox) (drivenClient, error) {
+func (b javaBackend) open(t testing.TB, req request, inbox *Inbox) (instance, error) {
 	d, err := b.driver()
 	if err != nil {
-		return drivenClient{}, err
+		return nil, err
 	}
 	showLogOnFailure(t, d.proc.name)
 	b.warm.Do(func() { warmUp(t, d) })
@@ -88,16 +79,14 @@ func warmUp(t testing.TB, d *driver) {
 	}
 	inbox := &Inbox{name: d.proc.name}
 
-	producing := ProducerConfig{NameServer: e, Group: Unique("GID_warm-up")}
-	producer, err := d.open(produceRequest(Unique("producer"), producing), inbox)
+	producer, err := d.open(produceRequest(ProducerConfig{NameServer: e}), inbox)
 	must(t, err)
 	Eventually(t, func() error {
 		_, err := producer.send(Sync, []Message{m})
 		return err
 	})
 
-	consuming := ConsumerConfig{NameServer: e, Group: Unique("GID_warm-up"), Topic: m.Topic}
-	consumer, err := d.open(consumeRequest(Unique("consumer"), consuming), inbox)
+	consumer, err := d.open(consumeRequest(ConsumerConfig{NameServer: e, Topic: m.Topic}), inbox)
 	must(t, err)
 	inbox.Await(t, m.Key)
 	must(t, errors.Join(producer.close(), consumer.close()))

@@ -3,7 +3,6 @@
 package rig
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -167,12 +166,5 @@ func RunProgram(t testing.TB, peer, file string, nameServer Endpoint) string {
 	classpath := os.Getenv("TMINUS_DRIVERS") + string(os.PathListSeparator) + jars(peer)
 	cmd := java(ctx, home, classpath, "-Dons.client.logRoot="+logs, "-Drocketmq.client.logRoot="+logs,
 		"-Drocketmq.client.rebalance.lockInterval=2000", source, string(nameServer))
-	dieWithParent(cmd)
-	var complaints bytes.Buffer
-	cmd.Stderr = &complaints
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s on %s: %v\n%s%s", file, peer, err, out, &complaints)
-	}
-	return string(out)
+	return output(t, file+" on "+peer, cmd)
 }

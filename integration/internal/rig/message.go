@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"time"
@@ -97,10 +98,7 @@ var codeInError = regexp.MustCompile(`CODE: (\d+)`)
 
 // ResponseCode returns the server's code that a library quotes in err, or -1.
 func ResponseCode(err error) int {
-	if err == nil {
-		return -1
-	}
-	match := codeInError.FindStringSubmatch(err.Error())
+	match := codeInError.FindStringSubmatch(fmt.Sprint(err))
 	if match == nil {
 		return -1
 	}

@@ -34,7 +34,7 @@ func StartMock(t testing.TB, answer func(req *codec.Command) *codec.Command) str
 			}
 		}
 		for _, c := range conns {
-			c.close()
+			c.HangUp()
 		}
 	})
 	t.Cleanup(func() {

@@ -22,13 +22,8 @@ func (s *Tminus) PendingCommand(ctx context.Context, args ...string) *exec.Cmd {
 // Pending runs `tminus pending`, which must succeed, and returns its standard output.
 func (s *Tminus) Pending(t testing.TB, stdin string, args ...string) string {
 	t.Helper()
-	var stderr strings.Builder
+
 	cmd := s.PendingCommand(t.Context(), args...)
 	cmd.Stdin = strings.NewReader(stdin)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("tminus pending %q: %v: %s%s", args, err, out, &stderr)
-	}
-	return string(out)
+	return output(t, cmd.String(), cmd)
 }

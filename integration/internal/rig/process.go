@@ -55,28 +55,15 @@ func startProcess(name string, cmd *exec.Cmd) (*process, error) {
 	return p, nil
 }
 
-// output returns what this run has printed so far.
-func (p *process) output() ([]byte, error) {
-	log, err := os.ReadFile(logPath(p.name))
-	if err != nil {
-		return nil, err
-	}
-	return log[p.logStart:], nil
-}
-
 // awaitLine returns the first whole line of this run that contains marker.
-func (p *process) awaitLine(marker string) ([]byte, error) {
-	return p.awaitLineFor(marker, Patience)
-}
-
-func (p *process) awaitLineFor(marker string, limit time.Duration) ([]byte, error) {
+func (p *process) awaitLine(marker string, limit time.Duration) ([]byte, error) {
 	timeout := time.After(limit)
 	for {
-		out, err := p.output()
+		out, err := os.ReadFile(logPath(p.name))
 		if err != nil {
 			return nil, err
 		}
-		for line := range bytes.Lines(out) {
+		for line := range bytes.Lines(out[p.logStart:]) {
 			if bytes.Contains(line, []byte(marker)) && bytes.HasSuffix(line, []byte("\n")) {
 				return line, nil
 			}

@@ -29,28 +29,19 @@ func pythonCommand() *exec.Cmd {
 	return cmd
 }
 
-func (b processBackend) produce(t testing.TB, instance string, cfg ProducerConfig, checks *Inbox) (sender, error) {
-	return b.open(t, produceRequest(instance, cfg), checks)
-}
-
-func (b processBackend) consume(t testing.TB, instance string, cfg ConsumerConfig, inbox *Inbox) (func() error, error) {
-	client, err := b.open(t, consumeRequest(instance, cfg), inbox)
-	return client.close, err
-}
-
-func (b processBackend) open(t testing.TB, req request, inbox *Inbox) (soleClient, error) {
+func (b processBackend) open(t testing.TB, req request, inbox *Inbox) (instance, error) {
 	name := b.name + "-" + req.Client
 	cmd := b.command()
 	cmd.Dir = dataPath(name) // the drivers keep their libraries' files here
 	if err := os.MkdirAll(cmd.Dir, 0o750); err != nil {
-		return soleClient{}, err
+		return nil, err
 	}
 	showLogOnFailure(t, name)
 	release := claimCore()
 	d, err := startDriver(name, cmd)
 	release()
 	if err != nil {
-		return soleClient{}, err
+		return nil, err
 	}
 	t.Cleanup(d.proc.kill)
 	client, err := d.open(req, inbox)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // TopicConfig is what mqadmin's updateTopic can set.
@@ -21,21 +22,12 @@ type TopicConfig struct {
 // UpdateTopic creates or changes a topic on one broker, and waits until its route shows that.
 func (c *Cluster) UpdateTopic(t testing.TB, b *Broker, topic string, cfg TopicConfig) {
 	t.Helper()
-	req := createTopicRequest(topic, cfg.Write)
+	req := wire.CreateTopic(topic, "TBW102", int32(cfg.Write))
 	req.Fields.Set("readQueueNums", fmt.Sprint(cfg.Read))
 	req.Fields.Set("attributes", cfg.Attributes)
 	_, err := c.Endpoint().ask(b.Addr, req)
 	must(t, err)
-	Eventually(t, func() error {
-		route, err := c.Endpoint().Route(topic)
-		if err != nil {
-			return err
-		}
-		if q, _ := route.QueuesOn(b.Name); int(q.Read) != cfg.Read || int(q.Write) != cfg.Write {
-			return fmt.Errorf("topic %s has %+v, want %+v", topic, q, cfg)
-		}
-		return nil
-	})
+	must(t, c.Endpoint().awaitQueues(topic, b.Name, cfg, Patience))
 }
 
 // UpdateConfig changes a running broker's settings, as mqadmin's updateBrokerConfig does.
@@ -61,6 +53,6 @@ func (s *Server) HoldBack(t testing.TB) {
 func (b *Broker) ReadQueue(t testing.TB, topic string, queue int) []codec.Record {
 	t.Helper()
 	conn := Dial(t, b.Addr)
-	defer conn.close()
+	defer conn.HangUp()
 	return readQueue(t, conn, topic, queue)
 }

@@ -3,9 +3,10 @@
 package rig
 
 import (
-	"fmt"
+	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // Pair returns a header field or a message property.
@@ -31,24 +32,12 @@ func QueueRequest(code codec.Code, group, topic string, queue int, fields ...cod
 
 // PullRequest returns a pull of every tag that needs no heartbeat and does not wait.
 func PullRequest(topic string, queue int, offset int64) *codec.Command {
-	const hasSubscription = 4
-	return QueueRequest(codec.PullMessage, "GID_raw", topic, queue,
-		codec.Int("queueOffset", offset), Pair("maxMsgNums", "32"), codec.Int("sysFlag", hasSubscription),
-		Pair("commitOffset", "0"), Pair("suspendTimeoutMillis", "0"),
-		Pair("subscription", "*"), Pair("subVersion", "0"), Pair("expressionType", "TAG"))
+	return pull(topic, queue, offset, 0)
 }
 
-func groupUpdateRequest(group string, retries int) *codec.Command {
-	const updateSubscriptionGroup = 200
-	req := codec.NewRequest(updateSubscriptionGroup)
-	req.Body = fmt.Appendf(nil, `{"groupName":%q,"retryMaxTimes":%d}`, group, retries)
+func pull(topic string, queue int, offset int64, wait time.Duration) *codec.Command {
+	q := wire.Queue{Topic: topic, ID: int32(queue)}
+	req := wire.PullRequest{Group: "GID_raw", Queue: q, Offset: offset, Wait: wait}.Command()
+	req.Fields.Delete("bname") // as old clients name no broker
 	return req
-}
-
-func createTopicRequest(topic string, queues int) *codec.Command {
-	return codec.NewRequest(codec.CreateTopic,
-		Pair("topic", topic), Pair("defaultTopic", "TBW102"),
-		codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues),
-		codec.Int("perm", codec.PermRead|codec.PermWrite),
-		Pair("topicFilterType", "SINGLE_TAG"), Pair("topicSysFlag", "0"), Pair("order", "false"))
 }

@@ -12,12 +12,15 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/rlog"
 )
 
 // Patience bounds every wait for something that should happen. It outlasts a
@@ -60,13 +63,12 @@ func setUp() (err error) {
 	if suiteDir, err = os.MkdirTemp("", "tminus-integration-"); err != nil {
 		return err
 	}
-	if err := os.Mkdir(filepath.Join(suiteDir, "logs"), 0o750); err != nil {
-		return err
-	}
-	if err := issueSuiteCertificates(); err != nil {
-		return err
-	}
-	return redirectGoClientLog(logPath("go-client"))
+	return errors.Join(
+		os.Mkdir(filepath.Join(suiteDir, "logs"), 0o750),
+		Trusted.issue("trusted"),
+		Stranger.issue("stranger"),
+		rlog.SetOutputPath(logPath("go-client")),
+	)
 }
 
 func logPath(name string) string { return filepath.Join(suiteDir, "logs", name+".log") }
