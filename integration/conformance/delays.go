@@ -64,15 +64,14 @@ func deliversPastTimes(t *trial) {
 
 // deliveredSoon watches a message that the endpoint has accepted for a distant time.
 // If it stays held, it is taken back where that can be done.
-func (t *trial) deliveredSoon(m *message) (got sighting, found bool) {
+func (t *trial) deliveredSoon(m *message) (sighting, bool) {
 	t.afterwards(func(ctx context.Context) {
 		if !t.withdraw(ctx, m) {
 			t.leave("a delayed message with key %s on topic %s: it could not be recalled", m.key, m.Topic)
 		}
 	})
-	t.await(t.send(t.message()))
-	t.within(firstLead, func() bool { got, found = t.watcher.find(m); return found })
-	return got, found
+	t.await(t.sendPlain())
+	return t.lookFor(m, firstLead)
 }
 
 func holdsLongDelays(t *trial) {

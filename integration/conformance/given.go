@@ -77,7 +77,7 @@ func (t *trial) refuseForeignMessages(q queue) {
 
 // pullInGroup fails if the broker lacks the run's group.
 func (t *trial) pullInGroup(q queue, offset int64) *codec.Command {
-	reply := t.ask("a pull", q.broker, t.pullRequest(q, offset, everything, 0))
+	reply := t.pull(q, offset, everything)
 	if reply.Code == noSuchGroup {
 		t.remedy = remedyGroup
 		t.fail("group %s does not exist, and broker %s does not create it", t.group, q.name)
@@ -98,7 +98,7 @@ func (c *client) groupParts(ctx context.Context) map[string]bool {
 		}
 	}
 	for _, topic := range []string{compat.RetryPrefix + c.group, compat.DeadLetterPrefix + c.group} {
-		reply, err := c.callOnce(ctx, &broker{addr: c.nameServer}, routeRequest(topic, false), inquiryTimeout)
+		reply, err := c.callOnce(ctx, c.nameServer, routeRequest(topic, false), inquiryTimeout)
 		if err == nil {
 			exists["topic "+topic] = reply.Code == codec.Success
 		}

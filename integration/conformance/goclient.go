@@ -27,7 +27,7 @@ func (t *trial) goAccess() (primitive.NsResolver, primitive.Credentials) {
 		t.skip("build without -race", "rocketmq-client-go has data races of its own")
 	}
 	// Given no resolver, it would ask a public host. Only with a scheme in front does it accept a host name.
-	return primitive.NewPassthroughResolver([]string{"http://" + t.nameServer}),
+	return primitive.NewPassthroughResolver([]string{"http://" + t.nameServer.addr}),
 		primitive.Credentials{AccessKey: t.cfg.Credentials.AccessKey, SecretKey: t.cfg.Credentials.Secret.Reveal()}
 }
 
@@ -165,7 +165,7 @@ func goClientConsumes(t *trial) {
 	m.Body = zlibStream(m.Body)
 	m.SysFlag = codec.SysCompressed
 	// The group starts at this message, and the consumer takes only its queue: a given topic may hold anything.
-	t.ok("a commit", t.queue.broker, t.commitRequest(t.await(t.send(m)).QueueOffset))
+	t.ok("a commit", t.commitRequest(t.await(t.send(m)).QueueOffset))
 	c, err := rocketmq.NewPushConsumer(consumer.WithNsResolver(resolver), consumer.WithCredentials(credentials),
 		consumer.WithInstance(t.unique()), consumer.WithGroupName(t.group),
 		consumer.WithStrategy(func(

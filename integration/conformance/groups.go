@@ -98,7 +98,7 @@ func locksQueues(t *trial) {
 	if !lock(t.client) {
 		t.fail("the holder could not renew its lock")
 	}
-	t.ok("an unlock", t.queue.broker, request(codec.UnlockQueues, t.client))
+	t.ok("an unlock", request(codec.UnlockQueues, t.client))
 	if !lock(other) {
 		t.fail("the queue stayed locked after its holder gave it up")
 	}

@@ -117,7 +117,7 @@ func (t *trial) consume(f filter, offset int64) (reply *codec.Command) {
 		if reply != nil {
 			t.join(t.client, f)
 		}
-		reply = t.ask("a pull", t.queue.broker, t.pullRequest(t.queue, offset, f, 0))
+		reply = t.pull(t.queue, offset, f)
 		return f.version == 0 || !slices.Contains(unknownFilter, reply.Code)
 	})
 	return reply
@@ -130,7 +130,7 @@ type memberList struct {
 // memberIDs takes a refusal to mean that there are none, as Apache does.
 func (t *trial) memberIDs() []string {
 	const what = "a question about the group's members"
-	reply := t.ask(what, t.queue.broker, codec.NewRequest(codec.GetConsumerList, pair("consumerGroup", t.group)))
+	reply := t.ask(what, codec.NewRequest(codec.GetConsumerList, pair("consumerGroup", t.group)))
 	var body memberList
 	if reply.Code == codec.Success {
 		t.must("the reply to "+what, json.Unmarshal(reply.Body, &body))

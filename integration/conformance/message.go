@@ -80,7 +80,7 @@ func (t *trial) batch(entries ...*message) *message {
 // ends, it is recalled.
 func (t *trial) offer(m *message) bool {
 	m.began = time.Now()
-	m.reply = t.ask("a send", m.queue.broker, m.command(t.dialect))
+	m.reply = t.askAs(t.client, "a send", m.queue.broker, m.command(t.dialect))
 	m.acked = time.Now()
 	if m.recallHandle() != "" {
 		t.afterwards(func(ctx context.Context) { t.withdraw(ctx, m) })
@@ -91,16 +91,29 @@ func (t *trial) offer(m *message) bool {
 // send is offer for a message that must be accepted.
 func (t *trial) send(m *message) *message {
 	if !t.offer(m) {
-		t.fail("a send got %s", refusal(m.reply))
+		t.failOn("a send", m.reply)
 	}
 	return m
 }
 
+// sendPlain sends a new message that asks for nothing.
+func (t *trial) sendPlain() *message { return t.send(t.message()) }
+
 // await returns m as a consumer got it.
 func (t *trial) await(m *message) sighting { return t.awaitFor(m, t.replyTimeout()) }
 
-func (t *trial) awaitFor(m *message, limit time.Duration) (s sighting) {
-	if !t.within(limit, func() (found bool) { s, found = t.watcher.find(m); return found }) {
+// lookFor reports whether m is delivered within limit.
+func (t *trial) lookFor(m *message, limit time.Duration) (s sighting, found bool) {
+	t.within(limit, func() bool {
+		s, found = t.watcher.find(m)
+		return found
+	})
+	return s, found
+}
+
+func (t *trial) awaitFor(m *message, limit time.Duration) sighting {
+	s, found := t.lookFor(m, limit)
+	if !found {
 		t.fail("a message for %s was not delivered within %s%s",
 			m.queue, limit.Round(time.Second), t.watcher.excuse(m.queue))
 	}

@@ -18,13 +18,13 @@ func (t *trial) commitRequest(offset int64) *codec.Command {
 
 func savesOffsets(t *trial) {
 	t.takeGroup() // first, so that nobody can have saved this offset already
-	offset := t.await(t.send(t.message())).QueueOffset + 1
+	offset := t.await(t.sendPlain()).QueueOffset + 1
 	var seen string
 	if !t.eventually(func() bool {
 		// No library waits for an answer to this. They repeat it.
 		t.must("a commit", t.post(t.ctx, t.queue.broker, t.commitRequest(offset)))
 		const what = "a question about the group's offset"
-		reply := t.ask(what, t.queue.broker, t.queue.request(codec.QueryConsumerOffset, pair("consumerGroup", t.group)))
+		reply := t.ask(what, t.queue.request(codec.QueryConsumerOffset, pair("consumerGroup", t.group)))
 		seen = refusal(reply)
 		if reply.Code != codec.Success {
 			return false
@@ -40,9 +40,9 @@ func savesOffsets(t *trial) {
 
 func tellsBounds(t *trial) {
 	const what = "a question about a queue's start"
-	offset := t.await(t.send(t.message())).QueueOffset
-	first, end := t.number(what, t.ok(what, t.queue.broker, t.queue.request(getMinOffset)),
-		"offset"), t.queueEnd(t.queue)
+	offset := t.await(t.sendPlain()).QueueOffset
+	first := t.number(what, t.ok(what, t.queue.request(getMinOffset)), "offset")
+	end := t.queueEnd(t.queue)
 	if first < 0 || first > offset || end <= offset {
 		t.fail("a message is at offset %d, but its queue is said to run from %d to before %d", offset, first, end)
 	}
@@ -52,16 +52,16 @@ func tellsBounds(t *trial) {
 func searchesByTime(t *trial) {
 	const what = "a search by time"
 	// Its neighbours have other times, so that neither end of the queue is a right answer.
-	t.send(t.message())
+	t.sendPlain()
 	t.sleep(pollInterval)
-	m := t.send(t.message())
+	m := t.sendPlain()
 	t.sleep(pollInterval)
-	t.await(t.send(t.message()))
+	t.await(t.sendPlain())
 	want := t.await(m)
 	offset := t.number(what,
-		t.ok(what, t.queue.broker, t.queue.request(searchOffset, codec.Int("timestamp", want.StoreTime))), "offset")
+		t.ok(what, t.queue.request(searchOffset, codec.Int("timestamp", want.StoreTime))), "offset")
 	if offset != want.QueueOffset { // it may be another of the same millisecond
-		records, _ := t.readPull(t.ask("a pull", t.queue.broker, t.pullRequest(t.queue, offset, everything, 0)))
+		records, _ := t.readPull(t.pull(t.queue, offset, everything))
 		if len(records) == 0 || records[0].StoreTime != want.StoreTime {
 			t.fail("a search for the time of the message at offset %d found offset %d", want.QueueOffset, offset)
 		}

@@ -10,7 +10,7 @@ import (
 
 func keepsInstancePrefixes(t *trial) {
 	if t.cfg.Namespace != "" {
-		t.expect(t.send(t.message()))
+		t.expect(t.sendPlain())
 	} else {
 		const instance = "MQ_INST_tminus_check"
 		m := t.send(t.newMessage(queue{t.queue.broker, t.newTopic(instance + "%" + t.unique()), 0}))
@@ -20,17 +20,17 @@ func keepsInstancePrefixes(t *trial) {
 }
 
 func toleratesNewerHeaders(t *trial) {
-	t.expect(t.send(t.message()))
+	t.expect(t.sendPlain())
 	t.pass("it arrived unchanged")
 }
 
 func servesLitePulls(t *trial) {
-	m := t.send(t.message())
+	m := t.sendPlain()
 	req := t.pullRequest(t.queue, t.await(m).QueueOffset, everything, 0)
 	req.Code = codec.LitePullMessage
 	req.Fields.Set("sysFlag", strconv.Itoa(pullHasFilter|pullIsLite))
 	// A refusal is a failure too: the library hides it, and polls return nothing.
-	t.checkPulled(m, t.ok("request 361", t.queue.broker, req))
+	t.checkPulled(m, t.ok("request 361", req))
 	t.pass("request 361 returned the message")
 }
 

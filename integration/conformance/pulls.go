@@ -42,16 +42,21 @@ func (r *run) pullRequest(q queue, offset int64, f filter, wait time.Duration) *
 	return req
 }
 
+// pull makes one that does not wait.
+func (t *trial) pull(q queue, offset int64, f filter) *codec.Command {
+	return t.askAs(t.client, "a pull", q.broker, t.pullRequest(q, offset, f, 0))
+}
+
 func (t *trial) queueEnd(q queue) int64 {
 	const what = "a question about a queue's end"
-	return t.number(what, t.ok(what, q.broker, q.request(codec.GetMaxOffset)), "offset")
+	return t.number(what, t.okAs(t.client, what, q.broker, q.request(codec.GetMaxOffset)), "offset")
 }
 
 // readPull returns the messages in the reply to a pull, and where the next starts.
 func (t *trial) readPull(reply *codec.Command) ([]codec.Record, int64) {
 	if !slices.Contains([]codec.Code{codec.Success, codec.PullNotFound, codec.PullRetry, codec.PullOffsetMoved},
 		reply.Code) {
-		t.fail("a pull got %s", refusal(reply))
+		t.failOn("a pull", reply)
 	}
 	for _, name := range []string{"minOffset", "maxOffset", "suggestWhichBrokerId"} {
 		t.number("a pull", reply, name)
@@ -78,7 +83,7 @@ func (t *trial) checkPulled(m *message, reply *codec.Command) codec.Record {
 func (t *trial) fetch(m *message, q queue, offset int64, limit time.Duration) codec.Record {
 	var got codec.Record
 	if !t.within(limit, func() (found bool) {
-		reply := t.ask("a pull", q.broker, t.pullRequest(q, offset, everything, 0))
+		reply := t.pull(q, offset, everything)
 		if reply.Code == codec.TopicNotExist { // not yet
 			return false
 		}
@@ -101,7 +106,7 @@ func (m *message) among(records []codec.Record) (codec.Record, bool) {
 }
 
 func pullsAMessage(t *trial) {
-	m := t.send(t.message())
+	m := t.sendPlain()
 	offset := t.await(m).QueueOffset
 	got := t.checkPulled(m, t.consume(t.subscribe(everything), offset))
 	aliyun := t.dialect.name == ONS || t.dialect.name == AliONS
@@ -123,7 +128,7 @@ func holdsAPull(t *trial) {
 		answered <- err
 	}()
 	t.sleep(3 * pollInterval)
-	t.send(t.message())
+	t.sendPlain()
 	t.must("a waiting pull, after a message had arrived", <-answered)
 	if records, _ := t.readPull(reply); len(records) == 0 {
 		t.fail("a pull that asked to wait came back empty, with %s", refusal(reply))
@@ -144,7 +149,7 @@ func filtersBySQL(t *trial) {
 		Group        string       `json:"group"`
 		Subscription subscription `json:"subscriptionData"`
 	}{t.clientID, t.group, t.subscription(f)})
-	if reply := t.ask("a check of the filter", t.queue.broker, req); reply.Code != codec.Success {
+	if reply := t.ask("a check of the filter", req); reply.Code != codec.Success {
 		t.needDeliberate("a check of the filter", reply)
 		t.unsupported("a check of the filter got %s", refusal(reply))
 	}

@@ -20,7 +20,7 @@ func (c *client) recall(ctx context.Context, m *message) (*codec.Command, error)
 
 // withdraw recalls m if it is still held, and reports whether the endpoint is rid of it.
 func (c *client) withdraw(ctx context.Context, m *message) bool {
-	_, delivered := c.watcher.find(m)
+	delivered := c.watcher.hasSeen(m)
 	if !delivered && !m.recalled && m.recallHandle() != "" {
 		_, _ = c.recall(ctx, m)
 	}
@@ -56,12 +56,12 @@ func recalls(t *trial) {
 			return
 		}
 		if reply.Code != codec.Success {
-			t.fail("a recall in good time got %s", refusal(reply))
+			t.failOn("a recall in good time", reply)
 		}
 		// One that is due later, and not recalled, shows when it would have come.
 		t.awaitFor(t.sendTimed(t.timed(d.property, lead)).message, lead+t.cfg.Patience)
 		t.sleep(settle)
-		if _, found := t.watcher.find(d.message); found {
+		if t.watcher.hasSeen(d.message) {
 			t.fail("the recall succeeded, and the message was delivered all the same")
 		}
 		t.pass("it was not delivered")

@@ -10,7 +10,7 @@ import (
 // sendBack tells the broker that the consumer has failed a message.
 func (t *trial) sendBack(got sighting, level, maxRetries int) {
 	id := codec.OffsetID{Host: got.StoreHost, Offset: got.LogOffset}
-	t.ok("a failed message's return", got.queue.broker, codec.NewRequest(codec.SendMessageBack,
+	t.okAs(t.client, "a failed message's return", got.queue.broker, codec.NewRequest(codec.SendMessageBack,
 		codec.Int("offset", got.LogOffset), pair("group", t.group), codec.Int("delayLevel", level),
 		pair("originMsgId", id.String()),
 		pair("originTopic", got.Topic), pair("unitMode", "false"), codec.Int("maxReconsumeTimes", maxRetries)))
@@ -28,7 +28,7 @@ func (t *trial) checkCopy(m *message, got codec.Record) {
 func retries(t *trial) {
 	level := t.shortLevels()[0]
 	wait := t.queue.levels.Duration(level)
-	m, retryQueue := t.send(t.message()), queue{t.queue.broker, compat.RetryPrefix + t.group, 0}
+	m, retryQueue := t.sendPlain(), queue{t.queue.broker, compat.RetryPrefix + t.group, 0}
 	got := t.await(m)
 	from := t.queueEnd(retryQueue)
 	failed := time.Now()
@@ -52,7 +52,7 @@ func retries(t *trial) {
 }
 
 func buriesDeadLetters(t *trial) {
-	m, grave := t.send(t.message()), queue{t.queue.broker, compat.DeadLetterPrefix + t.group, 0}
+	m, grave := t.sendPlain(), queue{t.queue.broker, compat.DeadLetterPrefix + t.group, 0}
 	got, from := t.await(m), t.queueEnd(grave)
 	t.sendBack(got, 0, 0)
 
@@ -65,7 +65,7 @@ func buriesDeadLetters(t *trial) {
 	// Old brokers make the topic write-only, but still search it.
 	var letter codec.Record
 	if !t.eventually(func() (found bool) {
-		reply := t.ask("a search by key", grave.broker,
+		reply := t.ask("a search by key",
 			codec.NewRequest(codec.QueryMessage, pair("topic", grave.topic), pair("key", m.key),
 				pair("maxNum", "32"), pair("beginTimestamp", "0"),
 				codec.Int("endTimestamp", grave.clock.in(time.Hour))))

@@ -20,7 +20,7 @@ func routeRequest(topic string, mayCreate bool) *codec.Command {
 }
 
 func (t *trial) lookUp(topic string, mayCreate bool) *codec.Command {
-	return t.ask("a route look-up", &broker{addr: t.nameServer}, routeRequest(topic, mayCreate))
+	return t.askAs(t.client, "a route look-up", t.nameServer, routeRequest(topic, mayCreate))
 }
 
 // route returns nil for a topic that does not exist.
@@ -34,7 +34,7 @@ func (t *trial) route(topic string, mayCreate bool) *codec.Route {
 
 func (t *trial) parseRoute(reply *codec.Command) *codec.Route {
 	if reply.Code != codec.Success {
-		t.fail("a route look-up got %s", refusal(reply))
+		t.failOn("a route look-up", reply)
 	}
 	route, err := codec.ParseRoute(reply.Body)
 	t.must("a route look-up", err)
@@ -107,13 +107,13 @@ func readsHeaders(encoding codec.Encoding) func(*trial) {
 	return func(t *trial) {
 		call := func(what string, to *broker, req *codec.Command) *codec.Command {
 			req.Encoding = encoding
-			reply := t.ok(what, to, req)
+			reply := t.okAs(t.client, what, to, req)
 			if t.dialect.name == AliONS && reply.Encoding != codec.JSON {
 				t.fail("the reply to %s has a binary header, which this client cannot read", what)
 			}
 			return reply
 		}
-		t.parseRoute(call("a route look-up", &broker{addr: t.nameServer}, routeRequest(t.topic, true)))
+		t.parseRoute(call("a route look-up", t.nameServer, routeRequest(t.topic, true)))
 		m := t.message()
 		call("a send", t.queue.broker, m.command(t.dialect))
 		t.checkPulled(m, call("a pull", t.queue.broker, t.pullRequest(t.queue, t.expect(m).QueueOffset, everything, 0)))

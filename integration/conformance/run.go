@@ -28,7 +28,7 @@ type run struct {
 	limits limits
 
 	// Set before the first scenario starts.
-	nameServer   string
+	nameServer   *broker
 	topic, group string
 	brokers      []*broker
 	queues       []queue
@@ -84,11 +84,10 @@ func (r *run) perform(ctx context.Context) (report Report, err error) {
 	if setUp := r.try(playing, Scenario{Name: "set-up"}, java, r.setUp); setUp.Verdict == Pass {
 		report.Results = r.runAll(playing)
 		for _, b := range r.brokers {
-			report.Clocks = append(report.Clocks,
-				Clock{
-					Broker: b.name, Offset: (b.clock.most + b.clock.least) / 2,
-					Margin: (b.clock.most - b.clock.least) / 2,
-				})
+			report.Clocks = append(report.Clocks, Clock{
+				Broker: b.name, Offset: (b.clock.most + b.clock.least) / 2,
+				Margin: (b.clock.most - b.clock.least) / 2,
+			})
 		}
 	} else {
 		err = fmt.Errorf("%s; %s", setUp.Seen, setUp.Remedy)
@@ -113,7 +112,7 @@ func (r *run) runAll(ctx context.Context) []Result {
 				t.remedy = p.remedy
 				t.queue = r.queues[i%len(r.queues)]
 				t.stopIfEnded()
-				if p.slow && !r.cfg.Slow {
+				if t.result.Slow && !r.cfg.Slow {
 					t.skip("add --slow", "it waits for a broker's timer, which can take over a minute")
 				}
 				p.run(t)

@@ -21,7 +21,7 @@ func (t *trial) checkReceipt(m *message, got sighting) {
 }
 
 func sendsSynchronously(t *trial) {
-	m := t.send(t.message())
+	m := t.sendPlain()
 	t.checkReceipt(m, t.expect(m))
 	t.pass("it arrived unchanged, where the reply said")
 }
@@ -39,7 +39,7 @@ func sendsAsynchronously(t *trial) {
 	for i, m := range messages {
 		t.must("a send", errs[i])
 		if !m.reply.Code.IsStored() {
-			t.fail("a send got %s", refusal(m.reply))
+			t.failOn("a send", m.reply)
 		}
 		t.checkReceipt(m, t.expect(m))
 	}
@@ -55,7 +55,7 @@ func sendsOneWay(t *trial) {
 	}
 	var arrived int
 	if !t.eventually(func() bool {
-		arrived = slices.IndexFunc(messages, func(m *message) bool { _, found := t.watcher.find(m); return found })
+		arrived = slices.IndexFunc(messages, t.watcher.hasSeen)
 		return arrived >= 0
 	}) {
 		t.fail("none of %d one-way sends was delivered within %s%s",
@@ -84,7 +84,7 @@ func (t *trial) sendIfSupported(what string, m *message, lacking codec.Code) {
 	if m.reply.Code == lacking {
 		t.unsupported("%s got %s", what, refusal(m.reply))
 	}
-	t.fail("%s got %s", what, refusal(m.reply))
+	t.failOn(what, m.reply)
 }
 
 func sendsABatch(t *trial) {

@@ -74,10 +74,11 @@ func (r *run) findNameServer(t *trial) {
 	var err error
 	for _, addr := range r.cfg.NameServers {
 		var reply *codec.Command
-		if reply, err = t.call(t.ctx, &broker{addr: addr}, routeRequest(compat.TemplateTopic, false)); err != nil {
+		to := &broker{addr: addr}
+		if reply, err = t.call(t.ctx, to, routeRequest(compat.TemplateTopic, false)); err != nil {
 			continue
 		} else if reply.Code != codec.NotSupported {
-			r.nameServer = addr
+			r.nameServer = to
 			return
 		}
 		err = fmt.Errorf("%s does not serve routes, so it may be a broker", addr)
@@ -126,7 +127,7 @@ func (r *run) prepare(t *trial, b *broker) {
 	queues := slices.DeleteFunc(slices.Clone(r.queues), func(q queue) bool { return q.broker != b })
 	t.remedy = remedyTopic
 	t.queue = queues[0]
-	t.send(t.message())
+	t.sendPlain()
 
 	t.remedy = remedyGroup
 	for _, q := range queues {
@@ -139,7 +140,7 @@ func (r *run) prepare(t *trial, b *broker) {
 	var probes []*message
 	for i := range clockReadings {
 		t.queue = queues[i%len(queues)]
-		probes = append(probes, t.send(t.message()))
+		probes = append(probes, t.sendPlain())
 	}
 	var readings []reading
 	for _, m := range probes {

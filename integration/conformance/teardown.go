@@ -81,11 +81,11 @@ func (r *run) tearDown(ctx context.Context) {
 
 // liveNameServers returns the one in use, and those after it that answer. Those before it did not.
 func (c *client) liveNameServers(ctx context.Context) []*broker {
-	if c.nameServer == "" {
+	if c.nameServer == nil {
 		return nil
 	}
-	live := []*broker{{addr: c.nameServer}}
-	for _, addr := range c.cfg.NameServers[slices.Index(c.cfg.NameServers, c.nameServer)+1:] {
+	live := []*broker{c.nameServer}
+	for _, addr := range c.cfg.NameServers[slices.Index(c.cfg.NameServers, c.nameServer.addr)+1:] {
 		other := &broker{addr: addr}
 		if _, err := c.callOnce(ctx, other, routeRequest(compat.TemplateTopic, false), inquiryTimeout); err == nil {
 			live = append(live, other)
@@ -96,7 +96,7 @@ func (c *client) liveNameServers(ctx context.Context) []*broker {
 
 // mastersOf returns the brokers that have a topic, and whether the topic may exist.
 func (c *client) mastersOf(ctx context.Context, topic string) (masters []*broker, known bool) {
-	reply, err := c.call(ctx, &broker{addr: c.nameServer}, routeRequest(topic, false))
+	reply, err := c.call(ctx, c.nameServer, routeRequest(topic, false))
 	if err != nil || reply.Code != codec.Success {
 		return nil, err != nil
 	}

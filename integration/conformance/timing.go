@@ -78,11 +78,8 @@ func (t *trial) awaitTimed(messages ...timed) (latest int64) {
 	var earliest int64
 	var ignored bool
 	for _, d := range messages {
-		var got sighting
-		if !t.within(time.Until(d.acked.Add(d.lead))+t.cfg.Patience, func() (found bool) {
-			got, found = t.watcher.find(d.message)
-			return found
-		}) {
+		got, found := t.lookFor(d.message, time.Until(d.acked.Add(d.lead))+t.cfg.Patience)
+		if !found {
 			t.fail("`%s` acknowledged, but not delivered within %s of its time%s",
 				d.property, t.cfg.Patience, t.watcher.excuse(d.queue))
 		}

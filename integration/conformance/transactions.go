@@ -3,6 +3,7 @@ package conformance
 import (
 	"cmp"
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -50,21 +51,17 @@ func (t *trial) offerHalf(m *message) *half {
 func (t *trial) sendHalf(m *message) *half {
 	h := t.offerHalf(m)
 	if h == nil {
-		t.fail("a half message got %s", refusal(m.reply))
+		t.failOn("a half message", m.reply)
 	}
 	return h
 }
 
 func (h *half) decision(decision int, asked bool) *codec.Command {
 	id := h.Properties.Get(codec.PropertyUniqueKey)
-	req := codec.NewRequest(codec.EndTransaction, pair("producerGroup", h.Group), pair("topic", h.Topic),
+	return codec.NewRequest(codec.EndTransaction, pair("producerGroup", h.Group), pair("topic", h.Topic),
 		codec.Int("tranStateTableOffset", h.number), codec.Int("commitLogOffset", h.logOffset),
 		codec.Int("commitOrRollback", decision),
-		pair("fromTransactionCheck", "false"), pair("msgId", id), pair("transactionId", id))
-	if asked {
-		req.Fields.Set("fromTransactionCheck", "true")
-	}
-	return req
+		pair("fromTransactionCheck", strconv.FormatBool(asked)), pair("msgId", id), pair("transactionId", id))
 }
 
 func (t *trial) decide(h *half, decision int, asked bool) {
@@ -78,9 +75,9 @@ func (t *trial) decide(h *half, decision int, asked bool) {
 
 // checkHidden fails if m is delivered before a plain message that follows it in its queue.
 func (t *trial) checkHidden(m *message, state string) {
-	t.await(t.send(t.message()))
+	t.await(t.sendPlain())
 	t.sleep(settle)
-	if _, found := t.watcher.find(m); found {
+	if t.watcher.hasSeen(m) {
 		t.fail("a message was delivered though it was %s", state)
 	}
 }
@@ -174,7 +171,7 @@ func (t *trial) awaitCheck(h *half) (asked codec.Record) {
 	var announced time.Time
 	if limit := checkBackWait + t.cfg.Patience; !t.within(limit, func() (found bool) {
 		if time.Since(announced) > heartbeatInterval {
-			t.ok("a heartbeat", h.queue.broker,
+			t.ok("a heartbeat",
 				t.jsonRequest(codec.Heartbeat, heartbeat{t.clientID, []producerGroup{{h.Group}}, []consumerGroup{}}))
 			announced = time.Now()
 		}

@@ -76,6 +76,9 @@ func (t *trial) fail(format string, args ...any) {
 	t.end(Fail, t.remedy, fmt.Sprintf(format, args...))
 }
 
+// failOn is fail for a request that was refused.
+func (t *trial) failOn(what string, reply *codec.Command) { t.fail("%s got %s", what, refusal(reply)) }
+
 // stopIfEnded skips the trial if the run has been interrupted, or is out of time.
 func (t *trial) stopIfEnded() {
 	if cause := context.Cause(t.ctx); errors.Is(cause, errOutOfTime) {
@@ -119,9 +122,9 @@ func (t *trial) must(what string, err error) {
 	}
 }
 
-// ask returns the reply to a request, unless the account or the load is why it was refused.
-func (t *trial) ask(what string, to *broker, req *codec.Command) *codec.Command {
-	return t.askAs(t.client, what, to, req)
+// ask returns the answer of the trial's broker, unless the account or the load is why it refused.
+func (t *trial) ask(what string, req *codec.Command) *codec.Command {
+	return t.askAs(t.client, what, t.queue.broker, req)
 }
 
 func (t *trial) askAs(c *client, what string, to *broker, req *codec.Command) *codec.Command {
@@ -139,19 +142,19 @@ func (t *trial) askAs(c *client, what string, to *broker, req *codec.Command) *c
 	default:
 		return reply
 	}
-	t.fail("%s got %s", what, refusal(reply))
+	t.failOn(what, reply)
 	return nil
 }
 
 // ok is ask for a request that must succeed.
-func (t *trial) ok(what string, to *broker, req *codec.Command) *codec.Command {
-	return t.okAs(t.client, what, to, req)
+func (t *trial) ok(what string, req *codec.Command) *codec.Command {
+	return t.okAs(t.client, what, t.queue.broker, req)
 }
 
 func (t *trial) okAs(c *client, what string, to *broker, req *codec.Command) *codec.Command {
 	reply := t.askAs(c, what, to, req)
 	if reply.Code != codec.Success {
-		t.fail("%s got %s", what, refusal(reply))
+		t.failOn(what, reply)
 	}
 	return reply
 }

@@ -98,6 +98,11 @@ func (w *watcher) find(m *message) (sighting, bool) {
 	return s, ok
 }
 
+func (w *watcher) hasSeen(m *message) bool {
+	_, found := w.find(m)
+	return found
+}
+
 // excuse returns why a queue's messages may be going unseen.
 func (w *watcher) excuse(q queue) string {
 	w.mu.Lock()
