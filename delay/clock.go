@@ -13,7 +13,7 @@ type Clock interface {
 }
 
 // Latest returns the time from which a delay that starts now must count. A clock that
-// follows another's may lag, and then has a Latest method that never does.
+// follows another may be behind it. Such a clock has a Latest method, which is never behind.
 func Latest(c Clock) time.Time {
 	if follower, ok := c.(interface{ Latest() time.Time }); ok {
 		return follower.Latest()

@@ -12,49 +12,50 @@ const (
 	// and so the most that a crash repeats there.
 	QueueFlight = 256
 
-	// A turn claims at most turnBytes, and is charged at least minTurnBytes, which
-	// also bounds the number of requests. A broker's share keeps its send queue
-	// short: Apache's refuse whatever has waited there for 200 ms.
+	// A turn claims at most turnBytes. It counts as at least minTurnBytes, so the limits on bytes also
+	// limit the number of requests. The limit for one broker keeps its send queue short, because
+	// Apache's brokers refuse whatever has waited there for 200 ms.
 	turnBytes    = 512 << 10
 	minTurnBytes = 64 << 10
 	brokerBytes  = 4 << 20
 	detourBytes  = brokerBytes / 2
 	totalBytes   = 32 << 20
 
-	// When a lane without a backlog is delivered later than crowdedLate, its broker's turns are
-	// short for crowdedFor. Backlogs then drain a little slower, and are less in the way.
-	// The broker's quickest round trip of the last tripMemory does not count as lateness.
-	crowdedLate    = 20 * time.Millisecond
-	crowdedFor     = time.Second
-	tripMemory     = time.Minute
-	shortTurnBytes = turnBytes / 4
+	// A broker is congested when a lane without a backlog is delivered later than congestedLate. Its
+	// turns are then short for congestedFor. Backlogs drain a little slower, and delay other lanes less.
+	// The broker's shortest round trip within roundTripMemory does not count as lateness.
+	congestedLate   = 20 * time.Millisecond
+	congestedFor    = time.Second
+	roundTripMemory = time.Minute
+	shortTurnBytes  = turnBytes / 4
 
-	// A turn that reads ahead claims what is due within readAhead, and starts headStart before
+	// A turn that reads ahead claims what is due within readAhead, and starts earlyStart before
 	// that. Such turns mostly wait, so they may hold only a part of a broker's bytes.
 	readAhead  = 20 * time.Millisecond
-	headStart  = 5 * time.Millisecond
+	earlyStart = 5 * time.Millisecond
 	aheadBytes = brokerBytes / 4
 
 	minBackOff = 50 * time.Millisecond
 	maxBackOff = 5 * time.Second
 	// maxProbeWait is the longest pause between two probes of a broker that is down.
 	maxProbeWait = time.Second
-	// After a shorter outage than longOutage the back-offs are short, and not worth a pass over every lane.
+	// The lanes' back-offs are ended only after an outage of longOutage or more. After a shorter one
+	// they are short anyway, and ending them takes a pass over every lane.
 	longOutage = time.Second
-	// A broker is no longer taken to be down when it has not been probed for downtimeMemory.
+	// A broker that has not been probed for downtimeMemory no longer counts as down.
 	downtimeMemory = time.Minute
 
-	// An account stays barred for barMemory after its last refusal.
-	barMemory = time.Hour
-	maxBarred = 10_000
+	// A refused account is remembered for refusalMemory after its last refusal.
+	refusalMemory      = time.Hour
+	maxRefusedAccounts = 10_000
 
-	// Unconfirmed copies are looked at every copyPoll, and read and resolved resolveBatch at a time.
-	// Each is charged copyOverhead beyond its payload, which bounds their number too.
+	// Unconfirmed copies are checked every copyPoll, in batches of resolveBatch. Each counts as its
+	// payload plus copyOverhead, so the limit on their bytes also limits their number.
 	copyPoll     = 250 * time.Millisecond
 	resolveBatch = 256
 	copyOverhead = 256
 
-	// maxSleep bounds how long a step of the wall clock, or a lost hint, goes unseen.
+	// maxSleep is the longest that it takes to notice a step of the wall clock, or a lost hint.
 	maxSleep = time.Second
 	// minStep is the least change of the wall clock that counts as a step.
 	minStep = 250 * time.Millisecond
@@ -63,11 +64,11 @@ const (
 	// leaseMargin is how long before its lease ends a leader stops sending.
 	leaseMargin  = time.Second
 	storeTimeout = 5 * time.Second
-	// standTime is shorter than a lease, so a dead leader's heir is known when that ends.
-	standTime = 3 * time.Second
-	// quickPoll is the pace of asking for a lease that should soon be free, or a failing store.
+	// candidateTime is shorter than a lease, so a dead leader's successor is known when its lease ends.
+	candidateTime = 3 * time.Second
+	// quickPoll is how often to ask for a lease that should soon be free, or to try a failing store.
 	quickPoll = 200 * time.Millisecond
-	// A call that fails after stallTime shows a store that hangs, rather than refuses.
+	// If a call takes stallTime to fail, the store is hanging. One that refuses answers sooner.
 	stallTime = time.Second
 )
 
@@ -90,9 +91,10 @@ type Config struct {
 	KeepUnconfirmed time.Duration
 	// KeepUnconfirmedBytes bounds the copies of the whole Group: by default to 256 MiB.
 	KeepUnconfirmedBytes int64
-	// ReadAhead, if set, picks the lanes whose messages may be claimed 20 ms before they are
-	// due, and so be too late to edit. That keeps the store out of their lateness, and shares
-	// its writes. What is added to such a lane with less notice may be overtaken. It must not block.
+	// ReadAhead, if set, picks the lanes whose messages may be claimed 20 ms before they are due.
+	// From then on they are too late to edit. In return, the store's speed does not add to their
+	// lateness, and they share its writes. A message that is added to such a lane less than 20 ms
+	// before it is due may be overtaken. ReadAhead must not block.
 	ReadAhead func(Lane) bool
 	// Paused is the first list for [Scheduler.SetPaused].
 	Paused []string

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// noteCopies enters the copies that a turn has settled in the ledger. It needs s.mu.
+// noteCopies adds to the ledger the copies that a turn has stored. It needs s.mu.
 func (s *Scheduler) noteCopies(claimed []Message, outcomes []Outcome, now instant) {
 	first := s.ledger.bytes == 0
 	for i, o := range outcomes {
@@ -18,11 +18,11 @@ func (s *Scheduler) noteCopies(claimed []Message, outcomes []Outcome, now instan
 	}
 }
 
-// watchCopies ends the keeping of unconfirmed copies, while this scheduler leads.
+// watchCopies resolves unconfirmed copies, while this scheduler leads.
 func (s *Scheduler) watchCopies(running, turns context.Context) {
 	for running.Err() == nil {
 		var again <-chan time.Time
-		if rest, found := s.tendCopies(turns); found {
+		if rest, found := s.checkCopies(turns); found {
 			again = s.cfg.Clock.After(rest)
 		}
 		select {
@@ -33,8 +33,8 @@ func (s *Scheduler) watchCopies(running, turns context.Context) {
 	}
 }
 
-// tendCopies does one step of the work. It reports whether there are copies, and then how long to rest.
-func (s *Scheduler) tendCopies(ctx context.Context) (rest time.Duration, found bool) {
+// checkCopies does one step of the work. It reports whether there are copies, and if so, how long to wait.
+func (s *Scheduler) checkCopies(ctx context.Context) (rest time.Duration, found bool) {
 	s.mu.Lock()
 	now := s.now()
 	term := s.term
@@ -73,15 +73,15 @@ func (s *Scheduler) readCopies(ctx context.Context, term Term) error {
 		attempt, cancel := context.WithTimeout(ctx, storeTimeout)
 		page, err := s.cfg.Store.Scan(attempt, Filter{State: UnconfirmedCopy}, after, resolveBatch)
 		cancel()
-		if err != nil || !s.enterCopies(term, page) {
+		if err != nil || !s.addToLedger(term, page) {
 			return err
 		}
 		after = page[len(page)-1].Position()
 	}
 }
 
-// enterCopies reports whether the next page is wanted.
-func (s *Scheduler) enterCopies(term Term, page []Entry) bool {
+// addToLedger reports whether the next page is wanted.
+func (s *Scheduler) addToLedger(term Term, page []Entry) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.term != term {
@@ -118,7 +118,7 @@ func (s *Scheduler) resolve(ctx context.Context, term Term, r resolution) error 
 	s.mu.Unlock()
 
 	if r.resent > 0 {
-		signal(s.renew) // the list of lanes shows where they wait
+		signal(s.renew) // a renewal rereads the lanes, and so finds the returned messages
 		if s.mayLog() {
 			s.cfg.Logger.Warn("sending unconfirmed releases again, as their broker may have lost them",
 				"answer", r.lastResent, "so_far", stats.Resent)
@@ -133,7 +133,7 @@ func (s *Scheduler) resolve(ctx context.Context, term Term, r resolution) error 
 	return nil
 }
 
-// logGivenUp is sparing, since some clusters never confirm anything.
+// logGivenUp writes at most one line a minute, since some clusters never confirm anything.
 func (s *Scheduler) logGivenUp(reason string, total int64) {
 	if s.giveUpRate.AllowN(time.Time{}.Add(s.cfg.Clock.Uptime()), 1) {
 		s.cfg.Logger.Warn("gave up the copy of an unconfirmed release; it is lost if its broker loses it",

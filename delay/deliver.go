@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// take runs one turn, in a goroutine of its own.
-func (s *Scheduler) take(ctx context.Context, t *turn) {
+// runTurn runs one turn, in a goroutine of its own.
+func (s *Scheduler) runTurn(ctx context.Context, t *turn) {
 	r := &report{head: never, resume: never}
 	claimed, next, err := s.claim(ctx, t)
 	if err == nil {
@@ -17,14 +17,14 @@ func (s *Scheduler) take(ctx context.Context, t *turn) {
 	if next != 0 {
 		r.full = next <= t.window.Until
 		if t.ahead {
-			next -= headStart.Milliseconds()
+			next -= earlyStart.Milliseconds()
 		}
-		r.waits(next)
+		r.noteWaiting(next)
 	}
 	if err != nil {
 		r.failed = true
 		r.passed = Position{}
-		r.waits(t.head)
+		r.noteWaiting(t.head)
 	}
 
 	s.mu.Lock()
@@ -38,12 +38,12 @@ func (s *Scheduler) take(ctx context.Context, t *turn) {
 	s.queue.finish(t, r, now)
 	down := l.lines.down != nil
 	s.stats.add(t, r)
-	if s.yielding && s.queue.turns == 0 {
+	if s.handingBack && s.queue.turns == 0 {
 		signal(s.renew)
 	}
 	stats := s.stats
 	s.mu.Unlock()
-	signal(s.poke)
+	signal(s.wakeLoop)
 
 	log := s.cfg.Logger
 	switch {
@@ -78,7 +78,7 @@ func (st *Stats) add(t *turn, r *report) {
 
 func (s *Scheduler) mayLog() bool { return s.logRate.AllowN(time.Time{}.Add(s.cfg.Clock.Uptime()), 1) }
 
-// claim also gives back what the turn was charged and does not need.
+// claim also gives back the part of the turn's budget that it does not need.
 func (s *Scheduler) claim(ctx context.Context, t *turn) ([]Message, int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
@@ -96,7 +96,7 @@ func (s *Scheduler) claim(ctx context.Context, t *turn) ([]Message, int64, error
 	othersWait := len(s.queue.rotation) > 0
 	s.mu.Unlock()
 	if othersWait {
-		signal(s.poke)
+		signal(s.wakeLoop)
 	}
 	return claimed, next, nil
 }
@@ -126,7 +126,7 @@ func (s *Scheduler) deliverAsDue(ctx context.Context, t *turn, claimed []Message
 	}
 	for i := range rest {
 		r.outcomes = append(r.outcomes, Outcome{ID: rest[i].ID, Fate: Return})
-		r.waits(rest[i].Due)
+		r.noteWaiting(rest[i].Due)
 	}
 }
 
@@ -173,11 +173,11 @@ func (s *Scheduler) deliver(ctx context.Context, t *turn, messages []Message, r 
 		}
 		results = results[:min(len(results), len(batch.Messages))]
 		now = s.now()
-		r.trip = now.up - before.up
+		r.roundTrip = now.up - before.up
 	}
 
 	earlier := len(r.outcomes)
-	j := judge{cfg: &s.cfg, keepsCopies: s.keeper != nil && s.cfg.KeepUnconfirmed > 0, turn: t, report: r, now: now}
+	j := decider{cfg: &s.cfg, keepsCopies: s.keeper != nil && s.cfg.KeepUnconfirmed > 0, turn: t, report: r, now: now}
 	s.mu.Lock()
 	decided := j.decide(messages, results)
 	s.mu.Unlock()

@@ -21,7 +21,8 @@ func ParseDuration(s string) (time.Duration, error) {
 		if err != nil || notNumber != nil || hours < 0 || hours > math.MaxInt64/24 {
 			return 0, bad
 		}
-		total, rest = hours*24, after
+		total = hours * 24
+		rest = after
 		if rest == "" {
 			return total, nil
 		}
@@ -37,7 +38,8 @@ func ParseDuration(s string) (time.Duration, error) {
 func FormatDuration(d time.Duration) string {
 	days := ""
 	if d >= day {
-		days, d = strconv.FormatInt(int64(d/day), 10)+"d", d%day
+		days = strconv.FormatInt(int64(d/day), 10) + "d"
+		d %= day
 		if d == 0 {
 			return days
 		}

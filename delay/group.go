@@ -14,9 +14,9 @@ type Group struct {
 	brokers map[string]*broker
 	bytes   int // in flight, to all brokers
 
-	// barred has the accounts whose messages are parked at their first refusal, each with the
+	// refusedAccounts has the accounts whose messages are parked at their first refusal, each with the
 	// uptime of its last.
-	barred map[account]time.Duration
+	refusedAccounts map[account]time.Duration
 
 	copyBytes int64
 	keepers   int // the schedulers that keep any copy
@@ -35,15 +35,15 @@ func (g *Group) broker(name string) *broker {
 	return g.brokers[name]
 }
 
-// budget bounds the bytes in flight for one broker. Run queues take it in turn, first come,
-// first served, so a busy shard cannot starve the others.
+// budget limits the bytes in flight for one broker. Run queues get it first come, first served,
+// so a busy shard cannot starve the others.
 type budget struct {
 	limit   int
 	bytes   int
 	waiting []*runQueue
 }
 
-// hasRoom is always true of a budget with nothing in flight, however much frozen brokers hold.
+// hasRoom is always true for a budget with nothing in flight, even if frozen brokers hold all the rest.
 func (g *Group) hasRoom(b *budget) bool {
 	return b.bytes == 0 || b.bytes+turnBytes <= b.limit && g.bytes+turnBytes <= totalBytes
 }
@@ -65,7 +65,7 @@ func (g *Group) charge(b *budget, bytes int) {
 	}
 }
 
-// join puts q among the waiting, and reports whether it is the first of them.
+// join adds q to the waiting list, and reports whether it is first there.
 func (b *budget) join(q *runQueue) bool {
 	if !slices.Contains(b.waiting, q) {
 		b.waiting = append(b.waiting, q)
@@ -86,18 +86,18 @@ func (b *budget) leave(q *runQueue) {
 
 func (b *budget) wakeFirst() {
 	if len(b.waiting) > 0 {
-		signal(b.waiting[0].poke)
+		signal(b.waiting[0].wakeLoop)
 	}
 }
 
-func (g *Group) bar(a account, now instant) {
-	if g.barred == nil || len(g.barred) >= maxBarred {
-		g.barred = map[account]time.Duration{} // those that are forgotten hold their lanes up once more
+func (g *Group) noteRefused(a account, now instant) {
+	if g.refusedAccounts == nil || len(g.refusedAccounts) >= maxRefusedAccounts {
+		g.refusedAccounts = map[account]time.Duration{} // a forgotten one delays its lanes once more
 	}
-	g.barred[a] = now.up
+	g.refusedAccounts[a] = now.up
 }
 
-func (g *Group) isBarred(a account, now instant) bool {
-	last, ok := g.barred[a]
-	return ok && now.up-last < barMemory
+func (g *Group) isRefused(a account, now instant) bool {
+	last, ok := g.refusedAccounts[a]
+	return ok && now.up-last < refusalMemory
 }

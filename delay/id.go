@@ -24,7 +24,7 @@ const (
 	idsPerMilli = 1 << 13
 )
 
-// Valid tells a held message's ID from a position in a broker's log.
+// Valid reports whether id is a held message's, and not a position in a broker's log.
 func (id ID) Valid() bool { return id>>62 == 1 }
 
 // Slot returns the [Lane.Slot] of the message's lane.
@@ -64,9 +64,7 @@ func (s *IDs) Next() (uint64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.next == s.end && s.spare != 0 {
-		s.next = s.spare
-		s.end = s.spare + idBlock
-		s.spare = 0
+		s.useSpare()
 	}
 	if s.end-s.next <= idBlock/2 && s.spare == 0 && !s.reserving {
 		s.reserving = true
@@ -79,16 +77,21 @@ func (s *IDs) Next() (uint64, error) {
 	return s.next - 1, nil
 }
 
+// useSpare needs s.mu.
+func (s *IDs) useSpare() {
+	s.next = s.spare
+	s.end = s.spare + idBlock
+	s.spare = 0
+}
+
 // Avoid keeps a sequence number from being handed out, for a message that is brought
 // from another store with its ID. That matters only if the two stores reserved blocks
-// within seconds of each other; a block that another process holds is out of its reach.
+// within seconds of each other; Avoid cannot change a block that another process holds.
 func (s *IDs) Avoid(sequence uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.spare != 0 && s.spare <= sequence && sequence < s.spare+idBlock {
-		s.next = s.spare
-		s.end = s.spare + idBlock
-		s.spare = 0
+		s.useSpare()
 	}
 	if s.next <= sequence && sequence < s.end {
 		s.next = sequence + 1
@@ -109,7 +112,8 @@ func (s *IDs) reserveSpare() {
 	start, err := s.reserve(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.reserving = false; err == nil { // otherwise Next tries again, and reports it if it comes to matter
+	s.reserving = false
+	if err == nil { // otherwise Next tries again, and fails once no ids are left
 		s.spare = start
 	}
 }
@@ -118,7 +122,7 @@ func (s *IDs) reserve(ctx context.Context) (uint64, error) {
 	var start uint64
 	err := Update(ctx, s.meta, idKey, func(old []byte) ([]byte, error) {
 		start = 1
-		// A clock that is decades ahead must not use up the sequence for good.
+		// A clock that is decades ahead must not use up the sequence for ever.
 		if ms := s.clock.Now().UnixMilli() - idEpoch; ms > 0 && ms < 1<<sequenceBits/idsPerMilli*9/10 {
 			start = uint64(ms) * idsPerMilli
 		}

@@ -16,8 +16,7 @@ package delay
 //	        the turn ends. If the lane is empty then, it is forgotten
 //
 // While one task of a lane runs, the other cannot start, but keeps its place if it is queued.
-// A task's wake time is the later of its first message's due time and the end
-// of its back-off.
+// A task's wake time is its first message's due time, or the end of its back-off if that is later.
 //
 //	The turn ends with   The task                     The broker
 //	all stored           ends its back-off            is up
@@ -27,22 +26,21 @@ package delay
 //
 // A broker that is down admits one direct turn at a time, of one message: the probe. Lanes
 // take it in the order in which they queued. Detours have a budget of their own, so the requests
-// that hang on a frozen broker take nothing from them. A detour says nothing of the lane's broker.
+// that hang on a frozen broker take nothing from them. A detour does not test the lane's broker.
 //
 // Invariants
 //
 //  1. A message is sent only if it is due by a reading of the clock that was taken after its claim.
 //  2. A lane has one turn at a time, and the next starts only when the outcome is stored. A turn
 //     stops at the first message that must be tried again. So first deliveries keep the lane's order.
-//     There is one exception. A detour passes over pinned messages, and over those that it would park
-//     if it could.
+//     There is one exception. A detour skips pinned messages, and those that a direct turn would park.
 //  3. A message leaves the store only after a broker has said that it has it.
 //  4. A lane's head is never later than the due time of its first waiting message. A turn resets the
 //     head when it starts and lowers it when it ends, so what is noted during the turn is not lost.
 //  5. Every task that is not running is either sleeping or queued.
 //  6. Only the lane's own broker can have a message parked.
-//  7. A message that is added behind the place where a turn is reading goes before all that falls due
-//     later. A turn that has read ahead gives way to it, and a detour goes back for it.
+//  7. A message may be added before the place where a turn is reading. It still goes before all that is
+//     due later: a turn that has read ahead stops for it, and a detour goes back for it.
 //
 // What can be delivered is delivered, within these bounds:
 //
@@ -79,7 +77,7 @@ const (
 	queued                    // in a line
 )
 
-// task is a lane's request for a turn, with what its earlier turns have taught it.
+// task is a lane's request for a turn, with the back-off and refusals of its earlier turns.
 type task struct {
 	lane      *lane
 	elsewhere bool // it is a detour's
@@ -96,7 +94,7 @@ type task struct {
 // detour is how far a lane has been searched for messages to reroute.
 type detour struct {
 	task
-	// after is zero until a message is passed over. It then saves reading such messages again.
+	// after is zero until a message is skipped. From then on, it keeps skipped messages from being read again.
 	after Position
 	// head is like the lane's, for the messages that follow after.
 	head int64
@@ -107,8 +105,8 @@ type detour struct {
 	rescanAt time.Duration
 }
 
-// refusals measures how long a task has been held up by refused messages. Delivering other
-// messages does not reset it, or each of many refused messages would hold the lane up anew.
+// refusals measures how long refused messages have blocked a task. Delivering other messages does
+// not reset it. Otherwise each of many refused messages would block the lane for the whole period.
 type refusals struct {
 	stopwatch
 	message ID // the one that is being refused
@@ -139,8 +137,8 @@ func (d *detour) begin(now instant, rescanEvery time.Duration) Position {
 	return d.after
 }
 
-// lower records that the lane holds a message with this due time.
-func (l *lane) lower(due int64) {
+// lowerHead records that the lane holds a message with this due time.
+func (l *lane) lowerHead(due int64) {
 	l.head = min(l.head, due)
 	if l.detour != nil && due > l.detour.after.Due {
 		l.detour.head = min(l.detour.head, due)
@@ -150,8 +148,8 @@ func (l *lane) lower(due int64) {
 // queue is a lane without its level.
 func (l *lane) queue() Lane { return Lane{Broker: l.Broker, Topic: l.Topic, Queue: l.Queue} }
 
-// learn updates the lane from a turn that has ended.
-func (l *lane) learn(t *turn, r *report, now instant) {
+// update changes the lane by a turn that has ended.
+func (l *lane) update(t *turn, r *report, now instant) {
 	if t.fromHead() {
 		l.head = min(l.head, r.head)
 	}
@@ -164,14 +162,14 @@ func (l *lane) learn(t *turn, r *report, now instant) {
 	if !t.task.elsewhere {
 		l.backlog = r.full
 	}
-	t.task.learn(r, now)
+	t.task.update(r, now)
 	if l.detour != nil && !t.task.elsewhere && r.unavailable() {
 		// A probe that hangs keeps the whole lane waiting. The detour gets some time before the next one.
-		l.direct.retry.until = max(l.direct.retry.until, now.up+min(r.trip, maxBackOff))
+		l.direct.retry.until = max(l.direct.retry.until, now.up+min(r.roundTrip, maxBackOff))
 	}
 }
 
-func (t *task) learn(r *report, now instant) {
+func (t *task) update(r *report, now instant) {
 	caughtUp := r.stopped == nil && !r.failed && r.resume > now.wall.UnixMilli()
 	if r.refusalPassed || caughtUp {
 		t.refusals = refusals{}

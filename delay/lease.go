@@ -6,15 +6,15 @@ import (
 	"time"
 )
 
-// keepLease takes, renews or hands back the lease, and rereads the list of lanes,
-// once a second.
+// keepLease takes, renews or hands back the lease once a second. It also rereads the list of lanes.
 func (s *Scheduler) keepLease(ctx context.Context) {
 	var changes <-chan struct{}
 	if s.rota != nil {
 		changes = s.rota.Changes()
 	}
 	for ctx.Err() == nil {
-		began, pause := s.cfg.Clock.Uptime(), maxSleep
+		began := s.cfg.Clock.Uptime()
+		pause := maxSleep
 		err := s.poll(ctx)
 		if err != nil {
 			pause = quickPoll
@@ -35,21 +35,22 @@ func (s *Scheduler) keepLease(ctx context.Context) {
 
 // poll returns [ErrNotLeader] if this scheduler should lead, and cannot yet.
 func (s *Scheduler) poll(ctx context.Context) (err error) {
-	// Stop does not cut it short: a renewal that was given up on could arrive after the hand-back.
+	// Stop does not cancel it: a cancelled renewal could reach the store after the lease was handed back.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 
 	chosen := true
 	if s.rota != nil {
-		if chosen, err = s.rota.Stand(ctx, s.cfg.Owner, standTime); err != nil {
+		if chosen, err = s.rota.Stand(ctx, s.cfg.Owner, candidateTime); err != nil {
 			return err
 		}
 	}
 	s.mu.Lock()
-	s.yielding = !chosen
-	held, drained := s.term != 0, s.queue.turns == 0
+	s.handingBack = !chosen
+	held := s.term != 0
+	drained := s.queue.turns == 0
 	if !chosen && drained {
-		s.enter(0)
+		s.setTerm(0)
 	}
 	s.mu.Unlock()
 
@@ -71,7 +72,7 @@ func (s *Scheduler) lead(ctx context.Context) error {
 		return err
 	}
 	s.mu.Lock()
-	s.enter(term)
+	s.setTerm(term)
 	s.leaseEnd = asked + leaseTime - leaseMargin
 	s.mu.Unlock()
 	if term == 0 {
@@ -90,30 +91,30 @@ func (s *Scheduler) lead(ctx context.Context) error {
 		if s.rota != nil {
 			s.queue.recheckDetour(l.Lane, now)
 		}
-		if l.Unconfirmed > 0 && !s.listed {
+		if l.Unconfirmed > 0 && !s.lanesKnown {
 			s.copiesUnread = true
 			signal(s.copiesChanged)
 		}
 	}
-	s.listed = true
+	s.lanesKnown = true
 	s.mu.Unlock()
-	signal(s.poke)
+	signal(s.wakeLoop)
 	return nil
 }
 
-// enter begins a term, or with 0 ends one. It needs s.mu.
-func (s *Scheduler) enter(term Term) {
+// setTerm begins a term, or with 0 ends one. It needs s.mu.
+func (s *Scheduler) setTerm(term Term) {
 	if term == s.term {
 		return
 	}
 	s.term = term
-	s.listed = false
-	// What it knows of lanes and copies goes stale under another leader.
+	s.lanesKnown = false
+	// Another leader changes the lanes and the copies, so what is known of them is dropped.
 	s.ledger.clear()
 	s.copiesUnread = false
 	if s.queue.turns == 0 {
-		s.queue.standDown()
-		s.queue = newRunQueue(&s.cfg, s.poke, s.queue.paused)
+		s.queue.leaveBudgets()
+		s.queue = newRunQueue(&s.cfg, s.wakeLoop, s.queue.paused)
 	}
 	if s.rota != nil && term != 0 {
 		s.cfg.Logger.Info("leading", "term", uint64(term))
@@ -129,7 +130,7 @@ func (s *Scheduler) handBack(ctx context.Context) error {
 	return nil
 }
 
-// leave withdraws first, so that whoever hears of the free lease finds itself chosen.
+// leave withdraws from the rota first, so that the next owner is already chosen when the lease is free.
 func (s *Scheduler) leave(ctx context.Context) error {
 	if s.rota != nil {
 		if _, err := s.rota.Stand(ctx, s.cfg.Owner, 0); err != nil {

@@ -8,7 +8,7 @@ import (
 )
 
 // stampSeparator comes between the sink's remark on a copy and the time of the broker's answer.
-// Storing that time keeps a restart from prolonging the copy's life.
+// Storing that time keeps a restart from making the copy last longer.
 const stampSeparator = "; kept since "
 
 func stampRemark(remark string, at time.Time) string {
@@ -43,7 +43,7 @@ type keptCopy struct {
 	expires  time.Duration
 }
 
-// resolution is the end of some copies.
+// resolution is what is to become of some copies.
 type resolution struct {
 	outcomes                []Outcome
 	confirmed, resent       int64
@@ -94,7 +94,7 @@ func (l *ledger) charge(bytes int64) {
 	}
 }
 
-// overBudget reports that the group keeps too much, and that this ledger has its share of that or more.
+// overBudget reports whether the group keeps too many bytes, and this ledger has at least the average.
 func (l *ledger) overBudget() bool {
 	g := l.cfg.Group
 	return g.copyBytes > l.cfg.KeepUnconfirmedBytes && l.bytes*int64(g.keepers) >= g.copyBytes

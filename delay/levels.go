@@ -77,7 +77,7 @@ func (l Levels) String() string {
 	return strings.Join(items, " ")
 }
 
-// Duration returns the delay of a level from 1 up. One past the table means the last.
+// Duration returns the delay of a level from 1 up. A level beyond the table means the last.
 func (l Levels) Duration(level int) time.Duration { return l[min(level, len(l))-1] }
 
 // Covering returns the level with the shortest delay that is at least d. If

@@ -6,8 +6,7 @@ import (
 	"sync"
 )
 
-// Outage lets the schedulers of a store's shards report its failure once between
-// them.
+// Outage is shared by the schedulers of a store's shards, so that a failure of the store is logged once.
 type Outage struct {
 	// Logger defaults to that of the scheduler that finds out.
 	Logger *slog.Logger

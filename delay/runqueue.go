@@ -12,15 +12,15 @@ import (
 // Lines are served in rotation, and each line first come, first served. A lane with more to send
 // goes to the back, so a backlog delays other lanes by one turn at most.
 type runQueue struct {
-	cfg    *Config
-	poke   chan<- struct{} // has the scheduler look again
-	paused map[string]bool // topics
+	cfg      *Config
+	wakeLoop chan<- struct{} // makes the scheduler's loop run
+	paused   map[string]bool // topics
 
 	lanes    map[Lane]*lane
 	brokers  map[string]*brokerLines
 	sleeping taskHeap
 	rotation []*line      // those that are not empty
-	flying   map[Lane]int // messages in flight, by queue
+	inFlight map[Lane]int // messages in flight, by queue
 	turns    int
 }
 
@@ -30,7 +30,7 @@ type brokerLines struct {
 	directLine, detourLine line
 
 	rerouting  bool      // its lanes have detours
-	longOutage *downtime // the present one, once it has lasted long enough to stretch back-offs
+	longOutage *downtime // the present one, once it has made back-offs long
 }
 
 type line struct {
@@ -38,10 +38,10 @@ type line struct {
 	tasks  list.List
 }
 
-func newRunQueue(cfg *Config, poke chan<- struct{}, paused map[string]bool) *runQueue {
+func newRunQueue(cfg *Config, wakeLoop chan<- struct{}, paused map[string]bool) *runQueue {
 	return &runQueue{
-		cfg: cfg, poke: poke, paused: paused,
-		lanes: map[Lane]*lane{}, brokers: map[string]*brokerLines{}, flying: map[Lane]int{},
+		cfg: cfg, wakeLoop: wakeLoop, paused: paused,
+		lanes: map[Lane]*lane{}, brokers: map[string]*brokerLines{}, inFlight: map[Lane]int{},
 	}
 }
 
@@ -52,10 +52,10 @@ func (t *task) line() *line {
 	return &t.lane.lines.directLine
 }
 
-// noteHead records that a lane holds a message due at the given time, which may be old news.
+// noteHead records that a lane holds a message due at the given time. That may be known already.
 func (q *runQueue) noteHead(key Lane, due int64, now instant) {
 	if l := q.lanes[key]; l != nil {
-		l.lower(due)
+		l.lowerHead(due)
 		q.replanLane(l, now)
 		return
 	}
@@ -76,8 +76,8 @@ func (q *runQueue) noteNew(e *Entry, now instant) {
 	q.noteHead(e.Lane, e.Due, now)
 }
 
-// recheckDetour has a lane look for messages to reroute. A list of lanes names only their heads,
-// so it does not tell what another process has added behind a message that was passed over.
+// recheckDetour makes a lane look for messages to reroute. A list of lanes names only their heads,
+// so it does not tell what another process has added behind a skipped message.
 func (q *runQueue) recheckDetour(key Lane, now instant) {
 	if l := q.lanes[key]; l != nil && l.detour != nil && !l.running {
 		l.detour.head = min(l.detour.head, l.detour.after.Due)
@@ -170,9 +170,9 @@ func (q *runQueue) replan(now instant) {
 	heap.Init(&q.sleeping)
 }
 
-// followBrokers acts on changes in the brokers' health, which any scheduler of the group may have
-// found. It starts and ends detours, and ends the back-offs that a long outage has stretched.
-func (q *runQueue) followBrokers(now instant) {
+// applyBrokerHealth acts on changes in the brokers' health, which any scheduler of the group may have
+// found. It starts and ends detours, and ends the back-offs that a long outage has made long.
+func (q *runQueue) applyBrokerHealth(now instant) {
 	for _, b := range q.brokers {
 		b.forgetOldDowntime(now)
 		recovered := b.longOutage != nil && b.longOutage != b.down
@@ -205,8 +205,8 @@ func (q *runQueue) rerouteTime(b *brokerLines, now instant) int64 {
 	return now.at(b.down.since + q.cfg.RerouteAfter)
 }
 
-// promote moves the tasks whose time has come into their lines.
-func (q *runQueue) promote(now instant) {
+// enqueueDue moves the tasks whose time has come into their lines.
+func (q *runQueue) enqueueDue(now instant) {
 	for len(q.sleeping) > 0 && q.sleeping[0].wake <= now.wall.UnixMilli() {
 		t := q.sleeping[0]
 		heap.Pop(&q.sleeping)
@@ -257,7 +257,7 @@ func (q *runQueue) admitNext(now instant) *task {
 	for i, waiting := range q.rotation {
 		t := q.firstWithRoom(waiting)
 		if t == nil {
-			waiting.budget.leave(q) // it waits for its own turns, and must not hold up other shards
+			waiting.budget.leave(q) // it waits for its own turns, and must not block other shards
 			continue
 		}
 		first := waiting.budget.join(q)
@@ -274,15 +274,15 @@ func (q *runQueue) admitNext(now instant) *task {
 func (q *runQueue) firstWithRoom(waiting *line) *task {
 	for e := waiting.tasks.Front(); e != nil; e = e.Next() {
 		t, _ := e.Value.(*task)
-		if !t.lane.running && q.flying[t.lane.queue()] < QueueFlight {
+		if !t.lane.running && q.inFlight[t.lane.queue()] < QueueFlight {
 			return t
 		}
 	}
 	return nil
 }
 
-// standDown gives up the queue's places at the budgets, when its scheduler can start no turns.
-func (q *runQueue) standDown() {
+// leaveBudgets gives up the queue's places at the budgets, when its scheduler can start no turns.
+func (q *runQueue) leaveBudgets() {
 	for _, waiting := range q.rotation {
 		waiting.budget.leave(q)
 	}

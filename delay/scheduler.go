@@ -21,16 +21,16 @@ type Scheduler struct {
 	confirmer Confirmer
 	intake    intake
 
-	poke          chan struct{} // has the loop look again
-	renew         chan struct{} // has the lease renewed now
-	copiesChanged chan struct{} // has the copies looked at now
+	wakeLoop      chan struct{} // makes the loop run
+	renew         chan struct{} // renews the lease now
+	copiesChanged chan struct{} // checks the copies now
 
-	stop    context.CancelFunc
-	stopped <-chan struct{}
-	abort   context.CancelFunc // ends turns that Stop can no longer wait for
-	workers sync.WaitGroup
-	resign  context.CancelFunc // ends the renewal of the lease, which outlasts the workers
-	renewer sync.WaitGroup
+	stop         context.CancelFunc
+	stopped      <-chan struct{}
+	abort        context.CancelFunc // ends turns that Stop can no longer wait for
+	workers      sync.WaitGroup
+	stopRenewing context.CancelFunc // ends the renewal of the lease, which outlasts the workers
+	renewer      sync.WaitGroup
 
 	logRate    *rate.Limiter // thousands of lanes can fail together
 	giveUpRate *rate.Limiter
@@ -38,8 +38,8 @@ type Scheduler struct {
 	mu           *sync.Mutex // the group's; guards all below. Never held across I/O
 	term         Term        // 0 while another owner leads
 	leaseEnd     time.Duration
-	yielding     bool  // the shard falls to another: no turn starts, and the lease goes back after the last
-	listed       bool  // the run queue knows every lane of this term
+	handingBack  bool  // another owner is chosen: no turn starts, and the lease goes back after the last
+	lanesKnown   bool  // the run queue knows every lane of this term
 	wakeAt       int64 // when the loop will next look, in epoch milliseconds
 	queue        *runQueue
 	ledger       ledger
@@ -53,14 +53,14 @@ func New(cfg Config) *Scheduler {
 	cfg = cfg.withDefaults()
 	running, stop := context.WithCancel(context.Background())
 	turns, abort := context.WithCancel(context.Background())
-	renewing, resign := context.WithCancel(context.Background())
+	renewing, stopRenewing := context.WithCancel(context.Background())
 	s := &Scheduler{
 		cfg: cfg, mu: &cfg.Group.mu, intake: intake{arrived: make(chan struct{}, 1)},
-		poke: make(chan struct{}, 1), renew: make(chan struct{}, 1), copiesChanged: make(chan struct{}, 1),
-		stop: stop, stopped: running.Done(), abort: abort, resign: resign,
+		wakeLoop: make(chan struct{}, 1), renew: make(chan struct{}, 1), copiesChanged: make(chan struct{}, 1),
+		stop: stop, stopped: running.Done(), abort: abort, stopRenewing: stopRenewing,
 		logRate: rate.NewLimiter(1, 10), giveUpRate: rate.NewLimiter(rate.Every(time.Minute), 1),
 	}
-	s.queue = newRunQueue(&s.cfg, s.poke, setOf(cfg.Paused))
+	s.queue = newRunQueue(&s.cfg, s.wakeLoop, setOf(cfg.Paused))
 	s.ledger.cfg = &s.cfg
 	s.rota, _ = cfg.Store.(Rota)
 	s.confirmer, _ = cfg.Sink.(Confirmer)
@@ -83,17 +83,17 @@ func New(cfg Config) *Scheduler {
 }
 
 // Stop starts no more deliveries, and waits for those in flight to be settled, so
-// that nothing repeats. If ctx ends first they are cut short, and may. It then hands
-// the lease back, and leaves the store open.
+// that nothing repeats. If ctx ends first, they are cancelled and may repeat. Stop then
+// hands the lease back, and leaves the store open.
 func (s *Scheduler) Stop(ctx context.Context) error {
 	s.stop()
 	defer s.abort()
 	defer context.AfterFunc(ctx, s.abort)()
 	s.workers.Wait()
-	s.resign()
+	s.stopRenewing()
 	s.renewer.Wait()
 	s.mu.Lock()
-	s.enter(0)
+	s.setTerm(0)
 	s.mu.Unlock()
 	if err := ctx.Err(); err != nil {
 		return err
@@ -115,7 +115,7 @@ func (s *Scheduler) Edit(ctx context.Context, id ID, change Change) (Entry, erro
 }
 
 // EditIf is [ConditionalEditor.EditIf], and makes a new due time take effect at once. With
-// a store that is no ConditionalEditor it fails with [errors.ErrUnsupported].
+// a store that is not a ConditionalEditor it fails with [errors.ErrUnsupported].
 func (s *Scheduler) EditIf(ctx context.Context, seen Entry, change Change) (Entry, error) {
 	editor, ok := s.cfg.Store.(ConditionalEditor)
 	if !ok {
@@ -147,7 +147,7 @@ func (s *Scheduler) SetPaused(topics []string) {
 	defer s.mu.Unlock()
 	s.queue.paused = setOf(topics)
 	s.queue.replan(s.now())
-	signal(s.poke)
+	signal(s.wakeLoop)
 }
 
 func setOf(topics []string) map[string]bool {
@@ -165,8 +165,8 @@ func (s *Scheduler) Flush(ctx context.Context) error {
 	s.mu.Lock()
 	s.flushes = append(s.flushes, done)
 	s.mu.Unlock()
-	signal(s.renew) // the move may have outrun the lease
-	signal(s.poke)
+	signal(s.renew) // the lease may have run out with the move
+	signal(s.wakeLoop)
 	select {
 	case <-done:
 		return nil
@@ -216,7 +216,7 @@ func (s *Scheduler) noteNew(e *Entry, now instant) {
 
 func (s *Scheduler) wakeBy(due int64) {
 	if due < s.wakeAt {
-		signal(s.poke)
+		signal(s.wakeLoop)
 	}
 }
 
@@ -226,14 +226,14 @@ func (s *Scheduler) run(running, turns context.Context) {
 	for running.Err() == nil {
 		s.mu.Lock()
 		now := s.now()
-		s.followClock(last, now)
+		s.noteClockStep(last, now)
 		last = now
 		sleep := s.dispatch(turns, now)
 		s.mu.Unlock()
 
 		select {
 		case <-s.cfg.Clock.After(sleep):
-		case <-s.poke:
+		case <-s.wakeLoop:
 		case hint := <-s.cfg.Store.Wake():
 			s.mu.Lock()
 			s.noteHead(hint, s.now())
@@ -243,10 +243,10 @@ func (s *Scheduler) run(running, turns context.Context) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queue.standDown()
+	s.queue.leaveBudgets()
 }
 
-func (s *Scheduler) followClock(last, now instant) {
+func (s *Scheduler) noteClockStep(last, now instant) {
 	step := now.wall.Sub(last.wall) - (now.up - last.up)
 	if step.Abs() < minStep {
 		return
@@ -259,17 +259,17 @@ func (s *Scheduler) followClock(last, now instant) {
 // dispatch starts every turn that is due and fits, and returns how long to sleep.
 func (s *Scheduler) dispatch(ctx context.Context, now instant) time.Duration {
 	s.wakeAt = DueAt(now.wall.Add(maxSleep))
-	if !s.leading(now) || s.yielding {
-		s.queue.standDown()
+	if !s.leading(now) || s.handingBack {
+		s.queue.leaveBudgets()
 		return maxSleep
 	}
-	s.queue.followBrokers(now)
-	s.queue.promote(now)
+	s.queue.applyBrokerHealth(now)
+	s.queue.enqueueDue(now)
 	for t := s.queue.nextTurn(now); t != nil; t = s.queue.nextTurn(now) {
 		t.term = s.term
-		s.workers.Go(func() { s.take(ctx, t) })
+		s.workers.Go(func() { s.runTurn(ctx, t) })
 	}
-	if len(s.flushes) > 0 && s.listed && s.queue.idle() {
+	if len(s.flushes) > 0 && s.lanesKnown && s.queue.idle() {
 		for _, done := range s.flushes {
 			close(done)
 		}

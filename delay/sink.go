@@ -44,10 +44,10 @@ const (
 	Unavailable Status = iota
 	// Delivered means that the broker has stored it.
 	Delivered
-	// Refused means a refusal that may pass. The lane backs off, and after
+	// Refused means a refusal that may be temporary. The lane backs off, and after
 	// [Config.ParkAfter] the message is parked.
 	Refused
-	// Rejected means a refusal that will not pass. The message is parked at once.
+	// Rejected means a permanent refusal. The message is parked at once.
 	Rejected
 	// Unconfirmed means that the broker has stored it, but has not flushed or replicated it.
 	// The lane goes on, and a copy is kept until the [Confirmer] knows more. The remark must be
@@ -62,7 +62,7 @@ type Result struct {
 	// MaybeSent says that a broker may have stored the message, though it did not say so.
 	MaybeSent bool
 	// Moved says that the sink sent a lane's message to another broker, though it was not asked
-	// to. The result then says nothing of the health of the lane's own.
+	// to. The result then says nothing about the health of the lane's own broker.
 	Moved bool
 	// Sender names the account that the message was sent as, if any. Once a broker has refused
 	// an account on a topic for [Config.ParkAfter], further refusals of it park at once.

@@ -11,27 +11,28 @@ type turn struct {
 	ahead  bool // its window reaches into the future
 	probe  bool // its broker is down
 
-	// How things stood when it began.
-	began   time.Duration // uptime
-	head    int64         // the lane's
-	answers uint64        // the broker's
+	// The state when it began.
+	began       time.Duration // uptime
+	head        int64         // the lane's
+	storedTurns uint64        // the broker's
 
-	messages, bytes int // what it is charged
+	messages, bytes int // what it holds of the budgets
 }
 
 // fromHead reports whether the turn reads its lane from the start.
 func (t *turn) fromHead() bool { return t.window.After == Position{} }
 
 func (q *runQueue) begin(task *task, now instant) *turn {
-	l, b := task.lane, task.lane.lines.broker
+	l := task.lane
+	b := l.lines.broker
 	q.remove(task)
 	l.running = true
 	l.added = never
 	q.turns++
 
 	t := &turn{
-		lane: l, task: task, began: now.up, head: l.head, answers: b.answers,
-		window: Window{Until: now.wall.UnixMilli(), Messages: QueueFlight - q.flying[l.queue()], Bytes: turnBytes},
+		lane: l, task: task, began: now.up, head: l.head, storedTurns: b.storedTurns,
+		window: Window{Until: now.wall.UnixMilli(), Messages: QueueFlight - q.inFlight[l.queue()], Bytes: turnBytes},
 	}
 	if task.elsewhere {
 		t.window.After = l.detour.begin(now, q.cfg.ParkAfter)
@@ -43,15 +44,15 @@ func (q *runQueue) begin(task *task, now instant) *turn {
 		l.head = never
 	}
 
-	troubled := t.probe || task.retry.wait > 0
-	if troubled {
+	retrying := t.probe || task.retry.wait > 0
+	if retrying {
 		t.window.Messages = 1 // enough to learn whether the trouble is over
 	}
-	if now.up < b.crowdedUntil {
+	if now.up < b.congestedUntil {
 		t.window.Bytes = shortTurnBytes
 	}
-	calm := !troubled && !task.elsewhere && b.direct.bytes <= aheadBytes
-	if calm && q.cfg.ReadAhead != nil && q.cfg.ReadAhead(l.Lane) {
+	mayReadAhead := !retrying && !task.elsewhere && b.direct.bytes <= aheadBytes
+	if mayReadAhead && q.cfg.ReadAhead != nil && q.cfg.ReadAhead(l.Lane) {
 		t.ahead = true
 		t.window.Until += readAhead.Milliseconds()
 	}
@@ -62,9 +63,9 @@ func (q *runQueue) begin(task *task, now instant) *turn {
 // charge sets what a turn holds of the budgets.
 func (q *runQueue) charge(t *turn, messages, bytes int) {
 	queue := t.lane.queue()
-	q.flying[queue] += messages - t.messages
-	if q.flying[queue] == 0 {
-		delete(q.flying, queue)
+	q.inFlight[queue] += messages - t.messages
+	if q.inFlight[queue] == 0 {
+		delete(q.inFlight, queue)
 	}
 	q.cfg.Group.charge(t.task.line().budget, bytes-t.bytes)
 	t.messages = messages
@@ -75,9 +76,9 @@ func (q *runQueue) charge(t *turn, messages, bytes int) {
 func (q *runQueue) finish(t *turn, r *report, now instant) {
 	l := t.lane
 	if !t.task.elsewhere {
-		l.lines.learn(t, r, now)
+		l.lines.update(t, r, now)
 	}
-	l.learn(t, r, now)
+	l.update(t, r, now)
 	q.charge(t, 0, 0)
 	q.turns--
 	l.running = false
