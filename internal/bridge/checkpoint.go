@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,6 +73,8 @@ type lane struct {
 	Expired  loss     `json:"expired,omitzero"`
 	Refused  loss     `json:"refused,omitzero"`
 
+	sink *sink // the one that lists it
+
 	// The rest is for a run.
 	found     map[int64]int64 // where the target has copies from Next on; under sink.turn
 	sourceEnd int64
@@ -99,44 +101,27 @@ func (l *loss) add(first, end int64) {
 	l.End = end
 }
 
-func (c *checkpoint) lanes() iter.Seq2[*sink, *lane] {
-	return func(yield func(*sink, *lane) bool) {
-		for _, s := range c.Sinks {
-			for _, l := range s.Lanes {
-				if !yield(s, l) {
-					return
-				}
+func (c *checkpoint) lanes() (all []*lane) {
+	for _, s := range c.Sinks {
+		all = append(all, s.Lanes...)
+	}
+	return all
+}
+
+// lanesOf returns those of one source topic.
+func (c *checkpoint) lanesOf(topic string) []*lane {
+	return slices.DeleteFunc(c.lanes(), func(l *lane) bool { return l.Source.Topic != topic })
+}
+
+func (c *checkpoint) laneOf(source Queue) *lane {
+	for _, s := range c.Sinks {
+		for _, l := range s.Lanes {
+			if l.Source == source {
+				return l
 			}
 		}
 	}
-}
-
-// lanesOf yields those of one source topic.
-func (c *checkpoint) lanesOf(topic string) iter.Seq2[*sink, *lane] {
-	return func(yield func(*sink, *lane) bool) {
-		for s, l := range c.lanes() {
-			if l.Source.Topic == topic && !yield(s, l) {
-				return
-			}
-		}
-	}
-}
-
-func (c *checkpoint) laneOf(source Queue) (*sink, *lane) {
-	for s, l := range c.lanes() {
-		if l.Source == source {
-			return s, l
-		}
-	}
-	return nil, nil
-}
-
-// copies reports whether any queue of a source topic has a lane.
-func (c *checkpoint) copies(topic string) bool {
-	for range c.lanesOf(topic) {
-		return true
-	}
-	return false
+	return nil
 }
 
 func (c *checkpoint) sinkOf(target Queue) *sink {
@@ -176,6 +161,7 @@ func parseCheckpoint(data []byte) (*checkpoint, error) {
 			if l == nil || l.Start < 0 || l.Next < l.Start || !l.Marks.ascend(l.Next) {
 				return nil, fmt.Errorf("the offsets of what is copied to %s are out of order", s.Target)
 			}
+			l.sink = s
 		}
 	}
 	return c, nil

@@ -41,6 +41,7 @@ func TestFormat1StaysReadable(t *testing.T) {
 				Refused: loss{1, 160, 161},
 			}}}},
 	}
+	want.Sinks[0].Lanes[0].sink = want.Sinks[0]
 	if !reflect.DeepEqual(b.state, want) {
 		t.Errorf("read %+v", b.state)
 	}

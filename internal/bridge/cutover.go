@@ -123,9 +123,9 @@ func (c *cutover) queues(ctx context.Context) (sources, targets []Queue, err err
 		}
 		targets = append(targets, more...)
 	}
-	for s, l := range c.state.lanes() {
+	for _, l := range c.state.lanes() {
 		if slices.Contains(sources, l.Source) {
-			targets = append(targets, s.Target)
+			targets = append(targets, l.sink.Target)
 		}
 	}
 	slices.SortFunc(targets, wire.CompareQueues)
@@ -176,7 +176,7 @@ func (c *cutover) readOffsets(ctx context.Context, sources []Queue) error {
 		if err != nil {
 			return err
 		}
-		if _, l := c.state.laneOf(q); l != nil && max(offset, first) < l.Start {
+		if l := c.state.laneOf(q); l != nil && max(offset, first) < l.Start {
 			return beforeStart(c.oldGroup, l, offset, ok)
 		}
 		if ok { // otherwise all that is copied from it counts as unconsumed

@@ -26,9 +26,9 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 	if err != nil {
 		return nil, false, err
 	}
-	known := 0
-	for _, l := range b.state.lanesOf(st.from) {
-		known++
+	lanes := b.state.lanesOf(st.from)
+	known := len(lanes)
+	for _, l := range lanes {
 		sources = slices.DeleteFunc(sources, func(q Queue) bool { return q == l.Source })
 	}
 	if known+len(sources) == 0 && !isRetry(st.from) { // a retry topic appears with its group's first consumer
@@ -102,6 +102,11 @@ func (c *checkpoint) sinkFor(a addition) *sink {
 	return s
 }
 
+func (s *sink) add(l *lane) {
+	l.sink = s
+	s.Lanes = append(s.Lanes, l)
+}
+
 // prepare adds a stream's new queues to the checkpoint in memory, and tries on each broker
 // what copying will ask of it. Nothing is stored on either side, topics apart.
 func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err error) {
@@ -110,14 +115,14 @@ func (b *bridge) prepare(ctx context.Context, st stream) (created bool, err erro
 		return false, err
 	}
 	for _, a := range added {
-		s := b.state.sinkFor(a)
-		s.Lanes = append(s.Lanes, a.lane)
+		b.state.sinkFor(a).add(a.lane)
 	}
 	tried := map[[2]string]bool{}
-	for s, l := range b.state.lanesOf(st.from) {
+	for _, l := range b.state.lanesOf(st.from) {
 		if l.sourceEnd, err = b.from.MaxOffset(ctx, l.Source); err != nil {
 			return false, err
 		}
+		s := l.sink
 		brokers := [2]string{l.Source.Broker, s.Target.Broker}
 		if tried[brokers] {
 			continue

@@ -35,7 +35,7 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 		start = max(others, s.Ours)
 	}
 	for _, l := range s.Lanes {
-		if kept, err := c.keptMarks(ctx, s, l, first, end); err != nil {
+		if kept, err := c.keptMarks(ctx, l, first, end); err != nil {
 			return Placement{}, err
 		} else if len(kept) < len(l.Marks) {
 			return Placement{},
@@ -89,10 +89,11 @@ func (c *cutover) consumedAsCopies(ctx context.Context, q Queue, oldest int64) (
 	if c.opposite == nil {
 		return 0, nil
 	}
-	s, l := c.opposite.laneOf(q)
+	l := c.opposite.laneOf(q)
 	if l == nil {
 		return 0, nil
 	}
+	s := l.sink
 	offset, ok := c.consumed[s.Target]
 	first, _, err := c.from.bounds(ctx, s.Target, 0)
 	if err != nil || !ok || offset < first || len(l.Marks) == 0 {

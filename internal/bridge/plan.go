@@ -55,9 +55,9 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 	for i, g := range st.groups {
 		p.Groups[i].Group = g.From
 	}
-	for s, l := range b.state.lanesOf(st.from) {
+	for _, l := range b.state.lanesOf(st.from) {
 		p.SourceQueues++
-		if l == s.Lanes[0] {
+		if l == l.sink.Lanes[0] {
 			p.TargetQueues++
 		}
 		first, end, err := b.from.bounds(ctx, l.Source, 0)

@@ -113,7 +113,7 @@ func (r *runner) begin(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		if isRetry(st.from) && !r.state.copies(st.from) {
+		if isRetry(st.from) && len(r.state.lanesOf(st.from)) == 0 {
 			r.warnNeverRan(st.groups[0])
 		}
 	}
@@ -131,8 +131,8 @@ func (r *runner) run(outer context.Context) error {
 		"id", r.state.ID, "from", r.state.From.NameServers, "to", r.state.To.NameServers, "data_dir", r.cfg.Dir)
 	progress := &meter{}
 	r.report(progress)
-	for s, l := range r.state.lanes() {
-		r.start(ctx, s, l)
+	for _, l := range r.state.lanes() {
+		r.start(ctx, l)
 	}
 	done := make(chan struct{})
 	go func() {
@@ -169,11 +169,12 @@ func (r *runner) run(outer context.Context) error {
 	return nil
 }
 
-func (r *runner) start(ctx context.Context, s *sink, l *lane) {
-	if r.slots[s.Target.Broker] == nil {
-		r.slots[s.Target.Broker] = semaphore.NewWeighted(brokerTurns)
+func (r *runner) start(ctx context.Context, l *lane) {
+	broker := l.sink.Target.Broker
+	if r.slots[broker] == nil {
+		r.slots[broker] = semaphore.NewWeighted(brokerTurns)
 	}
-	c := &copier{runner: r, sink: s, lane: l, slot: r.slots[s.Target.Broker], goal: -1}
+	c := &copier{runner: r, sink: l.sink, lane: l, slot: r.slots[broker], goal: -1}
 	r.copiers.Go(func() { c.loop(ctx) })
 }
 
@@ -191,14 +192,14 @@ func (r *runner) survey(ctx context.Context) {
 			s := r.state.sinkFor(a)
 			r.mu.Unlock()
 			s.turn.Lock()
-			r.change(func() { s.Lanes = append(s.Lanes, a.lane) })
+			r.change(func() { s.add(a.lane) })
 			s.turn.Unlock()
 			if err := r.save(); err != nil {
 				r.stop(err)
 				return
 			}
 			r.cfg.Logger.Info("copying a new queue", "queue", a.lane.Source.String(), "to", s.Target.String())
-			r.start(ctx, s, a.lane)
+			r.start(ctx, a.lane)
 		}
 	}
 }

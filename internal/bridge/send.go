@@ -145,7 +145,7 @@ func (c *copier) stored(ctx context.Context, messages []message, at int64) error
 		}
 		// From 5.1.1 a broker does this to every retry of a group that holds queue locks.
 		// To try again would fill its dead letters.
-		if there, err := c.holds(ctx, s, c.lane, mark{m.QueueOffset, at}); err != nil {
+		if there, err := c.holds(ctx, c.lane, mark{m.QueueOffset, at}); err != nil {
 			return err
 		} else if !there {
 			c.skip(m, fmt.Errorf("the target made it a dead letter, and did not store it in %s", s.Target))

@@ -38,7 +38,7 @@ func (r *runner) settle(ctx context.Context, s *sink) error {
 		return err
 	}
 	for _, l := range s.Lanes {
-		if err := r.rewind(ctx, s, l, first, end); err != nil {
+		if err := r.rewind(ctx, l, first, end); err != nil {
 			return err
 		}
 	}
@@ -76,25 +76,25 @@ func (r *runner) keepsNewest(ctx context.Context, s *sink) (bool, error) {
 	if owner == nil {
 		return true, nil
 	}
-	if there, err := r.holds(ctx, s, owner, newest); there || err != nil {
+	if there, err := r.holds(ctx, owner, newest); there || err != nil {
 		return there, err
 	}
 	first, _, err := r.to.bounds(ctx, s.Target, newest.Target+1) // it may have yet to show
 	if err != nil || newest.Target < first {
 		return err == nil, err
 	}
-	return r.holds(ctx, s, owner, newest)
+	return r.holds(ctx, owner, newest)
 }
 
 // keptMarks returns a lane's marks up to the newest that holds, or has expired. That vouches for
 // those before it, since no mark is added after a possible loss until [runner.keepsNewest] has ruled it out.
-func (b *bridge) keptMarks(ctx context.Context, s *sink, l *lane, first, end int64) (marks, error) {
+func (b *bridge) keptMarks(ctx context.Context, l *lane, first, end int64) (marks, error) {
 	kept := l.Marks
 	for ; len(kept) > 0 && kept.last().Target >= first; kept = kept[:len(kept)-1] {
 		if kept.last().Target >= end {
 			continue
 		}
-		if there, err := b.holds(ctx, s, l, kept.last()); there || err != nil {
+		if there, err := b.holds(ctx, l, kept.last()); there || err != nil {
 			return kept, err
 		}
 	}
@@ -103,11 +103,12 @@ func (b *bridge) keptMarks(ctx context.Context, s *sink, l *lane, first, end int
 
 // rewind goes back to a lane's last copy that the target still has. A broker that loses
 // power, or fails over, may lose what it had acknowledged.
-func (r *runner) rewind(ctx context.Context, s *sink, l *lane, first, end int64) error {
-	kept, err := r.keptMarks(ctx, s, l, first, end)
+func (r *runner) rewind(ctx context.Context, l *lane, first, end int64) error {
+	kept, err := r.keptMarks(ctx, l, first, end)
 	if err != nil || len(kept) == len(l.Marks) {
 		return err
 	}
+	s := l.sink
 	next := max(kept.last().Source+1, l.Start)
 	r.cfg.Logger.Warn("the target has lost copies that it had acknowledged; copying them again",
 		"queue", s.Target.String(), "from", l.Source.String(), "offset", next)
@@ -121,8 +122,8 @@ func (r *runner) rewind(ctx context.Context, s *sink, l *lane, first, end int64)
 }
 
 // holds reports whether the copy is where the mark says.
-func (b *bridge) holds(ctx context.Context, s *sink, l *lane, at mark) (bool, error) {
-	m, err := b.to.at(ctx, s.Target, at.Target)
+func (b *bridge) holds(ctx context.Context, l *lane, at mark) (bool, error) {
+	m, err := b.to.at(ctx, l.sink.Target, at.Target)
 	return m != nil && m.via.isFrom(b.state.ID, l.Source) && m.via.offset == at.Source, err
 }
 

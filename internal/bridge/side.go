@@ -28,7 +28,7 @@ type side struct {
 }
 
 func newSide(name string, e client.Endpoint, group string) *side {
-	s := &side{name: name, group: endOf(e).wire(group)}
+	s := &side{name: name, group: e.Qualified(group)}
 	s.Client = client.New(e, client.Options{
 		Retry:   client.Retry{Times: 4, MinPause: pollPeriod, MaxPause: time.Second},
 		Timeout: callTimeout,

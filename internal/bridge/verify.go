@@ -71,7 +71,7 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 	firsts, ends := map[Queue]int64{}, map[Queue]int64{}
 	for _, q := range sources {
 		var next int64
-		if _, l := b.state.laneOf(q); l != nil {
+		if l := b.state.laneOf(q); l != nil {
 			next = l.Next
 		}
 		if firsts[q], ends[q], err = b.from.bounds(ctx, q, next); err != nil {
@@ -100,7 +100,7 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 	}
 	for i, q := range sources {
 		findings[i].Source = q
-		s, l := b.state.laneOf(q)
+		l := b.state.laneOf(q)
 		if l == nil {
 			findings[i].Missing = ends[q] - firsts[q]
 			if findings[i].Missing > 0 {
@@ -108,6 +108,7 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 			}
 			continue
 		}
+		s := l.sink
 		if audits[s] == nil {
 			audits[s] = map[*lane]*audit{}
 			findings[i].Unconfirmed = s.Unconfirmed
