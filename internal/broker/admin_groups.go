@@ -8,15 +8,9 @@ import (
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
-// sentGroup is a group's settings as an operator sends them. What is left out takes its default.
-type sentGroup struct{ storage.GroupConfig }
-
-// SetDefaults is called before a body is read into g.
-func (g *sentGroup) SetDefaults() { g.GroupConfig = storage.DefaultGroup("") }
-
 // updateGroup serves UPDATE_AND_CREATE_SUBSCRIPTIONGROUP (200).
 func (b *Broker) updateGroup(r *request) error {
-	var group sentGroup
+	var group storage.GroupConfig
 	if err := decodeBody(r, &group); err != nil {
 		return err
 	}
@@ -26,7 +20,7 @@ func (b *Broker) updateGroup(r *request) error {
 // updateGroups serves UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST (225).
 func (b *Broker) updateGroups(r *request) error {
 	var body struct {
-		Groups []sentGroup `json:"groupConfigList"`
+		Groups []storage.GroupConfig `json:"groupConfigList"`
 	}
 	if err := decodeBody(r, &body); err != nil {
 		return err
@@ -35,7 +29,7 @@ func (b *Broker) updateGroups(r *request) error {
 }
 
 // putGroups checks every group before it changes any.
-func (b *Broker) putGroups(r *request, groups ...sentGroup) (err error) {
+func (b *Broker) putGroups(r *request, groups ...storage.GroupConfig) (err error) {
 	for _, group := range groups {
 		if err := checkGroupName(group.Name); err != nil {
 			return err
@@ -47,7 +41,7 @@ func (b *Broker) putGroups(r *request, groups ...sentGroup) (err error) {
 	}
 	var last *storage.Commit
 	for _, group := range groups {
-		last, err = b.store.PutGroup(group.GroupConfig)
+		last, err = b.store.PutGroup(group)
 		if err != nil {
 			return err
 		}

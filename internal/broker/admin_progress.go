@@ -46,7 +46,7 @@ func (b *Broker) progressIn(group string, topics ...storage.Topic) (p progress, 
 			p.behind += q.End - q.Consumed
 			p.inFlight += q.Pulled - q.Consumed
 		}
-		got, _ := b.traffic.read(flow{pulled, topic.Name, group}, lastMinute, b.now())
+		got, _ := b.traffic.read(flow{pulled, topic.Name, group}, lastMinute)
 		p.perSecond += got.perSecond(got.messages)
 	}
 	return p, nil

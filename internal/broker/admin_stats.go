@@ -140,7 +140,7 @@ func (b *Broker) flowStats(r *request) error {
 	f, known := namedFlow(name, key)
 	body := map[string]periodStats{}
 	for member, p := range map[string]period{"statsMinute": lastMinute, "statsHour": lastHour, "statsDay": lastDay} {
-		got, measured := b.traffic.read(f, p, b.now())
+		got, measured := b.traffic.read(f, p)
 		if !known || !measured {
 			return refuse(codec.SystemError, "the broker has no figure %.40q for %.400q", name, key)
 		}

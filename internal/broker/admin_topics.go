@@ -178,7 +178,7 @@ func (b *Broker) topicStatus(r *request) error {
 		}
 		table.add(name, number, queueStatus{bounds.Min, bounds.Max, updated})
 	}
-	put, _ := b.traffic.read(flow{direction: stored, topic: name}, lastMinute, b.now())
+	put, _ := b.traffic.read(flow{direction: stored, topic: name}, lastMinute)
 	return r.okBody(table.body(fmt.Sprintf(`"topicPutTps":%.4f,`, put.perSecond(put.messages))))
 }
 

@@ -84,7 +84,7 @@ func Open(opts Options) (*Broker, error) {
 		largeReplies: make(chan struct{}, maxLargeReplies), stop: make(chan struct{}), conns: map[*conn]struct{}{},
 	}
 	b.handlers = b.newHandlers()
-	b.traffic = newTraffic(b.started)
+	b.traffic = newTraffic(opts.wall)
 	b.syncs = newSyncTimes(opts.wall)
 	b.closeOnce = sync.OnceValue(b.shutDown)
 	if err := b.openStores(); err != nil {
@@ -99,7 +99,7 @@ func Open(opts Options) (*Broker, error) {
 
 func (b *Broker) openStores() (err error) {
 	o := &b.opts
-	b.store, err = storage.Open(filepath.Join(o.Dir, "topics"), storage.Options{FS: o.fs, Logger: o.Logger})
+	b.store, err = storage.Open(filepath.Join(o.Dir, "topics"), o.fs, o.Logger)
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func (b *Broker) hold(
 			later.fail(err)
 			return
 		}
-		b.traffic.count(flow{direction: stored, topic: scheduleTopic}, b.opts.wall.Now(), amount)
+		b.traffic.count(flow{direction: stored, topic: scheduleTopic}, amount)
 		_ = later.ok(reply...)
 	})
 	return nil

@@ -96,7 +96,7 @@ func (b *Broker) try(p *pull, largest int) error {
 	began := b.opts.wall.Uptime()
 	p.page, err = b.store.Read(queue, from, sel)
 	if err == nil && !p.page.TooLarge {
-		b.traffic.countRead(p, b.opts.wall.Now(), b.opts.wall.Uptime()-began)
+		b.traffic.countRead(p, b.opts.wall.Uptime()-began)
 	}
 	return err
 }

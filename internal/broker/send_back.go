@@ -57,8 +57,7 @@ func (b *Broker) sendBack(r *request) error {
 			record.Properties.Set(origin.Name, origin.Value)
 		}
 	}
-	b.traffic.count(flow{sentBack, record.Properties.Get("RETRY_TOPIC"), group.Name}, b.opts.wall.Now(),
-		tallyOf(record))
+	b.traffic.count(flow{sentBack, record.Properties.Get("RETRY_TOPIC"), group.Name}, tallyOf(record))
 	failures := record.ReconsumeTimes
 	record.ReconsumeTimes = failures + 1
 	record.PreparedOffset = 0

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
 )
 
@@ -42,6 +43,7 @@ type groupQueue struct {
 
 // traffic counts what has passed through the broker since it started. None of it is stored.
 type traffic struct {
+	clock   delay.Clock
 	started int64
 
 	mu          sync.Mutex
@@ -53,9 +55,10 @@ type traffic struct {
 	pulledTo    map[groupQueue]int64 // where each group's last pull ended
 }
 
-func newTraffic(started time.Time) *traffic {
+func newTraffic(clock delay.Clock) *traffic {
 	t := &traffic{
-		started:  started.UnixMilli(),
+		clock:    clock,
+		started:  clock.Now().UnixMilli(),
 		flows:    map[flow]meter{},
 		misses:   newMeter(lastTenSeconds, lastMinute, lastTenMinutes),
 		pulledTo: map[groupQueue]int64{},
@@ -77,14 +80,15 @@ func (t *traffic) add(f flow, now time.Time, amount tally) {
 }
 
 // count adds to a flow that is not part of the broker's totals.
-func (t *traffic) count(f flow, now time.Time, amount tally) {
+func (t *traffic) count(f flow, amount tally) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.add(f, now, amount)
+	t.add(f, t.clock.Now(), amount)
 }
 
 // countPut counts messages that have entered a topic.
-func (t *traffic) countPut(topic string, now time.Time, amount tally) {
+func (t *traffic) countPut(topic string, amount tally) {
+	now := t.clock.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.add(flow{direction: stored}, now, amount)
@@ -94,7 +98,8 @@ func (t *traffic) countPut(topic string, now time.Time, amount tally) {
 }
 
 // countRead counts the last try of a pull.
-func (t *traffic) countRead(p *pull, now time.Time, took time.Duration) {
+func (t *traffic) countRead(p *pull, took time.Duration) {
+	now := t.clock.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.slowestRead = max(t.slowestRead, took)
@@ -113,11 +118,11 @@ func (t *traffic) countRead(p *pull, now time.Time, took time.Duration) {
 }
 
 // read also reports whether the flow is measured. One that has had no traffic is not.
-func (t *traffic) read(f flow, p period, now int64) (reading, bool) {
+func (t *traffic) read(f flow, p period) (reading, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	m, ok := t.flows[f]
-	return m.read(p, t.started, now), ok
+	return m.read(p, t.started, t.clock.Now().UnixMilli()), ok
 }
 
 // pullOffset returns where a group's last pull of a queue ended, or 0.
@@ -175,6 +180,6 @@ func tallyOf(records ...codec.Record) tally {
 // countPut measures records that are on their way into a topic.
 func (b *Broker) countPut(commit *storage.Commit, records ...codec.Record) {
 	amount := tallyOf(records...)
-	b.traffic.countPut(records[0].Topic, b.opts.wall.Now(), amount)
+	b.traffic.countPut(records[0].Topic, amount)
 	b.syncs.watch(commit, amount)
 }

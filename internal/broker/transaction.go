@@ -42,7 +42,7 @@ func (b *Broker) prepare(r *request, s *codec.Send, topic storage.Topic, record 
 	if err != nil {
 		return err
 	}
-	b.traffic.count(flow{direction: stored, topic: halfTopic}, b.opts.wall.Now(), tallyOf(*record))
+	b.traffic.count(flow{direction: stored, topic: halfTopic}, tallyOf(*record))
 	// ons-client before 1.8.8 shows transactionId to the application as the message's id.
 	return r.okAfter(commit, append(receipt(offsetID(record.LogOffset), record.Queue, record.QueueOffset),
 		pair("transactionId", transactionID(record)))...)

@@ -96,14 +96,10 @@ func (l *lexer) members(member func(key string)) {
 func (l *lexer) value() string {
 	first := l.peek()
 	start := l.pos
-	switch first {
-	case '"', '\'':
+	if first == '"' || first == '\'' {
 		return l.quoted()
-	case '{', '[':
-		l.skip()
-	default:
-		l.word()
 	}
+	l.skip()
 	return string(l.text[start:l.pos])
 }
 

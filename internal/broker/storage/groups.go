@@ -29,6 +29,9 @@ func DefaultGroup(name string) GroupConfig {
 	}
 }
 
+// SetDefaults is called before an operator's request is read into g, so that what it leaves out takes its default.
+func (g *GroupConfig) SetDefaults() { *g = DefaultGroup("") }
+
 func (s *Store) loadGroups() error {
 	return s.db.Each(groupPrefix, func(name, value []byte) error {
 		var g GroupConfig

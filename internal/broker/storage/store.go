@@ -31,14 +31,6 @@ var (
 	ErrClosed   = errors.New("the broker is shutting down")
 )
 
-// Options configures a [Store]. Zero values take the defaults.
-type Options struct {
-	// FS defaults to the real file system. Tests use it to simulate power loss.
-	FS vfs.FS
-	// Logger defaults to [slog.Default].
-	Logger *slog.Logger
-}
-
 // Store is safe for concurrent use.
 type Store struct {
 	db      *pebbledb.DB
@@ -66,12 +58,8 @@ type Store struct {
 
 // Open opens the store in dir, or creates it. It refuses a directory that is in
 // use, and one in a newer format.
-func Open(dir string, opts Options) (*Store, error) {
-	opts.Logger = cmp.Or(opts.Logger, slog.Default())
-	if opts.FS == nil {
-		opts.FS = vfs.Default
-	}
-	db, err := pebbledb.Open(dir, pebbleOptions(opts), opts.Logger)
+func Open(dir string, fs vfs.FS, log *slog.Logger) (*Store, error) {
+	db, err := pebbledb.Open(dir, pebbleOptions(fs), log)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ func must(t rapid.TB, err error) {
 
 func open(t rapid.TB, disk vfs.FS) *Store {
 	t.Helper()
-	s, err := Open("data", Options{FS: disk, Logger: slog.New(slog.DiscardHandler)})
+	s, err := Open("data", disk, slog.New(slog.DiscardHandler))
 	must(t, err)
 	return s
 }
@@ -213,7 +213,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	must(t, s.db.Set([]byte{formatKey}, []byte("2"), pebble.Sync))
 	must(t, s.Close())
 	for range 2 { // the first refusal must leave no lock behind
-		_, err := Open("data", Options{FS: disk, Logger: slog.New(slog.DiscardHandler)})
+		_, err := Open("data", disk, slog.New(slog.DiscardHandler))
 		if !errors.Is(err, delay.ErrNewerFormat) ||
 			!strings.Contains(err.Error(), "its format is 2, and this version reads up to 1") {
 			t.Errorf("got %v", err)

@@ -4,13 +4,14 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // pebbleOptions suits a log: records are written in key order and dropped by range.
-func pebbleOptions(o Options) *pebble.Options {
-	opts := pebbledb.Options(o.FS)
+func pebbleOptions(fs vfs.FS) *pebble.Options {
+	opts := pebbledb.Options(fs)
 	opts.MemTableSize = 8 << 20 // each has a log of its size set aside on disk
 	opts.MemTableStopWritesThreshold = 3
 	opts.CacheSize = 32 << 20 // memtables are charged to it
