@@ -154,6 +154,9 @@ func (r *RawRecord) SetBornTime(ms int64) {
 // Topic returns the record's topic, which aliases it.
 func (r *RawRecord) Topic() []byte { return r.topic.in(r.b) }
 
+// RawProperties returns the record's properties as they are written, without a copy.
+func (r *RawRecord) RawProperties() []byte { return r.properties.in(r.b) }
+
 // Property returns a property's value, which aliases the record, or nil if there is none.
 func (r *RawRecord) Property(name string) []byte {
 	_, value := r.findProperty(name)

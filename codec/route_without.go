@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,10 +115,10 @@ func editMembers(object []byte, edit func(key string, value []byte) []byte) []by
 		key := s.rawValue()
 		s.take(':')
 		if value := edit(textOf(key), s.rawValue()); value != nil {
-			members = append(members, slices.Concat(key, []byte(":"), value))
+			members = append(members, fmt.Appendf(nil, "%s:%s", key, value))
 		}
 	}
-	return slices.Concat([]byte("{"), bytes.Join(members, []byte(",")), []byte("}"))
+	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(",")))
 }
 
 // editItems is editMembers for an array.
@@ -132,5 +133,5 @@ func editItems(array []byte, edit func(item []byte) []byte) []byte {
 			items = append(items, item)
 		}
 	})
-	return slices.Concat([]byte("["), bytes.Join(items, []byte(",")), []byte("]"))
+	return fmt.Appendf(nil, "[%s]", bytes.Join(items, []byte(",")))
 }
