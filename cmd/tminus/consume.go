@@ -137,14 +137,15 @@ func (f *consumeFlags) consume(cmd invocation) error {
 // refusal asks one of the topic's brokers for the group's offset, since the library would
 // take a refusal in silence and wait for ever. Any other trouble is left to the library.
 func (f *consumeFlags) refusal(ctx context.Context, topic, group string) (remark string, refused bool) {
-	err := f.ask(ctx, func(ctx context.Context, own *client.Client) error {
-		route, err := own.Brokers(ctx, wire.AboutTopic(codec.GetRoute, topic))
-		if err != nil || len(route.Brokers) == 0 {
-			return nil
-		}
-		_, _, err = own.Committed(ctx, group, wire.Queue{Topic: topic, Broker: route.Brokers[0].Name})
-		return err
-	})
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	own := client.New(f.endpoint, client.Options{})
+	defer own.Close()
+	route, err := own.Brokers(ctx, wire.AboutTopic(codec.GetRoute, topic))
+	if err != nil || len(route.Brokers) == 0 {
+		return "", false
+	}
+	_, _, err = own.Committed(ctx, group, wire.Queue{Topic: topic, Broker: route.Brokers[0].Name})
 	if refusal, ok := errors.AsType[*client.Refusal](err); ok {
 		return refusal.Reply.Remark, compat.IsACLRefusal(refusal.Reply)
 	}

@@ -77,13 +77,13 @@ func (c *clientFlags) credentials() primitive.Credentials {
 	}
 }
 
-// ask runs some requests of tminus's own, for what the library would hide.
-func (c *clientFlags) ask(ctx context.Context, requests func(context.Context, *client.Client) error) error {
+// lookUp asks one name server for a route, to learn what the library would hide.
+func (c *clientFlags) lookUp(ctx context.Context, addr, topic string) (*codec.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	own := client.New(c.endpoint, client.Options{})
 	defer own.Close()
-	return requests(ctx, own)
+	return own.CallAddr(ctx, addr, wire.AboutTopic(codec.GetRoute, topic))
 }
 
 // resolver returns the first name server that answers. The library reports a dead
@@ -92,13 +92,11 @@ func (c *clientFlags) resolver(ctx context.Context) (primitive.NsResolver, error
 	rlog.SetLogLevel("fatal") // it logs every step, on standard error
 	var err error
 	for _, addr := range c.nameServers {
-		err = c.ask(ctx, func(ctx context.Context, own *client.Client) error {
-			reply, err := own.CallAddr(ctx, addr, wire.AboutTopic(codec.GetRoute, compat.TemplateTopic))
-			if errors.Is(err, client.ErrNotSent) || err == nil && reply.Code != codec.NotSupported {
-				return err
-			}
-			return fmt.Errorf("%s does not answer as a RocketMQ name server", addr)
-		})
+		var reply *codec.Command
+		reply, err = c.lookUp(ctx, addr, compat.TemplateTopic)
+		if !errors.Is(err, client.ErrNotSent) && (err != nil || reply.Code == codec.NotSupported) {
+			err = fmt.Errorf("%s does not answer as a RocketMQ name server", addr)
+		}
 		if err == nil {
 			c.nameServer = addr
 			// Only with a scheme in front does the library accept a host name.
@@ -115,17 +113,15 @@ func (c *clientFlags) explain(ctx context.Context, err error, topic string) erro
 	if !strings.Contains(text, "route info not found") && !strings.Contains(text, "topic not exist") {
 		return err
 	}
-	return c.ask(ctx, func(ctx context.Context, own *client.Client) error {
-		for _, name := range []string{topic, compat.TemplateTopic} {
-			reply, err := own.CallAddr(ctx, c.nameServer, wire.AboutTopic(codec.GetRoute, name))
-			if err != nil {
-				return err
-			}
-			if reply.Code != codec.Success && reply.Code != codec.TopicNotExist {
-				return fmt.Errorf("%s gives no route for topic %s: %.500s", c.nameServer, topic, reply.Remark)
-			}
+	for _, name := range []string{topic, compat.TemplateTopic} {
+		reply, err := c.lookUp(ctx, c.nameServer, name)
+		if err != nil {
+			return err
 		}
-		return fmt.Errorf(
-			"topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
-	})
+		if reply.Code != codec.Success && reply.Code != codec.TopicNotExist {
+			return fmt.Errorf("%s gives no route for topic %s: %.500s", c.nameServer, topic, reply.Remark)
+		}
+	}
+	return fmt.Errorf(
+		"topic %s does not exist, and the broker did not create it; create it with mqadmin updateTopic", topic)
 }

@@ -77,6 +77,16 @@ func Queues(route *codec.Route, topic string, perm int32) []wire.Queue {
 	return all
 }
 
+// AddrIn returns the address that a route has for one node of a broker, or "".
+func AddrIn(route *codec.Route, broker string, id int64) string {
+	for _, b := range route.Brokers {
+		if b.Name == broker && b.Addrs[id] != "" {
+			return b.Addrs[id]
+		}
+	}
+	return ""
+}
+
 // MasterAddr returns where a broker's master was last known to be, or "".
 func (c *Client) MasterAddr(broker string) string { return c.knownMaster(broker).addr }
 
@@ -107,10 +117,8 @@ func (c *Client) findMaster(ctx context.Context, q wire.Queue) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, b := range route.Brokers {
-		if addr := b.Addrs[codec.MasterID]; b.Name == q.Broker && addr != "" {
-			return addr, nil
-		}
+	if addr := AddrIn(route, q.Broker, codec.MasterID); addr != "" {
+		return addr, nil
 	}
 	return "", c.explain(
 		fmt.Errorf("the name server knows no master for %s; its broker is down, or the topic was deleted", q))

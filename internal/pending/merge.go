@@ -13,20 +13,14 @@ import (
 func (s *Service) pages(ctx context.Context, q Query, after delay.Position, size int) iter.Seq2[[]hold.Listed, error] {
 	return func(yield func([]hold.Listed, error) bool) {
 		m, err := s.newMerger(ctx, q, after, size)
-		if err != nil {
-			yield(nil, err)
-			return
-		}
-		for {
-			page, err := m.take(ctx, size)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if len(page) == 0 || !yield(page, nil) {
+		for err == nil {
+			var page []hold.Listed
+			page, err = m.take(ctx, size)
+			if err == nil && (len(page) == 0 || !yield(page, nil)) {
 				return
 			}
 		}
+		yield(nil, err)
 	}
 }
 

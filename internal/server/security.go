@@ -35,13 +35,10 @@ type SecurityConfig struct {
 }
 
 func defaultSecurityConfig() SecurityConfig {
-	d := remoting.Options{}.WithDefaults()
+	limits := remoting.Options{}.WithDefaults()
+	limits.Loops = 0 // it depends on GOMAXPROCS, which the command may yet raise
 	return SecurityConfig{
-		TLSMode: "permissive", TLSClientAuth: required, MaxFrame: int64(d.MaxFrame),
-		Limits: remoting.Options{
-			MaxConns: d.MaxConns, ConnBytes: d.ConnBytes, TotalBytes: d.TotalBytes, FrameTimeout: d.FrameTimeout,
-			IdleTimeout: d.IdleTimeout,
-		},
+		TLSMode: "permissive", TLSClientAuth: required, MaxFrame: int64(limits.MaxFrame), Limits: limits,
 	}
 }
 

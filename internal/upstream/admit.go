@@ -115,12 +115,12 @@ func (c *Cluster) Admit(ctx context.Context, to Target, send *codec.Send) (int32
 // Admitted returns the broker's settings if [Cluster.Admit] would take the send to the queue
 // that it names, by answers that are still fresh. It does not wait.
 func (c *Cluster) Admitted(broker, accessKey string, send *codec.Send) (compat.Settings, bool) {
-	read, fresh := c.settings.peek(broker, freshFor)
+	read, fresh := c.settings.peek(broker)
 	if !fresh || !c.isFromMaster(broker, read) {
 		return compat.Settings{}, false
 	}
 	to := Target{Broker: broker, Settings: read.Settings, Signer: compat.Credentials{AccessKey: accessKey}}
-	v, known := c.verdicts.peek(to.key(send), freshFor)
+	v, known := c.verdicts.peek(to.key(send))
 	return read.Settings, known && send.Queue >= 0 && v.check(broker, send) == nil
 }
 
@@ -166,7 +166,8 @@ func (c *Cluster) verdict(ctx context.Context, to Target, send *codec.Send, maxA
 		if v, err := c.probe(ctx, to, probe); err == nil {
 			return v, nil
 		}
-		byRoute.compacted = c.verdicts.last(key).compacted
+		last, _ := c.verdicts.peek(key)
+		byRoute.compacted = last.compacted
 		return byRoute, nil
 	})
 }

@@ -73,14 +73,15 @@ func (c *cache[K, V]) seed(key K, value V) {
 	found.known = true
 }
 
-// peek returns an answer that get would not renew.
-func (c *cache[K, V]) peek(key K, maxAge time.Duration) (value V, fresh bool) {
+// peek returns the latest answer, or the zero value. It also reports whether get would use that as it is.
+func (c *cache[K, V]) peek(key K) (value V, fresh bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if found := c.cells[key]; found != nil && found.known && found.err == nil && time.Since(found.checked) < maxAge {
-		return found.value, true
+	found := c.cells[key]
+	if found == nil {
+		return value, false
 	}
-	return value, false
+	return found.value, found.known && found.err == nil && time.Since(found.checked) < freshFor
 }
 
 // get returns the answer, and first renews it if it is older than maxAge. It fails
@@ -117,16 +118,6 @@ func (c *cache[K, V]) get(
 		return found.value, found.err
 	}
 	return found.value, context.Canceled
-}
-
-// last returns the latest answer, however old, or the zero value.
-func (c *cache[K, V]) last(key K) (value V) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if found := c.cells[key]; found != nil {
-		return found.value
-	}
-	return value
 }
 
 // recent is for a caller that can do without an answer, and has no use for an old one. It

@@ -84,7 +84,13 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 		cfg: cfg, pool: client.NewPool(cfg.Dial),
 		routes: map[string]memory{}, registered: map[string]bool{}, changed: make(chan struct{}, 1),
 	}
-	c.names = c.newNameServers()
+	c.names = &client.NameServers{Addrs: cfg.NameServers, Call: c.pool.Call, Timeout: nameServerTimeout}
+	if len(cfg.NameServers) == 1 {
+		c.names.Timeout *= 2
+	}
+	c.names.Switched = func(from, to string) {
+		cfg.Logger.Warn("failed over to another name server", "from", from, "to", to)
+	}
 	c.settings.spawn = c.spawn
 	c.verdicts.spawn = c.spawn
 	c.fresh.spawn = c.spawn

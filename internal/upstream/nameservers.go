@@ -8,22 +8,10 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // nameServerTimeout lets a client, which waits 3 s, outlast two frozen name servers.
 const nameServerTimeout = 900 * time.Millisecond
-
-func (c *Cluster) newNameServers() *client.NameServers {
-	names := &client.NameServers{Addrs: c.cfg.NameServers, Call: c.pool.Call, Timeout: nameServerTimeout}
-	if len(names.Addrs) == 1 {
-		names.Timeout *= 2
-	}
-	names.Switched = func(from, to string) {
-		c.cfg.Logger.Warn("failed over to another name server", "from", from, "to", to)
-	}
-	return names
-}
 
 // NameServer returns the address of the name server that answered last.
 func (c *Cluster) NameServer() string { return c.names.Current() }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -116,9 +115,7 @@ func (c *Cluster) allRegistered(ctx context.Context, route *codec.Route) bool {
 		return true // it will not say, so its word on the topic stands
 	}
 	for _, b := range route.Brokers {
-		if !slices.ContainsFunc(cluster.Brokers, func(live codec.Broker) bool {
-			return live.Name == b.Name && live.Addrs[codec.MasterID] != ""
-		}) {
+		if client.AddrIn(cluster, b.Name, codec.MasterID) == "" {
 			return false
 		}
 	}

@@ -31,7 +31,7 @@ type reading struct {
 // Settings returns a broker's settings. It fails only if the broker has never answered.
 func (c *Cluster) Settings(ctx context.Context, broker string) (compat.Settings, error) {
 	maxAge := freshFor
-	if !c.isFromMaster(broker, c.settings.last(broker)) {
+	if last, _ := c.settings.peek(broker); !c.isFromMaster(broker, last) {
 		maxAge = client.RedialPause
 	}
 	read, err := c.settings.get(ctx, broker, maxAge, c.settingsLoader(broker))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -68,11 +69,9 @@ func (e Endpoint) awaitBroker(name string, id int64) (addr string, err error) {
 		if err != nil {
 			return err
 		}
-		for _, b := range cluster.Brokers {
-			addr = b.Addrs[id]
-			if b.Name == name && addr != "" {
-				return nil
-			}
+		addr = client.AddrIn(cluster, name, id)
+		if addr != "" {
+			return nil
 		}
 		return fmt.Errorf("%s knows no %s with id %d among %v", e, name, id, cluster.Brokers)
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/client"
 )
 
 // A port is taken from a broker only when the range is full, and the name server no longer lists that broker.
@@ -40,6 +41,9 @@ type assignment struct {
 	Port uint16 `json:"port"`
 	Mark string `json:"retiring,omitempty"` // random, so that a new mark differs from the last
 }
+
+// owns reports whether an assignment is the broker's.
+func (b brokerID) owns(a assignment) bool { return a.brokerID == b }
 
 // sighting is when this replica first saw a mark.
 type sighting struct {
@@ -123,10 +127,6 @@ func (p *plan) change(ctx context.Context, old []byte) ([]byte, error) {
 	return json.Marshal(p.all)
 }
 
-func (p *plan) find(b brokerID) int {
-	return slices.IndexFunc(p.all, func(a assignment) bool { return a.brokerID == b })
-}
-
 // readMarks times the marks, and removes those of ports that are in use.
 func (p *plan) readMarks() {
 	marks := map[string]sighting{}
@@ -161,7 +161,7 @@ func (p *plan) markedFor(a assignment) time.Duration {
 // check withdraws a binding that the store contradicts. A replica with another range may have
 // moved the broker, and then this one keeps its own port.
 func (p *plan) check(bound *binding) {
-	i := p.find(bound.broker)
+	i := slices.IndexFunc(p.all, bound.broker.owns)
 	given := slices.ContainsFunc(p.all, func(a assignment) bool {
 		return a.Port == bound.port && a.brokerID != bound.broker
 	})
@@ -193,7 +193,7 @@ func (p *plan) unserved() []brokerID {
 
 // place binds a broker's assigned port, or else a new one.
 func (p *plan) place(ctx context.Context, b brokerID) error {
-	i := p.find(b)
+	i := slices.IndexFunc(p.all, b.owns)
 	if i >= 0 && p.span.has(p.all[i].Port) {
 		bound, err := p.bind(p.all[i].Port)
 		if err == nil {
@@ -208,8 +208,8 @@ func (p *plan) place(ctx context.Context, b brokerID) error {
 	if i < 0 && p.needed[b] == nil { // its port has just gone to another
 		return nil
 	}
-	isB := func(a assignment) bool { return a.brokerID == b }
-	bound, err := p.bindUnassigned(slices.DeleteFunc(slices.Clone(p.all), isB))
+
+	bound, err := p.bindUnassigned(slices.DeleteFunc(slices.Clone(p.all), b.owns))
 	if errors.Is(err, errRangeFull) && p.needed[b] != nil {
 		bound, err = p.reclaim(ctx, b, err)
 	}
@@ -217,7 +217,7 @@ func (p *plan) place(ctx context.Context, b brokerID) error {
 		return err
 	}
 	p.fresh[b] = bound
-	p.all = append(slices.DeleteFunc(p.all, isB), assignment{brokerID: b, Port: bound.port})
+	p.all = append(slices.DeleteFunc(p.all, b.owns), assignment{brokerID: b, Port: bound.port})
 	return nil
 }
 
@@ -250,11 +250,7 @@ func (p *plan) reclaim(ctx context.Context, b brokerID, full error) (pair, error
 		full, delay.FormatDuration(retireAfter))
 }
 
-func (p *plan) isRegistered(b brokerID) bool {
-	return slices.ContainsFunc(p.registered.Brokers, func(live codec.Broker) bool {
-		return live.Name == b.Name && live.Addrs[b.ID] != ""
-	})
-}
+func (p *plan) isRegistered(b brokerID) bool { return client.AddrIn(p.registered, b.Name, b.ID) != "" }
 
 func (p *plan) takeOver(i int) (pair, error) {
 	old := p.all[i]
