@@ -136,6 +136,7 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/adminapi
             - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream

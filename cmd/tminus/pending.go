@@ -93,9 +93,6 @@ func parseBound(text string) (adminapi.Time, error) {
 	return adminapi.Time(max(t.UnixMilli(), 1)), err // 0 would be no bound
 }
 
-// localTime leaves the zone to a heading.
-func localTime(t adminapi.Time) string { return t.Time().Format(localLayout) }
-
 // relative says how far t is from now, in two units at most.
 func relative(t, now adminapi.Time) string {
 	d := t.Time().Sub(now.Time())

@@ -73,8 +73,8 @@ func (t *messageTable) print(messages []adminapi.Message, now adminapi.Time) err
 		if t.exact {
 			id = m.ID
 		}
-		t.add(clip(id, 64), m.Topic, localTime(m.Due), relative(m.Due, now), strconv.Itoa(m.Level), stateOf(m),
-			clip(cmp.Or(m.Tag, "-"), 32), clip(cmp.Or(strings.Join(m.Keys, " "), "-"), 200))
+		t.add(clip(id, 64), m.Topic, m.Due.Time().Format(localLayout), relative(m.Due, now), strconv.Itoa(m.Level),
+			stateOf(m), clip(cmp.Or(m.Tag, "-"), 32), clip(cmp.Or(strings.Join(m.Keys, " "), "-"), 200))
 	}
 	return t.flush()
 }

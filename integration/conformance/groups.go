@@ -25,12 +25,17 @@ func listsMembers(t *trial) {
 	t.join(t.client, f)
 	t.join(other, f)
 	var ids []string
-	lists := func(c *client) bool { return slices.Contains(ids, c.clientID) }
-	if !t.eventually(func() bool { ids = t.memberIDs(); return lists(t.client) && lists(other) }) {
+	listsOther := func(want bool) bool {
+		return t.eventually(func() bool {
+			ids = t.memberIDs()
+			return slices.Contains(ids, t.clientID) && slices.Contains(ids, other.clientID) == want
+		})
+	}
+	if !listsOther(true) {
 		t.fail("two consumers joined, but the group's members are %.80q", ids[:min(len(ids), 5)])
 	}
 	t.quit(other)
-	if !t.eventually(func() bool { ids = t.memberIDs(); return lists(t.client) && !lists(other) }) {
+	if !listsOther(false) {
 		t.fail("%s after one of two consumers left, the group's members are %.80q",
 			t.cfg.Patience, ids[:min(len(ids), 5)])
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 
@@ -38,17 +39,17 @@ type trial struct {
 func (r *run) try(ctx context.Context, s Scenario, d *dialect, script func(*trial)) Result {
 	t := &trial{client: r.newClient(d), ctx: ctx, result: Result{Scenario: s}}
 	defer t.close()
-	began, ended := time.Now(), make(chan struct{})
-	go func() {
-		defer close(ended)
+	began := time.Now()
+	var running sync.WaitGroup
+	running.Go(func() {
 		defer func() {
 			if cause := recover(); cause != nil { // rocketmq-client-go does so on some replies
 				t.record(Fail, t.remedy, fmt.Sprintf("the client panicked: %v", cause))
 			}
 		}()
 		script(t)
-	}()
-	<-ended
+	})
+	running.Wait()
 	t.result.Took = time.Since(began)
 	cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.limits.cleanUp)
 	defer cancel()

@@ -36,7 +36,7 @@ func (cfg Config) overview(r exchange) error {
 			Kind: cfg.StoreKind, Shards: stats.Shards, Leading: stats.Leading, Readable: unreadable == nil,
 			Trouble: describe(cmp.Or(unreadable, unwritable)),
 		},
-		PausedTopics: append([]string{}, cfg.Pending.Schedule.Paused()...), Refusals: []adminapi.Refusal{},
+		PausedTopics: append([]string{}, cfg.Pending.Schedule.Paused()...), Refusals: cfg.Hold.Refusals(),
 	}
 	var minute hold.Lateness
 	for _, s := range cfg.Hold.Recent() {
@@ -47,12 +47,6 @@ func (cfg Config) overview(r exchange) error {
 	o.Lateness = latenessOf(minute)
 	for _, p := range cfg.Pending.Peers(sum) {
 		o.Upstream = append(o.Upstream, adminapi.Peer{Broker: p.Broker, Addr: p.Addr, Trouble: describe(p.Trouble)})
-	}
-	for _, f := range cfg.Hold.Refusals() {
-		o.Refusals = append(o.Refusals, adminapi.Refusal{
-			At: adminapi.Time(f.At.UnixMilli()), Topic: f.Topic, Group: f.Group, Code: int(f.Code),
-			Reason: string(f.Reason), Remark: f.Remark, Times: f.Times,
-		})
 	}
 	return r.ok(o)
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -174,9 +175,9 @@ func (e *endpoint) track(step string, done func() float64) (stop func()) {
 	if e.cfg.Progress == nil {
 		return func() {}
 	}
-	quit, ended := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(ended)
+	quit := make(chan struct{})
+	var reporting sync.WaitGroup
+	reporting.Go(func() {
 		for {
 			e.cfg.Progress(step, min(done(), 0.999))
 			select {
@@ -186,10 +187,10 @@ func (e *endpoint) track(step string, done func() float64) (stop func()) {
 				return
 			}
 		}
-	}()
+	})
 	return func() {
 		close(quit)
-		<-ended
+		reporting.Wait()
 	}
 }
 

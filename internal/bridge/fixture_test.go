@@ -340,3 +340,5 @@ func logOf(cfg Config, step func(Config)) string {
 	step(cfg)
 	return log.String()
 }
+
+func pair(name, value string) codec.Pair { return codec.Pair{Name: name, Value: value} }

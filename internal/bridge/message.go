@@ -131,7 +131,7 @@ func (c *checkpoint) difference(original, copied *message) string {
 		return "reconsume count"
 	}
 	// A broker may add properties of its own, but not these.
-	want := append(codec.Pairs{pair(codec.PropertyTags, ""), pair(codec.PropertyKeys, "")},
+	want := append(codec.Pairs{{Name: codec.PropertyTags}, {Name: codec.PropertyKeys}},
 		c.properties(original, time.Time{})...)
 	for _, p := range want {
 		value := want.Get(p.Name)

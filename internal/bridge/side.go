@@ -85,5 +85,3 @@ func (s *side) queues(ctx context.Context, topic string, perm int32) ([]Queue, e
 	}
 	return client.Queues(route, topic, perm), nil
 }
-
-func pair(name, value string) codec.Pair { return codec.Pair{Name: name, Value: value} }

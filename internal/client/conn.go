@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"sync"
 	"sync/atomic"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -23,15 +22,15 @@ type Conn struct {
 
 	run       atomic.Pointer[string]
 	asking    atomic.Bool
-	asked     chan struct{}
+	asked     <-chan struct{}
 	markAsked func()
 }
 
 func newConn(addr string, client *remoting.Client) *Conn {
-	asked := make(chan struct{})
+	asked, markAsked := context.WithCancel(context.Background())
 	return &Conn{
 		Addr: addr, ID: "connection " + rand.Text()[:12], client: client,
-		asked: asked, markAsked: sync.OnceFunc(func() { close(asked) }),
+		asked: asked.Done(), markAsked: markAsked,
 	}
 }
 

@@ -15,15 +15,11 @@ type Endpoint struct {
 	Namespace string
 	// TLS is nil for plain connections.
 	TLS *tls.Config
-	// Dial, if set, replaces both kinds of connection.
-	Dial Dialer
 }
 
 // Dialer returns what connects to the endpoint's name servers and brokers.
 func (e Endpoint) Dialer() Dialer {
-	if e.Dial != nil {
-		return e.Dial
-	} else if e.TLS == nil {
+	if e.TLS == nil {
 		return DialTCP
 	}
 	// A busy server would never finish a handshake that was begun again and again.

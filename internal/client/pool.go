@@ -38,7 +38,7 @@ type Pool struct {
 
 type peer struct {
 	askedAt atomic.Pointer[time.Time] // of the first request since the last reply
-	trouble atomic.Pointer[error]     // of the last dial or request, if that failed
+	trouble atomic.Pointer[error]     // the outcome of the last dial or request
 
 	dialling chan struct{} // a lock that can be given up on; guards changes to the rest
 	conn     atomic.Pointer[Conn]
@@ -67,9 +67,7 @@ func (p *Pool) Trouble(addr string) error {
 }
 
 func (to *peer) note(err error) {
-	if err == nil {
-		to.trouble.Store(nil)
-	} else if !errors.Is(err, context.Canceled) {
+	if !errors.Is(err, context.Canceled) {
 		to.trouble.Store(&err)
 	}
 }

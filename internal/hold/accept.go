@@ -41,7 +41,7 @@ func (s *Service) Inspect(send *codec.Send) (*Ticket, error) {
 	if ask.IsRelative() {
 		now = delay.Latest(s.cfg.Clock.base)
 	}
-	sequence, err := s.schedule.ids.Next()
+	sequence, err := s.Schedule.ids.Next()
 	if err != nil {
 		return nil, s.Refuse(send, err)
 	}
@@ -102,7 +102,7 @@ func (s *Service) TryHold(r *Request, done func(Receipt, error)) bool {
 	}
 	m, receipt := s.seal(r, send, plan, settings)
 	group := r.Send.Group
-	s.schedule.schedulerOf(m.ID).Submit(m, func(err error) {
+	s.Schedule.schedulerOf(m.ID).Submit(m, func(err error) {
 		if err != nil {
 			done(Receipt{}, s.Refuse(&codec.Send{Topic: m.Lane.Topic, Group: group}, err))
 			return
@@ -134,7 +134,7 @@ func (s *Service) accept(ctx context.Context, r *Request) (Decision, error) {
 		return Decision{}, err
 	}
 	m, receipt := s.seal(r, send, plan, settings)
-	return Decision{Action: policy.Hold, Receipt: receipt}, s.schedule.schedulerOf(m.ID).Add(ctx, m)
+	return Decision{Action: policy.Hold, Receipt: receipt}, s.Schedule.schedulerOf(m.ID).Add(ctx, m)
 }
 
 // plan also returns the send as it would be held.

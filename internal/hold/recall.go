@@ -18,7 +18,7 @@ import (
 func (s *Service) Recall(
 	ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle,
 ) (string, error) {
-	h, err := s.schedule.Find(ctx, handle.HeldID)
+	h, err := s.Schedule.Find(ctx, handle.HeldID)
 	if err == nil && h.Lane.Topic != topic {
 		err = delay.ErrNotFound
 	}
@@ -39,7 +39,7 @@ func (s *Service) Recall(
 // A message that may have been sent is deleted too, but the answer is a [*policy.Refusal],
 // because clients show nothing of a success but its code.
 func (s *Service) cancel(ctx context.Context, id delay.ID) error {
-	edited, err := s.schedule.Delete(ctx, delay.Entry{ID: id})
+	edited, err := s.Schedule.Delete(ctx, delay.Entry{ID: id})
 	switch {
 	case edited.Was.State == delay.UnconfirmedCopy:
 		return &policy.Refusal{Code: codec.IllegalOperation, Remark: "too late: the message has been delivered"}
@@ -57,7 +57,7 @@ func (s *Service) cancel(ctx context.Context, id delay.ID) error {
 func (s *Service) View(
 	ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort,
 ) (codec.Record, error) {
-	h, err := s.schedule.Get(ctx, id)
+	h, err := s.Schedule.Get(ctx, id)
 	if err := cmp.Or(err, h.Unreadable); err != nil {
 		return codec.Record{}, fmt.Errorf("look up %016X: %w", id, err)
 	}

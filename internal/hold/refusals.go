@@ -3,9 +3,9 @@ package hold
 import (
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
@@ -16,20 +16,13 @@ const maxRefusals = 50
 // reasonRelease is that of a refusal that came from the broker, when the message was due.
 const reasonRelease policy.Reason = "release"
 
-// Refusal is a refused send or release, or a run of them that were alike.
-type Refusal struct {
-	policy.Refusal
-	At           time.Time // of the last
-	Topic, Group string
-	Times        int64
-}
-
 // listRefusal needs c.mu. A producer that keeps failing takes one place, and hides no others.
 func (c *counters) listRefusal(send *codec.Send, why *policy.Refusal) {
-	r := Refusal{
-		Refusal: *why, At: c.clock.Now(), Topic: wire.Short(send.Topic), Group: wire.Short(send.Group), Times: 1,
+	r := adminapi.Refusal{
+		At: adminapi.Time(c.clock.Now().UnixMilli()), Topic: wire.Short(send.Topic), Group: wire.Short(send.Group),
+		Code: int(why.Code), Reason: string(why.Reason), Remark: why.Remark, Times: 1,
 	}
-	i := slices.IndexFunc(c.refusals, func(o Refusal) bool {
+	i := slices.IndexFunc(c.refusals, func(o adminapi.Refusal) bool {
 		return o.Reason == r.Reason && o.Topic == r.Topic && o.Group == r.Group
 	})
 	if i >= 0 {
@@ -41,9 +34,10 @@ func (c *counters) listRefusal(send *codec.Send, why *policy.Refusal) {
 	c.refusals = append(c.refusals, r)
 }
 
-// Refusals returns the latest, newest first.
-func (s *Service) Refusals() (refusals []Refusal) {
-	s.counters.update(func(*Stats) { refusals = slices.Clone(s.counters.refusals) })
+// Refusals returns the latest, newest first. The list is never nil.
+func (s *Service) Refusals() []adminapi.Refusal {
+	refusals := []adminapi.Refusal{}
+	s.counters.update(func(*Stats) { refusals = append(refusals, s.counters.refusals...) })
 	slices.Reverse(refusals)
 	return refusals
 }

@@ -27,8 +27,9 @@ type Config struct {
 
 // Service is safe for concurrent use.
 type Service struct {
+	Schedule *Schedule
+
 	cfg      Config
-	schedule *Schedule
 	counters counters
 }
 
@@ -42,12 +43,9 @@ func New(ctx context.Context, cfg Config) (s *Service, err error) {
 	cfg.Scheduler.ReadAhead = s.hasNotice
 	cfg.Scheduler.OnDelivered = s.counters.delivered
 	cfg.Scheduler.Logger = cfg.Logger
-	s.schedule, err = OpenSchedule(ctx, cfg.ScheduleConfig)
+	s.Schedule, err = OpenSchedule(ctx, cfg.ScheduleConfig)
 	return s, err
 }
-
-// Schedule returns what the service holds.
-func (s *Service) Schedule() *Schedule { return s.schedule }
 
 // hasNotice reports whether a lane's messages are all accepted well before they are due. Those
 // of the shortest level may be due at once, and must not be overtaken.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
@@ -38,8 +39,7 @@ type counters struct {
 	mu       sync.Mutex
 	stats    Stats
 	recent   recent
-	refusals []Refusal // oldest first
-
+	refusals []adminapi.Refusal // oldest first
 }
 
 // Stats returns the counters.
@@ -50,10 +50,10 @@ func (s *Service) Stats() Stats {
 		st.Refused = maps.Clone(own.Refused)
 		st.Lateness = maps.Clone(own.Lateness)
 	})
-	st.Cancelled = s.schedule.cancelled.Load()
-	st.Rescheduled = s.schedule.rescheduled.Load()
-	st.Shards = len(s.schedule.Shards)
-	for _, sch := range s.schedule.schedulers {
+	st.Cancelled = s.Schedule.cancelled.Load()
+	st.Rescheduled = s.Schedule.rescheduled.Load()
+	st.Shards = len(s.Schedule.Shards)
+	for _, sch := range s.Schedule.schedulers {
 		one := sch.Stats()
 		if one.Leading {
 			st.Leading++

@@ -134,8 +134,8 @@ func (s *Server) startHold(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.onClose(within(releaseGrace, s.hold.Schedule().Stop))
-	s.pending = &pending.Service{Schedule: s.hold.Schedule(), Upstream: s.cluster, Policy: s.cfg.Policy}
+	s.onClose(within(releaseGrace, s.hold.Schedule.Stop))
+	s.pending = &pending.Service{Schedule: s.hold.Schedule, Upstream: s.cluster, Policy: s.cfg.Policy}
 	return nil
 }
 

@@ -39,13 +39,13 @@ type Naming struct {
 
 // ProducerConfig describes a producer.
 type ProducerConfig struct {
-	NameServer Endpoint `json:"nameServer"`
+	NameServer Endpoint
 	// Group defaults to a new one.
-	Group string `json:"group"`
+	Group string
 	Credentials
 	Naming
 	// Transactional producers send with [Commit], [Rollback] and [Undecided] only.
-	Transactional bool `json:"transactional"`
+	Transactional bool
 }
 
 // A Producer is a running producer. It takes a topic's queues in turn.

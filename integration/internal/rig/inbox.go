@@ -51,15 +51,7 @@ func (in *Inbox) All() []Delivery {
 
 // Of returns the deliveries so far of the message with that key.
 func (in *Inbox) Of(key string) []Delivery {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	var found []Delivery
-	for _, d := range in.deliveries {
-		if d.Key == key {
-			found = append(found, d)
-		}
-	}
-	return found
+	return slices.DeleteFunc(in.All(), func(d Delivery) bool { return d.Key != key })
 }
 
 // Await returns the first delivery of the message with that key, waiting for it if need be.

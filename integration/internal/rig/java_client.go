@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
-	"strings"
 	"sync"
 	"testing"
 )
@@ -31,20 +29,13 @@ func javaTLSOptions() []string {
 }
 
 func startJavaDriver(name, libraryJars, mainClass string, options []string) (*driver, error) {
-	home := dataPath(name)
-	if err := writeHome(home, nil); err != nil {
+	classpath := jars("gson-2.11.0") + string(os.PathListSeparator) + libraryJars
+	args := append([]string{"-Drocketmq.client.rebalance.waitInterval=3000"}, options...) // 20 s by default
+	cmd, err := clientJVM(context.Background(), name, classpath, append(args, mainClass)...)
+	if err != nil {
 		return nil, err
 	}
-	classpath := strings.Join([]string{os.Getenv("TMINUS_DRIVERS"), jars("gson-2.11.0"), libraryJars},
-		string(os.PathListSeparator))
-	return startDriver(name, java(context.Background(), home, classpath, slices.Concat(options, []string{
-		"-Dons.client.logRoot=" + logPath(name) + ".d",
-		"-Drocketmq.client.logRoot=" + logPath(name) + ".d",
-		// A consumer that loses a race at start waits for the next round of these, 20 s by default.
-		"-Drocketmq.client.rebalance.waitInterval=3000",
-		"-Drocketmq.client.rebalance.lockInterval=2000",
-		mainClass,
-	})...))
+	return startDriver(name, cmd)
 }
 
 // A javaBackend runs clients in a driver from testdata/drivers, which it starts on first use.

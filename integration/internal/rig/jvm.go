@@ -108,6 +108,18 @@ func java(ctx context.Context, home, classpath string, args ...string) *exec.Cmd
 	return cmd
 }
 
+// clientJVM prepares a JVM for a client library, with a home and logs under name.
+func clientJVM(ctx context.Context, name, classpath string, args ...string) (*exec.Cmd, error) {
+	logs := logPath(name) + ".d"
+	options := []string{
+		"-Dons.client.logRoot=" + logs, "-Drocketmq.client.logRoot=" + logs,
+		// A consumer that loses a race at start waits for the next round, 20 s by default.
+		"-Drocketmq.client.rebalance.lockInterval=2000",
+	}
+	classpath = os.Getenv("TMINUS_DRIVERS") + string(os.PathListSeparator) + classpath
+	return java(ctx, dataPath(name), classpath, append(options, args...)...), writeHome(dataPath(name), nil)
+}
+
 var outOfTime = regexp.MustCompile(`Remoting(Timeout|Connect)Exception`)
 
 // MQAdmin runs one command of Apache's mqadmin against nameServer and returns
@@ -153,18 +165,13 @@ func RunProgram(t testing.TB, peer, file string, nameServer Endpoint) string {
 	t.Helper()
 	source, err := filepath.Abs(filepath.Join("testdata", "programs", file))
 	must(t, err)
-	name := Unique(peer)
-	home := dataPath(name)
-	must(t, writeHome(home, nil))
 	release := sync.OnceFunc(claimCore())
 	defer release()
 	defer time.AfterFunc(programStart, release).Stop()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*Patience)
 	defer cancel()
 
-	logs := logPath(name) + ".d"
-	classpath := os.Getenv("TMINUS_DRIVERS") + string(os.PathListSeparator) + jars(peer)
-	cmd := java(ctx, home, classpath, "-Dons.client.logRoot="+logs, "-Drocketmq.client.logRoot="+logs,
-		"-Drocketmq.client.rebalance.lockInterval=2000", source, string(nameServer))
+	cmd, err := clientJVM(ctx, Unique(peer), jars(peer), source, string(nameServer))
+	must(t, err)
 	return output(t, file+" on "+peer, cmd)
 }

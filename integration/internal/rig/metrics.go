@@ -13,19 +13,29 @@ import (
 	"time"
 )
 
+var web = http.Client{Timeout: Patience}
+
+// pageOf returns the body of a reply that reports success.
+func pageOf(reply *http.Response, err error) (string, error) {
+	if err != nil {
+		return "", err
+	}
+	body, err := io.ReadAll(reply.Body)
+	if reply.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", reply.Request.URL, reply.Status, body)
+	}
+	return string(body), errors.Join(err, reply.Body.Close())
+}
+
 // Metric returns the sum of the series with a name, such as `tminus_parked_messages`, or the one
 // series with a name and labels, such as `tminus_broker_up{broker="broker-a"}`. It is an error if there is none.
 func (r Ready) Metric(series string) (float64, error) {
-	reply, err := (&http.Client{Timeout: Patience}).Get("http://" + r.Admin + "/metrics")
+	page, err := pageOf(web.Get("http://" + r.Admin + "/metrics"))
 	if err != nil {
 		return 0, err
 	}
-	page, err := io.ReadAll(reply.Body)
-	if err := errors.Join(err, reply.Body.Close()); err != nil {
-		return 0, err
-	}
 	sum, found := 0.0, false
-	for line := range strings.Lines(string(page)) {
+	for line := range strings.Lines(page) {
 		if !strings.HasPrefix(line, series+" ") && !strings.HasPrefix(line, series+"{") {
 			continue
 		}

@@ -4,6 +4,7 @@ package rig
 
 import (
 	"bufio"
+	"context"
 	"net"
 	"sync"
 	"testing"
@@ -21,20 +22,16 @@ func StartMock(t testing.TB, answer func(req *codec.Command) *codec.Command) str
 
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		var conns []*Conn
 		for {
 			accepted, err := listener.Accept()
 			if err != nil {
-				break
+				return
 			}
 			c := &Conn{conn: accepted, in: bufio.NewReader(accepted)}
-			conns = append(conns, c)
+			context.AfterFunc(t.Context(), c.HangUp)
 			if answer != nil {
 				serving.Go(func() { c.serve(answer) })
 			}
-		}
-		for _, c := range conns {
-			c.HangUp()
 		}
 	})
 	t.Cleanup(func() {

@@ -20,7 +20,6 @@ type process struct {
 	cmd      *exec.Cmd
 	logStart int64
 	exited   chan struct{}
-	exitErr  error // valid once exited is closed
 }
 
 // running holds every *process that has not exited.
@@ -48,7 +47,7 @@ func startProcess(name string, cmd *exec.Cmd) (*process, error) {
 	p := &process{name: name, cmd: cmd, logStart: info.Size(), exited: make(chan struct{})}
 	running.Store(p, nil)
 	go func() {
-		p.exitErr = cmd.Wait()
+		_ = cmd.Wait() // cmd.ProcessState tells how it ended
 		running.Delete(p)
 		close(p.exited)
 	}()
@@ -101,8 +100,8 @@ func (p *process) terminate() error {
 	}
 	select {
 	case <-p.exited:
-		if p.exitErr != nil {
-			return fmt.Errorf("%s after SIGTERM: %w", p.name, p.exitErr)
+		if !p.cmd.ProcessState.Success() {
+			return fmt.Errorf("%s after SIGTERM: %s", p.name, p.cmd.ProcessState)
 		}
 		return nil
 	case <-time.After(Patience):

@@ -4,10 +4,7 @@ package rig
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -95,18 +92,7 @@ func (s *Tminus) AdvanceClock(t testing.TB, by time.Duration) {
 // TryAdvanceClock is [Tminus.AdvanceClock] for when a broker may not take what falls due.
 // That is an error, but the clock has moved.
 func (r Ready) TryAdvanceClock(by time.Duration) error {
-	client := http.Client{Timeout: Patience}
 	request := strings.NewReader(`{"by":"` + by.String() + `"}`)
-	reply, err := client.Post("http://"+r.Admin+"/api/v1/clock/advance", "application/json", request)
-	if err != nil {
-		return err
-	}
-	body, err := io.ReadAll(reply.Body)
-	if err := errors.Join(err, reply.Body.Close()); err != nil {
-		return err
-	}
-	if reply.StatusCode != http.StatusOK {
-		return fmt.Errorf("advance the clock: %s: %s", reply.Status, body)
-	}
-	return nil
+	_, err := pageOf(web.Post("http://"+r.Admin+"/api/v1/clock/advance", "application/json", request))
+	return err
 }
