@@ -3,6 +3,7 @@
 package integration_test
 
 import (
+	"flag"
 	"os"
 	"slices"
 	"strings"
@@ -115,8 +116,19 @@ func inSample(r, c, to int) bool {
 	return (r+c+rotation)%every == 0 && (r+c+rotation/8)%len(targets) == to
 }
 
+// TestMatrix runs a sample of the cells, or all of them, and compares the results with the documentation.
 func TestMatrix(t *testing.T) {
 	whole := os.Getenv("TMINUS_MATRIX") != ""
+	documented := readMatrix(t)
+	found := &results{passed: map[cell]map[target]bool{}}
+	t.Cleanup(func() { // which follows the parallel subtests
+		// A -run pattern with a slash may leave cells out on purpose.
+		complete := whole && !strings.Contains(flag.Lookup("test.run").Value.String(), "/")
+		if table := found.table(documented, complete); table.String() != documented.String() {
+			t.Errorf("the results disagree with %s. They give this table:\n%s", matrixPage, table)
+		}
+	})
+
 	rig.SharedClusters(t)
 	if whole {
 		inParallel(t, "remedies", func(t *testing.T) { mendsWhatBreaksOn(t, rig.V451) })
@@ -132,8 +144,11 @@ func TestMatrix(t *testing.T) {
 					servers[row.setup] = row.setup.start(t, to)
 				}
 				tminus := servers[row.setup]
-				inParallel(t, row.name+"/"+column.lib.Name+"/"+string(to),
-					func(t *testing.T) { row.run(t, tminus, column.lib) })
+				inParallel(t, row.name+"/"+column.lib.Name+"/"+string(to), func(t *testing.T) {
+					// The first clean-up runs last, so it sees the failures of the others.
+					t.Cleanup(func() { found.add(cell{r, c}, to, !t.Failed() && !t.Skipped()) })
+					row.run(t, tminus, column.lib)
+				})
 			}
 		}
 	}
@@ -148,32 +163,5 @@ func TestPythonBatchesAreOneMessageToAStockBroker(t *testing.T) {
 	if stored := e.AwaitStored(t, topic.Name, 1); len(stored) != 1 || stored[0].Key() != "" {
 		t.Errorf("the broker unpacked the batch: it has %d messages, the first with key %q",
 			len(stored), stored[0].Key())
-	}
-}
-
-func TestMatrixIsDocumented(t *testing.T) {
-	t.Parallel()
-	const page = "../docs/compatibility.md"
-	want := "\n| |"
-	for _, column := range matrixColumns {
-		want += " " + column.heading + " |"
-	}
-	want += "\n|---|" + strings.Repeat("---|", len(matrixColumns)) + "\n"
-	for _, row := range matrixRows {
-		want += "| " + row.heading + " |"
-		for _, column := range matrixColumns {
-			if column.lib.Has(row.needs) {
-				want += " yes |"
-			} else {
-				want += " n/a |"
-			}
-		}
-		want += "\n"
-	}
-
-	text, err := os.ReadFile(page)
-	must(t, err)
-	if !strings.Contains(string(text), want+"\n") {
-		t.Errorf("%s does not have the table that TestMatrix checks:\n%s", page, want)
 	}
 }
