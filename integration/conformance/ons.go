@@ -13,8 +13,7 @@ func keepsInstancePrefixes(t *trial) {
 		t.expect(t.sendPlain())
 	} else {
 		const instance = "MQ_INST_tminus_check"
-		m := t.send(t.newMessage(queue{t.queue.broker, t.newTopic(instance + "%" + t.unique()), 0}))
-		t.checkIntact(m, t.fetch(m, m.queue, 0, t.cfg.Patience))
+		t.passThroughNewTopic(instance + "%" + t.unique())
 	}
 	t.pass("the message came back under its prefixed topic")
 }

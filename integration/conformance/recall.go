@@ -27,13 +27,18 @@ func (c *client) withdraw(ctx context.Context, m *message) bool {
 	return delivered || m.recalled
 }
 
-// sendRecallable ends the trial if the endpoint offers no recall.
-func (t *trial) sendRecallable(lead time.Duration) timed {
-	d := t.sendTimed(t.timed(t.dialect.delayProperty, lead))
-	if d.recallHandle() == "" && !d.missed() {
-		t.unsupported("the reply to a delayed send has no `recallHandle`")
-	}
-	return d
+// withRecallable is [trial.withLead] with a message that is held. It ends the trial if the endpoint offers no recall.
+func (t *trial) withRecallable(try func(d timed, lead time.Duration)) {
+	t.withLead(func(lead time.Duration) {
+		d := t.sendTimed(t.timed(t.dialect.delayProperty, lead))
+		if d.missed() {
+			return
+		}
+		if d.recallHandle() == "" {
+			t.unsupported("the reply to a delayed send has no `recallHandle`")
+		}
+		try(d, lead)
+	})
 }
 
 func (t *trial) tryRecall(d timed) *codec.Command {
@@ -46,11 +51,7 @@ func (t *trial) tryRecall(d timed) *codec.Command {
 }
 
 func recalls(t *trial) {
-	t.withLead(func(lead time.Duration) {
-		d := t.sendRecallable(lead)
-		if d.missed() {
-			return
-		}
+	t.withRecallable(func(d timed, lead time.Duration) {
 		reply := t.tryRecall(d)
 		if t.queue.clock.in(settle) > d.due() { // a timer may have taken it up already
 			return
@@ -69,11 +70,7 @@ func recalls(t *trial) {
 }
 
 func refusesLateRecalls(t *trial) {
-	t.withLead(func(lead time.Duration) {
-		d := t.sendRecallable(lead)
-		if d.missed() {
-			return
-		}
+	t.withRecallable(func(d timed, lead time.Duration) {
 		t.awaitFor(d.message, lead+t.cfg.Patience)
 		t.sleep(time.Until(d.acked.Add(lead)) + settle) // whether it was early is not the question here
 		reply := t.tryRecall(d)

@@ -59,7 +59,7 @@ func Run(ctx context.Context, cfg Config) (Report, error) {
 func newRun(cfg Config) *run {
 	cfg.Patience = cmp.Or(cfg.Patience, DefaultPatience)
 	r := &run{cfg: cfg, id: namePrefix + strings.ToLower(rand.Text()[:8]), members: make(chan struct{}, 1)}
-	r.watcher = newWatcher(r)
+	r.watcher = &watcher{client: r.newClient(java), seen: map[string]sighting{}, trouble: map[queue]error{}}
 	// By default these come to 58 s.
 	unit := r.replyTimeout()
 	r.limits = limits{scenarios: 3 * unit, withSetUp: unit * 9 / 2, cleanUp: unit * 3 / 10, tearDown: unit}
@@ -80,7 +80,6 @@ func (r *run) limited(ctx context.Context, limit time.Duration) (context.Context
 
 func (r *run) perform(ctx context.Context) (report Report, err error) {
 	playing, cancel := r.limited(ctx, r.limits.withSetUp)
-	defer cancel()
 	if setUp := r.try(playing, Scenario{Name: "set-up"}, java, r.setUp); setUp.Verdict == Pass {
 		report.Results = r.runAll(playing)
 		for _, b := range r.brokers {
@@ -92,6 +91,7 @@ func (r *run) perform(ctx context.Context) (report Report, err error) {
 	} else {
 		err = fmt.Errorf("%s; %s", setUp.Seen, setUp.Remedy)
 	}
+	cancel() // which stops the watcher
 	r.tearDown(context.WithoutCancel(ctx))
 	report.Left = r.left
 	return report, cmp.Or(ctx.Err(), err)

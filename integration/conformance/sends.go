@@ -124,9 +124,15 @@ func (t *trial) newTopic(name string) string {
 	return t.ownTopic(name)
 }
 
-func createsATopic(t *trial) {
-	m := t.send(t.newMessage(queue{t.queue.broker, t.newTopic(t.cfg.qualified(t.unique())), 0}))
+// passThroughNewTopic sends a message to a topic that does not exist yet, and reads it back.
+func (t *trial) passThroughNewTopic(name string) *message {
+	m := t.send(t.newMessage(queue{t.queue.broker, t.newTopic(name), 0}))
 	t.checkIntact(m, t.fetch(m, m.queue, 0, t.cfg.Patience))
+	return m
+}
+
+func createsATopic(t *trial) {
+	m := t.passThroughNewTopic(t.cfg.qualified(t.unique()))
 	t.awaitRoute(m.Topic, m.queue.broker)
 	t.pass("the topic was created, and has a route")
 }

@@ -39,7 +39,7 @@ func (r *run) leave(format string, args ...any) {
 
 // tearDown removes the run's own topics and groups. Every scenario has ended.
 func (r *run) tearDown(ctx context.Context) {
-	watched := r.watcher.stop()
+	watched := r.watcher.finish()
 	ctx, cancel := context.WithTimeout(ctx, r.limits.tearDown)
 	defer cancel()
 	c := r.newClient(java)

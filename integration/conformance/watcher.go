@@ -24,7 +24,6 @@ type sighting struct {
 type watcher struct {
 	*client
 	queues  []queue
-	cancels []context.CancelFunc
 	reading sync.WaitGroup
 
 	mu      sync.Mutex
@@ -32,15 +31,9 @@ type watcher struct {
 	trouble map[queue]error     // of its last pull
 }
 
-func newWatcher(r *run) *watcher {
-	return &watcher{client: r.newClient(java), seen: map[string]sighting{}, trouble: map[queue]error{}}
-}
-
-// watch and stop are for one goroutine at a time.
+// watch reads a queue until ctx ends. It and finish are for one goroutine at a time.
 func (w *watcher) watch(ctx context.Context, q queue, offset int64) {
-	ctx, cancel := context.WithCancel(ctx)
 	w.queues = append(w.queues, q)
-	w.cancels = append(w.cancels, cancel)
 	w.reading.Go(func() {
 		for ctx.Err() == nil {
 			next, err := w.read(ctx, q, offset)
@@ -55,11 +48,8 @@ func (w *watcher) watch(ctx context.Context, q queue, offset int64) {
 	})
 }
 
-// stop returns the queues that were watched.
-func (w *watcher) stop() []queue {
-	for _, cancel := range w.cancels {
-		cancel()
-	}
+// finish waits until the reading has ended, and returns the queues that were watched.
+func (w *watcher) finish() []queue {
 	w.reading.Wait()
 	w.close()
 	return w.queues

@@ -168,18 +168,18 @@ func (p goClient) invoke(
 }
 
 func (p goClient) sendAsync(ctx context.Context, m *primitive.Message) (*primitive.SendResult, error) {
-	type outcome struct {
-		result *primitive.SendResult
-		err    error
+	var result *primitive.SendResult
+	done := make(chan error, 1)
+	callback := func(_ context.Context, sent *primitive.SendResult, err error) {
+		result = sent
+		done <- err
 	}
-	done := make(chan outcome, 1)
-	callback := func(_ context.Context, result *primitive.SendResult, err error) { done <- outcome{result, err} }
 	if err := p.plain.SendAsync(ctx, callback, m); err != nil {
 		return nil, err
 	}
 	select {
-	case o := <-done:
-		return o.result, o.err
+	case err := <-done:
+		return result, err
 	case <-time.After(Patience):
 		return nil, fmt.Errorf("no callback in %s", Patience)
 	}

@@ -57,13 +57,14 @@ var (
 	// AliONS is npm's ali-ons.
 	AliONS = &Library{
 		Name: "ali-ons", abilities: DelayLevels | RetryLimit | Signing | Namespaces | AddressURLs,
-		backend: processBackend{"ali-ons", aliONSCommand},
+		backend: processBackend{"ali-ons",
+			scriptCommand("node", "ali_ons_driver.js", "NODE_PATH", "ali-ons-3.12.0/node_modules")},
 	}
 	// Python is PyPI's rocketmq, which wraps the C++ client. Its bodies end at the
 	// first zero byte, and it sends a [Batch] that no broker takes for one.
 	Python = &Library{
 		Name: "python", abilities: Modes | DelayLevels | Signing,
-		backend: processBackend{"python", pythonCommand},
+		backend: processBackend{"python", scriptCommand("python3", "python_driver.py", "PYTHONPATH", "python-0.4.4")},
 	}
 
 	Go = &Library{

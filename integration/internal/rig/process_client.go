@@ -16,17 +16,13 @@ type processBackend struct {
 	command func() *exec.Cmd
 }
 
-func aliONSCommand() *exec.Cmd {
-	cmd := exec.Command("node", filepath.Join(os.Getenv("TMINUS_DRIVERS"), "ali_ons_driver.js"))
-	cmd.Env = append(os.Environ(),
-		"NODE_PATH="+filepath.Join(os.Getenv("TMINUS_PEERS"), "ali-ons-3.12.0", "node_modules"))
-	return cmd
-}
-
-func pythonCommand() *exec.Cmd {
-	cmd := exec.Command("python3", filepath.Join(os.Getenv("TMINUS_DRIVERS"), "python_driver.py"))
-	cmd.Env = append(os.Environ(), "PYTHONPATH="+filepath.Join(os.Getenv("TMINUS_PEERS"), "python-0.4.4"))
-	return cmd
+// scriptCommand runs a driver from testdata/drivers. variable tells the interpreter where the library is.
+func scriptCommand(interpreter, script, variable, library string) func() *exec.Cmd {
+	return func() *exec.Cmd {
+		cmd := exec.Command(interpreter, filepath.Join(os.Getenv("TMINUS_DRIVERS"), script))
+		cmd.Env = append(os.Environ(), variable+"="+filepath.Join(os.Getenv("TMINUS_PEERS"), library))
+		return cmd
+	}
 }
 
 func (b processBackend) open(t testing.TB, req request, inbox *Inbox) (instance, error) {
