@@ -143,18 +143,14 @@ func (r *Route) Rewrite(quotedIDs bool, addr func(broker string, id int64) (stri
 
 // appendAddrs writes no white space: given any, rocketmq-client-go takes a slave for the master.
 func appendAddrs(b []byte, addrs map[int64]string, quotedIDs bool) []byte {
-	b = append(b, '{')
-	for i, id := range slices.Sorted(maps.Keys(addrs)) {
-		if i > 0 {
-			b = append(b, ',')
-		}
+	b = appendList(append(b, '{'), slices.Sorted(maps.Keys(addrs)), func(b []byte, id int64) []byte {
 		if key := strconv.FormatInt(id, 10); quotedIDs {
 			b = appendQuoted(b, key)
 		} else {
 			b = append(b, key...)
 		}
-		b = appendQuoted(append(b, ':'), addrs[id])
-	}
+		return appendQuoted(append(b, ':'), addrs[id])
+	})
 	return append(b, '}')
 }
 

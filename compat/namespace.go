@@ -39,8 +39,8 @@ func ParseNamespace(s string) (Namespace, error) {
 	case (mode == "keep" || mode == "strip") && !hasID:
 		return Namespace{strip: mode == "strip"}, nil
 	}
-	return Namespace{},
-		fmt.Errorf("%.120q is not keep, strip or add=ID, with an ID of up to 100 letters, digits, _ and -, like "+
+	return Namespace{}, fmt.Errorf(
+		"%.120q is not keep, strip or add=ID, with an ID of up to 100 letters, digits, _ and -, like "+
 			"add=MQ_INST_1_abc", s)
 }
 

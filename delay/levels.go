@@ -45,8 +45,8 @@ func ParseLevels(s string) (Levels, error) {
 	for i, item := range items {
 		var ok bool
 		if levels[i], ok = parseLevel(item); !ok {
-			return nil,
-				fmt.Errorf(`level %d is %.40q; each level is a whole number and one of s, m, h, d, under 292 years, `+
+			return nil, fmt.Errorf(
+				`level %d is %.40q; each level is a whole number and one of s, m, h, d, under 292 years, `+
 					`with spaces between levels, like "1s 5s 2m"`, i+1, item)
 		}
 	}

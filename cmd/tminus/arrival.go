@@ -18,14 +18,14 @@ import (
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
-// plumbing is the properties that a line leaves out. JSON has them all.
-var plumbing = []string{
-	codec.PropertyTags, codec.PropertyKeys, codec.PropertyUniqueKey, codec.PropertyWait, codec.PropertyRealTopic,
-	codec.PropertyRealQueue,
-	codec.PropertyCluster, codec.PropertyRegion, codec.PropertyTraceOn, compat.PropertyStartDeliverTime,
-	compat.PropertyDeliverAt,
-	compat.PropertyID, compat.PropertyLevel, compat.PropertyDue, "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME",
-	codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis, "TIMER_OUT_MS",
+// systemProperties are left out of a printed line. JSON has them all.
+var systemProperties = []string{
+	codec.PropertyTags, codec.PropertyKeys, codec.PropertyUniqueKey, codec.PropertyWait,
+	codec.PropertyRealTopic, codec.PropertyRealQueue, codec.PropertyCluster, codec.PropertyRegion,
+	codec.PropertyTraceOn, codec.PropertyDelayLevel,
+	compat.PropertyStartDeliverTime, compat.PropertyDeliverAt, compat.PropertyDelaySeconds, compat.PropertyDelayMillis,
+	compat.PropertyID, compat.PropertyLevel, compat.PropertyDue,
+	"MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME", "TIMER_OUT_MS",
 }
 
 // arrival is a consumed message, as it is printed.
@@ -83,7 +83,7 @@ func (a arrival) describe() string {
 		details = append(details, "key="+printable(key))
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.Properties)) {
-		if !slices.Contains(plumbing, name) && a.Properties[name] != "" {
+		if !slices.Contains(systemProperties, name) && a.Properties[name] != "" {
 			details = append(details, printable(name)+"="+printable(a.Properties[name]))
 		}
 	}

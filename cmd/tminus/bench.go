@@ -49,8 +49,7 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 				if asJSON {
 					return printJSON(cmd.stdout, r)
 				}
-				_, err := io.WriteString(cmd.stdout, describeResult(r))
-				return err
+				return cmd.print(describeResult(r))
 			})
 		}),
 	}
@@ -85,7 +84,7 @@ func describeResult(r bench.Result) string {
 	var b strings.Builder
 	switch {
 	case r.Skipped != "":
-		return fmt.Sprintf("%-7s skipped: %s\n", r.Name, r.Skipped)
+		return fmt.Sprintf("%-7s skipped: %s", r.Name, r.Skipped)
 	case r.Delivery == nil:
 		fmt.Fprintf(&b, "%-7s %.0f a second: %d plain messages of %d bytes", r.Name, r.PerSecond, r.Messages, r.Size)
 	default:
@@ -103,7 +102,7 @@ func describeResult(r bench.Result) string {
 	if r.Delivery != nil && r.Early > 0 {
 		fmt.Fprintf(&b, "\n        EARLY by up to %.1f ms: this endpoint does not honour %s", -r.Min, r.Property)
 	}
-	return b.String() + "\n"
+	return b.String()
 }
 
 // progress draws a bar on a terminal, and otherwise names each step as it starts.

@@ -47,10 +47,10 @@ or if none can be compared any more. Repeats are counted, and are no failure.`,
 func failureOf(all bridge.Finding) error {
 	switch {
 	case all.Lost():
-		return fmt.Errorf("messages are lost: %d missing, %d altered, %d expired before they were copied, %d "+
-			"refused, %d expired on the target unconsumed; "+
-			`keep the source, and see "Copying again" in docs/migration.md`, all.Missing, all.Altered, all.Expired,
-			all.Refused, all.Unconsumed)
+		return fmt.Errorf("messages are lost: %d missing, %d altered, %d expired before they were copied, "+
+			"%d refused, %d expired on the target unconsumed; "+
+			`keep the source, and see "Copying again" in docs/migration.md`,
+			all.Missing, all.Altered, all.Expired, all.Refused, all.Unconsumed)
 	case all.Aged > 0 && all.Intact == 0:
 		return fmt.Errorf("nothing is verified: none of %d message(s) is still kept by both sides; "+
 			"verify more often than either side's retention", all.Aged)

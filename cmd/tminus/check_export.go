@@ -144,19 +144,13 @@ func writeJUnit(out io.Writer, endpoints []*checked) error {
 			case conformance.Fail:
 				c.Failure = note
 			default:
-				note.Message, c.Skipped = string(r.Verdict)+": "+r.Seen, note
+				note.Message = string(r.Verdict) + ": " + r.Seen
+				c.Skipped = note
 			}
 			suite.Cases = append(suite.Cases, c)
 		}
-		var notes []string
-		for _, c := range e.Clocks {
-			notes = append(notes, describeClock(c))
-		}
-		for _, left := range e.Left {
-			notes = append(notes, "left behind: "+left)
-		}
 		suite.Tests = len(suite.Cases)
-		suite.Output = strings.Join(notes, "\n")
+		suite.Output = strings.Join(e.notes(), "\n")
 		report.Suites = append(report.Suites, suite)
 	}
 	text, err := xml.MarshalIndent(report, "", "  ")

@@ -67,27 +67,31 @@ func describeChecks(endpoints []*checked, verbose bool) string {
 	for _, e := range endpoints {
 		if e.err == nil {
 			fmt.Fprintf(&b, "\n%s: %d passed, %d failed, %d unsupported, %d skipped, in %s\n", printable(e.addr),
-				e.count(conformance.Pass),
-				e.count(conformance.Fail), e.count(conformance.Unsupported), e.count(conformance.Skipped),
-				e.took.Round(100*time.Millisecond))
+				e.count(conformance.Pass), e.count(conformance.Fail), e.count(conformance.Unsupported),
+				e.count(conformance.Skipped), e.took.Round(100*time.Millisecond))
 		}
-		for _, c := range e.Clocks {
-			fmt.Fprintf(&b, "  %s\n", describeClock(c))
-		}
-		for _, left := range e.Left {
-			fmt.Fprintf(&b, "  left behind: %s\n", left)
+		for _, note := range e.notes() {
+			fmt.Fprintf(&b, "  %s\n", note)
 		}
 	}
 	return b.String()
 }
 
-func describeClock(c conformance.Clock) string {
-	direction := "ahead of"
-	if c.Offset < 0 {
-		direction = "behind"
+// notes tells of the brokers' clocks, and of what could not be removed.
+func (c *checked) notes() (notes []string) {
+	for _, clock := range c.Clocks {
+		direction := "ahead of"
+		if clock.Offset < 0 {
+			direction = "behind"
+		}
+		notes = append(notes, fmt.Sprintf(
+			"the clock of broker %s is %.1f ms (±%.1f) %s this machine's; delays are judged by it",
+			printable(clock.Broker), inMillis(clock.Offset.Abs()), inMillis(clock.Margin), direction))
 	}
-	return fmt.Sprintf("the clock of broker %s is %.1f ms (±%.1f) %s this machine's; delays are judged by it",
-		printable(c.Broker), inMillis(c.Offset.Abs()), inMillis(c.Margin), direction)
+	for _, left := range c.Left {
+		notes = append(notes, "left behind: "+left)
+	}
+	return notes
 }
 
 func inMillis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

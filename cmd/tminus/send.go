@@ -110,8 +110,8 @@ func (f *sendFlags) userProperties() (codec.Pairs, error) {
 	}
 	for _, p := range properties {
 		if text := p.Name + "=" + p.Value; strings.ContainsAny(text, "\x01\x02") || !utf8.ValidString(text) {
-			return nil,
-				fmt.Errorf("%.60q is not UTF-8 text without the bytes 1 and 2, which a property must be; "+
+			return nil, fmt.Errorf(
+				"%.60q is not UTF-8 text without the bytes 1 and 2, which a property must be; "+
 					"put such data in the body", text)
 		}
 	}

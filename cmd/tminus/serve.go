@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/server"
 )
 
@@ -53,7 +54,8 @@ Flags win, then the environment.`,
 			}
 			handler.Flush()
 			held, _ := s.Stats()
-			cfg.Logger.Info("stopped", "accepted", held.Accepted, "released", held.Released, "parked", held.Parked)
+			cfg.Logger.Info("stopped",
+				"accepted", held.Decided[policy.Hold], "released", held.Released, "parked", held.Parked)
 			return nil
 		}),
 	}

@@ -35,7 +35,7 @@ type Message struct {
 // Consumers' retries are not among them.
 func (s *Server) Held(topic string) []Message {
 	var messages []Message
-	for h, err := range s.server.Pending().Messages(context.Background(), pending.Query{Topic: topic}, delay.Position{},
+	for h, err := range s.server.Pending.Messages(context.Background(), pending.Query{Topic: topic}, delay.Position{},
 		math.MaxInt) {
 		s.check(cmp.Or(err, h.Unreadable))
 		send := h.Envelope.Send
@@ -56,7 +56,7 @@ func (s *Server) Held(topic string) []Message {
 // Delivered returns what has reached the topic, consumed or not, in the order in which
 // it did. A group's dead letters are in the topic "%DLQ%" + group.
 func (s *Server) Delivered(topic string) []Message {
-	records, err := s.server.Broker().Messages(topic)
+	records, err := s.server.Broker.Messages(topic)
 	s.check(err)
 	var messages []Message
 	for _, r := range records {

@@ -82,14 +82,12 @@ func parseCursor(cursor string) (delay.Position, error) {
 func (cfg Config) summarize(h *hold.Held) adminapi.Message {
 	send := &h.Envelope.Send
 	m := adminapi.Message{
-		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Topic: h.Lane.Topic, Broker: h.Lane.Broker,
-		Queue: h.Lane.Queue, Level: h.Lane.Level,
-		State: states[h.State], Paused: cfg.Pending.Schedule.IsPaused(h.Lane.Topic), Due: adminapi.Time(h.Due),
-		Accepted: adminapi.Time(h.Accepted),
-		Keys:     policy.SplitKeys(send.Properties.Get(codec.PropertyKeys)),
-		Tag:      send.Properties.Get(codec.PropertyTags),
-		Size:     len(send.Body), Remark: h.Remark,
-		MaybeSent: h.MaybeSent,
+		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(),
+		Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
+		State: states[h.State], Paused: cfg.Pending.Schedule.IsPaused(h.Lane.Topic),
+		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),
+		Keys: policy.SplitKeys(send.Properties.Get(codec.PropertyKeys)), Tag: send.Properties.Get(codec.PropertyTags),
+		Size: len(send.Body), Remark: h.Remark, MaybeSent: h.MaybeSent,
 	}
 	if h.Unreadable != nil {
 		m.Remark = h.Unreadable.Error()

@@ -57,9 +57,9 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 
 	const accepted = "Delayed sends taken, by who holds them: " +
 		"tminus, or the broker after a translation or as they were."
-	out.Counter("accepted_total", accepted, stats.Accepted, "action", "held")
-	out.Counter("accepted_total", accepted, stats.Translated, "action", "translated")
-	out.Counter("accepted_total", accepted, stats.Passed, "action", "passed")
+	for action, name := range []string{policy.Hold: "held", policy.Edit: "translated", policy.Pass: "passed"} {
+		out.Counter("accepted_total", accepted, stats.Decided[action], "action", name)
+	}
 	for _, reason := range policy.Reasons() {
 		out.Counter("refused_total", "Delayed sends refused.", stats.Refused[reason], "reason", string(reason))
 	}

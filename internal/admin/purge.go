@@ -34,9 +34,9 @@ func (cfg Config) purge(r exchange) error {
 		p.AcceptedBy = min(p.AcceptedBy, int64(request.AcceptedBy))
 	}
 	err = cfg.Pending.Purge(r.Context(), &p)
-	cfg.changed(r, "purge", "filter", request.Values().Encode(), "cancelled", p.Cancelled,
-		"too_late", p.TooLate,
-		"maybe_sent", p.MaybeSent, "finished", err == nil && p.After == delay.Position{})
+	cfg.changed(r, "purge", "filter", request.Values().Encode(),
+		"cancelled", p.Cancelled, "too_late", p.TooLate, "maybe_sent", p.MaybeSent,
+		"finished", err == nil && p.After == delay.Position{})
 	if errors.Is(err, delay.ErrChanged) {
 		err = refuse(http.StatusConflict, "the purge stopped at a message that is being rescheduled: %v", err)
 	} else if err != nil {

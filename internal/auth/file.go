@@ -51,8 +51,8 @@ func Parse(text []byte) (*Accounts, error) {
 	switch {
 	case err != nil && quotedSecret.MatchString(err.Error()):
 		line, _, _ := strings.Cut(err.Error(), ":")
-		return nil,
-			fmt.Errorf("%s: a secretKey has run into this value; "+
+		return nil, fmt.Errorf(
+			"%s: a secretKey has run into this value; "+
 				"check the next line's indentation, and the space after its colon", line)
 	case err != nil:
 		return nil, err

@@ -190,7 +190,7 @@ func (a *audit) finish(ctx context.Context) error {
 	}
 	for _, st := range a.chosen() {
 		for _, g := range st.groups {
-			if st.from != a.Source.Topic || !a.state.From.isChosen(a.cfg.Groups, g) {
+			if st.from != a.Source.Topic || !a.state.From.isChosen(a.cfg.Groups, g.From) {
 				continue
 			}
 			if err := a.checkConsumed(ctx, g); err != nil {

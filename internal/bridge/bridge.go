@@ -68,8 +68,8 @@ func open(cfg Config) (*bridge, error) {
 	}
 	if state == nil {
 		if len(cfg.From.NameServers) == 0 || len(cfg.To.NameServers) == 0 || len(cfg.Topics) == 0 {
-			return nil,
-				misuse("%s has no checkpoint yet, so --from, --to and --topic are needed; "+
+			return nil, misuse(
+				"%s has no checkpoint yet, so --from, --to and --topic are needed; "+
 					"or name the bridge's directory with --data-dir", cfg.Dir)
 		}
 		state = &checkpoint{

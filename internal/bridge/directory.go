@@ -33,8 +33,8 @@ func load(dir string) (*checkpoint, error) {
 	if errors.Is(err, errNewerFormat) {
 		return nil, fmt.Errorf("%s: %w; use that release", path, err)
 	} else if err != nil {
-		return nil,
-			fmt.Errorf("%s is damaged: %w; restore any earlier copy of it, or begin again in a new --data-dir, which "+
+		return nil, fmt.Errorf(
+			"%s is damaged: %w; restore any earlier copy of it, or begin again in a new --data-dir, which "+
 				"repeats messages", path, err)
 	}
 	return c, nil

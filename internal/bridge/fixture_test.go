@@ -156,7 +156,7 @@ func (c *cluster) committed() int64 {
 // records reads the broker's store, and so does not depend on how the bridge reads.
 func (c *cluster) records(topic string, queue int) []codec.Record {
 	c.t.Helper()
-	all, err := c.Broker().Messages(topic)
+	all, err := c.Broker.Messages(topic)
 	must(c.t, err)
 	return slices.DeleteFunc(all, func(r codec.Record) bool { return int(r.Queue) != queue })
 }

@@ -26,11 +26,8 @@ func (b *bridge) discover(ctx context.Context, st stream) (added []addition, cre
 	if err != nil {
 		return nil, false, err
 	}
-	lanes := b.state.lanesOf(st.from)
-	known := len(lanes)
-	for _, l := range lanes {
-		sources = slices.DeleteFunc(sources, func(q Queue) bool { return q == l.Source })
-	}
+	known := len(b.state.lanesOf(st.from))
+	sources = slices.DeleteFunc(sources, func(q Queue) bool { return b.state.laneOf(q) != nil })
 	if known+len(sources) == 0 && !isRetry(st.from) { // a retry topic appears with its group's first consumer
 		return nil, false, fmt.Errorf(
 			"the source has no topic %s; check its name and --from-namespace, and that its brokers are up", st.from)

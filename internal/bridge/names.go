@@ -142,20 +142,17 @@ func (c *checkpoint) streams() []stream {
 }
 
 // isChosen reports whether a name is among those given, or none is given.
-func (e end) isChosen(given []Rename, name Rename) bool {
-	return len(given) == 0 || slices.ContainsFunc(given, func(r Rename) bool { return e.bare(r.From) == name.From })
+func (e end) isChosen(given []Rename, name string) bool {
+	return len(given) == 0 || slices.ContainsFunc(given, func(r Rename) bool { return e.bare(r.From) == name })
 }
 
 // chosen returns the streams that the configuration names, or all where it names none.
 func (b *bridge) chosen() []stream {
 	return slices.DeleteFunc(b.state.streams(), func(st stream) bool {
-		names, prefix := b.cfg.Topics, ""
+		from := b.state.From
 		if isRetry(st.from) {
-			names = b.cfg.Groups
-			prefix = compat.RetryPrefix
+			return !from.isChosen(b.cfg.Groups, st.groups[0].From)
 		}
-		return len(names) > 0 && !slices.ContainsFunc(names, func(r Rename) bool {
-			return b.state.From.wire(prefix+r.From) == st.from
-		})
+		return !from.isChosen(b.cfg.Topics, from.bare(st.from))
 	})
 }

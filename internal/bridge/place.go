@@ -38,11 +38,11 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 		if kept, err := c.keptMarks(ctx, l, first, end); err != nil {
 			return Placement{}, err
 		} else if len(kept) < len(l.Marks) {
-			return Placement{},
-				fmt.Errorf("the target has lost copies of %s: "+
+			return Placement{}, fmt.Errorf(
+				"the target has lost copies of %s: "+
 					"%s ends at offset %d, and lacks the one that it stored at %d; "+
 					"let tminus bridge run copy them again, and check with tminus bridge verify", l.Source, q, end,
-					l.Marks.last().Target)
+				l.Marks.last().Target)
 		}
 		offset := c.consumed[l.Source]
 		if offset > l.Marks.last().Source {
@@ -52,8 +52,8 @@ func (c *cutover) place(ctx context.Context, q Queue) (Placement, error) {
 		}
 		before, after := l.Marks.around(offset)
 		if before.Target < first {
-			return Placement{},
-				fmt.Errorf("group %s is so far behind in %s that its copies may have expired from %s; "+
+			return Placement{}, fmt.Errorf(
+				"group %s is so far behind in %s that its copies may have expired from %s; "+
 					"let it catch up at the source first, "+
 					"or name only the topics that it consumes with --topic", c.oldGroup, l.Source, q)
 		}

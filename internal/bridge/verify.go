@@ -77,8 +77,8 @@ func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Fin
 		if firsts[q], ends[q], err = b.from.bounds(ctx, q, next); err != nil {
 			return nil, err
 		} else if ends[q] < next {
-			return nil,
-				fmt.Errorf("at the source, %s now ends at offset %d, and had been copied up to %d; "+
+			return nil, fmt.Errorf(
+				"at the source, %s now ends at offset %d, and had been copied up to %d; "+
 					"it has lost messages, or is another cluster's", q, ends[q], next)
 		}
 	}

@@ -37,16 +37,17 @@ func (b *Broker) resetOffsets(r *request) error {
 		table.add(name, q.Number, q.Offset)
 	}
 
+	body := table.body("")
 	members := b.clients.roster(groupKey{consuming, group}).members
 	if len(members) == 0 && only >= 0 {
-		return b.resetOffline(r, group, topic.Queue(only), offsets[0].Offset, table.body(""))
+		return b.resetOffline(r, group, topic.Queue(only), offsets[0].Offset, body)
 	}
 	if len(members) == 0 {
 		return offline(group)
 	}
 	reset := codec.NewRequest(codec.ResetClientOffsets,
 		pair("topic", name), pair("group", group), codec.Int("timestamp", at), pair("isForce", "false"))
-	reset.Body = table.body("")
+	reset.Body = body
 	if r.Language == "CPP" {
 		reset.Body = offsetList(offsets)
 	}
@@ -56,7 +57,7 @@ func (b *Broker) resetOffsets(r *request) error {
 				m.ClientID)
 		}
 	}
-	return r.okBody(table.body(""))
+	return r.okBody(body)
 }
 
 // resetOffline saves one queue's new offset. For one queue, mqadmin takes "offline" for a failure.

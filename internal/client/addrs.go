@@ -14,8 +14,8 @@ import (
 // with or without http:// in front. Commas and white space separate them too.
 func ParseAddrs(s string) ([]string, error) {
 	if i := strings.LastIndexByte(s, '@'); i >= 0 { // before it is split, as a password may hold a separator
-		return nil,
-			fmt.Errorf("%.80q is not a name server's address; "+
+		return nil, fmt.Errorf(
+			"%.80q is not a name server's address; "+
 				"write host:port, and give the account as an access key and a secret key", "***"+s[i:])
 	}
 	var addrs []string

@@ -92,7 +92,7 @@ func (c *Client) CallAddr(ctx context.Context, addr string, req *codec.Command) 
 	signed := *req
 	if c.endpoint.Credentials.AccessKey != "" {
 		// ONS's own clients all name their channel. Apache's brokers take it for one more signed field.
-		signed.Fields = append(slices.Clip(req.Fields), codec.Pair{Name: "OnsChannel", Value: "ALIYUN"})
+		signed.Fields = append(slices.Clip(req.Fields), wire.Field("OnsChannel", "ALIYUN"))
 		c.endpoint.Credentials.Sign(&signed)
 	}
 	return c.pool.Call(ctx, addr, &signed)

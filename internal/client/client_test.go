@@ -34,8 +34,7 @@ func (c *cluster) connect(t *testing.T, retry Retry) *Client {
 		go c.serve(addr, far)
 		return near, nil
 	}
-	client := New(Endpoint{NameServers: []string{"names"}}, Options{Retry: retry})
-	client.pool = NewPool(patiently(dial))
+	client := New(Endpoint{NameServers: []string{"names"}, Dial: dial}, Options{Retry: retry})
 	t.Cleanup(client.Close)
 	return client
 }

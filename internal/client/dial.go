@@ -23,9 +23,7 @@ func DialTCP(ctx context.Context, addr string) (net.Conn, error) {
 
 // DialTLS returns the [Dialer] for a cluster that speaks TLS. config is called for each
 // connection. Unless it names a server, the certificate must be for the host dialled.
-func DialTLS(config func() *tls.Config) Dialer { return dialTLS(config, DialTimeout) }
-
-func dialTLS(config func() *tls.Config, handshakeTimeout time.Duration) Dialer {
+func DialTLS(config func() *tls.Config, handshakeTimeout time.Duration) Dialer {
 	return func(ctx context.Context, addr string) (net.Conn, error) {
 		conn, err := DialTCP(ctx, addr)
 		if err != nil {

@@ -36,7 +36,7 @@ func TestACommandOutwaitsAHandshakeThatTheProxyWouldNot(t *testing.T) {
 	case err := <-command:
 		t.Fatalf("the command ended before its handshake: %v", err)
 	}
-	if dial(DialTLS(func() *tls.Config { return trust })) == nil {
+	if dial(DialTLS(func() *tls.Config { return trust }, DialTimeout)) == nil {
 		t.Error("the proxy shook hands with a silent server")
 	}
 	close(proxyGaveUp)

@@ -15,15 +15,20 @@ type Endpoint struct {
 	Namespace string
 	// TLS is nil for plain connections.
 	TLS *tls.Config
+	// Dial, if set, replaces both kinds of connection.
+	Dial Dialer
 }
 
 // Dialer returns what connects to the endpoint's name servers and brokers.
 func (e Endpoint) Dialer() Dialer {
+	if e.Dial != nil {
+		return e.Dial
+	}
 	if e.TLS == nil {
 		return DialTCP
 	}
 	// A busy server would never finish a handshake that was begun again and again.
-	return dialTLS(func() *tls.Config { return e.TLS }, ReplyTimeout)
+	return DialTLS(func() *tls.Config { return e.TLS }, ReplyTimeout)
 }
 
 // Bare returns a topic or a group without the endpoint's namespace.

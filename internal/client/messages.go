@@ -23,7 +23,9 @@ func (c *Client) Pull(ctx context.Context, p wire.PullRequest) (wire.Pulled, err
 	if err != nil {
 		return wire.Pulled{}, err
 	}
-	if !wire.IsPulled(reply.Code) {
+	switch reply.Code {
+	case codec.Success, codec.PullNotFound, codec.PullRetry, codec.PullOffsetMoved:
+	default:
 		return wire.Pulled{}, c.Refused(fmt.Sprintf("a pull from %s by group %s", p.Queue, p.Group), reply)
 	}
 	pulled, err := wire.ParsePulled(reply)

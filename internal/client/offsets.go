@@ -25,7 +25,7 @@ func (c *Client) MaxOffset(ctx context.Context, q wire.Queue) (int64, error) {
 // Committed returns where a group would go on in a queue. found is false if the broker leaves that
 // to the consumer.
 func (c *Client) Committed(ctx context.Context, group string, q wire.Queue) (offset int64, found bool, err error) {
-	return c.offset(ctx, q, wire.QueryOffset(group, q))
+	return c.offset(ctx, q, wire.AboutQueue(codec.QueryConsumerOffset, q, wire.Field(wire.FieldConsumerGroup, group)))
 }
 
 func (c *Client) offset(ctx context.Context, q wire.Queue, req *codec.Command) (offset int64, found bool, err error) {
@@ -44,7 +44,8 @@ func (c *Client) offset(ctx context.Context, q wire.Queue, req *codec.Command) (
 
 // Commit sets a group's offset. It then reads it back, since 5.x may answer 0 and ignore the request.
 func (c *Client) Commit(ctx context.Context, group string, q wire.Queue, offset int64) error {
-	update := wire.UpdateOffset(group, q, offset)
+	update := wire.AboutQueue(codec.UpdateConsumerOffset, q,
+		wire.Field(wire.FieldConsumerGroup, group), codec.Int("commitOffset", offset))
 	reply, err := c.Call(ctx, q, update)
 	if err == nil && reply.Code == wire.NoGroup { // 5.x wants it created, which a pull does if that is allowed
 		if _, err := c.Call(ctx, q, wire.PullRequest{Group: group, Queue: q, Offset: offset}.Command()); err != nil {

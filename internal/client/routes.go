@@ -28,7 +28,7 @@ func (c *Client) Route(ctx context.Context, topic string) (*codec.Route, error) 
 
 // RouteRequest asks for a topic's route, and tells the name server not to create the topic.
 func RouteRequest(topic string) *codec.Command {
-	return wire.AboutTopic(codec.GetRoute, topic, codec.Pair{Name: compat.FieldNoCreate, Value: "true"})
+	return wire.AboutTopic(codec.GetRoute, topic, wire.Field(compat.FieldNoCreate, "true"))
 }
 
 // Brokers asks the name servers for a route or for the whole cluster, and learns where the masters are.

@@ -74,8 +74,8 @@ func homeByRoute(lane delay.Lane, route *upstream.Layout) destination {
 	// The broker would store the message, and no consumer would get it.
 	if q, _ := route.QueuesOn(lane.Broker); q.Read > 0 && lane.Queue >= q.Read && lane.Queue < q.Write {
 		to.notForPinned = fmt.Errorf("its sharding key ties it to queue %d, and consumers read only %d queues of "+
-			"topic %s on %s; "+
-			"raise the topic's readQueueNums, and retry it", lane.Queue, q.Read, lane.Topic, lane.Broker)
+			"topic %s on %s; raise the topic's readQueueNums, and retry it",
+			lane.Queue, q.Read, lane.Topic, lane.Broker)
 	}
 	return to
 }

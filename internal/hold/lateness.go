@@ -7,10 +7,10 @@ import (
 
 // LatenessBounds are the upper ends of the buckets that lateness is counted in.
 var LatenessBounds = [...]time.Duration{
-	time.Millisecond, 2 * time.Millisecond, 5 * time.Millisecond, 10 * time.Millisecond, 20 * time.Millisecond,
-	50 * time.Millisecond,
-	100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond, time.Second, 5 * time.Second,
-	30 * time.Second, 5 * time.Minute,
+	time.Millisecond, 2 * time.Millisecond, 5 * time.Millisecond,
+	10 * time.Millisecond, 20 * time.Millisecond, 50 * time.Millisecond,
+	100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 5 * time.Second, 30 * time.Second, 5 * time.Minute,
 }
 
 // Lateness is how long after their due times the broker acknowledged some releases.

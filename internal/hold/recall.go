@@ -70,10 +70,9 @@ func (s *Service) View(
 	send := h.Envelope.Send
 	policy.MarkReleased(&send, h.Envelope.ID, h.Lane.Level, h.Due)
 	return codec.Record{
-		Topic: send.Topic, Queue: send.Queue, QueueOffset: -1, LogOffset: int64(id), Flag: send.Flag,
-		SysFlag:  send.SysFlag,
+		Topic: send.Topic, Queue: send.Queue, QueueOffset: -1, LogOffset: int64(id),
+		Flag: send.Flag, SysFlag: send.SysFlag, ReconsumeTimes: send.ReconsumeTimes,
 		BornTime: send.BornTime, BornHost: host, StoreTime: h.Accepted, StoreHost: host,
-		ReconsumeTimes: send.ReconsumeTimes,
-		Properties:     send.Properties, Body: send.Body,
+		Properties: send.Properties, Body: send.Body,
 	}, nil
 }

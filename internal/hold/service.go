@@ -39,7 +39,9 @@ func New(ctx context.Context, cfg Config) (s *Service, err error) {
 		clock: cfg.Clock.base,
 		stats: Stats{Refused: map[policy.Reason]int64{}, Lateness: map[int]Lateness{}},
 	}}
-	cfg.Scheduler.Sink = &releaser{confirmer: newConfirmer(cfg.Cluster), clock: cfg.Clock, counters: &s.counters}
+	cfg.Scheduler.Sink = &releaser{clock: cfg.Clock, counters: &s.counters, confirmer: &confirmer{
+		cluster: cfg.Cluster, stored: map[string]storedRelease{}, confirmed: map[string]storedRelease{},
+	}}
 	cfg.Scheduler.ReadAhead = s.hasNotice
 	cfg.Scheduler.OnDelivered = s.counters.delivered
 	cfg.Scheduler.Logger = cfg.Logger

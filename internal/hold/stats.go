@@ -12,9 +12,7 @@ import (
 
 // Stats counts what the service has done since it started.
 type Stats struct {
-	Accepted    int64 // held by tminus
-	Translated  int64 // edited, and left to the broker
-	Passed      int64 // left to the broker as they were
+	Decided     [policy.Hold + 1]int64 // the delayed sends that were taken, by [policy.Action]
 	Cancelled   int64
 	Rescheduled int64 // or released at once
 	Suspicious  int64
@@ -78,14 +76,9 @@ func (c *counters) update(f func(*Stats)) {
 
 func (c *counters) decided(action policy.Action) {
 	c.update(func(st *Stats) {
-		switch action {
-		case policy.Hold:
-			st.Accepted++
+		st.Decided[action]++
+		if action == policy.Hold {
 			c.recent.at(c.clock.Uptime()).Accepted++
-		case policy.Edit:
-			st.Translated++
-		case policy.Pass:
-			st.Passed++
 		}
 	})
 }

@@ -65,10 +65,6 @@ type confirmer struct {
 	lastWitness witness
 }
 
-func newConfirmer(cluster *upstream.Cluster) *confirmer {
-	return &confirmer{cluster: cluster, stored: map[string]storedRelease{}, confirmed: map[string]storedRelease{}}
-}
-
 // record takes note of a reply that says "stored", and returns what it means for the messages.
 func (c *confirmer) record(
 	ctx context.Context, broker string, began time.Duration, conn *client.Conn, reply *codec.Command,

@@ -138,7 +138,7 @@ func (f *fixture) advance(by time.Duration) {
 }
 
 func (f *fixture) held() (held []hold.Held) {
-	for h, err := range f.Pending().Messages(f.t.Context(), pending.Query{}, delay.Position{}, 100) {
+	for h, err := range f.Pending.Messages(f.t.Context(), pending.Query{}, delay.Position{}, 100) {
 		must(f.t, err)
 		held = append(held, h)
 	}

@@ -43,7 +43,7 @@ func TestPipelinedSendsForOneInstantKeepTheirOrder(t *testing.T) {
 	}
 	_, err := f.dialRaw(f.brokerAddr()).Write(frames)
 	must(t, err)
-	eventually(t, "all are held", func() bool { stats, _ := f.Stats(); return stats.Accepted == 600 })
+	eventually(t, "all are held", func() bool { stats, _ := f.Stats(); return stats.Decided[policy.Hold] == 600 })
 	f.advance(time.Hour)
 	equal(t, "the order", f.broker.bodies(), want)
 	equal(t, "batches", len(f.broker.got(codec.SendBatch)), 3)
@@ -105,7 +105,7 @@ func TestRefusalsAreCountedAndLoggedSparingly(t *testing.T) {
 	c.expect(codec.MessageIllegal, noQueue)
 
 	stats, _ := f.Stats()
-	equal(t, "counts", []int64{stats.Refused[policy.ReasonMalformed], stats.Suspicious, stats.Accepted},
+	equal(t, "counts", []int64{stats.Refused[policy.ReasonMalformed], stats.Suspicious, stats.Decided[policy.Hold]},
 		[]int64{51, 50, 0})
 	log := f.log.String()
 	if lines := strings.Count(log, "refused a delayed send"); lines < 1 || lines > 40 || strings.Contains(log, "\x1b") {

@@ -23,10 +23,10 @@ func TestADataDirectoryInFormat1Opens(t *testing.T) {
 	f.start()
 
 	equal(t, "what is held",
-		fmt.Sprint(len(f.listed("")), len(f.listed("state=parked")), f.Pending().Schedule.Paused()),
+		fmt.Sprint(len(f.listed("")), len(f.listed("state=parked")), f.Pending.Schedule.Paused()),
 		"3 1 [coupons orders]")
 	equal(t, "the counts", api[adminapi.Levels](f, 200, "GET /levels", "").Levels[17].Held, 2)
-	far, err := f.Pending().Schedule.CountDue(t.Context(),
+	far, err := f.Pending.Schedule.CountDue(t.Context(),
 		[]time.Time{time.Date(2099, 6, 1, 4, 30, 0, 0, time.UTC), time.Date(2099, 6, 1, 4, 31, 0, 0, time.UTC)})
 	must(t, err)
 	equal(t, "due in one minute of 2099", far, []int64{1})
@@ -37,7 +37,7 @@ func TestADataDirectoryInFormat1Opens(t *testing.T) {
 		f.advance(0)
 	}
 	bodies := func(topic string) (all []string) {
-		records, err := f.Broker().Messages(topic)
+		records, err := f.Broker.Messages(topic)
 		must(t, err)
 		for _, r := range records {
 			all = append(all, string(r.Body))

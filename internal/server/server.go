@@ -32,6 +32,11 @@ const (
 
 // Server is a running tminus.
 type Server struct {
+	// Pending works on the held messages.
+	Pending *pending.Service
+	// Broker is the embedded broker, or nil with an upstream.
+	Broker *broker.Broker
+
 	cfg      Config
 	listener net.Listener
 	admin    net.Listener
@@ -40,10 +45,8 @@ type Server struct {
 	shards  []delay.Store
 	meta    delay.Meta
 	clock   *hold.Clock
-	broker  *broker.Broker // nil with an upstream
 	cluster *upstream.Cluster
 	hold    *hold.Service
-	pending *pending.Service
 	gateway *gateway.Gateway
 	proxy   *front.Proxy
 
@@ -89,12 +92,6 @@ func (s *Server) AdminAddr() string {
 	return s.admin.Addr().String()
 }
 
-// Pending returns the service that lists and edits held messages.
-func (s *Server) Pending() *pending.Service { return s.pending }
-
-// Broker returns the embedded broker, or nil if there is an upstream.
-func (s *Server) Broker() *broker.Broker { return s.broker }
-
 // Stats returns the counters.
 func (s *Server) Stats() (hold.Stats, gateway.Load) { return s.hold.Stats(), s.proxy.Load() }
 
@@ -135,7 +132,7 @@ func (s *Server) startHold(ctx context.Context) (err error) {
 		return err
 	}
 	s.onClose(within(releaseGrace, s.hold.Schedule.Stop))
-	s.pending = &pending.Service{Schedule: s.hold.Schedule, Upstream: s.cluster, Policy: s.cfg.Policy}
+	s.Pending = &pending.Service{Schedule: s.hold.Schedule, Upstream: s.cluster, Policy: s.cfg.Policy}
 	return nil
 }
 
@@ -148,7 +145,7 @@ func (s *Server) startProxy(ctx context.Context) (err error) {
 		Listener: s.listener, BrokerPorts: s.cfg.BrokerPorts, Advertise: s.cfg.Advertise,
 		Limits: s.limits(), Gateway: s.gateway, Cluster: s.cluster, Meta: s.meta, Logger: s.cfg.Logger,
 	}
-	if s.broker != nil {
+	if s.Broker != nil {
 		cfg.OnlyBroker = broker.Name
 	}
 	if s.proxy, err = front.Start(ctx, cfg); err == nil {

@@ -12,8 +12,8 @@ func (s *Server) Advance(ctx context.Context, by time.Duration) (offset time.Dur
 	if err := s.clock.Advance(ctx, by); err != nil {
 		return s.clock.Offset(), err
 	}
-	if err = s.hold.Schedule.Flush(ctx); err == nil && s.broker != nil {
-		err = s.broker.Flush(ctx)
+	if err = s.hold.Schedule.Flush(ctx); err == nil && s.Broker != nil {
+		err = s.Broker.Flush(ctx)
 	}
 	if err != nil {
 		err = fmt.Errorf("the clock has moved: %w", err)

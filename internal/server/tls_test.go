@@ -106,7 +106,7 @@ func TestTheUpstreamIsVerified(t *testing.T) {
 	c.expect(codec.Success, order(string(make([]byte, 3<<20))).Command())
 	c.expect(codec.Success, order("held", "DELAY", "5").Command())
 	f.advance(2 * time.Minute)
-	stored, err := behind.Broker().Messages("orders")
+	stored, err := behind.Broker.Messages("orders")
 	must(t, err)
 	equal(t, "stored", len(stored), 2)
 	f.stop()

@@ -153,7 +153,7 @@ func TestABrokerThatTakesNoSendsIsDownAndItsMessagesAreRerouted(t *testing.T) {
 	})
 	f.advance(2 * time.Minute)
 	equal(t, "rerouted", other.bodies(), []string{"m"})
-	for _, peer := range f.Pending().Peers(pending.Summary{}) {
+	for _, peer := range f.Pending.Peers(pending.Summary{}) {
 		equal(t, "whether "+peer.Addr+" is in trouble", peer.Trouble != nil, peer.Broker == "a")
 	}
 }

@@ -36,14 +36,14 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 		cfg.Keys = func() upstream.Keyring { return s.secrets.accounts() }
 	}
 	if s.secrets.upstreamTLS != nil {
-		cfg.Dial = client.DialTLS(s.secrets.upstreamTLS)
+		cfg.Dial = client.DialTLS(s.secrets.upstreamTLS, client.DialTimeout)
 	}
 	if s.cfg.embedded() {
 		if err := s.openBroker(); err != nil {
 			return err
 		}
 		cfg.Logger = slog.New(slog.DiscardHandler) // its news would be of a placeholder address
-		cfg.Dial = func(ctx context.Context, _ string) (net.Conn, error) { return s.broker.Dial(ctx) }
+		cfg.Dial = func(ctx context.Context, _ string) (net.Conn, error) { return s.Broker.Dial(ctx) }
 	}
 	if s.cluster, err = upstream.Open(ctx, cfg); err != nil {
 		return err
@@ -65,10 +65,10 @@ func (s *Server) openBroker() (err error) {
 	opts.Levels = s.cfg.Levels
 	opts.Logger = s.cfg.Logger
 	opts.MinFree = uint64(s.cfg.MinFree)
-	if s.broker, err = broker.Open(opts); err != nil {
+	if s.Broker, err = broker.Open(opts); err != nil {
 		return fmt.Errorf("the embedded broker: %w", err)
 	}
-	s.onClose(s.broker.Close)
+	s.onClose(s.Broker.Close)
 	return nil
 }
 

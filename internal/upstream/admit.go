@@ -191,7 +191,8 @@ func (c *Cluster) Create(ctx context.Context, topic string, signer compat.Creden
 	}
 	send := codec.Send{Group: "tminus", Topic: topic, Template: compat.TemplateTopic, TemplateQueues: 4}
 	if group, ok := strings.CutPrefix(topic, compat.RetryPrefix); ok {
-		send.Group, send.TemplateQueues = group, 1 // ACL 1.0 checks the sender's group for these
+		send.Group = group // ACL 1.0 checks the sender's group for these
+		send.TemplateQueues = 1
 	}
 	var created atomic.Bool
 	var all sync.WaitGroup

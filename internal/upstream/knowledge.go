@@ -47,15 +47,15 @@ func (c *Cluster) load(ctx context.Context) error {
 			maps.Copy(c.known.Settings, was.Settings)
 			c.known.Proxy = was.Proxy
 		case old != nil && c.cfg.Held > 0 && !c.cfg.Adopt:
-			return nil,
-				fmt.Errorf("%d message(s) are held for upstream %s, and this is %s; "+
+			return nil, fmt.Errorf(
+				"%d message(s) are held for upstream %s, and this is %s; "+
 					"start with the old one, or pass --adopt to release them into this one",
-					c.cfg.Held, client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
+				c.cfg.Held, client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
 		case old != nil && c.cfg.Shared && !c.cfg.Adopt:
-			return nil,
-				fmt.Errorf("this schedule belongs to upstream %s, and this is %s; "+
+			return nil, fmt.Errorf(
+				"this schedule belongs to upstream %s, and this is %s; "+
 					"give another deployment its own --name, or stop every replica and pass --adopt",
-					client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
+				client.FormatAddrs(was.NameServers), client.FormatAddrs(c.cfg.NameServers))
 		default:
 			c.known.Epoch++
 		}

@@ -52,10 +52,9 @@ func viewQuestion(topic string, _ Target) question {
 // does Apache's proxy, whose version does not tell whether its brokers have recalls.
 func recallQuestion(topic string, to Target) question {
 	if to.Settings.Version >= versionRecall && !to.Settings.Proxy {
-		handle := codec.Pair{Name: "recallHandle", Value: "none"}
 		return question{
 			action:  "a recall",
-			request: wire.AboutTopic(codec.RecallMessage, topic, handle),
+			request: wire.AboutTopic(codec.RecallMessage, topic, wire.Field("recallHandle", "none")),
 			allowed: []string{"recall failed", "recall handle is invalid"},
 		}
 	}

@@ -20,10 +20,9 @@ func (c *Cluster) Run(ctx context.Context, conn *client.Conn) string {
 	if name, known := c.knownRun(conn); known {
 		return name
 	}
-	ctx, cancel := context.WithTimeout(ctx, runWait)
-	defer cancel()
 	select {
 	case <-conn.RunAsked():
+	case <-time.After(runWait):
 	case <-ctx.Done():
 	}
 	name, _ := conn.Run()

@@ -34,11 +34,11 @@ func (p PullRequest) Command() *codec.Command {
 		flags |= PullWaits
 	}
 	return AboutQueue(codec.PullMessage, p.Queue,
-		field(FieldConsumerGroup, p.Group), codec.Int("queueOffset", p.Offset),
+		Field(FieldConsumerGroup, p.Group), codec.Int("queueOffset", p.Offset),
 		codec.Int("maxMsgNums", MaxPullMessages),
-		codec.Int("sysFlag", flags), field("commitOffset", "0"),
+		codec.Int("sysFlag", flags), Field("commitOffset", "0"),
 		codec.Int("suspendTimeoutMillis", p.Wait.Milliseconds()),
-		field("subscription", "*"), field("subVersion", "0"), field("expressionType", "TAG"))
+		Field("subscription", "*"), Field("subVersion", "0"), Field("expressionType", "TAG"))
 }
 
 // Pulled is the answer to a pull.
@@ -48,13 +48,7 @@ type Pulled struct {
 	End     int64  // the offset that the queue was going to give out next, before the broker read it
 }
 
-// IsPulled reports whether a reply's code means that the pull was served, perhaps with no records.
-func IsPulled(code codec.Code) bool {
-	return code == codec.Success || code == codec.PullNotFound || code == codec.PullRetry ||
-		code == codec.PullOffsetMoved
-}
-
-// ParsePulled reads a reply for which [IsPulled] holds.
+// ParsePulled reads the reply to a pull that the broker has served.
 func ParsePulled(reply *codec.Command) (Pulled, error) {
 	next, nextErr := reply.Fields.Int64("nextBeginOffset")
 	end, endErr := reply.Fields.Int64("maxOffset")

@@ -38,32 +38,22 @@ func CompareQueues(a, b Queue) int {
 	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.ID, b.ID))
 }
 
-func field(name, value string) codec.Pair { return codec.Pair{Name: name, Value: value} }
+// Field returns a header field.
+func Field(name, value string) codec.Pair { return codec.Pair{Name: name, Value: value} }
 
 // AboutTopic returns a request that names a topic, such as one for its route.
 func AboutTopic(code codec.Code, topic string, more ...codec.Pair) *codec.Command {
-	return codec.NewRequest(code, append(more, field(FieldTopic, topic))...)
+	return codec.NewRequest(code, append(more, Field(FieldTopic, topic))...)
 }
 
 // AboutQueue returns a request that names a queue, such as one for its first or its next offset.
 func AboutQueue(code codec.Code, q Queue, more ...codec.Pair) *codec.Command {
-	return AboutTopic(code, q.Topic, append(more, codec.Int("queueId", q.ID), field(fieldBroker, q.Broker))...)
-}
-
-// QueryOffset asks where a group would go on in a queue.
-func QueryOffset(group string, q Queue) *codec.Command {
-	return AboutQueue(codec.QueryConsumerOffset, q, field(FieldConsumerGroup, group))
-}
-
-// UpdateOffset sets that.
-func UpdateOffset(group string, q Queue, offset int64) *codec.Command {
-	return AboutQueue(codec.UpdateConsumerOffset, q, field(FieldConsumerGroup, group),
-		codec.Int("commitOffset", offset))
+	return AboutTopic(code, q.Topic, append(more, codec.Int("queueId", q.ID), Field(fieldBroker, q.Broker))...)
 }
 
 // ListMembers asks which consumers of a group are connected to a broker. The reply's body is [Members].
 func ListMembers(group, broker string) *codec.Command {
-	return codec.NewRequest(codec.GetConsumerList, field(FieldConsumerGroup, group), field(fieldBroker, broker))
+	return codec.NewRequest(codec.GetConsumerList, Field(FieldConsumerGroup, group), Field(fieldBroker, broker))
 }
 
 // Members is the client ids of a group's consumers.
@@ -74,9 +64,9 @@ type Members struct {
 // CreateTopic makes a topic that can be read and written, as an administrator would.
 func CreateTopic(topic, template string, queues int32) *codec.Command {
 	return AboutTopic(codec.CreateTopic, topic,
-		field("defaultTopic", template), codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues),
-		codec.Int("perm", codec.PermRead|codec.PermWrite), field("topicFilterType", "SINGLE_TAG"),
-		field("topicSysFlag", "0"), field("order", "false"))
+		Field("defaultTopic", template), codec.Int("readQueueNums", queues), codec.Int("writeQueueNums", queues),
+		codec.Int("perm", codec.PermRead|codec.PermWrite), Field("topicFilterType", "SINGLE_TAG"),
+		Field("topicSysFlag", "0"), Field("order", "false"))
 }
 
 // Probe turns a send into one to a queue that cannot exist, which stores nothing. The broker checks

@@ -13,7 +13,7 @@ import (
 // maxRenamed is far more topics and groups than one client has.
 const maxRenamed = 4096
 
-func (s *session) admit(r *request) error {
+func (s *session) admit(r *request) (err error) {
 	if r.cmd == nil {
 		return nil
 	}
@@ -25,11 +25,8 @@ func (s *session) admit(r *request) error {
 			s.renamed[strings.Clone(name)] = by
 		}
 	}
-	admission, err := s.gateway.Admit(r.cmd, r.kind, s.role.broker.Name, s.signatureOf(r.cmd), remember)
-	r.caller = admission.Caller
-	r.stranger = admission.Stranger
-	r.renaming = admission.Renaming
-	r.edited = r.renaming != compat.Renaming{}
+	r.Admission, err = s.gateway.Admit(r.cmd, r.kind, s.role.broker.Name, s.signatureOf(r.cmd), remember)
+	r.edited = r.Renaming != compat.Renaming{}
 	// The broker's JSON parser is lenient in ways of its own, such as taking "Code" for
 	// "code". Writing the header afresh makes it read just what was checked.
 	r.recoded = s.gateway.IsGuarded()

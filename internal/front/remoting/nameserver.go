@@ -48,13 +48,13 @@ func (s *session) askNameServer(ctx context.Context, r *request) (reply *codec.C
 // topic can asking create it.
 func (s *session) lookUp(ctx context.Context, r *request) (*codec.Command, *codec.Route, error) {
 	c, topic := s.p.cfg.Cluster, r.cmd.Fields.Get("topic")
-	mayCreate := !r.stranger && r.caller.MayPublish(topic) == nil
+	mayCreate := !r.Stranger && r.Caller.MayPublish(topic) == nil
 	if !mayCreate {
 		r.cmd.Fields.Set(compat.FieldNoCreate, "true")
 	}
 	reply, found, err := c.Lookup(ctx, r.cmd)
 	missing := func() bool { return err == nil && reply.Code == codec.TopicNotExist }
-	if missing() && mayCreate && compat.NeedsTopicsCreated(r.head) && c.Create(ctx, topic, r.caller.Credentials) {
+	if missing() && mayCreate && compat.NeedsTopicsCreated(r.head) && c.Create(ctx, topic, r.Caller.Credentials) {
 		// A broker registers the topic before it answers, but need not wait for the name server.
 		for wait := time.Duration(0); missing() && wait < time.Second/2; wait = 2*wait + 10*time.Millisecond {
 			time.Sleep(wait)

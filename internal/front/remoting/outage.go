@@ -32,7 +32,7 @@ func (l *link) holdAfterAll(r *request) bool {
 		if err != nil {
 			return false
 		}
-		r.caller = caller
+		r.Caller = caller
 	}
 	return l.divertSend(r, true)
 }

@@ -122,14 +122,6 @@ func (p *ports) bindings() (all []*binding) {
 	return all
 }
 
-// lookup returns a broker's port, if it has one yet. It does not wait.
-func (p *ports) lookup(b brokerID) (uint16, bool) {
-	if bound := p.binding(b); bound != nil {
-		return bound.port, true
-	}
-	return 0, false
-}
-
 // ensure returns the ports of those of the brokers that have one, which are being served by then.
 // The error says why some other has none.
 func (p *ports) ensure(ctx context.Context, brokers []brokerID) (found map[brokerID]uint16, err error) {

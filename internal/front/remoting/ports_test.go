@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -113,7 +114,7 @@ func (w *portWorld) run(d time.Duration) {
 func (w *portWorld) expect(b brokerID, want uint16) {
 	w.t.Helper()
 	for n, r := range w.replicas {
-		if got, _ := r.lookup(b); got != want && !r.cutOff {
+		if got := cmp.Or(r.binding(b), &binding{}).port; got != want && !r.cutOff {
 			w.t.Fatalf("replica %d has %s on port %d, want %d; stored: %s", n, b, got, want, w.stored)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // divertRecall serves 370 for a handle that tminus issued, and reports whether it
@@ -14,13 +15,13 @@ func (s *session) divertRecall(r *request) bool {
 		return false
 	}
 	h := r.head
-	caller := r.caller
+	caller := r.Caller
 	topic := r.cmd.Fields.Get("topic")
 	s.work(nil, len(r.frame), func(ctx context.Context) codec.Frame {
 		if id, err := s.gateway.Recall(ctx, caller, topic, handle); err != nil {
 			s.answerError(h, err)
 		} else {
-			s.answer(h, codec.Success, "", codec.Pair{Name: "msgId", Value: id})
+			s.answer(h, codec.Success, "", wire.Field("msgId", id))
 		}
 		return nil
 	})

@@ -19,9 +19,8 @@ type request struct {
 	frame codec.Frame
 	cmd   *codec.Command // nil unless something has had to look inside
 
-	stranger bool // it failed identification, but is one that anybody may make
-	edited   bool // cmd differs from the frame in what a signature covers
-	recoded  bool // cmd is to go in place of the frame in any case
+	edited  bool // cmd differs from the frame in what a signature covers
+	recoded bool // cmd is to go in place of the frame in any case
 }
 
 func (r *request) decode() bool {
@@ -122,6 +121,6 @@ func (s *session) outbound(r *request) codec.Frame {
 	if !r.edited && !r.recoded {
 		return r.frame
 	}
-	s.gateway.Sign(r.cmd, r.caller, s.role.broker.Name, r.edited)
+	s.gateway.Sign(r.cmd, r.Caller, s.role.broker.Name, r.edited)
 	return r.cmd.Encode()
 }

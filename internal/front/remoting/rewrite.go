@@ -39,10 +39,10 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 		}
 		f = s.rewriteRecords(f, n.kind)
 	}
-	if n.renaming == (compat.Renaming{}) {
+	if n.Renaming == (compat.Renaming{}) {
 		return f
 	}
-	return edit(f, func(c *codec.Command) { n.renaming.ToClient(c, n.head.Code) })
+	return edit(f, func(c *codec.Command) { n.Renaming.ToClient(c, n.head.Code) })
 }
 
 func (s *session) rewriteRequest(f codec.Frame, h codec.Head) codec.Frame {
@@ -73,7 +73,7 @@ func mayView(n note, f codec.Frame) error {
 	if err != nil {
 		return nil // no message, so nothing to guard
 	}
-	return n.caller.MayRead(record.Decode().Topic)
+	return n.Caller.MayRead(record.Decode().Topic)
 }
 
 func edit(f codec.Frame, change func(*codec.Command)) codec.Frame {

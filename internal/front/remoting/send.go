@@ -13,7 +13,7 @@ import (
 // divertSend takes over a send that asks for a delay, and reports whether it did.
 func (s *session) divertSend(r *request, brokerDown bool) bool {
 	sub := &gateway.Submission{Command: r.cmd}
-	sub.Caller = r.caller
+	sub.Caller = r.Caller
 	sub.Broker = s.role.broker.Name
 	sub.BrokerDown = brokerDown
 	delayed, err := s.gateway.Inspect(sub)
@@ -81,14 +81,14 @@ func (s *session) acceptSlowly(kept *request, sub *gateway.Submission) {
 
 func (s *session) answerHeld(h codec.Head, r gateway.Receipt) {
 	fields := append(make(codec.Pairs, 0, 7),
-		codec.Pair{Name: "msgId", Value: r.ID},
+		wire.Field("msgId", r.ID),
 		codec.Int("queueId", r.Queue),
 		codec.Int("queueOffset", -1),
-		codec.Pair{Name: "recallHandle", Value: r.RecallHandle},
-		codec.Pair{Name: codec.PropertyRegion, Value: r.Region},
-		codec.Pair{Name: codec.PropertyTraceOn, Value: strconv.FormatBool(r.TraceOn)})
+		wire.Field("recallHandle", r.RecallHandle),
+		wire.Field(codec.PropertyRegion, r.Region),
+		wire.Field(codec.PropertyTraceOn, strconv.FormatBool(r.TraceOn)))
 	if r.TransactionID != "" {
-		fields = append(fields, codec.Pair{Name: "transactionId", Value: r.TransactionID})
+		fields = append(fields, wire.Field("transactionId", r.TransactionID))
 	}
 	s.answer(h, codec.Success, "", fields...)
 }

@@ -132,11 +132,12 @@ func (s *session) runJob(job func(context.Context) codec.Frame) codec.Frame {
 // storeHost returns the address to put in this broker's records and ids. A slave's
 // are its master's, as the log is.
 func (s *session) storeHost() netip.AddrPort {
-	port, ok := s.p.ports.lookup(brokerID{Name: s.role.broker.Name, ID: codec.MasterID})
-	if !ok {
-		port, _ = s.p.ports.lookup(s.role.broker)
+	for _, id := range []int64{codec.MasterID, s.role.broker.ID} {
+		if bound := s.p.ports.binding(brokerID{Name: s.role.broker.Name, ID: id}); bound != nil {
+			return s.p.storeHost(s.client.LocalAddr(), bound.port)
+		}
 	}
-	return s.p.storeHost(s.client.LocalAddr(), port)
+	return s.p.storeHost(s.client.LocalAddr(), 0)
 }
 
 func (s *session) OnTick(_ *remoting.Conn, now time.Time) {

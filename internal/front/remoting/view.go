@@ -24,7 +24,7 @@ func (s *session) divertView(r *request) bool {
 		return true
 	}
 	s.work(nil, codec.MaxFrameSize/4, func(ctx context.Context) codec.Frame {
-		switch record, err := s.gateway.View(ctx, n.caller, delay.ID(offset), host); {
+		switch record, err := s.gateway.View(ctx, n.Caller, delay.ID(offset), host); {
 		case errors.Is(err, delay.ErrNotFound): // code 1, as from a broker
 			s.answer(n.head, codec.SystemError,
 				"tminus: "+err.Error()+"; once it is delivered, look it up by its UNIQ_KEY")
@@ -33,8 +33,8 @@ func (s *session) divertView(r *request) bool {
 		case !n.head.IsOneWay():
 			reply := n.head.Reply(codec.Success, "")
 			reply.Body = policy.Restored(&record)
-			if n.renaming != (compat.Renaming{}) {
-				n.renaming.ToClient(reply, n.head.Code)
+			if n.Renaming != (compat.Renaming{}) {
+				n.Renaming.ToClient(reply, n.head.Code)
 			}
 			s.client.Send(reply)
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -19,10 +19,11 @@ const (
 // note is what must be remembered of a request to treat its reply, which does not
 // say what it answers. Beyond 128 bytes, a map would allocate for each.
 type note struct {
-	head          codec.Head
-	kind          wire.Kind
-	caller        auth.Caller
-	renaming      compat.Renaming
+	gateway.Admission
+
+	head codec.Head
+	kind wire.Kind
+
 	transactionID string // to be added
 	sent          int64  // epoch seconds
 	repeats       int    // earlier requests in flight under the same opaque, which no real client has
@@ -41,7 +42,7 @@ type waiting struct {
 
 func (w *waiting) add(n note) {
 	matters := n.kind.IsRetried() || n.kind == wire.Query || n.kind == wire.Heartbeat ||
-		n.renaming != compat.Renaming{} && compat.ReplyHasNames(n.head.Code)
+		n.Renaming != compat.Renaming{} && compat.ReplyHasNames(n.head.Code)
 	if w.isOneWaySend(n.head) {
 		w.link.oneWays.seen = true
 	}
