@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/server"
 )
 
 func TestAHeldSendIsAcknowledgedAndReleased(t *testing.T) {
@@ -94,8 +96,9 @@ func TestTheBrokerIsAskedAboutATopicWithNoRoute(t *testing.T) {
 }
 
 func TestRefusalsAreCountedAndLoggedSparingly(t *testing.T) {
-	f := start(t)
-	c := f.dialBroker()
+	f := prepare(t)
+	f.cfg.Logger = slog.New(server.LimitLog(f.cfg.Logger.Handler())) // as serve and tminustest do
+	c := f.start().dialBroker()
 	for range 50 {
 		c.expect(codec.MessageIllegal, order("x", startAt, "soon\n\x1b[2J").Command())
 		c.expect(codec.Success, order("x", startAt, "1800000000").Command())
