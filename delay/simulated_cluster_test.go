@@ -186,7 +186,8 @@ func (c *simCluster) store(m *simMessage, b delay.Batch) {
 			return
 		}
 		_, refused := c.revoked[earlier.account]
-		if earlier.stores == 0 && earlier.added < m.due && m.added == 0 && !refused && (!b.Elsewhere || !earlier.Pinned) {
+		if earlier.stores == 0 && earlier.added < m.due && m.added == 0 && !refused &&
+			(!b.Elsewhere || !earlier.Pinned) {
 			c.Errorf("at %s: %+v overtook %+v", m.firstStored, m, earlier)
 		}
 	}
