@@ -61,10 +61,13 @@ lint: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run
 	go mod tidy -diff
 
+# Go's fuzzer sometimes reports the end of its own time as a failure, so a target gets a second try.
+# An input that really fails is saved under testdata, and fails the second try too.
 fuzz: ## every fuzz target, for FUZZTIME each
-	@set -e; for dir in $$(grep -rl --include='*_test.go' '^func Fuzz' . | xargs -n1 dirname | sort -u); do \
+	@set -e; fuzz() { go test -run '^$$' -fuzz "^$$1\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$2; }; \
+	for dir in $$(grep -rl --include='*_test.go' '^func Fuzz' . | xargs -n1 dirname | sort -u); do \
 		for target in $$(go test -list '^Fuzz' $$dir | grep '^Fuzz'); do \
-			echo "$$dir $$target"; go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$dir; \
+			echo "$$dir $$target"; fuzz $$target $$dir || fuzz $$target $$dir; \
 		done; \
 	done
 
