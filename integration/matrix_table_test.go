@@ -107,7 +107,7 @@ func (r *results) table(documented matrix, complete bool) matrix {
 func TestMatrixHasAScenarioUnlessItSaysNotApplicable(t *testing.T) {
 	t.Parallel()
 	for c, text := range readMatrix(t) {
-		if c.hasScenario() == (text == cellLacking) {
+		if c.hasScenario() && text != cellYes || !c.hasScenario() && text != cellLacking {
 			t.Errorf("row %s says %q for %s, but that it has a scenario is %t",
 				matrixRows[c.row].heading, text, matrixColumns[c.column].heading, c.hasScenario())
 		}

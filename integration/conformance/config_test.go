@@ -52,3 +52,11 @@ func TestEveryScenarioIsInTheDocumentedTable(t *testing.T) {
 		}
 	}
 }
+
+func TestEverySlowScriptExists(t *testing.T) {
+	for _, name := range slowScripts {
+		if found, err := Scenarios(name); err != nil || !found[0].Slow {
+			t.Errorf("%s selects %v, %v; want a slow scenario", name, found, err)
+		}
+	}
+}

@@ -160,9 +160,11 @@ func (s *Service) seal(
 	r *Request, send codec.Send, plan policy.Plan, settings compat.Settings,
 ) (delay.Message, Receipt) {
 	if r.ask.IsLevel() && s.cfg.Policy.Levels == nil && settings.Levels == nil {
-		s.cfg.Logger.Warn("a DELAY level is read by RocketMQ's default table, because the broker's own is "+
-			"unknown; give the table with --levels",
-			"broker", r.Broker, "topic", send.Topic, "property", r.ask.String())
+		s.tableLog.Do(func() {
+			s.cfg.Logger.Warn("a DELAY level is read by RocketMQ's default table, because the broker's own is "+
+				"unknown; give the table with --levels",
+				"broker", r.Broker, "topic", send.Topic, "property", r.ask.String())
+		})
 	}
 	lane := delay.Lane{Broker: r.Broker, Topic: send.Topic, Queue: send.Queue, Level: plan.Level}
 	id := delay.MakeID(r.sequence, lane)

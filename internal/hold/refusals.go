@@ -56,8 +56,10 @@ func (s *Service) Refuse(send *codec.Send, err error) error {
 		s.counters.recent.at(s.counters.clock.Uptime()).Refused++
 		s.counters.listRefusal(send, refusal)
 	})
-	s.cfg.Logger.Warn("refused a delayed send", "topic", wire.Short(send.Topic), "group", wire.Short(send.Group),
-		"code", int(refusal.Code), "reason", string(refusal.Reason), "remark", refusal.Remark, "so_far", total)
+	s.refusalLogs[refusal.Reason].Do(func() {
+		s.cfg.Logger.Warn("refused a delayed send", "topic", wire.Short(send.Topic), "group", wire.Short(send.Group),
+			"code", int(refusal.Code), "reason", string(refusal.Reason), "remark", refusal.Remark, "so_far", total)
+	})
 	return refusal
 }
 

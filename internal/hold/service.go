@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/upstream"
@@ -31,6 +33,10 @@ type Service struct {
 
 	cfg      Config
 	counters counters
+
+	// These limit the log, so that a flood of one kind of line hides no other and costs little.
+	refusalLogs map[policy.Reason]*rate.Sometimes
+	tableLog    rate.Sometimes
 }
 
 // New starts releasing what the stores hold. To end that, stop [Service.Schedule].
@@ -39,6 +45,11 @@ func New(ctx context.Context, cfg Config) (s *Service, err error) {
 		clock: cfg.Clock.base,
 		stats: Stats{Refused: map[policy.Reason]int64{}, Lateness: map[int]Lateness{}},
 	}}
+	s.tableLog.Interval = time.Second
+	s.refusalLogs = map[policy.Reason]*rate.Sometimes{}
+	for _, reason := range policy.Reasons() {
+		s.refusalLogs[reason] = &rate.Sometimes{First: 3, Interval: time.Second}
+	}
 	cfg.Scheduler.Sink = &releaser{clock: cfg.Clock, counters: &s.counters, confirmer: &confirmer{
 		cluster: cfg.Cluster, stored: map[string]storedRelease{}, confirmed: map[string]storedRelease{},
 	}}

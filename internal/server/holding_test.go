@@ -106,6 +106,7 @@ func TestRefusalsAreCountedAndLoggedSparingly(t *testing.T) {
 	noQueue := order("x", "DELAY", "1").Command()
 	noQueue.Fields.Delete("e")
 	c.expect(codec.MessageIllegal, noQueue)
+	c.expect(codec.MessageIllegal, order("x", startAt, "9000000000000").Command())
 
 	stats, _ := f.Stats()
 	equal(t, "counts", []int64{stats.Refused[policy.ReasonMalformed], stats.Suspicious, stats.Decided[policy.Hold]},
@@ -114,7 +115,7 @@ func TestRefusalsAreCountedAndLoggedSparingly(t *testing.T) {
 	if lines := strings.Count(log, "refused a delayed send"); lines < 1 || lines > 40 || strings.Contains(log, "\x1b") {
 		t.Errorf("%d lines about refusals in:\n%s", lines, log)
 	}
-	contains(t, log, "epoch milliseconds, not seconds")
+	contains(t, log, "epoch milliseconds, not seconds", "too_far")
 }
 
 func TestAFullDiskRefusesOnlyDelayedSends(t *testing.T) {

@@ -25,8 +25,8 @@ type note struct {
 	kind wire.Kind
 
 	transactionID string // to be added
-	sent          int64  // epoch seconds
-	repeats       int    // earlier requests in flight under the same opaque, which no real client has
+	sent          uint32 // epoch seconds
+	repeats       int32  // earlier requests in flight under the same opaque, which no real client has
 }
 
 // repeatable reports whether asking again brings the same messages. A pop's are hidden
@@ -63,7 +63,7 @@ func (w *waiting) add(n note) {
 		w.forget(n.head.Opaque)
 		n.repeats = earlier.repeats + 1
 	}
-	n.sent = w.now.Unix()
+	n.sent = uint32(w.now.Unix())
 	w.requests[n.head.Opaque] = n
 	w.count(n.kind, 1)
 }
@@ -107,7 +107,7 @@ func (w *waiting) expire() {
 	}
 	w.swept = w.now
 	for id, r := range w.requests {
-		if w.now.Sub(time.Unix(r.sent, 0)) > forgetAfter {
+		if w.now.Sub(time.Unix(int64(r.sent), 0)) > forgetAfter {
 			w.forget(id)
 		}
 	}
