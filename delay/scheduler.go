@@ -208,7 +208,7 @@ func (s *Scheduler) noteHead(l LaneInfo, now instant) {
 
 // noteNew records a message that has just been put in a lane. It needs s.mu.
 func (s *Scheduler) noteNew(e *Entry, now instant) {
-	if s.term != 0 {
+	if s.term != 0 && e.Due != 0 {
 		s.queue.noteNew(e, now)
 		s.wakeBy(e.Due)
 	}
@@ -236,7 +236,7 @@ func (s *Scheduler) run(running, turns context.Context) {
 		case <-s.wakeLoop:
 		case hint := <-s.cfg.Store.Wake():
 			s.mu.Lock()
-			s.noteHead(hint, s.now())
+			s.noteNew(&Entry{Lane: hint.Lane, Due: hint.Head}, s.now())
 			s.mu.Unlock()
 		case <-running.Done():
 		}

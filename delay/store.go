@@ -76,8 +76,8 @@ type Store interface {
 	// Tally returns how many messages, waiting or in flight, are due in each period.
 	Tally(ctx context.Context, periods []Period) ([]int64, error)
 
-	// Wake tells of messages that other processes have added or moved. It is a
-	// hint, which may be lost; and nil for a store that one process has to itself.
+	// Wake tells of messages that other processes have added or moved, with the earliest of their due
+	// times as Head. It is a hint, which may be lost; and nil for a store that one process has to itself.
 	Wake() <-chan LaneInfo
 
 	// Close releases the store. No call may be running, or follow.

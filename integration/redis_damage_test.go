@@ -38,20 +38,21 @@ func newDamagedShard(t *testing.T, server *rig.Redis) *damagedShard {
 
 func (d *damagedShard) key(part string) string { return "tminus:{" + d.name + ":0}:" + part }
 
-func (d *damagedShard) field() string {
-	return string(binary.BigEndian.AppendUint64(nil, uint64(d.victim)))
+// record returns the hash and the field of the victim's record.
+func (d *damagedShard) record() (key, field string) {
+	return d.key("records:80000000000"), string(binary.BigEndian.AppendUint64(nil, uint64(d.victim))[5:])
 }
 
-func (d *damagedShard) drop(parts ...string) {
-	for _, part := range parts {
-		must(d.t, d.redis.HDel(d.t.Context(), d.key(part), d.field()).Err())
-	}
+func (d *damagedShard) drop() {
+	key, field := d.record()
+	must(d.t, d.redis.HDel(d.t.Context(), key, field).Err())
 }
 
-func (d *damagedShard) rewrite(part string, change func(string) string) {
-	value, err := d.redis.HGet(d.t.Context(), d.key(part), d.field()).Result()
+func (d *damagedShard) rewrite(change func(string) string) {
+	key, field := d.record()
+	value, err := d.redis.HGet(d.t.Context(), key, field).Result()
 	must(d.t, err)
-	must(d.t, d.redis.HSet(d.t.Context(), d.key(part), d.field(), change(value)).Err())
+	must(d.t, d.redis.HSet(d.t.Context(), key, field, change(value)).Err())
 }
 
 // overwrite gives every field of a hash the same value.
@@ -61,10 +62,10 @@ func (d *damagedShard) overwrite(part, value string) {
 	}
 }
 
-// listAgain has the lane list a changed form of the victim's place too.
-func (d *damagedShard) listAgain(change func(place string) string) {
-	place := d.redis.ZRange(d.t.Context(), d.key("waiting"), 1, 1).Val()[0]
-	must(d.t, d.redis.ZAdd(d.t.Context(), d.key("waiting"), redis.Z{Member: change(place)}).Err())
+// rewritePage changes the lane's only page: 11 bytes of name, and three items of 19.
+func (d *damagedShard) rewritePage(change func(page string) string) {
+	page := d.redis.ZPopMin(d.t.Context(), d.key("order")).Val()[0].Member.(string)
+	must(d.t, d.redis.ZAdd(d.t.Context(), d.key("order"), redis.Z{Member: change(page)}).Err())
 }
 
 func (d *damagedShard) scan(f delay.Filter) []delay.Entry {
@@ -100,42 +101,44 @@ func (d *damagedShard) expectLanes(want ...delay.LaneInfo) {
 	}
 }
 
-// withDue returns a place, or the start of an entry, with the last byte of the due time changed.
-func withDue(place string, due byte) string {
-	return place[:len(place)-9] + string([]byte{due}) + place[len(place)-8:]
+func withByte(text string, at int, b byte) string { return text[:at] + string([]byte{b}) + text[at+1:] }
+
+func damageToRecord(change func(string) string) func(*damagedShard) {
+	return func(d *damagedShard) { d.rewrite(change) }
 }
 
 var redisDamages = map[string]struct {
 	damage func(*damagedShard)
 	remark string // of the parked victim, or "" if all three can be delivered
 }{
-	"no entry":     {func(d *damagedShard) { d.drop("entries") }, "can be retried"},
-	"no payload":   {func(d *damagedShard) { d.drop("payloads") }, "payload in Redis"},
-	"only a place": {func(d *damagedShard) { d.drop("entries", "payloads") }, "only be cancelled"},
-	"a short payload": {func(d *damagedShard) {
-		d.rewrite("payloads", func(p string) string { return p[:2] })
-	}, "payload in Redis"},
-	"a short entry": {func(d *damagedShard) {
-		d.rewrite("entries", func(e string) string { return e[:len(e)-3] })
-	}, "entry in Redis"},
-	"text for an entry": {func(d *damagedShard) {
-		d.rewrite("entries", func(string) string { return "written by hand" })
-	}, "entry in Redis"},
-	"an entry with another time": {func(d *damagedShard) {
-		d.rewrite("entries", func(e string) string { return withDue(e[:42], 25) + e[42:] })
-	}, "entry in Redis"},
-	"an entry with another topic": {func(d *damagedShard) {
-		d.rewrite("entries", func(e string) string { return strings.Replace(e, "orders", "ordres", 1) })
-	}, "entry in Redis"},
-	"an entry with a broken lane": {func(d *damagedShard) {
-		d.rewrite("entries", func(e string) string { return e[:4] + "\x7f" + e[5:] })
-	}, "entry in Redis"},
-	"a second place":  {func(d *damagedShard) { d.listAgain(func(p string) string { return withDue(p, 15) }) }, ""},
-	"a long place":    {func(d *damagedShard) { d.listAgain(func(p string) string { return p + "x" }) }, ""},
-	"a short summary": {func(d *damagedShard) { d.overwrite("lanes", "x") }, ""},
+	"no record":         {(*damagedShard).drop, "only be cancelled"},
+	"an empty record":   {damageToRecord(func(string) string { return "" }), "only be cancelled"},
+	"a short record":    {damageToRecord(func(r string) string { return r[:5] }), "record in Redis"},
+	"text for a record": {damageToRecord(func(string) string { return "written by hand" }), "record in Redis"},
+	"no payload":        {damageToRecord(func(r string) string { return r[:len(r)-4] }), "payload in Redis"},
+	"a short payload":   {damageToRecord(func(r string) string { return r[:len(r)-2] }), "payload in Redis"},
+	"a long payload":    {damageToRecord(func(r string) string { return r + "x" }), "payload in Redis"},
+	"a record with another queue": {
+		damageToRecord(func(r string) string { return withByte(r, 1, r[1]+1) }), "can be retried",
+	},
+	"a record with another level": {
+		damageToRecord(func(r string) string { return withByte(r, 9, 7) }), "can be retried",
+	},
+	"a record with another time": {
+		damageToRecord(func(r string) string { return withByte(r, 10, 25) }), "can be retried",
+	},
+	"a second item": {func(d *damagedShard) {
+		d.rewritePage(func(p string) string { return p[:30] + withByte(p[30:49], 6, 15) + p[30:] })
+	}, ""},
+	"a long page":     {func(d *damagedShard) { d.rewritePage(func(p string) string { return p + "x" }) }, ""},
+	"a short summary": {func(d *damagedShard) { d.overwrite("summaries", "x") }, ""},
+	"a short name":    {func(d *damagedShard) { d.overwrite("lane-names", "x") }, ""},
 	"text for counts": {func(d *damagedShard) { d.overwrite("tallies", "x") }, ""},
+	"a long bucket": {func(d *damagedShard) {
+		d.overwrite("buckets", d.redis.HVals(d.t.Context(), d.key("buckets")).Val()[0]+"x")
+	}, ""},
 	"a lane that is none": {func(d *damagedShard) {
-		must(d.t, d.redis.HSet(d.t.Context(), d.key("lanes"), "x", "y").Err())
+		must(d.t, d.redis.HSet(d.t.Context(), d.key("summaries"), "x", "y").Err())
 	}, ""},
 }
 
@@ -179,10 +182,18 @@ func TestRedisDamageHoldsUpNothingElse(t *testing.T) {
 func TestRedisDamageDuringAFlightOrToACopy(t *testing.T) {
 	server := rig.StartRedis(t, "appendfsync no")
 	garble := func(string) string { return "?" }
-	t.Run("in flight", func(t *testing.T) {
+	t.Run("in flight, and delivered", func(t *testing.T) {
 		d := newDamagedShard(t, server)
 		term, outcomes := d.claim(delay.Remove)
-		d.rewrite("entries", garble)
+		d.rewrite(garble)
+		must(t, d.Settle(t.Context(), term, outcomes))
+		d.expectLanes()
+	})
+	t.Run("in flight, and refused", func(t *testing.T) {
+		d := newDamagedShard(t, server)
+		term, outcomes := d.claim(delay.Remove)
+		outcomes[1].Fate = delay.Park
+		d.rewrite(garble)
 		must(t, d.Settle(t.Context(), term, outcomes))
 		if _, err := d.Get(t.Context(), d.victim); !strings.Contains(fmt.Sprint(err), "list its topic") {
 			t.Fatalf("reading it: %v", err)
@@ -190,21 +201,19 @@ func TestRedisDamageDuringAFlightOrToACopy(t *testing.T) {
 		if left := d.scan(delay.Filter{}); len(left) != 1 || left[0].State != delay.Parked || !left[0].MaybeSent {
 			t.Fatalf("left %+v", left)
 		}
-		_, err := d.Edit(t.Context(), d.victim, delay.Change{Due: 50, Level: redisLane.Level})
+		_, err := d.Edit(t.Context(), d.victim, delay.Change{Cancel: true})
 		must(t, err)
-		if found := d.scan(delay.Filter{Key: "k"}); len(found) > 0 { // its old place is still in the index
+		if found := d.scan(delay.Filter{Key: "k"}); len(found) > 0 { // its position is still in the index
 			t.Errorf("its lost key finds %+v", found)
 		}
-		term, outcomes = d.claim(delay.Remove)
-		must(t, d.Settle(t.Context(), term, outcomes))
 		d.expectLanes()
 	})
 	t.Run("a copy", func(t *testing.T) {
 		d := newDamagedShard(t, server)
 		term, outcomes := d.claim(delay.Keep)
 		must(t, d.Settle(t.Context(), term, outcomes))
-		d.rewrite("copies", garble)
-		d.overwrite("copy-lanes", "x")
+		d.rewrite(garble)
+		d.overwrite("summaries", "x")
 		for i := range outcomes {
 			outcomes[i].Fate = delay.Remove
 		}

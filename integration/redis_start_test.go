@@ -4,6 +4,7 @@ package integration_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -20,11 +21,15 @@ func TestRedisSettingsAreCheckedAtStart(t *testing.T) {
 	const hidden = `rename-command CONFIG ""`
 	for _, c := range []struct {
 		settings         []string
+		allowNoAOF       bool
 		refusal, warning string
 	}{
 		{},
 		{settings: []string{"maxmemory-policy allkeys-lru"}, refusal: "allkeys-lru"},
-		{settings: []string{"appendonly no"}, refusal: "appendonly is no"},
+		{settings: []string{"maxmemory-policy volatile-lru"}},
+		{settings: []string{`rename-command CLIENT ""`, `rename-command HELLO ""`}},
+		{settings: []string{"appendonly no"}, refusal: "--redis-allow-no-aof"},
+		{settings: []string{"appendonly no", hidden}, allowNoAOF: true, warning: "no append-only file"},
 		{settings: []string{"appendonly no", hidden}, refusal: "appendonly is no"},
 		{settings: []string{"cluster-enabled yes"}, refusal: "redis+cluster://"},
 		{settings: []string{"requirepass another"}, refusal: "WRONGPASS"},
@@ -35,7 +40,10 @@ func TestRedisSettingsAreCheckedAtStart(t *testing.T) {
 		t.Run(strings.Join(c.settings, ","), func(t *testing.T) {
 			var log bytes.Buffer
 			_, err := tryRedis(t, rig.StartRedis(t, c.settings...).URL(),
-				redisstore.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+				redisstore.Options{AllowNoAOF: c.allowNoAOF, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+			if errors.Is(err, redisstore.ErrUnavailable) {
+				t.Errorf("waiting would not cure this: %v", err)
+			}
 			if (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
 				t.Errorf("got error %v, want one with %q", err, c.refusal)
 			}
@@ -95,7 +103,8 @@ func TestRedisWarnsOfReplicasThatAreNotWaitedFor(t *testing.T) {
 func TestRedisScheduleKeepsItsShardsAndFormat(t *testing.T) {
 	server := rig.StartRedis(t)
 	openRedis(t, server.URL(), redisstore.Options{Shards: 3})
-	if n := len(openRedis(t, server.URL(), redisstore.Options{}).Shards()); n != 3 {
+	running := openRedis(t, server.URL(), redisstore.Options{}).Shards()
+	if n := len(running); n != 3 {
 		t.Errorf("the schedule has %d shards when opened again, want 3", n)
 	}
 	if _, err := tryRedis(t, server.URL(), redisstore.Options{Shards: 4}); !strings.Contains(fmt.Sprint(err),
@@ -105,6 +114,26 @@ func TestRedisScheduleKeepsItsShardsAndFormat(t *testing.T) {
 	must(t, server.Client.HSet(t.Context(), "tminus:{default:meta}:values", "format", "3").Err())
 	_, err := tryRedis(t, server.URL(), redisstore.Options{})
 	wantRedisError(t, "format 3", err, delay.ErrNewerFormat)
+
+	// A replica that is running stops at once, and parks nothing.
+	must(t, server.Client.HSet(t.Context(), "tminus:{default:0}:state", "format", "3").Err())
+	wantRedisError(t, "adding", running[0].Writable(t.Context()), delay.ErrNewerFormat)
+	_, _, err = running[0].Claim(t.Context(), 1, redisLane, anyDue)
+	wantRedisError(t, "claiming", err, delay.ErrNewerFormat)
+	_, err = running[0].Get(t.Context(), redisMessage(1, 0).ID)
+	wantRedisError(t, "reading", err, delay.ErrNewerFormat)
+}
+
+func TestTminusWaitsForARedisThatIsLate(t *testing.T) {
+	t.Parallel()
+	server := rig.StartRedis(t)
+	s := rig.StartTminus(t, "--redis", server.URL(), "--upstream", string(rig.StartEmbedded(t).Endpoint))
+	s.Stop(t)
+	server.Kill()
+	s.Launch(t)
+	s.Await(t, "waiting for Redis")
+	server.Start(t)
+	s.AwaitReady(t)
 }
 
 func TestRedisOverTLSWithTheDocumentedAccount(t *testing.T) {

@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -137,10 +140,101 @@ func TestRedisTakesLargeBatchesAndLeavesNothingBehind(t *testing.T) {
 	}
 	must(t, s.Settle(t.Context(), redisClaim(t, s, "me", len(messages)), outcomes))
 	for _, key := range server.Client.Keys(t.Context(), "*").Val() {
-		if key != "tminus:{default:meta}:values" && key != "tminus:{default:0}:lease" {
+		isPadding := strings.HasSuffix(key, ":flying") && server.Client.HLen(t.Context(), key).Val() == 1
+		if key != "tminus:{default:meta}:values" && !strings.HasSuffix(key, ":state") && !isPadding {
 			t.Errorf("%s is left", key)
 		}
 	}
+}
+
+// The contract's model has too few messages to fill a page of a list, or a bucket of the index.
+func TestRedisKeepsLongListsInOrder(t *testing.T) {
+	s := openRedis(t, rig.StartRedis(t, "appendfsync no").URL(), redisstore.Options{}).Shards()[0]
+	r := rand.New(rand.NewPCG(1, 2))
+	held := map[delay.ID]delay.Position{}
+	var ids []delay.ID
+	for step := range 600 {
+		var group []delay.Message
+		for range 1 + r.IntN(12)*r.IntN(2) {
+			m := redisMessage(uint64(len(ids))*97, 1+r.Int64N(300)+int64(step*r.IntN(2)))
+			m.Keys = []string{"shared"}
+			group = append(group, m)
+			ids = append(ids, m.ID)
+			held[m.ID] = m.Position()
+		}
+		r.Shuffle(len(group), func(i, j int) { group[i], group[j] = group[j], group[i] })
+		must(t, s.Add(t.Context(), group))
+
+		id := ids[r.IntN(len(ids))]
+		change := delay.Change{Cancel: r.IntN(2) == 0, Due: 1 + r.Int64N(900), Level: redisLane.Level}
+		if _, ok := held[id]; ok {
+			_, err := s.Edit(t.Context(), id, change)
+			must(t, err)
+			held[id] = delay.Position{Due: change.Due, ID: id}
+		}
+		if change.Cancel {
+			delete(held, id)
+		}
+	}
+
+	term, err := s.Lead(t.Context(), "me", time.Hour)
+	must(t, err)
+	for len(held) > 0 {
+		want := slices.SortedFunc(maps.Values(held), delay.Position.Compare)
+		start := r.IntN(len(want))
+		after := delay.Position{Due: want[start].Due, ID: want[start].ID - 1}
+		want = want[start:min(len(want), start+200)]
+		for _, f := range []delay.Filter{{}, {Key: "shared"}} {
+			found, err := s.Scan(t.Context(), f, after, 200)
+			must(t, err)
+			if !slices.EqualFunc(found, want, func(e delay.Entry, p delay.Position) bool { return e.Position() == p }) {
+				t.Fatalf("a scan for %+v found %d messages, which are not the %d that are held", f, len(found), len(want))
+			}
+		}
+		window := delay.Window{After: after, Until: anyDue.Until, Messages: 200, Bytes: anyDue.Bytes}
+		claimed, _, err := s.Claim(t.Context(), term, redisLane, window)
+		must(t, err)
+		if !slices.EqualFunc(claimed, want, func(m delay.Message, p delay.Position) bool { return m.Position() == p }) {
+			t.Fatalf("claimed %d messages, which are not the %d that are held", len(claimed), len(want))
+		}
+		outcomes := make([]delay.Outcome, len(claimed))
+		for i, m := range claimed {
+			outcomes[i] = delay.Outcome{ID: m.ID, Fate: delay.Return}
+			if i == 0 || r.IntN(4) > 0 {
+				outcomes[i].Fate = delay.Remove
+				delete(held, m.ID)
+			}
+		}
+		must(t, s.Settle(t.Context(), term, outcomes))
+	}
+	if lanes, err := s.Lanes(t.Context()); err != nil || len(lanes) > 0 {
+		t.Errorf("the lanes are %+v, and the error is %v", lanes, err)
+	}
+}
+
+func TestNoKeyInRedisGrowsWithoutBound(t *testing.T) {
+	server := rig.StartRedis(t, "appendfsync no")
+	s := openRedis(t, server.URL(), redisstore.Options{Shards: 1}).Shards()[0]
+	for n := range uint64(64) { // 64 MiB in small payloads, and as much in large ones
+		group := make([]delay.Message, 257)
+		for i := range group {
+			group[i] = redisMessage(257*n+uint64(i), 10)
+			group[i].Payload = make([]byte, 4<<10)
+		}
+		group[0].Payload = make([]byte, 1<<20)
+		must(t, s.Add(t.Context(), group))
+	}
+	for _, key := range server.Client.Keys(t.Context(), "*").Val() {
+		if size := server.Client.MemoryUsage(t.Context(), key, 0).Val(); size == 0 || size > 12<<20 {
+			t.Errorf("%s takes %d bytes", key, size)
+		}
+	}
+
+	must(t, server.Client.HSet(t.Context(), "tminus:{default:0}:state", "messages", 10_000_000).Err())
+	wantRedisError(t, "a full shard", s.Writable(t.Context()), delay.ErrFull)
+	_, err := s.Edit(t.Context(), redisMessage(0, 0).ID, delay.Change{Cancel: true})
+	must(t, err)
+	redisAdd(t, s, 0, 10)
 }
 
 func TestRedisWakesAnotherProcess(t *testing.T) {
@@ -170,8 +264,8 @@ func TestRedisWakesAnotherProcess(t *testing.T) {
 	wake("a new lane", 50)
 	term := redisClaim(t, leader, "leader", 1)
 	second := redisAdd(t, other, 2, 70)
-	must(t, leader.Settle(t.Context(), term, []delay.Outcome{{ID: first, Fate: delay.Remove}}))
 	wake("a message added behind a flight", 70)
+	must(t, leader.Settle(t.Context(), term, []delay.Outcome{{ID: first, Fate: delay.Remove}}))
 
 	server.Kill()
 	server.Start(t)
@@ -199,7 +293,7 @@ func TestRedisWaitCoversRepeatedWrites(t *testing.T) {
 	}
 	replica.Signal(t, syscall.SIGCONT)
 	rig.Eventually(t, func() error { return s.Add(t.Context(), []delay.Message{redisMessage(2, 10)}) })
-	if n := replica.Client.HLen(t.Context(), "tminus:{default:0}:payloads").Val(); n != 2 {
+	if n := replica.Client.HLen(t.Context(), "tminus:{default:0}:records:80000000000").Val(); n != 2 {
 		t.Errorf("the replica has %d messages, want 2", n)
 	}
 }
@@ -244,7 +338,7 @@ func TestRedisWaitReachesEveryNodeOfACluster(t *testing.T) {
 			failed++
 		}
 	}
-	if onBare := len(bare.Client.Keys(t.Context(), "*:lease").Val()); failed != onBare || failed == 0 {
+	if onBare := len(bare.Client.Keys(t.Context(), "*:state").Val()); failed != onBare || failed == 0 {
 		t.Errorf("%d shards are not writable, and %d are on the node that has no replica", failed, onBare)
 	}
 }

@@ -28,7 +28,7 @@ func newClient(u URL) (client, error) {
 	opts := redis.UniversalOptions{
 		Addrs: u.addrs, DB: u.database, MasterName: u.master, TLSConfig: secure,
 		Username: u.user, Password: u.password, SentinelUsername: u.sentinelUser, SentinelPassword: u.sentinelPassword,
-		ClientName: "tminus", Protocol: 2, DisableIdentity: true,
+		Protocol: 2, DisableIdentity: true, // some hosted editions have no CLIENT command
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 
 		MaxRetries: -1, DialerRetries: 1, // by default a script whose reply is lost runs again

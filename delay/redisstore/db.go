@@ -14,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,9 +28,6 @@ const (
 	defaultShards = 16
 	maxShards     = 256 // as many as there are values of [delay.Lane.Slot]
 	maxNameLength = 64
-
-	formatKey = "format"
-	shardsKey = "shards"
 )
 
 // Options configures a [DB]. Zero values take the defaults.
@@ -43,6 +39,11 @@ type Options struct {
 	Shards int
 	// Wait is how many Redis replicas must confirm each write.
 	Wait int
+	// AllowNoAOF accepts a Redis without an append-only file, which loses messages when it restarts.
+	AllowNoAOF bool
+	// AcceptLoss goes on without a part of the schedule that Redis has lost. It is the word that the
+	// error about that loss names, and accepts no later one.
+	AcceptLoss string
 	// Clock measures intervals, and defaults to [delay.SystemClock]. Its wall time is not used.
 	Clock delay.Clock
 	// Logger defaults to [slog.Default].
@@ -70,11 +71,14 @@ type DB struct {
 	metaKey string
 	clock   *clock
 	shards  []*shard
-	// serial orders this process's claims and settlements. It starts at the clock's
+	// serial orders this process's claims. It starts at the clock's
 	// microseconds, which Lua's numbers hold exactly.
 	serial atomic.Int64
 
+	queues queueNames
+
 	identity string
+	lossWord atomic.Pointer[string]
 	unfit    atomic.Pointer[error] // why nothing more may be added
 	tooFew   atomic.Bool           // at the start, a master had fewer replicas than writes wait for
 
@@ -87,8 +91,12 @@ type DB struct {
 
 var _ delay.Meta = (*DB)(nil)
 
-// Open connects, and creates the schedule if it is new. It refuses a Redis that
-// evicts or has no append-only file, and a schedule in a newer format.
+// ErrUnavailable is wrapped by an error of [Open] that may pass, since Redis is down or not ready.
+var ErrUnavailable = errors.New("redis is not available")
+
+// Open connects, and creates the schedule if it is new. It refuses a Redis that may evict its keys or
+// has no append-only file, and a schedule in a newer format. A schedule in format 1 is upgraded, and
+// processes of that format can no longer use it.
 func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 	if err := opts.Validate(); err != nil {
 		return nil, err
@@ -104,19 +112,16 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{
-		url: u, opts: opts, client: c, metaKey: keyName(opts.Name, "meta", "values"), clock: &clock{Clock: opts.Clock},
-	}
+	db := &DB{url: u, opts: opts, client: c, clock: &clock{Clock: opts.Clock}}
+	db.metaKey = keyPrefix(opts.Name, "meta") + "values"
 	db.damageLog.Interval = time.Minute
-	for _, step := range []func(context.Context) error{
-		db.checkSettings, db.checkFormat, db.openShards, db.identify, db.sampleClock,
-	} {
+	for _, step := range []func(context.Context) error{db.checkSettings, db.openSchedule, db.sampleClock} {
 		if err := step(ctx); err != nil {
 			_ = c.close() // the first error is the one to report
 			if db.tooFew.Load() {
-				err = fmt.Errorf(
+				err = unavailable{fmt.Errorf(
 					"writes are to wait for %d Redis replicas, and there are fewer; start them, or require fewer: %w",
-					opts.Wait, err)
+					opts.Wait, err)}
 			} else {
 				err = u.explain(ctx, err)
 			}
@@ -130,43 +135,8 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 	db.workers.Go(func() { db.followClock(running) })
 	db.workers.Go(func() { db.watch(running) })
 	db.workers.Go(func() { db.listen(running) })
+	db.workers.Go(func() { db.upgradeInBackground(running) })
 	return db, nil
-}
-
-func (db *DB) checkFormat(ctx context.Context) error {
-	return delay.Update(ctx, db, formatKey, func(old []byte) ([]byte, error) {
-		version, err := strconv.Atoi(string(old))
-		if old != nil && (err != nil || version > formatVersion) {
-			return nil, fmt.Errorf(
-				"schedule %s was %w: its format is %.20q, and this version reads up to %d; upgrade tminus",
-				db.opts.Name, delay.ErrNewerFormat, old, formatVersion)
-		}
-		return []byte(strconv.Itoa(formatVersion)), nil
-	})
-}
-
-func (db *DB) openShards(ctx context.Context) error {
-	var count int
-	err := delay.Update(ctx, db, shardsKey, func(old []byte) (_ []byte, err error) {
-		if old == nil {
-			count = cmp.Or(db.opts.Shards, defaultShards)
-		} else if count, err = strconv.Atoi(string(old)); err != nil || count < 1 || count > maxShards {
-			return nil, fmt.Errorf("%w: the number of shards is %.20q", errDamaged, old)
-		} else if db.opts.Shards != 0 && db.opts.Shards != count {
-			return nil,
-				fmt.Errorf("schedule %s was created with %d shards, and cannot change to %d; "+
-					"leave the number out, or use another name",
-					db.opts.Name, count, db.opts.Shards)
-		}
-		return []byte(strconv.Itoa(count)), nil
-	})
-	if err != nil {
-		return err
-	}
-	for n := range count {
-		db.shards = append(db.shards, newShard(db, n))
-	}
-	return nil
 }
 
 // Shards returns the stores. A message belongs in the one at its [delay.ID.Slot],

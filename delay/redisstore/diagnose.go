@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -40,6 +41,8 @@ func (u URL) explain(ctx context.Context, err error) error {
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return fmt.Errorf("its certificate is from an authority that is not trusted; "+
 			"give the URL the option ca=FILE, with that authority in PEM: %w", err)
+	case slices.Contains(notReady, code):
+		return unavailable{err}
 	case !errors.Is(err, io.EOF) && !errors.As(err, new(net.Error)) && !errors.As(err, new(tls.RecordHeaderError)):
 		return err
 	}
@@ -56,8 +59,16 @@ func (u URL) explain(ctx context.Context, err error) error {
 				addr, err)
 		}
 	}
-	return err
+	return unavailable{err}
 }
+
+// notReady are the answers of a Redis that is starting, or failing over.
+var notReady = []string{"LOADING", "CLUSTERDOWN", "MASTERDOWN", "READONLY", "BUSY", "MOVED", "ASK", "TRYAGAIN"}
+
+// unavailable adds [ErrUnavailable] to an error, and leaves its text as it is.
+type unavailable struct{ error }
+
+func (e unavailable) Unwrap() []error { return []error{ErrUnavailable, e.error} }
 
 type greeting func(context.Context, net.Conn) bool
 

@@ -1,207 +1,215 @@
 package redisstore
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
+	"strconv"
 
 	"github.com/tminus-mq/tminus/delay"
 )
 
-// formatVersion is that of the layout below, which the scripts in lua share.
+// formatVersion is that of the layout below, which the scripts in lua share. format1.go has format 1.
 //
-// A shard is fifteen keys, named tminus:{NAME:SHARD}:PART, so they share a Cluster slot.
-// No key's name has anything in it that a client chose, and none expires.
+// A shard's keys are named tminus:{NAME:SHARD}:PART, so they share a Cluster slot. No key's name has
+// anything in it that a client chose, and none expires.
 //
-//	lease     hash        owner, term, since, ttl, and a count of writes
-//	entries   hash        id → entry
-//	payloads  hash        id → payload
-//	waiting   sorted set  the places of messages that wait or are in flight
-//	parked    sorted set  the places of the rest
-//	flying    hash        id → the serial number of its latest claim
-//	remarks   hash        id → why it is parked, or why its copy is kept
-//	lanes     hash        lane → summary
-//	index     sorted set  key, position
-//	replicas  sorted set  the owners able to lead, scored by until when
-//	tallies   hash        "m" or "h", and a minute's or an hour's number in digits → how many wait for it
-//	receipts  hash        name → receipt
+//	state       hash        format, shards, messages, upgrading; the lease's owner, term, since and ttl
+//	records:N   hash        the end of an id → record, for the 2,048 sequence numbers that N starts
+//	payload:ID  hash        the end of the id → a payload that is too large for its record
+//	order       sorted set  the pages of three lists for each lane: waiting, parked, and copies
+//	flying      hash        id → the serial number of its latest claim; and an empty field, as padding
+//	summaries   hash        lane id → summary
+//	lane-names  hash        lane id → lane
+//	buckets     hash        one of 8,192 buckets → up to 48 entries of the index by key
+//	overflow    sorted set  the entries for which their bucket had no room
+//	tallies     hash        an hour's number, in digits → for each of its minutes, how many wait (4)
+//	receipts    hash        name → receipt
+//	owners      sorted set  the processes able to lead, scored by until when
 //
-// Version 2 adds three keys for unconfirmed copies, and the flag for a message that may have
-// been sent. A running replica of version 1 sees neither, and takes a copy for delivered.
-//
-//	copies       hash        id → entry
-//	copy-places  sorted set  their places
-//	copy-lanes   hash        lane → how many it has, in digits
+// Redis spends about 100 bytes and a few microseconds on each member of a set. So a message has one
+// field to itself, its record, and shares a page and a bucket with its neighbours.
 //
 // Numbers are big-endian, so bytes sort as values do. Sizes are in brackets.
 //
-//	text      length (4), bytes
 //	lane      broker and topic, each after its length as a varint; queue (4), level (2)
-//	position  due (8), id (8)
-//	place     lane, position
-//	entry     place as text, payload size (4), flags (1), accepted (8), each key as text
-//	summary   head (8), held (8), parked (8)
+//	lane id   the start of the SHA-256 of a lane without its level (8), level (2)
+//	list      "w", "p" or "c", lane id
+//	position  due (7), id (8)
+//	item      position, payload size (4)
+//	page      list, up to 32 items
+//	entry     bytes 2 to 5 of the SHA-256 of a key (4), position. Bytes 0 and 1 pick the bucket
+//	summary   head (8), held (8), parked (8), copies (8), lane
+//	record    see record.go
 //
-// The hash tminus:{NAME:meta}:values is the [delay.Meta]. On the channel
-// tminus:{NAME:SHARD}:wake, a summary and a lane tell of an earlier head, and an
-// empty notice of a change among the owners.
+// The hash tminus:{NAME:meta}:values is the [delay.Meta]. On the channel tminus:{NAME:SHARD}:wake, a due
+// time (8) and a lane tell of a new message, and an empty notice of a change among the owners.
 const formatVersion = 2
 
-// The parts of a shard, in the order of KEYS in prelude.lua.
 const (
-	leasePart = iota
-	entriesPart
-	payloadsPart
-	waitingPart
-	parkedPart
-	flyingPart
-	remarksPart
-	lanesPart
-	indexPart
-	replicasPart
-	talliesPart
-	receiptsPart
-	copiesPart
-	copyPlacesPart
-	copyLanesPart
-)
-
-var partNames = [...]string{
-	leasePart: "lease", entriesPart: "entries", payloadsPart: "payloads", waitingPart: "waiting", parkedPart: "parked",
-	flyingPart: "flying", remarksPart: "remarks", lanesPart: "lanes", indexPart: "index", replicasPart: "replicas",
-	talliesPart: "tallies", receiptsPart: "receipts",
-	copiesPart: "copies", copyPlacesPart: "copy-places", copyLanesPart: "copy-lanes",
-}
-
-const (
-	positionSize  = 16
-	summarySize   = 24
-	pinnedFlag    = 1
-	maybeSentFlag = 2
+	itemSize    = 19 // also that of an entry
+	summarySize = 32
+	bucketCount = 1 << 13
+	// fieldBits is how much of an id is its field: 11 bits of the sequence number, and the slot.
+	fieldBits = 19
+	// maxDue is the largest whole number that Lua holds exactly.
+	maxDue = 1<<53 - 1
+	// shardLimit bounds a shard's messages, and its overflow. It keeps those keys that grow with
+	// the shard well below the 512 MB that Redis can move to another node.
+	shardLimit = 10_000_000
+	// orphaned is the mark in flying of what a former leader claimed. It is above every serial number.
+	orphaned = "9007199254740991"
 )
 
 var (
-	be         = binary.BigEndian
-	errDamaged = errors.New("a value in Redis is damaged")
+	be           = binary.BigEndian
+	errDamaged   = errors.New("a value in Redis is damaged")
+	lastPosition = delay.Position{Due: maxDue, ID: math.MaxUint64}
 )
 
-func keyName(name, shard, part string) string { return "tminus:{" + name + ":" + shard + "}:" + part }
+func keyPrefix(name, shard string) string { return "tminus:{" + name + ":" + shard + "}:" }
 
-func appendText(b []byte, s string) []byte { return append(be.AppendUint32(b, uint32(len(s))), s...) }
+// hashID names one of the hashes that hold records and payloads.
+type hashID struct {
+	number  uint64
+	payload bool
+}
 
-func appendID(b []byte, id delay.ID) []byte { return be.AppendUint64(b, uint64(id)) }
+func recordsOf(id delay.ID) hashID { return hashID{number: uint64(id) >> fieldBits} }
+func payloadOf(id delay.ID) hashID { return hashID{number: uint64(id), payload: true} }
+
+func (h hashID) part() string {
+	if h.payload {
+		return "payload:" + strconv.FormatUint(h.number, 16)
+	}
+	return "records:" + strconv.FormatUint(h.number, 16)
+}
+
+// fieldOf returns a message's field in those hashes.
+func fieldOf(id delay.ID) string {
+	id &= 1<<fieldBits - 1
+	return string([]byte{byte(id >> 16), byte(id >> 8), byte(id)})
+}
+
+func idText(id delay.ID) string { return string(be.AppendUint64(nil, uint64(id))) }
+
+func parseID(text string) delay.ID { return delay.ID((&decoder{rest: text}).number(8)) }
+
+func appendName(b []byte, s string) []byte {
+	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
+}
 
 func appendLane(b []byte, l delay.Lane) []byte {
-	b = append(binary.AppendUvarint(b, uint64(len(l.Broker))), l.Broker...)
-	b = append(binary.AppendUvarint(b, uint64(len(l.Topic))), l.Topic...)
+	b = appendName(appendName(b, l.Broker), l.Topic)
 	return be.AppendUint16(be.AppendUint32(b, uint32(l.Queue)), uint16(l.Level))
 }
 
+// laneID stands for a lane where its name would take too much room.
+type laneID struct {
+	queue uint64
+	level uint16
+}
+
+func laneIDOf(l delay.Lane) laneID {
+	name := appendLane(make([]byte, 0, 128), l)
+	sum := sha256.Sum256(name[:len(name)-2])
+	return laneID{queue: be.Uint64(sum[:]), level: uint16(l.Level)}
+}
+
+func (l laneID) text() string {
+	return string(be.AppendUint16(be.AppendUint64(nil, l.queue), l.level))
+}
+
+// listName returns the name of the list that has a lane's messages in some state.
+func listName(lane laneID, state delay.State) string {
+	switch state {
+	case delay.Parked:
+		return "p" + lane.text()
+	case delay.UnconfirmedCopy:
+		return "c" + lane.text()
+	default:
+		return "w" + lane.text()
+	}
+}
+
 func appendPosition(b []byte, p delay.Position) []byte {
-	return appendID(be.AppendUint64(b, uint64(max(p.Due, 0))), p.ID)
+	var due [8]byte
+	be.PutUint64(due[:], uint64(min(max(p.Due, 0), maxDue)))
+	return be.AppendUint64(append(b, due[1:]...), uint64(p.ID))
 }
 
-func encodeEntry(m *delay.Message) []byte {
-	b := appendPosition(appendLane(make([]byte, 4, 160), m.Lane), m.Position())
-	be.PutUint32(b, uint32(len(b)-4))
-	var flags byte
-	if m.Pinned {
-		flags |= pinnedFlag
+// successor returns the first position after p.
+func successor(p delay.Position) delay.Position {
+	if p.ID == math.MaxUint64 {
+		return delay.Position{Due: min(p.Due, maxDue) + 1}
 	}
-	if m.MaybeSent {
-		flags |= maybeSentFlag
-	}
-	b = be.AppendUint64(append(be.AppendUint32(b, uint32(len(m.Payload))), flags), uint64(m.Accepted))
-	for _, key := range m.Keys {
-		b = appendText(b, key)
-	}
-	return b
+	return delay.Position{Due: p.Due, ID: p.ID + 1}
 }
 
-var states = map[string]delay.State{
-	"waiting": delay.Waiting, "flying": delay.InFlight, "parked": delay.Parked, "copy": delay.UnconfirmedCopy,
+// item is what a list says of a message.
+type item struct {
+	delay.Position
+	size int
 }
 
-func parseEntry(stored string, state delay.State, remark string) (delay.Entry, error) {
-	d := decoder{rest: stored}
-	place := decoder{rest: d.text()}
-	lane, at := place.lane(), place.position()
-	e := delay.Entry{ID: at.ID, Lane: lane, Due: at.Due, State: state, Remark: remark}
-	e.Size = int(d.number(4))
-	flags := d.number(1)
-	e.Pinned = flags&pinnedFlag != 0
-	e.MaybeSent = flags&maybeSentFlag != 0
-	e.Accepted = int64(d.number(8))
-	for d.rest != "" {
-		e.Keys = append(e.Keys, d.text())
-	}
-	if d.short || !place.done() {
-		return delay.Entry{}, fmt.Errorf("%w: the entry %.80q", errDamaged, stored)
-	}
-	return e, nil
+func appendItem(b []byte, it item) []byte {
+	return be.AppendUint32(appendPosition(b, it.Position), uint32(it.size))
 }
 
-// parseNotice reads a summary and the lane that follows it.
-func parseNotice(notice string) (delay.LaneInfo, error) {
-	d := decoder{rest: notice}
+func parseItems(text string) []item {
+	d := decoder{rest: text}
+	items := make([]item, len(text)/itemSize)
+	for i := range items {
+		items[i] = item{Position: d.position(), size: int(d.number(4))}
+	}
+	return items
+}
+
+// hashKey returns a key's bucket, and what its entries start with.
+func hashKey(key string) (bucket uint16, start [4]byte) {
+	sum := sha256.Sum256([]byte(key))
+	return be.Uint16(sum[:]) % bucketCount, [4]byte(sum[2:6])
+}
+
+// hourOf returns the field of the tallies that has a period.
+func hourOf(p delay.Period) string {
+	if p.Hour {
+		return strconv.FormatInt(p.Number, 10)
+	}
+	return strconv.FormatInt(p.Number/60, 10)
+}
+
+// countIn returns a period's count from the tally of its hour. An absent or damaged tally counts nothing.
+func countIn(tally string, p delay.Period) (count int64) {
+	if len(tally) != 4*60 {
+		return 0
+	}
+	d := decoder{rest: tally}
+	for minute := range int64(60) {
+		if n := d.number(4); p.Hour || minute == p.Number%60 {
+			count += int64(n)
+		}
+	}
+	return count
+}
+
+// parseSummary also checks that the summary is that of the field which it was found in.
+func parseSummary(field, summary string) (delay.LaneInfo, error) {
+	d := decoder{rest: summary}
 	info := delay.LaneInfo{
-		Head: int64(d.number(8)), Held: int64(d.number(8)), Parked: int64(d.number(8)), Lane: d.lane(),
+		Head: int64(d.number(8)), Held: int64(d.number(8)), Parked: int64(d.number(8)),
+		Unconfirmed: int64(d.number(8)), Lane: d.lane(),
 	}
-	if !d.done() {
-		return delay.LaneInfo{}, fmt.Errorf("%w: the lane %.80q", errDamaged, notice)
+	if !d.done() || laneIDOf(info.Lane).text() != field {
+		return delay.LaneInfo{}, fmt.Errorf("%w: the summary %.80q", errDamaged, summary)
 	}
 	return info, nil
 }
 
-// positionOf reads the end of a place, or of a member of the index.
-func positionOf(member string) delay.Position {
-	d := decoder{rest: member[max(len(member)-positionSize, 0):]}
-	return d.position()
-}
-
-// decoder remembers a short read, so that its user checks once.
-type decoder struct {
-	rest  string
-	short bool
-}
-
-func (d *decoder) done() bool { return !d.short && d.rest == "" }
-
-func (d *decoder) take(n uint64) (s string) {
-	if n > uint64(len(d.rest)) {
-		d.rest = ""
-		d.short = true
-		return ""
-	}
-	s = d.rest[:n]
-	d.rest = d.rest[n:]
-	return s
-}
-
-func (d *decoder) number(size uint64) (n uint64) {
-	for _, b := range []byte(d.take(size)) {
-		n = n<<8 | uint64(b)
-	}
-	return n
-}
-
-func (d *decoder) text() string { return d.take(d.number(4)) }
-
-func (d *decoder) name() string {
-	n, size := binary.Uvarint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
-	if size <= 0 {
-		d.rest = ""
-		d.short = true
-		return ""
-	}
-	d.rest = d.rest[size:]
-	return d.take(n)
-}
-
-func (d *decoder) lane() delay.Lane {
-	return delay.Lane{Broker: d.name(), Topic: d.name(), Queue: int32(d.number(4)), Level: int(d.number(2))}
-}
-
-func (d *decoder) position() delay.Position {
-	return delay.Position{Due: int64(d.number(8)), ID: delay.ID(d.number(8))}
+func parseNotice(notice string) (info delay.LaneInfo, ok bool) {
+	d := decoder{rest: notice}
+	info = delay.LaneInfo{Head: int64(d.number(8)), Lane: d.lane()}
+	return info, d.done() && info.Head > 0
 }

@@ -19,7 +19,7 @@ const resubscribePause = 200 * time.Millisecond
 func (db *DB) listen(ctx context.Context) {
 	byChannel := map[string]*shard{}
 	for _, s := range db.shards {
-		byChannel[s.channel] = s
+		byChannel[s.key("wake")] = s
 	}
 	complain := rate.Sometimes{First: 1}
 	for again := true; again; again = db.pause(ctx, resubscribePause) {
@@ -73,7 +73,7 @@ func (s *shard) hear(notice string) {
 		case s.changes <- struct{}{}:
 		default:
 		}
-	} else if info, err := parseNotice(notice); err == nil && info.Head > 0 {
+	} else if info, ok := parseNotice(notice); ok {
 		select {
 		case s.wake <- info:
 		default:

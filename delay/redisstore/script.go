@@ -2,9 +2,7 @@ package redisstore
 
 import (
 	"context"
-	"crypto/sha1"
 	_ "embed" // the scripts
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,76 +18,15 @@ const (
 	callTimeout = 2 * time.Second
 	waitTimeout = time.Second
 	// redirectPause gives the Cluster client time to reread its map of slots.
-	redirectPause = 50 * time.Millisecond
+	redirectPause = 20 * time.Millisecond
 )
-
-var (
-	//go:embed lua/prelude.lua
-	prelude string
-	//go:embed lua/damage.lua
-	damage string
-	//go:embed lua/mend_places.lua
-	mendPlacesLua string
-	//go:embed lua/mend_lanes.lua
-	mendLanesLua string
-	//go:embed lua/add.lua
-	addLua string
-	//go:embed lua/claim.lua
-	claimLua string
-	//go:embed lua/settle.lua
-	settleLua string
-	//go:embed lua/resolve.lua
-	resolveLua string
-	//go:embed lua/edit.lua
-	editLua string
-	//go:embed lua/read.lua
-	readLua string
-	//go:embed lua/lead.lua
-	leadLua string
-	//go:embed lua/stand.lua
-	standLua string
-	//go:embed lua/swap.lua
-	swapLua string
-)
-
-// Redis refuses a script with one of these first lines before it starts, and never
-// halfway: on a replica, after a disk error, and for the first kind when it is full.
-// Only adding stops then, since releasing and cancelling are what make room.
-const (
-	needsRoom = "#!lua\n"
-	evenFull  = "#!lua flags=allow-oom\n"
-)
-
-var (
-	addScript     = newScript(needsRoom+prelude+addLua, true)
-	claimScript   = newScript(evenFull+prelude+damage+claimLua, true)
-	settleScript  = newScript(evenFull+prelude+settleLua, true)
-	resolveScript = newScript(evenFull+prelude+resolveLua, true)
-	editScript    = newScript(evenFull+prelude+editLua, true)
-	leadScript    = newScript(evenFull+prelude+leadLua, true)
-	swapScript    = newScript(evenFull+swapLua, true)
-	readScript    = newScript(evenFull+prelude+readLua, false)
-	standScript   = newScript(evenFull+prelude+standLua, false)
-
-	// A repair that a fail-over loses is made again.
-	mendPlacesScript = newScript(evenFull+prelude+damage+mendPlacesLua, false)
-	mendLanesScript  = newScript(evenFull+prelude+mendLanesLua, false)
-)
-
-// script returns a list of strings.
-type script struct {
-	source, hash string
-	replicated   bool // its effects must survive a fail-over
-}
-
-func newScript(source string, replicated bool) *script {
-	sum := sha1.Sum([]byte(source)) // as Redis names scripts
-	return &script{source: source, hash: hex.EncodeToString(sum[:]), replicated: replicated}
-}
 
 // onMaster calls f with the node that holds key. It calls again only when the node
 // has certainly done nothing: after a lost reply, a repeated Add could bring back a
 // message that was delivered or cancelled in between.
+//
+// While the key's slot moves to another node of a Cluster, neither node serves all of its keys. The call
+// then waits until the move has ended, or its time is up.
 func (db *DB) onMaster(ctx context.Context, key string, f func(context.Context, *redis.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -114,13 +51,16 @@ func (db *DB) onMaster(ctx context.Context, key string, f func(context.Context, 
 	}
 }
 
+var errUpgraded = fmt.Errorf("the schedule is now %w; upgrade this replica", delay.ErrNewerFormat)
+
 // outcomes are the error replies that come from a master in working order.
 var outcomes = map[string]error{
 	"NOTLEADER": delay.ErrNotLeader,
-	"NOTFOUND":  delay.ErrNotFound,
-	"TOOLATE":   delay.ErrTooLate,
-	"CHANGED":   delay.ErrChanged,
-	"DAMAGED":   errDamagedEntry,
+	"RECEIPT":   errReceipt,
+	"LOST":      errLost,
+	"NEWER":     errUpgraded,
+	"SHARDFULL": fmt.Errorf("%w: a shard holds %d messages, or as many keys, which is the limit; "+
+		"give the topic more queues, or wait for held messages to leave", delay.ErrFull, shardLimit),
 	"OOM": fmt.Errorf("%w: Redis has reached maxmemory; raise it, or wait for held messages to leave",
 		delay.ErrFull),
 }

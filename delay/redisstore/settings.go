@@ -33,7 +33,7 @@ func (db *DB) checkSettings(ctx context.Context) error {
 			return err
 		}
 		where := db.url.nameOf(node)
-		warning, err := s.judge(db.url.topology)
+		warning, err := s.judge(db.url.topology, db.opts.AllowNoAOF)
 		if err != nil && db.url.topology == cluster {
 			return fmt.Errorf("node %s: %w", where, err)
 		} else if warning != "" {
@@ -95,9 +95,10 @@ func readSettings(ctx context.Context, node *redis.Client) (settings, error) {
 	}, nil
 }
 
-func (s settings) judge(t topology) (warning string, err error) {
+func (s settings) judge(t topology, allowNoAOF bool) (warning string, err error) {
 	first, _, _ := strings.Cut(s.version, ".")
 	major, unknownVersion := strconv.Atoi(first)
+	noAOF := s.aof == "0" || s.aof == "no"
 	switch {
 	case s.mode == "sentinel":
 		return "", errors.New("this is a sentinel; write the URL as redis+sentinel://HOST:PORT/MASTER")
@@ -105,14 +106,15 @@ func (s settings) judge(t topology) (warning string, err error) {
 		return "", errors.New("this is a node of a Cluster; start the URL with redis+cluster://")
 	case unknownVersion == nil && major < oldestRedis:
 		return "", fmt.Errorf("it is version %.20s, and tminus needs %d.0 or later; upgrade it", s.version, oldestRedis)
-	case s.policy != "" && s.policy != "noeviction":
-		return "",
-			fmt.Errorf("its maxmemory-policy is %.40s, and eviction would drop held messages unseen; "+
-				"set it to noeviction, in redis.conf too", s.policy)
-	case s.aof == "0" || s.aof == "no":
-		return "",
-			errors.New("its appendonly is no, so a restart would lose held messages; " +
-				"set it to yes, with appendfsync always, in redis.conf too")
+	// A volatile policy evicts only keys that expire, and none of a schedule's does.
+	case s.policy != "" && s.policy != "noeviction" && !strings.HasPrefix(s.policy, "volatile-"):
+		return "", fmt.Errorf("its maxmemory-policy is %.40s, and eviction would drop held messages unseen; "+
+			"set it to noeviction, in redis.conf too", s.policy)
+	case noAOF && !allowNoAOF:
+		return "", errors.New("its appendonly is no, so a restart would lose held messages; set it to yes, with " +
+			"appendfsync always, in redis.conf too; or accept that risk with --redis-allow-no-aof")
+	case noAOF:
+		return "Redis has no append-only file, so held messages last only while it or a replica of it runs", nil
 	case s.policy == "" || s.aof == "" || s.fsync == "":
 		return "Redis hides its settings; make sure of maxmemory-policy noeviction, appendonly yes and " +
 			"appendfsync always", nil

@@ -11,13 +11,13 @@ func TestServersThatAreNotFit(t *testing.T) {
 	for want, s := range map[string]settings{
 		"needs 7.0":         {version: "6.2.14"},
 		"redis+sentinel://": {version: "7.0.15", mode: "sentinel"},
-		"volatile-lru":      {version: "10.0.0", policy: "volatile-lru"},
+		"allkeys-lfu":       {version: "10.0.0", policy: "allkeys-lfu"},
 	} {
-		if _, err := s.judge(standalone); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := s.judge(standalone, false); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%+v: got error %v, want one with %q", s, err, want)
 		}
 	}
-	if warning, err := (settings{}).judge(cluster); err != nil || !strings.Contains(warning, "hides") {
+	if warning, err := (settings{}).judge(cluster, false); err != nil || !strings.Contains(warning, "hides") {
 		t.Errorf("a server that tells nothing: got %q, %v", warning, err)
 	}
 }

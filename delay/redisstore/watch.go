@@ -2,36 +2,16 @@ package redisstore
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/tminus-mq/tminus/delay"
 )
 
-const (
-	identityKey = "identity"
-	// settingsEvery is how many of the clock's samples pass between two readings of the settings.
-	settingsEvery = 3
-)
-
-var errReplaced = errors.New("the schedule is gone from Redis, with every message that it held; " +
-	"restore Redis or make it durable, and then restart every replica")
-
-// identify gives a new schedule a random name, by which its loss is noticed.
-func (db *DB) identify(ctx context.Context) error {
-	return delay.Update(ctx, db, identityKey, func(old []byte) ([]byte, error) {
-		db.identity = string(old)
-		if old == nil {
-			db.identity = rand.Text()
-		}
-		return []byte(db.identity), nil
-	})
-}
+// settingsEvery is how many of the clock's samples pass between two readings of the settings.
+const settingsEvery = 3
 
 // watch repeats the checks of the start, since Redis can be restarted empty, replaced
 // by a replica or set up anew at any time. Outages are the schedulers' to report.
@@ -46,14 +26,38 @@ func (db *DB) watch(ctx context.Context) {
 		}
 	}
 	for tick := 1; db.pause(ctx, samplePeriod); tick++ {
-		if stored, err := db.Load(ctx, identityKey); err == nil && string(stored) != db.identity {
-			db.setUnfit(errReplaced)
+		if err := db.recheckSchedule(ctx); err != nil {
+			db.setUnfit(err)
 			return
 		}
 		if tick%settingsEvery == 0 {
 			db.recheckSettings(ctx, warnIfNew)
 		}
 	}
+}
+
+// recheckSchedule returns why this process must not add to the schedule again, or nil.
+func (db *DB) recheckSchedule(ctx context.Context) error {
+	f, err := db.readFacts(ctx)
+	if err != nil {
+		return nil //nolint:nilerr // the next check may get through
+	}
+	if f.lossWord != "" {
+		db.lossWord.Store(&f.lossWord)
+	}
+	switch f.identity {
+	case db.identity:
+		return db.checkFormat(f.format)
+	case "":
+		// With a word in Redis, a later start reports the loss too, even if every shard has gone.
+		if db.drawLossWord(ctx) != nil {
+			db.lossWord.Store(nil)
+			db.setUnfit(db.scheduleLost())
+			return nil //nolint:nilerr // the next check tries again
+		}
+		return db.scheduleLost()
+	}
+	return errors.New("the schedule is gone from Redis, and a new one has its name; restart this replica")
 }
 
 // recheckSettings gives note the warning, which may be empty, of each master that it accepts.
@@ -63,7 +67,7 @@ func (db *DB) recheckSettings(ctx context.Context, note func(master, warning str
 	var objection atomic.Pointer[error]
 	err := db.client.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
 		s, err := readSettings(ctx, node)
-		if warning, unfit := s.judge(db.url.topology); unfit != nil {
+		if warning, unfit := s.judge(db.url.topology, db.opts.AllowNoAOF); unfit != nil {
 			objection.Store(new(fmt.Errorf("redis %s: %w", node.Options().Addr, unfit)))
 		} else if err == nil {
 			note(db.url.nameOf(node), warning)

@@ -273,7 +273,7 @@ func replaceMaster(name string, down, up func(*world, *rig.Redis)) fault {
 
 // masterOf returns the master that holds a message. The others of a Cluster answer MOVED.
 func (w *world) masterOf(id delay.ID, masters []*rig.Redis) (master *rig.Redis) {
-	key := fmt.Sprintf("tminus:{default:%d}:waiting", int(id.Slot())%defaultShards)
+	key := fmt.Sprintf("tminus:{default:%d}:state", int(id.Slot())%defaultShards)
 	rig.Eventually(w, func() (err error) {
 		for _, master = range masters {
 			if err = master.Client.Exists(w.Context(), key).Err(); err == nil {

@@ -75,17 +75,12 @@ func serve(args []string) error {
 	}
 
 	cfg.Logger.Info("starting")
-	for { // as a supervisor would, while Redis is away
-		s, err := server.Start(ctx, cfg)
-		if err == nil {
-			<-ctx.Done()
-			return s.Close()
-		} else if cfg.Redis == "" || ctx.Err() != nil {
-			return err
-		}
-		cfg.Logger.Warn("cannot start", "error", err)
-		time.Sleep(200 * time.Millisecond)
+	s, err := server.Start(ctx, cfg)
+	if err != nil {
+		return err
 	}
+	<-ctx.Done()
+	return s.Close()
 }
 
 type skewedClock struct {

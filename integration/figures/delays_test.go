@@ -21,6 +21,9 @@ type mechanism struct {
 
 	p50, p99, early, drained, beside, accepted samples
 	steady, burst                              []*bench.Delivery
+
+	redis    *rig.Redis // if it has one
+	redisCPU samples    // in microseconds, for each message of a burst
 }
 
 // entrant is a mechanism that is running.
@@ -58,7 +61,7 @@ func contest(b *testing.B, entrants ...entrant) {
 				default: // a cold broker's first second says little of how long a burst will take to send
 					cfg.Duration, cfg.Lead = 3*time.Second, 40*time.Second
 				}
-				r := measure(b, cfg)
+				r := m.measure(b, cfg)
 				fmt.Printf("round %d, %s, %s: %.0f/s, p99 %.1f ms, last %.0f ms\n",
 					round, e.name, run, r.PerSecond, r.P99, r.Max)
 				if m.note(run, r); run == bench.Burst {
@@ -67,6 +70,31 @@ func contest(b *testing.B, entrants ...entrant) {
 			}
 		}
 	}
+}
+
+func (m *mechanism) measure(b *testing.B, cfg bench.Config) bench.Result {
+	if m.redis == nil || cfg.Run[0] != bench.Burst {
+		return measure(b, cfg)
+	}
+	before := m.redis.CPU(b)
+	r := measure(b, cfg)
+	m.redisCPU = append(m.redisCPU, (m.redis.CPU(b)-before).Seconds()*1e6/float64(r.Messages))
+	fmt.Printf("Redis's CPU for each: %.1f µs\n", m.redisCPU[len(m.redisCPU)-1])
+	return r
+}
+
+// redisMemory returns what Redis takes for each of 200,000 messages of 100 bytes.
+func redisMemory(b *testing.B, c *rig.Cluster) float64 {
+	const count = 200_000
+	server := startRedis(b)
+	s := c.Proxy(b, "--redis", server.URL())
+	empty := server.Memory(b)
+	sends := load{topic: c.Endpoint().NewTopic(b, "memory"), size: 100, connections: 1, inFlight: 128, delay: inAMonth}
+	sends.send(b, s.Endpoint, 0, count)
+	s.Stop(b)
+	each := (server.Memory(b) - empty) / count
+	fmt.Printf("Redis's memory for each: %.0f B\n", each)
+	return each
 }
 
 func (m *mechanism) note(run string, r bench.Result) {
@@ -97,12 +125,15 @@ func BenchmarkPublishedDelays(b *testing.B) {
 	steady, burst, both := []string{bench.Steady}, []string{bench.Burst}, []string{bench.Steady, bench.Burst}
 
 	var floor samples
+	var memory float64
 	b.Run("5.5.0", func(b *testing.B) {
 		c := startStock(b, rig.V550)
+		redis.redis = startRedis(b)
 		contest(b, entrant{timer, c.Endpoint(), both},
 			entrant{pebble, c.Proxy(b).Endpoint, []string{bench.Steady, bench.Burst, beside}},
-			entrant{redis, c.Proxy(b, startRedis(b)...).Endpoint, both})
+			entrant{redis, c.Proxy(b, "--redis", redis.redis.URL()).Endpoint, both})
 		floor = bareBatches(b, c.Endpoint())
+		memory = redisMemory(b, c)
 	})
 	for _, alone := range []struct {
 		*mechanism
@@ -153,7 +184,10 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		50)
 	verdict(targets, "Delayed sends accepted, against SYNC_FLUSH", pebble.accepted.median()/synced.accepted.median(),
 		"≥", 3)
-	verdict(targets, "The same on Redis", redis.accepted.median()/synced.accepted.median(), "≥", 1)
+	verdict(targets, "The same on Redis", redis.accepted.median()/synced.accepted.median(), "≥", 1.8)
+	verdict(targets, "A burst's time on Redis, against Pebble's", redis.drained.median()/pebble.drained.median(), "≤", 1.5)
+	verdict(targets, "Redis's CPU for a message's whole life, in µs", redis.redisCPU.median(), "≤", 30)
+	verdict(targets, "Redis's memory for a message of 100 bytes, in bytes", memory, "≤", 600)
 	publish(b, "delays", figures.String()+"\n"+targets.String()+"\n"+
 		chart(b, "lateness", "Steady: the share of messages that had arrived",
 			axis{[]float64{0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000}, true}, steadyCurves)+"\n"+

@@ -28,8 +28,8 @@ func startStock(b *testing.B, v rig.Version, settings ...string) *rig.Cluster {
 }
 
 // startRedis syncs every write. Its append-only file is not rewritten, which would need a core of its own.
-func startRedis(b *testing.B) []string {
-	return []string{"--redis", rig.StartRedis(b, "appendfsync always", "auto-aof-rewrite-percentage 0").URL()}
+func startRedis(b *testing.B) *rig.Redis {
+	return rig.StartRedis(b, "appendfsync always", "auto-aof-rewrite-percentage 0")
 }
 
 // settings are tminus bench's, for an endpoint that is warm, and a topic that it has.

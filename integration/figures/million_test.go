@@ -43,7 +43,7 @@ func BenchmarkPublishedMillion(b *testing.B) {
 				filled.Stop(b)
 				s = c.Proxy(b)
 			} else {
-				s = c.Proxy(b, startRedis(b)...)
+				s = c.Proxy(b, "--redis", startRedis(b).URL())
 			}
 			s.Endpoint.BrokerAddr(b, "broker-a", 0)
 			note("Import", transfer(b, s, os.DevNull, "import", file))

@@ -13,3 +13,10 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -8,16 +8,24 @@ import (
 	"os"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
+	"golang.org/x/time/rate"
+
+	"github.com/tminus-mq/tminus/internal/client"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/delay/redisstore"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
 )
 
-const defaultName = "default"
+const (
+	defaultName = "default"
+	// redisRetry is the pause between two attempts to reach Redis at the start.
+	redisRetry = 500 * time.Millisecond
+)
 
 func (c *Config) redisFlags(fs *pflag.FlagSet) {
 	// It is checked later, because a flag's error quotes its value.
@@ -31,6 +39,10 @@ func (c *Config) redisFlags(fs *pflag.FlagSet) {
 		"redis: the `number` of Redis replicas that must have a message before it is acknowledged")
 	fs.Var(flagvalue.Count(&c.RedisShards), "redis-shards",
 		"redis: the `number` of shards of a new schedule, up to 256 (default 16)")
+	flagvalue.Bool(fs, &c.RedisAllowNoAOF, "redis-allow-no-aof",
+		"redis: run on a Redis without an append-only file, which loses held messages when it restarts")
+	fs.Var(flagvalue.NonEmpty(&c.RedisAcceptLoss), "redis-accept-loss",
+		"redis: go on without what Redis has lost; give the `word` from the error that reports the loss")
 }
 
 func parseName(s string) (string, error) {
@@ -51,9 +63,10 @@ func parseReplicas(s string) (int, error) {
 func (c *Config) validateRedis() error {
 	if c.Redis == "" {
 		// Replicas that each kept a schedule of their own would seem to work.
-		if c.RedisWait != 0 || c.RedisShards != 0 || c.Name != defaultName && c.Name != "" {
+		tuned := c.RedisWait != 0 || c.RedisShards != 0 || c.RedisAllowNoAOF || c.RedisAcceptLoss != ""
+		if tuned || c.Name != defaultName && c.Name != "" {
 			return errors.New(
-				"--name, --redis-wait and --redis-shards describe a schedule in Redis; add --redis, or leave them out")
+				"--name and the --redis-* flags describe a schedule in Redis; add --redis, or leave them out")
 		}
 		return nil
 	}
@@ -93,8 +106,9 @@ func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Cloc
 	if err != nil {
 		return nil, fmt.Errorf("--redis: %w", err)
 	}
-	db, err := redisstore.Open(ctx, url, redisstore.Options{
+	db, err := s.awaitRedis(ctx, url, redisstore.Options{
 		Name: s.cfg.Name, Shards: s.cfg.RedisShards, Wait: s.cfg.RedisWait, Clock: machine, Logger: s.cfg.Logger,
+		AllowNoAOF: s.cfg.RedisAllowNoAOF, AcceptLoss: s.cfg.RedisAcceptLoss,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("--redis: %w", err)
@@ -105,6 +119,22 @@ func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Cloc
 	s.cfg.Logger.Info("the schedule is in Redis",
 		"redis", url.String(), "name", s.cfg.Name, "shards", len(s.shards), "wait", s.cfg.RedisWait)
 	return db.Clock(), nil
+}
+
+// awaitRedis keeps trying while Redis is down or starting, as it may be at boot. A supervisor would soon
+// give up on a process that exits. A mistake that waiting cannot cure is returned at once.
+func (s *Server) awaitRedis(ctx context.Context, url redisstore.URL, opts redisstore.Options) (*redisstore.DB, error) {
+	complain := rate.Sometimes{Interval: 10 * time.Second}
+	for {
+		db, err := redisstore.Open(ctx, url, opts)
+		if !errors.Is(err, redisstore.ErrUnavailable) {
+			return db, err
+		}
+		complain.Do(func() { s.cfg.Logger.Warn("waiting for Redis; nothing is served until it answers", "error", err) })
+		if client.Sleep(ctx, redisRetry) != nil {
+			return nil, err
+		}
+	}
 }
 
 // quietRedis redirects the client's log, of which a process has one. What matters

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -43,28 +44,43 @@ func configWithoutRedis(t *testing.T) server.Config {
 	addr := notRedis.Addr().String()
 	cfg := server.DefaultConfig()
 	cfg.Listen, cfg.Admin, cfg.Upstream, cfg.Redis = "127.0.0.1:0", "", []string{addr}, "redis://:secret@"+addr
-	cfg.Logger = slog.New(slog.DiscardHandler)
 	return cfg
 }
 
-func TestAStartWithoutRedisNamesItsAddress(t *testing.T) {
+// startWithoutRedis gives up once the start has said that it is waiting. It returns the log and the error.
+func startWithoutRedis(t *testing.T, cfg server.Config) (string, error) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	log := new(logBuffer)
+	cfg.Logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{
+		ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+			if strings.HasPrefix(a.Value.String(), "waiting for Redis") {
+				giveUp()
+			}
+			return a
+		},
+	}))
+	_, err := server.Start(ctx, cfg)
+	return log.String(), err
+}
+
+func TestAStartWithoutRedisWaitsAndNamesItsAddress(t *testing.T) {
 	t.Parallel()
 	cfg := configWithoutRedis(t)
-	_, err := server.Start(t.Context(), cfg)
-	if !strings.Contains(fmt.Sprint(err), "--redis: open redis://"+cfg.Upstream[0]) ||
-		strings.Contains(fmt.Sprint(err), "secret") {
-		t.Errorf("got error %v", err)
-	}
+	log, err := startWithoutRedis(t, cfg)
+	contains(t, log, "waiting for Redis")
+	contains(t, fmt.Sprint(err), "--redis: open redis://"+cfg.Upstream[0])
+	equal(t, "the password is shown", strings.Contains(fmt.Sprint(log, err), "secret"), false)
 }
 
 func TestRedisWarnsOfAScheduleThatIsLeftOnDisk(t *testing.T) {
 	used := start(t)
 	used.stop()
 	for dir, want := range map[string]bool{used.cfg.DataDir: true, t.TempDir(): false} {
-		cfg, log := configWithoutRedis(t), new(logBuffer)
-		cfg.DataDir, cfg.Logger = dir, slog.New(slog.NewTextHandler(log, nil))
-		_, err := server.Start(t.Context(), cfg)
+		cfg := configWithoutRedis(t)
+		cfg.DataDir = dir
+		log, err := startWithoutRedis(t, cfg)
 		contains(t, fmt.Sprint(err), "--redis: open")
-		equal(t, "warned of "+dir, strings.Contains(log.String(), "nothing is delivered with --redis"), want)
+		equal(t, "warned of "+dir, strings.Contains(log, "nothing is delivered with --redis"), want)
 	}
 }

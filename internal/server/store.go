@@ -26,6 +26,9 @@ type StoreConfig struct {
 	RedisWait   int
 	RedisShards int // 0 takes the schedule's own
 
+	RedisAllowNoAOF bool
+	RedisAcceptLoss string
+
 	// The rest has no flag, and may be nil.
 	MachineClock delay.Clock
 	ScheduleFS   vfs.FS

@@ -1,51 +1,41 @@
--- Returns the next due time, how many places it has repaired, and then an entry and a payload
--- for each message. What it repairs is left out.
-local term, serial, lane, after = ARGV[2], ARGV[3], ARGV[4], ARGV[5]
-local latest, most, room = tonumber(ARGV[6]), tonumber(ARGV[7]), tonumber(ARGV[8])
-if not leads(term) then return redis.error_reply('NOTLEADER the term is over') end
+-- ARGV: the term, the claim's serial number, a list, the first position or nothing, the latest due
+-- time, and the most messages and bytes. Returns the next due time and the claimed items. Then come
+-- an id and a mark for each message that keeps a higher mark than this claim's.
+if term ~= ARGV[1] then return redis.error_reply('NOTLEADER the term is over') end
+local serial = ARGV[2]
+local latest, most, room = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
 
-local from = '(' .. lane .. after
-local places = redis.call('ZRANGEBYLEX', waiting, from, '[' .. lane .. struct.pack('>I8', latest) .. '\255', 'LIMIT', 0, most)
-local ids = {}
-for n, place in ipairs(places) do ids[n] = idOf(place) end
-
-local mended, chosen, found = 0, {}, {}
-for n, entry in ipairs(fetch(entries, ids)) do
-  local place = places[n]
-  if laneOf(place) ~= lane then -- it is too long or too short to be a place
-    redis.call('ZREM', waiting, place)
-    summarize(lane)
-    mended = mended + 1
-  elseif not isWhole(entry, ids[n]) or placeOf(entry) ~= place then
-    mend(waiting, place, '')
-    mended = mended + 1
-  else
-    room = room - sizeOf(entry)
-    if room < 0 and #chosen > 0 then break end
-    push(chosen, ids[n])
-    push(found, entry)
+local ids, parts = {}, {}
+local count, following = 0, 0
+walk(ARGV[3], ARGV[4] ~= '' and ARGV[4], function(items)
+  for at = 1, #items, ITEM do
+    local due, id, size = decode('>I7c8I4', items, at)
+    room = room - size
+    if due > latest or count >= most or room < 0 and count > 0 then
+      following = due
+      push(parts, items:sub(1, at - 1))
+      return true
+    end
+    count = count + 1
+    ids[count] = id
   end
-  from = '(' .. place
-end
-local following = redis.call('ZRANGEBYLEX', waiting, from, '(' .. lane .. '\255', 'LIMIT', 0, 1)[1]
+  push(parts, items)
+end)
 
-local reply, taken = {string.format('%d', following and dueOf(following) or 0), ''}, {}
-for n, payload in ipairs(fetch(payloads, chosen)) do
-  if #(payload or '') == sizeOf(found[n]) then
-    push(taken, chosen[n])
-    push(reply, found[n], payload or '')
-  else
-    setAside(waiting, placeOf(found[n]), 'its payload in Redis is missing or damaged, so it can only be cancelled')
-    mended = mended + 1
-  end
-end
-reply[2] = tostring(mended)
-if #taken == 0 then return reply end
+local reply = {string.format('%d', following), table.concat(parts)}
+if count == 0 then return reply end
 
-touch()
 local marks = {}
-for n, mark in ipairs(fetch(flying, taken)) do
-  if (tonumber(mark) or 0) < tonumber(serial) then push(marks, taken[n], serial) end
+local size = 0
+for n, mark in ipairs(collect(ids, function(...) return redis.call('HMGET', KEYS.flying, ...) end)) do
+  if mark and (tonumber(mark) or 0) > tonumber(serial) then
+    push(reply, ids[n], mark)
+  else
+    marks[size + 1] = ids[n]
+    marks[size + 2] = serial
+    size = size + 2
+  end
 end
-bulk('HSET', flying, marks)
+inChunks(marks, function(...) redis.call('HSET', KEYS.flying, ...) end)
+if size == 0 then countMessages(0) end
 return reply

@@ -1,12 +1,12 @@
--- Returns the owners that are able to lead.
-local owner, ttl, at = ARGV[2], tonumber(ARGV[3]), now()
-local changes = redis.call('ZREMRANGEBYSCORE', replicas, '-inf', at)
+-- ARGV: an owner, and for how many milliseconds it stands. Returns the owners that are able to lead.
+local owner, ttl, at = ARGV[1], tonumber(ARGV[2]), now()
+local changes = redis.call('ZREMRANGEBYSCORE', KEYS.owners, '-inf', at)
 -- An end too far off was set before the clock went back, perhaps by an owner that has died since.
 if ttl > 0 then
-  changes = changes + redis.call('ZREMRANGEBYSCORE', replicas, at + 2 * ttl, '+inf')
-  changes = changes + redis.call('ZADD', replicas, at + ttl, owner)
+  changes = changes + redis.call('ZREMRANGEBYSCORE', KEYS.owners, at + 2 * ttl, '+inf')
+  changes = changes + redis.call('ZADD', KEYS.owners, at + ttl, owner)
 else
-  changes = changes + redis.call('ZREM', replicas, owner)
+  changes = changes + redis.call('ZREM', KEYS.owners, owner)
 end
 if changes > 0 then notify('') end
-return redis.call('ZRANGE', replicas, 0, -1)
+return redis.call('ZRANGE', KEYS.owners, 0, -1)

@@ -44,14 +44,23 @@ func NewDaemon(t testing.TB, prefix, marker string, argv ...string) *Daemon {
 // Start runs it, with args added for this run, and waits for the marker.
 func (d *Daemon) Start(t testing.TB, args ...string) {
 	t.Helper()
+	d.Launch(t, args...)
+	d.Await(t, d.marker)
+}
+
+// Launch is [Daemon.Start] without the wait.
+func (d *Daemon) Launch(t testing.TB, args ...string) {
+	t.Helper()
 	cmd := exec.Command(d.argv[0], slices.Concat(d.argv[1:], args)...)
 	cmd.Dir = d.Dir
 	cmd.Env = []string{}
 	var err error
 	d.proc, err = startProcess(d.name, cmd)
 	must(t, err)
-	d.Await(t, d.marker)
 }
+
+// UseProgram changes the program that later starts run.
+func (d *Daemon) UseProgram(path string) { d.argv[0] = path }
 
 // Stop sends SIGTERM, and fails the test unless it exits with status 0.
 func (d *Daemon) Stop(t testing.TB) {

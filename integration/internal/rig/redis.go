@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -83,14 +84,37 @@ func (r *Redis) Info(section, field string) string {
 	return r.Client.InfoMap(context.Background(), section).Item(section, field)
 }
 
+// CPU returns the processor time that its main thread has used.
+func (r *Redis) CPU(t testing.TB) time.Duration {
+	t.Helper()
+	seconds := r.number(t, "CPU", "used_cpu_sys_main_thread") + r.number(t, "CPU", "used_cpu_user_main_thread")
+	return time.Duration(seconds * float64(time.Second))
+}
+
+// Memory returns the bytes that it has allocated.
+func (r *Redis) Memory(t testing.TB) float64 { return r.number(t, "Memory", "used_memory") }
+
+func (r *Redis) number(t testing.TB, section, field string) float64 {
+	t.Helper()
+	n, err := strconv.ParseFloat(r.Info(section, field), 64)
+	must(t, err)
+	return n
+}
+
 // Replay runs the commands of an append-only file.
 func (r *Redis) Replay(t testing.TB, commands []byte) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "redis-cli", "-u", "redis://"+r.Addr, "--pipe")
-	cmd.Stdin = bytes.NewReader(commands)
+	RedisCLI(t, commands, "-u", "redis://"+r.Addr, "--pipe")
+}
+
+// RedisCLI runs redis-cli, which must succeed.
+func RedisCLI(t testing.TB, stdin []byte, args ...string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "redis-cli", args...)
+	cmd.Stdin = bytes.NewReader(stdin)
 	cmd.Env = []string{"REDISCLI_AUTH=" + RedisPassword}
 	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("redis-cli: %v: %s", err, out)
+		t.Fatalf("redis-cli: %v: %s", err, out[max(len(out)-2000, 0):])
 	}
 }
 

@@ -45,11 +45,17 @@ func (d *Daemon) AwaitReady(t testing.TB) Ready {
 // keeps over restarts. If it is running when the test ends, it must stop cleanly.
 func StartTminus(t testing.TB, flags ...string) *Tminus {
 	t.Helper()
+	return StartProgram(t, os.Getenv("TMINUS_BIN"), flags...)
+}
+
+// StartProgram is [StartTminus] for another build.
+func StartProgram(t testing.TB, program string, flags ...string) *Tminus {
+	t.Helper()
 	const brokerPorts = 24
 	port, s := FreePorts(t, 4+brokerPorts), &Tminus{Daemon: NewDaemon(t, "tminus", readyMarker)}
 	s.DataDir = filepath.Join(s.Dir, "data")
 	s.argv = append([]string{
-		os.Getenv("TMINUS_BIN"), "serve", "--log-format", "json", "--data-dir", s.DataDir, "--admin", loopback(port),
+		program, "serve", "--log-format", "json", "--data-dir", s.DataDir, "--admin", loopback(port),
 		"--listen", loopback(port + 3),
 		// The first broker's VIP port may lie below the range.
 		"--broker-ports", fmt.Sprintf("%d-%d", port+6, port+3+brokerPorts),

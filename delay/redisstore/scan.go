@@ -1,0 +1,282 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// Redis serves nobody else during a command, so a scan asks for little at a time.
+const (
+	maxPage   = 512
+	maxRanges = 128 // in one call
+)
+
+// maxRescans is far more moves than one scan by key can be overtaken by. A damaged index would
+// otherwise look like a move for ever.
+const maxRescans = 100
+
+// list is a lane's messages in one state.
+type list struct {
+	lane  delay.Lane
+	id    laneID
+	state delay.State
+	head  int64 // none is due earlier
+}
+
+func newList(lane delay.Lane, state delay.State) list {
+	return list{lane: lane, id: laneIDOf(lane), state: state}
+}
+
+func (l *list) name() string { return listName(l.id, l.state) }
+
+// listing is an item, and the list that has it.
+type listing struct {
+	list
+	item
+}
+
+// listingOf returns where a record says that it is listed.
+func listingOf(r *record) listing {
+	return listing{list{lane: r.Lane, id: r.lane, state: r.State}, item{Position: r.Position(), size: r.Size}}
+}
+
+func (l *listing) isOf(r *record) bool {
+	return r.isWhole() && r.lane == l.id && r.State == l.state && r.Position() == l.Position && r.Size == l.size
+}
+
+// span is a part of a list, with both its ends.
+type span struct {
+	list        list
+	first, last delay.Position
+}
+
+// readSpans returns the first items of each span.
+func (s *shard) readSpans(ctx context.Context, spans []span, most int) (found []listing, err error) {
+	for some := range slices.Chunk(spans, maxRanges) {
+		args := []any{most}
+		for _, sp := range some {
+			args = append(args, sp.list.name(), appendPosition(nil, sp.first), appendPosition(nil, sp.last))
+		}
+		reply, err := s.run(ctx, listScript, args...)
+		if err != nil {
+			return nil, err
+		}
+		for i, items := range reply {
+			for _, it := range parseItems(items) {
+				found = append(found, listing{some[i].list, it})
+			}
+		}
+	}
+	return found, nil
+}
+
+// Scan costs a seek in each lane that could have something for the page, or one in
+// the index if the filter has a key. A shard that is lost has nothing.
+func (s *shard) Scan(ctx context.Context, f delay.Filter, after delay.Position, limit int) ([]delay.Entry, error) {
+	if f.State == delay.InFlight {
+		found, err := s.scanFlights(ctx, f, after, limit)
+		return found, ignoreLoss(err)
+	}
+	if err := s.upgradeMatches(ctx, f); err != nil {
+		return nil, ignoreLoss(err)
+	}
+	found, moved, err := s.scanOnce(ctx, f, after, limit)
+	for rescans := 0; moved && f.Key != "" && rescans < maxRescans; rescans++ {
+		found, moved, err = s.scanOnce(ctx, f, after, limit)
+	}
+	return found, ignoreLoss(err)
+}
+
+// scanOnce leaves out what has moved since its position was read, and reports whether any has.
+func (s *shard) scanOnce(
+	ctx context.Context, f delay.Filter, after delay.Position, limit int,
+) (found []delay.Entry, moved bool, err error) {
+	var lists []list
+	if f.Key == "" {
+		if lists, err = s.listsFor(ctx, f); err != nil {
+			return nil, false, err
+		}
+	}
+	last := delay.Position{Due: cmp.Or(f.Until, maxDue), ID: lastPosition.ID}
+	for size := min(limit, maxPage); len(found) < limit; size = min(2*size, maxPage) {
+		var page []listing
+		if f.Key == "" {
+			page, err = s.merge(ctx, lists, successor(after), last, size)
+		} else {
+			page, err = s.findKey(ctx, f.Key, successor(after), last, size)
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		records, err := s.readMended(ctx, page, f.Key)
+		if err != nil {
+			return nil, false, err
+		}
+		for i := range records {
+			switch e := records[i].entry(); {
+			case !records[i].isWhole() || !matches(f, &e):
+			case e.Position() == page[i].Position:
+				found = append(found, e)
+			default:
+				moved = true
+			}
+		}
+		if len(page) < size {
+			break
+		}
+		after = page[size-1].Position
+	}
+	return found[:min(len(found), max(limit, 0))], moved, nil
+}
+
+// readMended reads the records of a page. Most of those that are not where the page has them have just
+// gone or moved, but the rest are damaged, and are repaired first.
+func (s *shard) readMended(ctx context.Context, page []listing, key string) ([]record, error) {
+	ids := make([]delay.ID, len(page))
+	for i := range page {
+		ids[i] = page[i].ID
+	}
+	records, err := s.read(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	var suspects []listing
+	for i := range records {
+		r := &records[i]
+		if key == "" && !page[i].isOf(r) || key != "" && (!r.isWhole() || r.Position() != page[i].Position) {
+			suspects = append(suspects, page[i])
+		}
+	}
+	if key != "" && len(suspects) > 0 {
+		if suspects, err = s.inEveryList(ctx, suspects); err != nil {
+			return nil, err
+		}
+	}
+	if mended, err := s.mend(ctx, suspects, key); !mended || err != nil {
+		return records, err
+	}
+	return s.read(ctx, ids)
+}
+
+// inEveryList returns what may list the items that a key has found. The index does not tell their lanes.
+func (s *shard) inEveryList(ctx context.Context, found []listing) (all []listing, err error) {
+	lists, err := s.listsFor(ctx, delay.Filter{})
+	for _, l := range lists {
+		slot := l.lane.Slot()
+		for _, f := range found {
+			if f.ID.Slot() == slot {
+				all = append(all, listing{l, f.item})
+			}
+		}
+	}
+	return all, err
+}
+
+func matchesLane(f delay.Filter, l delay.Lane) bool {
+	return (f.Topic == "" || l.Topic == f.Topic) && (f.Level == 0 || l.Level == f.Level)
+}
+
+func matches(f delay.Filter, e *delay.Entry) bool {
+	return matchesLane(f, e.Lane) && (f.State == 0 || e.State == f.State) &&
+		(f.Until == 0 || e.Due <= f.Until) && (f.Key == "" || slices.Contains(e.Keys, f.Key))
+}
+
+// scanFlights reads them all: a queue has few.
+func (s *shard) scanFlights(
+	ctx context.Context, f delay.Filter, after delay.Position, limit int,
+) (found []delay.Entry, err error) {
+	var flights *redis.StringSliceCmd
+	if err := s.pipeline(ctx, func(pipe redis.Pipeliner) { flights = pipe.HKeys(ctx, s.key("flying")) }); err != nil {
+		return nil, err
+	}
+	var ids []delay.ID
+	for _, text := range flights.Val() {
+		if text != "" {
+			ids = append(ids, parseID(text))
+		}
+	}
+	for some := range slices.Chunk(ids, maxPage) {
+		records, err := s.read(ctx, some)
+		if err != nil {
+			return nil, err
+		}
+		for i := range records {
+			if e := records[i].entry(); records[i].isWhole() && matches(f, &e) && e.Position().Compare(after) > 0 {
+				found = append(found, e)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b delay.Entry) int { return a.Position().Compare(b.Position()) })
+	return found[:min(len(found), max(limit, 0))], nil
+}
+
+// listsFor returns the lists that hold all that matches, in order of head.
+func (s *shard) listsFor(ctx context.Context, f delay.Filter) (lists []list, err error) {
+	lanes, err := s.Lanes(ctx)
+	for _, l := range lanes {
+		for n, count := range [...]int64{l.Held, l.Parked, l.Unconfirmed} {
+			state := listStates[n]
+			if count == 0 || f.State != 0 && f.State != state || !matchesLane(f, l.Lane) {
+				continue
+			}
+			found := newList(l.Lane, state)
+			if state == delay.Waiting {
+				found.head = l.Head
+			}
+			lists = append(lists, found)
+		}
+	}
+	slices.SortFunc(lists, func(a, b list) int { return cmp.Compare(a.head, b.head) })
+	return lists, err
+}
+
+// merge returns the first size items of all lists together. It reads ever more
+// lists at a time, as a full page narrows the range that the rest are asked for.
+func (s *shard) merge(ctx context.Context, lists []list, first, last delay.Position, size int) ([]listing, error) {
+	var page []listing
+	for n := 2; len(lists) > 0 && lists[0].head <= last.Due; n = min(2*n, maxRanges) {
+		spans := make([]span, min(n, len(lists)))
+		for i := range spans {
+			spans[i] = span{list: lists[i], first: first, last: last}
+		}
+		lists = lists[len(spans):]
+		more, err := s.readSpans(ctx, spans, size)
+		if err != nil {
+			return nil, err
+		}
+		page = firstInOrder(append(page, more...), size)
+		if len(page) == size {
+			last = page[size-1].Position
+		}
+	}
+	return page, nil
+}
+
+// firstInOrder also drops repeats: a message that is parked meanwhile is in two lists.
+func firstInOrder(page []listing, size int) []listing {
+	slices.SortFunc(page, func(a, b listing) int { return a.Compare(b.Position) })
+	page = slices.CompactFunc(page, func(a, b listing) bool { return a.Position == b.Position })
+	return page[:min(len(page), size)]
+}
+
+// findKey returns the first size positions that the index has for a key, or for one with the same hash.
+func (s *shard) findKey(ctx context.Context, key string, first, last delay.Position, size int) ([]listing, error) {
+	bucket, start := hashKey(key)
+	reply, err := s.run(ctx, findScript,
+		be.AppendUint16(nil, bucket), appendPosition(start[:], first), appendPosition(start[:], last), size)
+	var page []listing
+	for _, entries := range reply {
+		for d := (decoder{rest: entries}); len(d.rest) >= itemSize; {
+			isKey := d.take(uint64(len(start))) == string(start[:])
+			if p := d.position(); isKey && p.Compare(first) >= 0 && p.Compare(last) <= 0 {
+				page = append(page, listing{item: item{Position: p}})
+			}
+		}
+	}
+	return firstInOrder(page, size), err
+}

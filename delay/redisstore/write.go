@@ -1,0 +1,177 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+const (
+	// maxAttempts bounds the plans for one write. A plan fails only because another write has succeeded.
+	maxAttempts = 1000
+	// noticeHorizon is longer than a leader takes to find a new message by its polls.
+	noticeHorizon = 1500 * time.Millisecond
+)
+
+var errReceipt = errors.New("the receipt has changed")
+
+// write reports false if the shard is not as the plan expects.
+func (s *shard) write(ctx context.Context, p *plan) (bool, error) {
+	sc := writeScriptFor(p)
+	keys := sc.keys(s.prefix)
+	for i := range p.hashes {
+		keys = append(keys, s.key(p.hashes[i].id.part()))
+	}
+	reply, err := s.db.run(ctx, sc, keys, p.arguments(s.db.clock.Now().Add(noticeHorizon).UnixMilli())...)
+	return len(reply) > 0, s.explain(err)
+}
+
+// update reads some messages, and writes the plan that is made from them. It starts again if any has
+// changed meanwhile. An empty plan is written too, since it checks the term and waits for replicas.
+func (s *shard) update(ctx context.Context, ids []delay.ID, makePlan func([]record) (*plan, error)) error {
+	for range maxAttempts {
+		records, err := s.read(ctx, ids)
+		if err != nil {
+			return err
+		}
+		p, err := makePlan(records)
+		if err != nil {
+			return err
+		}
+		if written, err := s.write(ctx, p); written || err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%w, %d times in a row", delay.ErrChanged, maxAttempts)
+}
+
+// firstOfEach leaves out the later values with one id. It also returns the ids.
+func firstOfEach[T any](values []T, idOf func(*T) delay.ID) ([]T, []delay.ID) {
+	first := make([]T, 0, len(values))
+	ids := make([]delay.ID, 0, len(values))
+	seen := make(map[delay.ID]bool, len(values))
+	for i := range values {
+		if id := idOf(&values[i]); !seen[id] {
+			seen[id] = true
+			first = append(first, values[i])
+			ids = append(ids, id)
+		}
+	}
+	return first, ids
+}
+
+func checkDue(due int64) error {
+	if due <= 0 || due > maxDue {
+		return fmt.Errorf("the due time %d is not from 1 to %d; give epoch milliseconds", due, int64(maxDue))
+	}
+	return nil
+}
+
+func (s *shard) Writable(ctx context.Context) error { return s.Add(ctx, nil) }
+
+func (s *shard) Add(ctx context.Context, messages []delay.Message) error {
+	_, err := s.Restore(ctx, messages, delay.Receipt{})
+	return err
+}
+
+func (s *shard) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
+	if unfit := s.db.unfit.Load(); unfit != nil {
+		return false, *unfit
+	}
+	for i := range messages {
+		if err := checkDue(messages[i].Due); err != nil {
+			return false, err
+		}
+	}
+	// A write that replicas do not confirm stays on the master, and would be delivered though
+	// it was refused. So after one, an empty write must be confirmed first.
+	if len(messages) > 0 && s.unconfirmed.Load() {
+		if err := s.Writable(ctx); err != nil {
+			return false, err
+		}
+	}
+	err := s.add(ctx, messages, r)
+	if errors.Is(err, errReceipt) {
+		return false, nil
+	}
+	if s.db.opts.Wait > 0 {
+		s.unconfirmed.Store(err != nil)
+	}
+	return err == nil, err
+}
+
+// add first takes every id to be free, which nearly always is so.
+func (s *shard) add(ctx context.Context, messages []delay.Message, r delay.Receipt) error {
+	messages, ids := firstOfEach(messages, func(m *delay.Message) delay.ID { return m.ID })
+	makePlan := func(found []record) (*plan, error) {
+		p := newPlan()
+		p.adds = true
+		p.receipt = r
+		for i := range messages {
+			if found == nil || found[i].isAbsent() {
+				p.add(messages[i])
+			}
+		}
+		return p, nil
+	}
+	if !s.upgrading.Load() {
+		p, _ := makePlan(nil)
+		if written, err := s.write(ctx, p); written || err != nil {
+			return err
+		}
+	}
+	return s.update(ctx, ids, makePlan)
+}
+
+func (s *shard) Edit(ctx context.Context, id delay.ID, change delay.Change) (delay.Entry, error) {
+	return s.edit(ctx, id, change, func(*record) bool { return true })
+}
+
+func (s *shard) EditIf(ctx context.Context, seen delay.Entry, change delay.Change) (delay.Entry, error) {
+	return s.edit(ctx, seen.ID, change, func(r *record) bool {
+		return r.Due == seen.Due && r.Lane == seen.Lane && (r.State == delay.Parked) == (seen.State == delay.Parked)
+	})
+}
+
+// edit is atomic against a claim, since its plan expects the message not to be in flight.
+func (s *shard) edit(
+	ctx context.Context, id delay.ID, change delay.Change, isAsSeen func(*record) bool,
+) (delay.Entry, error) {
+	if err := checkDue(change.Due); err != nil && !change.Cancel {
+		return delay.Entry{}, err
+	}
+	var was delay.Entry
+	err := s.update(ctx, []delay.ID{id}, func(found []record) (*plan, error) {
+		r := &found[0]
+		switch {
+		case r.isAbsent():
+			return nil, delay.ErrNotFound
+		case r.mark != "" || r.State == delay.UnconfirmedCopy:
+			return nil, delay.ErrTooLate
+		case r.damaged:
+			return nil, errDamagedRecord
+		case !isAsSeen(r):
+			return nil, delay.ErrChanged
+		}
+		was = r.Entry
+		p := newPlan()
+		p.expect(r)
+		if change.Cancel {
+			p.remove(&was)
+			return p, nil
+		}
+		moved := r.Message
+		moved.Due = change.Due
+		moved.Lane.Level = change.Level
+		moved.State = delay.Waiting
+		p.replace(&was, &moved)
+		return p, nil
+	})
+	if err != nil {
+		return delay.Entry{}, err
+	}
+	return was, nil
+}
