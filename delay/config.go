@@ -66,6 +66,9 @@ const (
 	storeTimeout = 5 * time.Second
 	// candidateTime is shorter than a lease, so a dead leader's successor is known when its lease ends.
 	candidateTime = 3 * time.Second
+	// After an outage of the store, the last leader gets leaderGrace to come back and settle what it
+	// has sent. Its lease may have run out, and a new leader would send that again.
+	leaderGrace = 1500 * time.Millisecond
 	// quickPoll is how often to ask for a lease that should soon be free, or to try a failing store.
 	quickPoll = 200 * time.Millisecond
 	// If a call takes stallTime to fail, the store is hanging. One that refuses answers sooner.

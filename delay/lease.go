@@ -42,7 +42,12 @@ func (s *Scheduler) poll(ctx context.Context) (err error) {
 	chosen := true
 	if s.rota != nil {
 		if chosen, err = s.rota.Stand(ctx, s.cfg.Owner, candidateTime); err != nil {
+			s.cutOff = true
 			return err
+		}
+		if s.cutOff {
+			s.cutOff = false
+			s.yieldUntil = s.cfg.Clock.Uptime() + leaderGrace
 		}
 	}
 	s.mu.Lock()
@@ -55,6 +60,8 @@ func (s *Scheduler) poll(ctx context.Context) (err error) {
 	s.mu.Unlock()
 
 	switch {
+	case chosen && !held && s.cfg.Clock.Uptime() < s.yieldUntil:
+		return ErrNotLeader
 	case chosen, held && !drained:
 		return s.lead(ctx)
 	case held:

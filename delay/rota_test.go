@@ -131,6 +131,20 @@ func TestALeaderThatIsCutOffStopsBeforeItsHeirStarts(t *testing.T) {
 	})
 }
 
+func TestAfterAnOutageTheLastLeaderGetsTimeToComeBack(t *testing.T) {
+	runPair(t, delay.Config{}, func(f *fixture, first, second process) {
+		first.store.silent.Store(true)
+		second.store.silent.Store(true)
+		second.store.chosen.Store(true)
+		f.expect(10 * sec)
+		second.store.silent.Store(false)
+		f.expect(11*sec + 400*ms)
+		expectLeaders(f, first, second, [2]bool{false, false})
+		f.expect(14 * sec)
+		expectLeaders(f, first, second, [2]bool{false, true})
+	})
+}
+
 func TestAdditionsDoNotQueueForASilentStore(t *testing.T) {
 	runPair(t, delay.Config{}, func(f *fixture, _, second process) {
 		second.store.silent.Store(true)

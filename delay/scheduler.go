@@ -32,6 +32,10 @@ type Scheduler struct {
 	stopRenewing context.CancelFunc // ends the renewal of the lease, which outlasts the workers
 	renewer      sync.WaitGroup
 
+	// Only the renewer uses these two.
+	cutOff     bool          // the last attempt to reach a shared store failed
+	yieldUntil time.Duration // the uptime until which it does not take over the lease
+
 	logRate    *rate.Limiter // thousands of lanes can fail together
 	giveUpRate *rate.Limiter
 

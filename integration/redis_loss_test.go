@@ -56,7 +56,11 @@ func TestTheLossOfARedisNodeIsReportedUntilItIsAccepted(t *testing.T) {
 	held := func(db *redisstore.DB) (count int) {
 		for _, s := range db.Shards() {
 			found, err := s.Scan(t.Context(), delay.Filter{}, delay.Position{}, 10)
-			must(t, err)
+			if s.Writable(t.Context()) == nil {
+				must(t, err)
+			} else {
+				lossWord(t, err) // an export must not look complete
+			}
 			count += len(found)
 		}
 		return count
@@ -72,7 +76,8 @@ func TestTheLossOfARedisNodeIsReportedUntilItIsAccepted(t *testing.T) {
 	} {
 		lost, why := refusing(t, db)
 		if len(lost) != gone || gone == 0 || held(db) != 20-gone {
-			t.Fatalf("%s: %d shards are lost, but %v refuse writes, and %d messages are held", when, gone, lost, held(db))
+			t.Fatalf("%s: %d shards are lost, but %v refuse writes, and %d messages are held",
+				when, gone, lost, held(db))
 		}
 		word = lossWord(t, why)
 		_, err := db.Shards()[lost[0]].Get(t.Context(), redisMessage(1, 0).ID)

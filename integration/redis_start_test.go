@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -132,6 +133,9 @@ func TestTminusWaitsForARedisThatIsLate(t *testing.T) {
 	server.Kill()
 	s.Launch(t)
 	s.Await(t, "waiting for Redis")
+	if conn, err := net.Dial("tcp", string(s.Endpoint)); err == nil {
+		t.Errorf("it takes connections that it cannot serve (%v)", conn.Close())
+	}
 	server.Start(t)
 	s.AwaitReady(t)
 }

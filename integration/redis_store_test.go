@@ -188,7 +188,8 @@ func TestRedisKeepsLongListsInOrder(t *testing.T) {
 			found, err := s.Scan(t.Context(), f, after, 200)
 			must(t, err)
 			if !slices.EqualFunc(found, want, func(e delay.Entry, p delay.Position) bool { return e.Position() == p }) {
-				t.Fatalf("a scan for %+v found %d messages, which are not the %d that are held", f, len(found), len(want))
+				t.Fatalf("a scan for %+v found %d messages, which are not the %d that are held",
+					f, len(found), len(want))
 			}
 		}
 		window := delay.Window{After: after, Until: anyDue.Until, Messages: 200, Bytes: anyDue.Bytes}

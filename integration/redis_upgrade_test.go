@@ -66,7 +66,8 @@ func expectWhole(t *testing.T, s delay.Store, want []delay.Message) {
 	t.Helper()
 	found, err := s.Scan(t.Context(), delay.Filter{}, delay.Position{}, len(want)+1)
 	must(t, err)
-	if !slices.EqualFunc(found, want, func(e delay.Entry, m delay.Message) bool { return reflect.DeepEqual(e, m.Entry) }) {
+	same := func(e delay.Entry, m delay.Message) bool { return reflect.DeepEqual(e, m.Entry) }
+	if !slices.EqualFunc(found, want, same) {
 		t.Fatalf("found %d messages, which are not the %d that were held", len(found), len(want))
 	}
 	for _, m := range want {
@@ -166,4 +167,34 @@ func TestAnUpgradeParksWhatIsDamaged(t *testing.T) {
 	}) {
 		t.Errorf("found %+v", found)
 	}
+}
+
+// Redis may lose the last writes of an upgrade in a fail-over.
+func TestAnUpgradeThatIsUndoneStartsAgain(t *testing.T) {
+	t.Parallel()
+	server := rig.StartRedis(t, "appendfsync no")
+	ctx := t.Context()
+	s := openRedis(t, server.URL(), redisstore.Options{Shards: 1}).Shards()[0]
+	all := fillInFormat1(t, server, 5)
+	for _, part := range []string{"entries", "lanes", "index"} {
+		must(t, server.Client.Rename(ctx, oldShard+part, oldShard+"old-"+part).Err())
+	}
+	must(t, server.Client.HSet(ctx, oldShard+"state", "upgrading", 1).Err())
+	_, err := s.(delay.Rota).Stand(ctx, "me", time.Second)
+	must(t, err)
+	expectWhole(t, s, all)
+}
+
+func TestAnUpgradeThatRedisRefusesLosesNothing(t *testing.T) {
+	t.Parallel()
+	server := rig.StartRedis(t, "appendfsync no")
+	all := fillInFormat1(t, server, 5)
+	for _, command := range []string{"rename", "unlink"} {
+		must(t, server.Client.Do(t.Context(), "ACL", "SETUSER", "default", "-"+command).Err())
+		if _, err := tryRedis(t, server.URL(), redisstore.Options{}); err == nil {
+			t.Errorf("it opened without %s", command)
+		}
+		must(t, server.Client.Do(t.Context(), "ACL", "SETUSER", "default", "+"+command).Err())
+	}
+	expectWhole(t, openRedis(t, server.URL(), redisstore.Options{}).Shards()[0], all)
 }

@@ -77,6 +77,8 @@ type DB struct {
 
 	queues queueNames
 
+	upgradeWanted chan struct{}
+
 	identity string
 	lossWord atomic.Pointer[string]
 	unfit    atomic.Pointer[error] // why nothing more may be added
@@ -112,7 +114,7 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{url: u, opts: opts, client: c, clock: &clock{Clock: opts.Clock}}
+	db := &DB{url: u, opts: opts, client: c, clock: &clock{Clock: opts.Clock}, upgradeWanted: make(chan struct{}, 1)}
 	db.metaKey = keyPrefix(opts.Name, "meta") + "values"
 	db.damageLog.Interval = time.Minute
 	for _, step := range []func(context.Context) error{db.checkSettings, db.openSchedule, db.sampleClock} {

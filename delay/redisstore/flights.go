@@ -165,9 +165,10 @@ func (p *plan) settle(r *record, o delay.Outcome) {
 	settled := r.Message
 	settled.Remark = o.Remark
 	settled.MaybeSent = r.entry().MaybeSent || o.MaybeSent || o.Fate == delay.Keep
-	if o.Fate == delay.Park {
+	switch o.Fate {
+	case delay.Park:
 		settled.State = delay.Parked
-	} else if o.Fate == delay.Keep {
+	case delay.Keep:
 		settled.State = delay.UnconfirmedCopy
 	}
 	p.replace(&r.Entry, &settled)

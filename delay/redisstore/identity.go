@@ -42,7 +42,7 @@ const (
 
 var errLost = errors.New("is gone from Redis, with every message that it held")
 
-// ignoreLoss lets a listing show the other shards. The schedulers report the loss.
+// ignoreLoss lets a process start, and count what the other shards hold. The schedulers report the loss.
 func ignoreLoss(err error) error {
 	if errors.Is(err, errLost) {
 		return nil
@@ -103,6 +103,9 @@ func (db *DB) lossAdvice() string {
 	advice := "restore Redis"
 	if word := db.lossWord.Load(); word != nil {
 		advice += ", or go on without what is lost by starting one replica with --redis-accept-loss " + *word
+		if db.opts.AcceptLoss != "" && db.opts.AcceptLoss != *word {
+			advice += " (this replica was given another word)"
+		}
 	}
 	return advice
 }
@@ -226,7 +229,9 @@ func (db *DB) runOpenScript(ctx context.Context, ifMissing string, format1 bool)
 		all.Go(func() error {
 			reply, err := s.run(ctx, openScript, ifMissing, format1, n, len(db.shards))
 			states[n] = cmp.Or(reply...)
-			s.upgrading.Store(states[n] == "upgrading")
+			if states[n] == "upgrading" {
+				s.startUpgrade()
+			}
 			return err
 		})
 	}

@@ -76,20 +76,19 @@ func (s *shard) readSpans(ctx context.Context, spans []span, most int) (found []
 }
 
 // Scan costs a seek in each lane that could have something for the page, or one in
-// the index if the filter has a key. A shard that is lost has nothing.
+// the index if the filter has a key.
 func (s *shard) Scan(ctx context.Context, f delay.Filter, after delay.Position, limit int) ([]delay.Entry, error) {
 	if f.State == delay.InFlight {
-		found, err := s.scanFlights(ctx, f, after, limit)
-		return found, ignoreLoss(err)
+		return s.scanFlights(ctx, f, after, limit)
 	}
 	if err := s.upgradeMatches(ctx, f); err != nil {
-		return nil, ignoreLoss(err)
+		return nil, err
 	}
 	found, moved, err := s.scanOnce(ctx, f, after, limit)
 	for rescans := 0; moved && f.Key != "" && rescans < maxRescans; rescans++ {
 		found, moved, err = s.scanOnce(ctx, f, after, limit)
 	}
-	return found, ignoreLoss(err)
+	return found, err
 }
 
 // scanOnce leaves out what has moved since its position was read, and reports whether any has.
@@ -218,6 +217,9 @@ func (s *shard) scanFlights(
 // listsFor returns the lists that hold all that matches, in order of head.
 func (s *shard) listsFor(ctx context.Context, f delay.Filter) (lists []list, err error) {
 	lanes, err := s.Lanes(ctx)
+	if err == nil && len(lanes) == 0 {
+		_, err = s.readRecords(ctx, nil, false) // which fails if the shard is lost, and not empty
+	}
 	for _, l := range lanes {
 		for n, count := range [...]int64{l.Held, l.Parked, l.Unconfirmed} {
 			state := listStates[n]

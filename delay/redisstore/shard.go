@@ -75,9 +75,15 @@ func (s *shard) Close() error                { return nil }
 // Stand deals the shards out to the owners in order of name. Each shard keeps its
 // own list, so an owner that cannot reach one node of a Cluster is passed over there.
 func (s *shard) Stand(ctx context.Context, owner string, ttl time.Duration) (bool, error) {
-	owners, err := s.run(ctx, standScript, owner, millis(ttl))
-	slices.Sort(owners)
-	return len(owners) > 0 && owners[s.number%len(owners)] == owner, err
+	reply, err := s.run(ctx, standScript, owner, millis(ttl))
+	if len(reply) == 0 {
+		return false, err
+	}
+	if reply[0] != "" { // a fail-over of Redis can undo the end of an upgrade
+		s.startUpgrade()
+	}
+	owners := slices.Sorted(slices.Values(reply[1:]))
+	return len(owners) > 0 && owners[s.number%len(owners)] == owner, nil
 }
 
 func (s *shard) Lead(ctx context.Context, owner string, ttl time.Duration) (delay.Term, error) {

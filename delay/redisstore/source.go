@@ -49,7 +49,7 @@ var (
 	findScript  = newScript(evenFull+lua("guard", "find"), local)
 
 	upgradeLanesScript = newScript(evenFull+lua("prelude", "upgrade_lanes"), local)
-	upgradeNextScript  = newScript(evenFull+lua("guard", "upgrade_next"), local)
+	upgradeNextScript  = newScript(evenFull+lua("guard", "upgrade_next"), replicated)
 )
 
 // script returns a list of strings.

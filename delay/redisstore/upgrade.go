@@ -25,11 +25,29 @@ const (
 	upgradeRetry    = time.Second
 )
 
-// upgradeInBackground starts at a random shard, so that replicas seldom work on the same one.
-func (db *DB) upgradeInBackground(ctx context.Context) {
-	if !slices.ContainsFunc(db.shards, func(s *shard) bool { return s.upgrading.Load() }) {
-		return
+// startUpgrade is called when Redis says that the shard may have messages in format 1.
+func (s *shard) startUpgrade() {
+	if !s.upgrading.Swap(true) {
+		select {
+		case s.db.upgradeWanted <- struct{}{}:
+		default:
+		}
 	}
+}
+
+func (db *DB) upgradeInBackground(ctx context.Context) {
+	for {
+		select {
+		case <-db.upgradeWanted:
+			db.upgradeShards(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// upgradeShards starts at a random shard, so that replicas seldom work on the same one.
+func (db *DB) upgradeShards(ctx context.Context) {
 	db.opts.Logger.Info("upgrading the schedule from format 1; replicas of that format can no longer use it")
 	first := rand.IntN(len(db.shards))
 	for _, s := range slices.Concat(db.shards[first:], db.shards[:first]) {

@@ -185,7 +185,8 @@ func BenchmarkPublishedDelays(b *testing.B) {
 	verdict(targets, "Delayed sends accepted, against SYNC_FLUSH", pebble.accepted.median()/synced.accepted.median(),
 		"≥", 3)
 	verdict(targets, "The same on Redis", redis.accepted.median()/synced.accepted.median(), "≥", 1.8)
-	verdict(targets, "A burst's time on Redis, against Pebble's", redis.drained.median()/pebble.drained.median(), "≤", 1.5)
+	verdict(targets, "A burst's time on Redis, against Pebble's",
+		redis.drained.median()/pebble.drained.median(), "≤", 1.5)
 	verdict(targets, "Redis's CPU for a message's whole life, in µs", redis.redisCPU.median(), "≤", 30)
 	verdict(targets, "Redis's memory for a message of 100 bytes, in bytes", memory, "≤", 600)
 	publish(b, "delays", figures.String()+"\n"+targets.String()+"\n"+

@@ -36,7 +36,8 @@ type shop struct {
 
 func newShop(t *testing.T, upstream rig.Endpoint, replicas ...*rig.Tminus) *shop {
 	s := &shop{
-		topic: upstream.CreateTopic(t, "orders", 16), pool: client.NewPool(client.DialTCP), due: map[string]rig.Millis{},
+		topic: upstream.CreateTopic(t, "orders", 16), pool: client.NewPool(client.DialTCP),
+		due: map[string]rig.Millis{},
 	}
 	t.Cleanup(s.pool.Close)
 	route, err := upstream.Route(s.topic.Name)
@@ -220,7 +221,7 @@ func TestReplicasOfTheReleaseAreUpgradedInTurn(t *testing.T) {
 
 	replicas[2].AwaitMetric(t, "tminus_held_messages", float64(held))
 	s.expectOnce(t, upstream)
-	if got := strings.TrimSpace(replicas[2].Pending(t, "", "list", "--key", "17", "--json")); strings.Count(got, `"id"`) != 1 {
+	if got := replicas[2].Pending(t, "", "list", "--key", "17", "--json"); strings.Count(got, `"id"`) != 1 {
 		t.Errorf("the key of a message that the release held finds %s", got)
 	}
 	var longest time.Duration

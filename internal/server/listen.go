@@ -43,3 +43,14 @@ func (s *Server) bind(ctx context.Context, flag, addr string) (net.Listener, err
 	})
 	return l, nil
 }
+
+// stopListening closes both addresses, before anything serves them.
+func (s *Server) stopListening() {
+	for _, l := range []net.Listener{s.listener, s.admin} {
+		if l != nil {
+			_ = l.Close()
+		}
+	}
+	s.listener = nil
+	s.admin = nil
+}

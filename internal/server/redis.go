@@ -114,6 +114,11 @@ func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Cloc
 		return nil, fmt.Errorf("--redis: %w", err)
 	}
 	s.onClose(db.Close)
+	if s.listener == nil {
+		if err := s.listen(ctx); err != nil {
+			return nil, err
+		}
+	}
 	s.shards = db.Shards()
 	s.meta = db
 	s.cfg.Logger.Info("the schedule is in Redis",
@@ -130,6 +135,7 @@ func (s *Server) awaitRedis(ctx context.Context, url redisstore.URL, opts rediss
 		if !errors.Is(err, redisstore.ErrUnavailable) {
 			return db, err
 		}
+		s.stopListening() // or clients and health checks would connect, and hang
 		complain.Do(func() { s.cfg.Logger.Warn("waiting for Redis; nothing is served until it answers", "error", err) })
 		if client.Sleep(ctx, redisRetry) != nil {
 			return nil, err

@@ -20,19 +20,22 @@ if hasLease then
 end
 if ifMissing == 'prepare' then return {'prepared'} end
 
-redis.call('HSET', KEYS.state, 'format', '2', 'shards', ARGV[4])
-if not hasLease and ARGV[2] ~= '1' then return {'ready'} end
+if not hasLease and ARGV[2] ~= '1' then
+  redis.call('HSET', KEYS.state, 'format', '2', 'shards', ARGV[4])
+  return {'ready'}
+end
 
 -- The fence. Every script and read of format 1 now fails on a key of the wrong type, before it writes.
-redis.pcall('RENAME', KEYS.entries, KEYS.oldEntries) -- each fails if there is no such key
-redis.pcall('RENAME', KEYS.lanes, KEYS.oldLanes)
-redis.pcall('RENAME', KEYS.index, KEYS.oldIndex)
+-- A script that fails is not undone, so the commands that an account may lack come first.
 redis.call('UNLINK', KEYS.tallies)
+if redis.call('EXISTS', KEYS.entries) == 1 then redis.call('RENAME', KEYS.entries, KEYS.oldEntries) end
+if redis.call('EXISTS', KEYS.lanes) == 1 then redis.call('RENAME', KEYS.lanes, KEYS.oldLanes) end
+if redis.call('EXISTS', KEYS.index) == 1 then redis.call('RENAME', KEYS.index, KEYS.oldIndex) end
 local why = 'this schedule has been upgraded to format 2'
 redis.call('SET', KEYS.lease, why)
 redis.call('SET', KEYS.replicas, why)
 redis.call('SET', KEYS.entries, why)
 redis.call('SET', KEYS.lanes, why)
 redis.call('SET', KEYS.index, why)
-redis.call('HSET', KEYS.state, 'upgrading', '1')
+redis.call('HSET', KEYS.state, 'format', '2', 'shards', ARGV[4], 'upgrading', '1')
 return {'upgrading'}
