@@ -97,6 +97,7 @@ func checkHostOfIDs(t *testing.T, what, ids, want string) {
 }
 
 func TestMQAdminWorksThroughTminus(t *testing.T) {
+	rig.OnTurn(t, 1)
 	t.Parallel()
 	cluster := rig.SharedCluster(t, rig.V497)
 	e := cluster.Proxy(t).Endpoint

@@ -17,6 +17,7 @@ import (
 
 // TestBridgeRunbook follows docs/migration.md, step by step.
 func TestBridgeRunbook(t *testing.T) {
+	rig.OnTurn(t, 3)
 	t.Parallel()
 	const instance, backlog, lastLevelUnderAMinute = "MQ_INST_1_runbook", 2000, "5"
 	clusters := rig.SharedClusters(t)

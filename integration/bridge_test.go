@@ -188,6 +188,7 @@ func TestOppositeBridgesBetweenRealBrokersDoNotLoop(t *testing.T) {
 }
 
 func TestBridgeNeedsNoAdministratorOnEitherSide(t *testing.T) {
+	rig.OnTurn(t, 0)
 	rig.GuardedClusters(t)
 	// These come while the machine is quiet: a JVM hangs up on a handshake that takes it too long.
 	warmUpTLS(t, rig.GuardedCluster(t, rig.V497))

@@ -219,6 +219,7 @@ func TestCheckTable(t *testing.T) {
 }
 
 func TestCheckWithAccountsAndTLS(t *testing.T) {
+	rig.OnTurn(t, 0)
 	t.Parallel()
 	as := func(a rig.Account, flags ...string) []string {
 		return append(flags, "--access-key", a.AccessKey, "--secret-key", a.SecretKey)

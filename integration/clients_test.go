@@ -15,7 +15,7 @@ func TestClientScenarios(t *testing.T) {
 
 	twoBrokers := clusters[rig.V497].Proxy(t).Endpoint
 	// Java420 sends, and asks for offsets, locks and members, on the VIP port.
-	for _, lib := range rig.Sample(2, []*rig.Library{rig.Go, rig.Java497, rig.Java420, rig.ONS180}) {
+	for _, lib := range rig.Sample(1, []*rig.Library{rig.Go, rig.Java497, rig.Java420, rig.ONS180}) {
 		inParallel(t, "4.9.7/"+lib.Name, func(t *testing.T) { runClientScenarios(t, twoBrokers, lib) })
 	}
 
@@ -24,6 +24,7 @@ func TestClientScenarios(t *testing.T) {
 }
 
 func TestBinaryHeaders(t *testing.T) {
+	rig.OnTurn(t, 0)
 	t.Parallel()
 	sendsInEveryMode(t, rig.SharedCluster(t, rig.V497).Proxy(t).Endpoint, rig.Java497Binary)
 }

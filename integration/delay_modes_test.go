@@ -30,7 +30,7 @@ func TestTimedMessagesArriveOnTime(t *testing.T) {
 
 	for v, libraries := range map[rig.Version][]*rig.Library{
 		rig.V451: {rig.ONS180},
-		rig.V497: {rig.ONS179, rig.ONS180, rig.ONS184, rig.ONS1888, rig.Go},
+		rig.V497: rig.Sample(2, []*rig.Library{rig.ONS179, rig.ONS180, rig.ONS184, rig.ONS1888, rig.Go}),
 		rig.V550: {rig.ONS180},
 	} {
 		e := clusters[v].Proxy(t).Endpoint
@@ -97,6 +97,7 @@ func delayedByTheBrokersTimer(t *testing.T, cluster *rig.Cluster) {
 }
 
 func TestBatchedReleasesArriveIntact(t *testing.T) {
+	rig.OnTurn(t, 3)
 	for v, cluster := range rig.SharedClusters(t) {
 		e := cluster.Proxy(t).Endpoint
 		for _, lib := range []*rig.Library{rig.ONS180, rig.Go} {

@@ -11,6 +11,7 @@ import (
 // These start many clients and several brokers, so they run with each other
 // and apart from the rest of the suite.
 func TestDropIn(t *testing.T) {
+	rig.OnTurn(t, 0)
 	// Servers start first: one that is starting would starve the clients that are running.
 	rig.SharedClusters(t)
 	rig.GuardedClusters(t)

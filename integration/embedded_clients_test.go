@@ -31,6 +31,7 @@ func TestEmbeddedClientScenarios(t *testing.T) {
 
 // The programs create no topic and no group, as a newcomer's would not.
 func TestEmbeddedServesJavaFeatures(t *testing.T) {
+	rig.OnTurn(t, 1)
 	t.Parallel()
 	apache := []string{
 		"lite pull: [0, 1, 2]",

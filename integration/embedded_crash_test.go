@@ -84,6 +84,7 @@ func readIntact(t *testing.T, e rig.Endpoint, topic string) map[string]string {
 }
 
 func TestEmbeddedSurvivesSIGKILL(t *testing.T) {
+	rig.OnTurn(t, 3)
 	const rounds, perRound, connections = 4, 1500, 32
 	tminus := rig.StartEmbedded(t, "--test-clock", "--levels", rig.LevelTable+" 1h")
 	tminus.Endpoint.CreateTopic(t, crashTopic, rig.QueuesPerBroker)

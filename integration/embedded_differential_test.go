@@ -17,6 +17,7 @@ const embeddedName, embeddedCluster = "tminus", "DefaultCluster"
 
 // TestEmbeddedAgainstApache plays the same scripts to 4.9.7 and to the embedded broker.
 func TestEmbeddedAgainstApache(t *testing.T) {
+	rig.OnTurn(t, 2)
 	t.Parallel()
 	apache := rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{
 		Name: embeddedName,

@@ -42,6 +42,7 @@ func (o operator) run(command string, rows ...string) string {
 }
 
 func TestEmbeddedServesMQAdmin(t *testing.T) {
+	rig.OnTurn(t, 1)
 	e := rig.StartEmbedded(t, "--auto-create=false").Endpoint
 	for _, c := range rig.Sample(1, []struct {
 		name    string

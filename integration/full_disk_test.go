@@ -16,6 +16,7 @@ import (
 )
 
 func TestAFullDisk(t *testing.T) {
+	rig.OnTurn(t, 1)
 	t.Run("embedded", func(t *testing.T) { fillsTheDisk(t) })
 	t.Run("with an upstream", func(t *testing.T) {
 		fillsTheDisk(t, "--upstream", string(rig.StartEmbedded(t).Endpoint))
@@ -104,6 +105,7 @@ func fillsTheDisk(t *testing.T, flags ...string) {
 }
 
 func TestAPurgeMakesRoomOnAFullDisk(t *testing.T) {
+	rig.OnTurn(t, 1)
 	const size = (256 + 128) << 20 // the default floor, and some room
 	disk, small := rig.SmallDisk(t, size)
 	if !small {

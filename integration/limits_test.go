@@ -246,6 +246,7 @@ func agreeToAll(req *codec.Command) *codec.Command {
 }
 
 func TestManyConnectionsPartWayThroughAFrame(t *testing.T) {
+	rig.OnTurn(t, 3)
 	frame := sendOfSize("orders", 16_000_000).Command().Encode()
 	for _, c := range []struct {
 		sent int
@@ -266,6 +267,7 @@ func TestManyConnectionsPartWayThroughAFrame(t *testing.T) {
 }
 
 func TestTenThousandIdleConnectionsAreHeld(t *testing.T) {
+	rig.OnTurn(t, 3)
 	b := embeddedBystander(t)
 	b.outlasts(t, func() {
 		lookUp := codec.NewRequest(codec.GetRoute, rig.Pair("topic", b.topic))
@@ -284,6 +286,7 @@ func TestTenThousandIdleConnectionsAreHeld(t *testing.T) {
 }
 
 func TestLimitFlags(t *testing.T) {
+	rig.OnTurn(t, 3)
 	t.Parallel()
 	inParallel(t, "--max-frame", func(t *testing.T) {
 		b := embeddedBystander(t, "--max-frame", "1MiB")

@@ -28,6 +28,7 @@ type outage struct {
 }
 
 func TestOneOfTwoBrokersKilled(t *testing.T) {
+	rig.OnTurn(t, 2)
 	cluster := rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{Name: survivor}, rig.BrokerConfig{Name: victim})
 	e := cluster.Proxy(t, "--reroute-after", "0").Endpoint
 	o := outage{
@@ -200,6 +201,7 @@ func leaveBacklogs(t *testing.T, e rig.Endpoint, topics ...rig.Topic) (all []*ba
 }
 
 func TestMessagesForADeadBrokerAreRerouted(t *testing.T) {
+	rig.OnTurn(t, 2)
 	t.Parallel()
 	const after = 3 * time.Second
 	cluster := rig.StartCluster(t, rig.V451, 1, rig.BrokerConfig{Name: survivor}, rig.BrokerConfig{Name: victim})

@@ -89,6 +89,7 @@ func holdMany(t *testing.T, e rig.Endpoint, topic rig.Topic, count int, due func
 // The cancels and the releases meet at any speed: each message is made due by one request,
 // at the same moment as it is cancelled by another. On Redis those go to different replicas.
 func TestCancelsRacedAgainstRelease(t *testing.T) {
+	rig.OnTurn(t, 2)
 	const count, workers = 10_000, 16
 	for store, flags := range storeFlags {
 		t.Run(store, func(t *testing.T) {

@@ -278,6 +278,7 @@ func TestRedisWakesAnotherProcess(t *testing.T) {
 }
 
 func TestRedisWaitCoversRepeatedWrites(t *testing.T) {
+	t.Parallel()
 	master := rig.StartRedis(t)
 	replica := master.StartReplica(t)
 	s := openRedis(t, master.URL(), redisstore.Options{Wait: 1}).Shards()[0]
@@ -300,6 +301,7 @@ func TestRedisWaitCoversRepeatedWrites(t *testing.T) {
 }
 
 func TestRedisIsWatchedAfterTheStart(t *testing.T) {
+	t.Parallel()
 	server := rig.StartRedis(t)
 	s := openRedis(t, server.URL(), redisstore.Options{}).Shards()[0]
 	await := func(want string) {
@@ -320,6 +322,7 @@ func TestRedisIsWatchedAfterTheStart(t *testing.T) {
 }
 
 func TestRedisWaitReachesEveryNodeOfACluster(t *testing.T) {
+	t.Parallel()
 	group := rig.StartRedisCluster(t, 1)
 	shards := openRedis(t, group.URL, redisstore.Options{Wait: 1}).Shards()
 	bare := group.Nodes[0]

@@ -27,6 +27,7 @@ func deliversTimedMessages(t *testing.T, e rig.Endpoint, brokers ...string) {
 }
 
 func TestNameServerFailOver(t *testing.T) {
+	rig.OnTurn(t, 3)
 	t.Parallel()
 	cluster := rig.StartCluster(t, rig.V451, 2, rig.BrokerConfig{Name: "broker-a"})
 	first, second := cluster.NameServers[0], cluster.NameServers[1]
@@ -55,6 +56,7 @@ func TestNameServerFailOver(t *testing.T) {
 }
 
 func TestUpstreamMayStartLater(t *testing.T) {
+	rig.OnTurn(t, 3)
 	t.Parallel()
 	cluster := rig.NewCluster(t, rig.V451, 1, rig.BrokerConfig{Name: "broker-a"})
 	tminus := cluster.Proxy(t)
@@ -75,6 +77,7 @@ func TestUpstreamMayStartLater(t *testing.T) {
 }
 
 func TestBrokersAndSlavesThatJoinGetPortsOfTheirOwn(t *testing.T) {
+	rig.OnTurn(t, 3)
 	t.Parallel()
 	cluster := rig.StartCluster(t, rig.V497, 1, rig.BrokerConfig{Name: "broker-b"})
 	e := cluster.Proxy(t).Endpoint

@@ -13,6 +13,7 @@ import (
 )
 
 func TestWithoutAccountsAGuardedBrokerGetsOnlyPlainSends(t *testing.T) {
+	rig.OnTurn(t, 0)
 	t.Parallel()
 	cluster := rig.GuardedCluster(t, rig.V497)
 

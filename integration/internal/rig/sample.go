@@ -3,8 +3,10 @@
 package rig
 
 import (
+	"flag"
 	"os"
 	"strconv"
+	"testing"
 )
 
 // Rotation says which sample a run takes. integration/run makes it from the commit's hash,
@@ -34,4 +36,16 @@ func Sample[T any](count int, cases []T) []T {
 		sample[i] = cases[(first+i*len(cases)/count)%len(cases)]
 	}
 	return sample
+}
+
+// turns is how many commits it takes, on average, for every slow test to have run.
+const turns = 4
+
+// OnTurn skips a slow test, unless this run's sample has that turn, or the test was asked for by name.
+func OnTurn(t *testing.T, turn int) {
+	n, whole := Rotation()
+	// The other samples go by the lowest digits, so every case of those meets every turn.
+	if !whole && n/1000%turns != turn && flag.Lookup("test.run").Value.String() == "" {
+		t.Skip("not in this sample; TMINUS_SAMPLE=all runs it")
+	}
 }
