@@ -35,7 +35,7 @@ linters:
     rules:
       # Delays are judged by the injected clock alone.
       - linters: [forbidigo]
-        path-except: ^(delay|compat|codec|internal/hold|internal/pending|internal/gateway|internal/policy)/
+        path-except: ^(delay|compat|codec|internal/hold|internal/pending|internal/(gateway|policy|timers|history))/
       - linters: [forbidigo]
         path: (_test\.go|^delay/clock\.go|^delay/storetest/.*)$
   settings:
@@ -68,7 +68,19 @@ linters:
         stores:
           list-mode: lax
           files: ["**/delay/*/*.go", "**/internal/pebbledb/*.go", "!$test"]
-          allow: [github.com/tminus-mq/tminus/delay$, github.com/tminus-mq/tminus/internal/pebbledb]
+          allow:
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/history
+            - github.com/tminus-mq/tminus/internal/pebbledb
+            - github.com/tminus-mq/tminus/internal/timers
+          deny: *ours
+        timers-and-history:
+          list-mode: lax
+          files: ["**/internal/timers/*.go", "**/internal/history/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/history
+            - github.com/tminus-mq/tminus/internal/packed
           deny: *ours
         remoting:
           list-mode: lax
@@ -143,6 +155,9 @@ linters:
             - github.com/tminus-mq/tminus/remoting
             - github.com/tminus-mq/tminus/internal/client
             - github.com/tminus-mq/tminus/internal/wire
+            - github.com/tminus-mq/tminus/internal/history
+            - github.com/tminus-mq/tminus/internal/packed
+            - github.com/tminus-mq/tminus/internal/timers
           deny: *ours
         pending:
           list-mode: lax
@@ -155,6 +170,7 @@ linters:
             - github.com/tminus-mq/tminus/internal/hold
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
+            - github.com/tminus-mq/tminus/internal/history
           deny: *ours
         bridge-and-bench:
           list-mode: lax
@@ -183,6 +199,7 @@ linters:
             - github.com/tminus-mq/tminus/internal/policy
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/internal/wire
+            - github.com/tminus-mq/tminus/internal/history
           deny: *ours
         # Only remoting relays frames, so only it may know the upstream. No front end knows hold.
         remoting-front-end:
@@ -199,6 +216,7 @@ linters:
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/internal/wire
             - github.com/tminus-mq/tminus/remoting
+            - github.com/tminus-mq/tminus/internal/history
           deny: *ours
         other-front-ends:
           list-mode: lax
@@ -210,6 +228,7 @@ linters:
             - github.com/tminus-mq/tminus/internal/auth
             - github.com/tminus-mq/tminus/internal/gateway
             - github.com/tminus-mq/tminus/internal/wire
+            - github.com/tminus-mq/tminus/internal/history
           deny: *ours
         admin:
           list-mode: lax
@@ -230,6 +249,7 @@ linters:
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/internal/wire
             - github.com/tminus-mq/tminus/remoting
+            - github.com/tminus-mq/tminus/internal/history
           deny: *ours
         broker:
           list-mode: lax

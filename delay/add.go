@@ -72,7 +72,7 @@ func (s *Scheduler) Restore(ctx context.Context, messages []Message, r Receipt) 
 	}
 	done, err := s.cfg.Store.Restore(ctx, messages, r)
 	if done {
-		s.noteAdded(messages)
+		s.Notice(messages)
 	}
 	return done, err
 }
@@ -84,7 +84,8 @@ func (m *Message) check() error {
 	return nil
 }
 
-func (s *Scheduler) noteAdded(messages []Message) {
+// Notice tells of messages that were put in the store in another way, so that they are released on time.
+func (s *Scheduler) Notice(messages []Message) {
 	now := s.now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -118,7 +119,7 @@ func (s *Scheduler) commit(ctx context.Context) {
 		err := s.cfg.Store.Add(writing, messages)
 		cancel()
 		if err == nil {
-			s.noteAdded(messages)
+			s.Notice(messages)
 		} else if s.cfg.Clock.Uptime()-began >= stallTime {
 			s.intake.refuseWaiting(err) // another such wait would outlast their producers' patience
 		}

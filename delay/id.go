@@ -10,7 +10,8 @@ import (
 )
 
 // ID names a held message for life. From the top: a zero bit, a one bit that no
-// broker's log offset reaches, a 54-bit sequence, and the lane's [Lane.Slot].
+// broker's log offset reaches, a 54-bit sequence, and a slot: the lane's [Lane.Slot], or for a
+// named timer one that its name picks.
 type ID uint64
 
 const (
@@ -27,7 +28,7 @@ const (
 // Valid reports whether id is a held message's, and not a position in a broker's log.
 func (id ID) Valid() bool { return id>>62 == 1 }
 
-// Slot returns the [Lane.Slot] of the message's lane.
+// Slot returns the last byte, which tells the shard.
 func (id ID) Slot() uint8 { return uint8(id) }
 
 // Sequence returns the number that [MakeID] was given.

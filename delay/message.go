@@ -54,6 +54,10 @@ type Entry struct {
 	Keys     []string // what it can be looked up by
 	Pinned   bool     // it must go to its own queue, and is never rerouted
 
+	// A store without named timers and a history may drop these two. The scheduler reads neither.
+	Timer  string // its name, if it is a named timer
+	Origin string // who sent it, encoded
+
 	State  State
 	Remark string // why it is parked, or why a copy is kept
 	Size   int    // of the payload; the store fills it in

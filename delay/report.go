@@ -106,14 +106,17 @@ func (j decider) stored(m *Message, result Result) Outcome {
 	if result.Sender != "" {
 		delete(j.cfg.Group.refusedAccounts, j.account(result))
 	}
+	outcome := Outcome{ID: m.ID, Fate: Remove, Delivery: result.Delivery}
+	outcome.Delivery.At = j.now.wall.UnixMilli()
 	switch {
 	case result.Status == Delivered:
 	case j.keepsCopies:
-		return Outcome{ID: m.ID, Fate: Keep, Remark: stampRemark(result.Remark, j.now.wall)}
+		outcome.Fate = Keep
+		outcome.Remark = stampRemark(result.Remark, j.now.wall)
 	default:
 		r.notKept++
 	}
-	return Outcome{ID: m.ID, Fate: Remove}
+	return outcome
 }
 
 // givesUp reports whether a refused message has been tried for long enough: refusals have blocked

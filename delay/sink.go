@@ -67,4 +67,15 @@ type Result struct {
 	// Sender names the account that the message was sent as, if any. Once a broker has refused
 	// an account on a topic for [Config.ParkAfter], further refusals of it park at once.
 	Sender string
+	// Delivery may say where a message has been stored. The scheduler fills in the time.
+	Delivery Delivery
+}
+
+// Delivery is where a broker has stored a message, and when it said so.
+type Delivery struct {
+	Broker      string
+	Queue       int32
+	QueueOffset int64
+	LogOffset   int64
+	At          int64 // epoch milliseconds
 }

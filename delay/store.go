@@ -162,6 +162,8 @@ type Outcome struct {
 	Remark string // kept with a parked message, or with a copy
 	// MaybeSent says that a broker may have stored the message, though it did not say so.
 	MaybeSent bool
+	// Delivery is set if a broker has said that it has the message.
+	Delivery Delivery
 }
 
 // Change is an edit. Unless it cancels, it makes the message wait, under the same
@@ -170,6 +172,7 @@ type Change struct {
 	Cancel bool
 	Due    int64
 	Level  int
+	By     string // who makes it, encoded; for a store that keeps a history
 }
 
 // Filter selects entries. Zero fields match everything.

@@ -66,15 +66,12 @@ func refusals(topic string) []refusal {
 		rig.Pair(timerDeliverMS, rig.Now().Add(time.Hour).String()),
 		rig.Pair(startDeliverTime, rig.Now().Add(time.Hour).String()),
 	} {
-		half := rig.NewSend(topic, 0, "half", delay, rig.Pair(codec.PropertyTransaction, "true"),
-			rig.Pair("PGROUP", "GID_raw"))
-		half.SysFlag = codec.SysPrepared
 		all = append(all,
-			refusal{"half message/" + delay.Name, half, []string{"transaction"}},
-			refusal{"batch header/" + delay.Name, newBatch(topic, codec.Pairs{delay}, nil), []string{"batch"}},
-			refusal{"batch entry/" + delay.Name, newBatch(topic, nil, codec.Pairs{delay}), []string{"batch"}},
-		)
+			refusal{"batch header/" + delay.Name, newBatch(topic, codec.Pairs{delay}, nil), []string{"batch"}})
 	}
+	add("no name", "TMINUS_CANCEL", "true", "TMINUS_TIMER")
+	add("long name", "TMINUS_TIMER", strings.Repeat("n", 256), "256", "255")
+	add("empty name", "TMINUS_TIMER", " ", "empty")
 	return all
 }
 
@@ -144,13 +141,12 @@ func TestApplicationsSeeWhyADelayWasRefused(t *testing.T) {
 				_, err := lib.Producer(t, cfg).Try(mode, messages...)
 				checkRefusal(t, name, rig.ResponseCode(err), fmt.Sprint(err), mention)
 			}
-			inAnHour := newTimedMessage(topic, rig.Now().Add(time.Hour))
+			tooFar := newTimedMessage(topic, rig.Now().Add(41*day))
 
-			refused("too far", rig.ProducerConfig{}, rig.Sync, "max-delay",
-				newTimedMessage(topic, rig.Now().Add(41*day)))
-			refused("transaction", rig.ProducerConfig{Transactional: true}, rig.Commit, "transaction", inAnHour)
+			refused("too far", rig.ProducerConfig{}, rig.Sync, "max-delay", tooFar)
+			refused("transaction", rig.ProducerConfig{Transactional: true}, rig.Commit, "max-delay", tooFar)
 			if lib.Has(rig.Batches) {
-				refused("batch", rig.ProducerConfig{}, rig.Batch, "batch", newMessage(topic), inAnHour)
+				refused("batch", rig.ProducerConfig{}, rig.Batch, "message 2", newMessage(topic), tooFar)
 			}
 
 			if got := cluster.Endpoint().Read(t, topic.Name); len(got) != 0 {

@@ -31,7 +31,7 @@ func pendingCommand() *cobra.Command {
 		Long: `Work on the messages that a running tminus holds, through its admin address.
 
 An ID is whichever you have: the message id that the client shows (UNIQ_KEY),
-the TMINUS_ID, or a key such as an order number.`,
+the TMINUS_ID, a key such as an order number, or a timer's name.`,
 		Example: "  tminus pending list --topic orders\n  tminus pending cancel order-17\n" +
 			"  tminus pending reschedule order-18 --by 10m",
 		Args: cobra.NoArgs,
@@ -51,7 +51,7 @@ the TMINUS_ID, or a key such as an order number.`,
 	fs.StringVar(&p.api.Token, "admin-token", "",
 		"the server's `token` (or TMINUS_ADMIN_TOKEN, which other users cannot see)")
 	jsonFlag(fs, &p.asJSON)
-	cmd.AddCommand(p.listCommand(), p.showCommand(), p.topicsCommand(), p.rescheduleCommand(),
+	cmd.AddCommand(p.listCommand(), p.showCommand(), p.historyCommand(), p.topicsCommand(), p.rescheduleCommand(),
 		p.editCommand(adminapi.Cancel, "Cancel a message, so that it is not sent from now on", new(adminapi.Edit)),
 		p.editCommand(adminapi.Release, "Make a message due now", new(adminapi.Edit)),
 		p.editCommand(adminapi.Retry, "Try a parked message again", new(adminapi.Edit)),
@@ -72,7 +72,7 @@ func oneArgument(what string) cobra.PositionalArgs {
 func filterFlags(fs *pflag.FlagSet, f *adminapi.Filter) {
 	fs.SortFlags = false
 	fs.Var(flagvalue.NonEmpty(&f.Topic), "topic", "only this `topic`")
-	fs.Var(flagvalue.NonEmpty(&f.Key), "key", "only with this `key`, message id or TMINUS_ID")
+	fs.Var(flagvalue.NonEmpty(&f.Key), "key", "only with this `key`, message id, TMINUS_ID or timer's name")
 	fs.Var(flagvalue.Count(&f.Level), "level", "only this DELAY level")
 	fs.Var(flagvalue.New(&f.State, adminapi.ParseState, flagvalue.Text), "state",
 		"only in this `state`: waiting, in-flight, parked or unconfirmed")

@@ -21,8 +21,8 @@ func (p *pending) editCommand(verb adminapi.Verb, short string, edit *adminapi.E
 		Short: short,
 		Long: short + `.
 
-ID is the message id that the client shows, the TMINUS_ID, or a key. If several messages
-have it, they are listed and nothing is changed, unless --all is given. The exit status
+ID is the message id that the client shows, the TMINUS_ID, a key, or a timer's name. If
+several messages have it, they are listed and nothing is changed, unless --all is given. The exit status
 is 1 if a message was not changed, or none is found. A note follows the answer if the
 message may have been delivered already, or cannot go now.`,
 		Args: oneArgument("message id or key"),
@@ -42,7 +42,8 @@ func (p *pending) printResults(w io.Writer, answer adminapi.Results) error {
 	case p.asJSON && answer.Outcome == adminapi.NotFound && len(answer.Results) == 0:
 		return printJSON(w, struct {
 			Outcome adminapi.Outcome `json:"outcome"`
-		}{answer.Outcome})
+			Ended   *adminapi.Event  `json:"ended,omitempty"`
+		}{answer.Outcome, answer.Ended})
 	case p.asJSON:
 		return printJSON(w, answer.Results...)
 	case answer.Outcome == adminapi.Ambiguous:
@@ -88,11 +89,14 @@ func (p *pending) rescheduleCommand() *cobra.Command {
 		"make it due this `duration` from now, like 90s, 30m or 7d")
 	fs.Var(flagvalue.New(&edit.By, duration, flagvalue.Text), "by",
 		"postpone it by this `duration`; a negative one brings it forward")
-	fs.Var(flagvalue.New(&edit.Due, func(s string) (adminapi.Time, error) {
+	instant := func(s string) (adminapi.Time, error) {
 		t, err := readTime(s, time.Local)
 		return adminapi.Time(max(delay.DueAt(t), 1)), err
-	}, flagvalue.Unshown), "at",
+	}
+	fs.Var(flagvalue.New(&edit.Due, instant, flagvalue.Unshown), "at",
 		"make it due at this `time`: RFC 3339, \"2027-03-01 12:30:00\" in local time, or epoch milliseconds")
+	fs.Var(flagvalue.New(&edit.IfDue, instant, flagvalue.Unshown), "if-due",
+		"change it only if it is due at this `time`, to the millisecond, as show prints it")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if len(changed(fs, "delay", "by", "at")) != 1 {
 			return errors.New("say when with one of --delay, --by and --at")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -74,9 +75,17 @@ func (t *messageTable) print(messages []adminapi.Message, now adminapi.Time) err
 			id = m.ID
 		}
 		t.add(clip(id, 64), m.Topic, m.Due.Time().Format(localLayout), relative(m.Due, now), strconv.Itoa(m.Level),
-			stateOf(m), clip(cmp.Or(m.Tag, "-"), 32), clip(cmp.Or(strings.Join(m.Keys, " "), "-"), 200))
+			stateOf(m), clip(cmp.Or(m.Tag, "-"), 32), clip(cmp.Or(keysOf(m), "-"), 200))
 	}
 	return t.flush()
+}
+
+// keysOf includes the timer's name, which finds the message as a key does.
+func keysOf(m adminapi.Message) string {
+	if m.Timer == "" || slices.Contains(m.Keys, m.Timer) {
+		return strings.Join(m.Keys, " ")
+	}
+	return strings.Join(append([]string{m.Timer}, m.Keys...), " ")
 }
 
 // clip keeps one message from widening every row. show and --json have the whole.

@@ -36,7 +36,7 @@ func (p *pending) showCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case len(page.Messages) == 0:
-				return errors.New(adminapi.NoMatch(cmd.args[0], filter.Topic, false))
+				return p.notHeld(cmd, filter.Topic)
 			case len(page.Messages) > 1:
 				return cmp.Or(p.printMatches(cmd.stdout, page.Messages, page.Now),
 					fmt.Errorf("several messages have the key %.200q; name one by its TMINUS_ID", cmd.args[0]))
@@ -54,6 +54,15 @@ func (p *pending) showCommand() *cobra.Command {
 	return cmd
 }
 
+// notHeld says how the message has ended, if the server remembers that.
+func (p *pending) notHeld(cmd invocation, topic string) error {
+	var ended *adminapi.Event
+	if found, _ := p.api.History(cmd.Context(), cmd.args[0], topic, 1); len(found.Events) > 0 { // or it is not known
+		ended = &found.Events[0]
+	}
+	return errors.New(adminapi.NoMatch(cmd.args[0], topic, false, ended))
+}
+
 func printDetail(w io.Writer, d adminapi.Detail, now adminapi.Time) error {
 	accepted := ""
 	if d.Accepted != 0 { // a damaged message may have lost it
@@ -61,7 +70,7 @@ func printDetail(w io.Writer, d adminapi.Detail, now adminapi.Time) error {
 	}
 	t := table{out: w}
 	for _, row := range [][2]string{
-		{"Message id", d.UniqueKey}, {"TMINUS_ID", d.ID}, {"Topic", d.Topic},
+		{"Message id", d.UniqueKey}, {"TMINUS_ID", d.ID}, {"Topic", d.Topic}, {"Timer", d.Timer},
 		{"Queue", fmt.Sprintf("%d on %s", d.Queue, d.Broker)},
 		{"State", stateOf(d.Message)}, {"Remark", d.Remark}, {"Due", fullTime(d.Due, now)},
 		{"Level", strconv.Itoa(d.Level)},

@@ -78,7 +78,7 @@ func TestPendingShowsAndSteers(t *testing.T) {
 	pending("", "reschedule", first.ID, "--by", "-1d").expect(t, 0, "(in 2d)")
 	pending("", "release", first.ID).expect(t, 0, "released "+first.UniqueKey)
 	s.Advance(0)
-	pending("", "cancel", first.ID, "--json").expect(t, exitFailed, `{"outcome":"not_found"}`)
+	pending("", "cancel", first.ID, "--json").expect(t, exitFailed, `{"outcome":"not_found","ended":{`)
 	pending("", "cancel", "twin").expect(t, 0, "cancelled ", "which was due")
 	if s.Advance(30 * 24 * time.Hour); len(s.Delivered("orders")) != 1 {
 		t.Errorf("delivered: %v", s.Delivered("orders"))
@@ -125,4 +125,38 @@ func TestPendingImportsExportsAndPurgesMoreThanAPage(t *testing.T) {
 	}
 	pending(" Y\r\n", "purge", "--topic", "coupons").expect(t, 0, "cancelled 2,500 messages")
 	pending("", "purge", "--all", "--yes", "--json").expect(t, 0, `"cancelled":2,`)
+}
+
+func TestATimerAndItsHistory(t *testing.T) {
+	t.Parallel()
+	s := tminustest.Start(t)
+	pending := pendingOn(t, s)
+	send := func(args ...string) outcome {
+		return tminus(t, "", append([]string{"send", "--namesrv", s.Addr(), "--topic", "orders"}, args...)...)
+	}
+	const name = "订单\x1b[2J"
+	send("--timer", name, "--delay", "1h", "first").expect(t, 0, `as timer "订单\x1b[2J"`)
+	send("--timer", name, "--delay", "2h", "second").expect(t, 0)
+	send("--timer", "paid", "--delay", "1h", "paid").expect(t, 0)
+	send("--timer", "paid", "--cancel").expect(t, 0, "has no timer paid now")
+	send("--cancel").expect(t, exitMisused, "--timer")
+	send("--timer", strings.Repeat("n", 256), "x").expect(t, exitMisused, "255")
+	if held := s.Held("orders"); len(held) != 1 || held[0].Timer != name {
+		t.Fatalf("held: %+v", held)
+	}
+	pending("", "reschedule", name, "--by", "1m", "--if-due", "2027-03-01 12:30:00").expect(t, exitFailed, "not at")
+
+	s.Advance(2 * time.Hour)
+	send("--timer", name, "--cancel").expect(t, exitFailed, "too late")
+	pending("", "cancel", "paid").expect(t, exitFailed, "it was cancelled at")
+	pending("", "history", "never").expect(t, exitFailed, "not found")
+	pending("", "history", "paid", "--json").expect(t, 0, `"event":"accepted"`, `"event":"cancelled"`)
+	pending("", "history", name).expect(t, 0, "replaced", "delivered", "offset 0")
+	var story []string
+	for _, e := range s.History(name) {
+		story = append(story, e.Kind)
+	}
+	if fmt.Sprint(story) != "[accepted replaced accepted delivered]" {
+		t.Errorf("tminustest's history is %v", story)
+	}
 }

@@ -30,6 +30,8 @@ type sendFlags struct {
 	delay      time.Duration
 	at         time.Time
 	level      int
+	timer      string
+	cancel     bool
 	tag        string
 	keys       []string
 	properties []string
@@ -41,11 +43,12 @@ func sendCommand() *cobra.Command {
 	var f sendFlags
 
 	cmd := &cobra.Command{
-		Use:   "send --topic TOPIC [--delay 90s | --at TIME | --level N] [BODY]",
+		Use:   "send --topic TOPIC [--delay 90s | --at TIME | --level N] [--timer NAME [--cancel]] [BODY]",
 		Short: "Send one message",
-		Long:  "Send one message. Without BODY, or with -, the body is all of standard input.",
+		Long:  "Send one message. Without BODY, or with -, the body is all of standard input. A cancel needs none.",
 		Example: `  tminus send --topic orders --delay 30m --key order-17 'cancel if unpaid'
-  tminus send --topic coupons --at '2027-03-01 12:30:00' < coupon.json`,
+  tminus send --topic coupons --at '2027-03-01 12:30:00' < coupon.json
+  tminus send --topic orders --timer order-17 --cancel`,
 		PreRunE: f.read,
 		RunE:    work(f.send),
 	}
@@ -56,6 +59,9 @@ func sendCommand() *cobra.Command {
 		flagvalue.Unshown), "at",
 		"deliver it at this `time`: RFC 3339, \"2027-03-01 12:30:00\" in local time, or epoch milliseconds")
 	fs.Var(flagvalue.Count(&f.level), "level", "deliver it after this DELAY level")
+	fs.Var(flagvalue.New(&f.timer, policy.ReadTimerName, flagvalue.Text), "timer",
+		"set the timer with this `name`, and replace the one that the topic has under it")
+	fs.BoolVar(&f.cancel, "cancel", false, "cancel the timer that --timer names")
 	fs.StringVar(&f.tag, "tag", "", "the `tag`, which consumers filter on")
 	fs.StringArrayVar(&f.keys, "key", nil, "a `key` to look it up by; may be repeated")
 	fs.StringArrayVar(&f.properties, "property", nil, "a user property, as `name=value`; may be repeated")
@@ -71,6 +77,12 @@ func (f *sendFlags) read(cmd *cobra.Command, args []string) error {
 	ways := changed(cmd.Flags(), "delay", "at", "level")
 	if len(ways) > 1 {
 		return fmt.Errorf("%s each say when to deliver; give one", strings.Join(ways, " and "))
+	}
+	if f.cancel && (f.timer == "" || len(ways) > 0) {
+		return errors.New("--cancel needs --timer with the name, and takes no time")
+	}
+	if f.cancel && len(args) == 0 {
+		args = []string{"cancel"} // clients and brokers refuse an empty body
 	}
 	properties, err := f.userProperties()
 	if err != nil {
@@ -93,6 +105,12 @@ func (f *sendFlags) read(cmd *cobra.Command, args []string) error {
 func (f *sendFlags) userProperties() (codec.Pairs, error) {
 	properties := codec.Pairs{
 		{Name: codec.PropertyTags, Value: f.tag}, {Name: codec.PropertyKeys, Value: strings.Join(f.keys, " ")},
+	}
+	if f.timer != "" {
+		properties.Set(policy.PropertyTimer, f.timer)
+	}
+	if f.cancel {
+		properties.Set(policy.PropertyCancel, "true")
 	}
 	for _, key := range f.keys {
 		if strings.ContainsFunc(key, unicode.IsSpace) {
@@ -148,6 +166,8 @@ type sent struct {
 	Queue  int        `json:"queue"`
 	Due    *time.Time `json:"due,omitempty"`
 	Level  int        `json:"level,omitempty"`
+	Timer  string     `json:"timer,omitempty"`
+	Cancel bool       `json:"cancel,omitempty"`
 	HeldID string     `json:"held_id,omitempty"` // TMINUS_ID, if tminus holds it
 }
 
@@ -172,7 +192,7 @@ func (f *sendFlags) send(cmd invocation) error {
 	}
 	defer func() { _ = p.Shutdown() }()
 
-	out := sent{Topic: m.Topic, Level: f.level}
+	out := sent{Topic: m.Topic, Level: f.level, Timer: f.timer, Cancel: f.cancel}
 	if f.delay > 0 {
 		f.at = time.Now().Add(f.delay)
 	}
@@ -191,6 +211,9 @@ func (f *sendFlags) send(cmd invocation) error {
 	out.Queue = result.MessageQueue.QueueId
 	if id, err := codec.ParseOffsetID(result.OffsetMsgID); err == nil && delay.ID(id.Offset).Valid() {
 		out.HeldID = result.OffsetMsgID
+	} else if f.timer != "" {
+		return errors.New("the broker took this as an ordinary message, and no timer was set or cancelled; " +
+			"send it through a tminus that has named timers")
 	} else if out.Due != nil && time.Until(*out.Due) > 0 {
 		cmd.PrintErrln("note: the broker took this message itself. Unless that was through tminus in level or timer " +
 			"mode, open-source RocketMQ delivers it at once.")
@@ -202,7 +225,13 @@ func (f *sendFlags) send(cmd invocation) error {
 }
 
 func (s sent) describe() string {
+	if s.Cancel {
+		return fmt.Sprintf("%s has no timer %s now: it is cancelled, or none is known", s.Topic, printable(s.Timer))
+	}
 	line := "sent " + s.ID + " to " + s.Topic
+	if s.Timer != "" {
+		line += " as timer " + printable(s.Timer)
+	}
 	if s.Level > 0 {
 		return line + ", at level " + strconv.Itoa(s.Level)
 	} else if s.Due != nil {

@@ -12,9 +12,13 @@ import (
 // integers are big-endian. A lane is its broker, topic, queue (4) and level (2).
 //
 //	c name               a value of delay.Meta
+//	e place time         a page of the history; see history.go
+//	f part hash rest     nothing: the page at that part and rest of a place has a key with that hash
+//	h                    the first place of the history, and the next
 //	i id                 the message's w, p or u key
 //	k text due id        nothing: the message has that key
 //	l lane               the lane's summary
+//	m key                the record of a named timer, or of a half
 //	n                    the highest id ever added
 //	p lane due id        a parked message's record
 //	r name               a receipt
@@ -22,11 +26,16 @@ import (
 //	t unit number        how many waiting messages are due in a minute (m) or an hour (h)
 //	u lane due id        an unconfirmed copy's record
 //	w lane due id        a waiting message's record
+//	x time key           nothing: that m record expires then
 const (
 	metaPrefix    = 'c'
+	pagePrefix    = 'e'
+	hashPrefix    = 'f'
+	historyKey    = 'h'
 	idPrefix      = 'i'
 	keyPrefix     = 'k'
 	lanePrefix    = 'l'
+	timerPrefix   = 'm'
 	lastIDKey     = 'n'
 	parkedPrefix  = 'p'
 	receiptPrefix = 'r'
@@ -34,6 +43,7 @@ const (
 	tallyPrefix   = 't'
 	copyPrefix    = 'u'
 	waitingPrefix = 'w'
+	expiryPrefix  = 'x'
 
 	positionSize = 16
 )

@@ -11,18 +11,21 @@ const (
 	pinnedFlag    = 1
 	maybeSentFlag = 2
 	stopsFlag     = 4
+	originFlag    = 8
 )
 
 // record is a message as it is stored.
 type record struct {
 	delay.Message
-	stops  uint64 // how many unclean stops the store had had when this was written
-	length int    // of the stored value
-	lost   bool   // the value cannot be read, so only what the key says is known
+	stops   uint64 // how many unclean stops the store had had when this was written
+	length  int    // of the stored value
+	dropped bool   // it was removed during its flight
+	lost    bool   // the value cannot be read, so only what the key says is known
 }
 
 // appendRecord writes what a message's key does not hold: flags (1), the number of unclean stops if
-// there were any, the accepted time (8), the remark, the number of keys and each key, and then the payload.
+// there were any, the accepted time (8), the remark, the timer's name and the origin if it has either,
+// the number of keys and each key, and then the payload.
 func appendRecord(b []byte, m *delay.Message, stops uint64) []byte {
 	var flags byte
 	if m.Pinned {
@@ -31,13 +34,20 @@ func appendRecord(b []byte, m *delay.Message, stops uint64) []byte {
 	if m.MaybeSent {
 		flags |= maybeSentFlag
 	}
+	if m.Timer != "" || m.Origin != "" {
+		flags |= originFlag
+	}
 	if stops > 0 {
 		b = binary.AppendUvarint(append(b, flags|stopsFlag), stops)
 	} else {
 		b = append(b, flags)
 	}
 	b = binary.BigEndian.AppendUint64(b, uint64(m.Accepted))
-	b = binary.AppendUvarint(appendText(b, m.Remark), uint64(len(m.Keys)))
+	b = appendText(b, m.Remark)
+	if flags&originFlag != 0 {
+		b = appendText(appendText(b, m.Timer), m.Origin)
+	}
+	b = binary.AppendUvarint(b, uint64(len(m.Keys)))
 	for _, key := range m.Keys {
 		b = appendText(b, key)
 	}
@@ -56,6 +66,10 @@ func parseRecord(e delay.Entry, value []byte) (record, error) {
 	e.MaybeSent = flags&maybeSentFlag != 0
 	e.Accepted = int64(d.fixed(8))
 	e.Remark = d.text()
+	if flags&originFlag != 0 {
+		e.Timer = d.text()
+		e.Origin = d.text()
+	}
 	for n := d.uvarint(); n > 0 && d.err == nil; n-- {
 		e.Keys = append(e.Keys, d.text())
 	}

@@ -42,7 +42,7 @@ func rewrites(flight *record, o delay.Outcome) bool {
 }
 
 // rereadFlights returns the whole records that the outcomes need, by flight, and their size. It reads
-// without the lock: a record cannot change while its flight lasts.
+// without the lock: a record may be removed while its flight lasts, but cannot change.
 func (s *Store) rereadFlights(outcomes []delay.Outcome) (reread map[*record]*record, size int, err error) {
 	var flights []*record
 	s.mu.Lock()
@@ -70,6 +70,18 @@ func (s *Store) rereadFlights(outcomes []delay.Outcome) (reread map[*record]*rec
 
 // land gives a flight its fate. r is its whole record, or nil if that has not been read.
 func (tx *txn) land(flight *record, o delay.Outcome, r *record) error {
+	delivered := o.Fate == delay.Remove || o.Fate == delay.Keep
+	if delivered || !flight.dropped {
+		tx.events.Settled(&flight.Entry, &o)
+	}
+	if flight.dropped {
+		return nil
+	}
+	if delivered {
+		if err := tx.endTimer(&flight.Entry, true); err != nil {
+			return err
+		}
+	}
 	if o.Fate == delay.Remove {
 		tx.remove(flight)
 		return nil
@@ -92,6 +104,7 @@ func (tx *txn) land(flight *record, o delay.Outcome, r *record) error {
 		m.State = delay.Parked
 	case delay.Keep:
 		m.State = delay.UnconfirmedCopy
+		m.Timer = "" // the name is free again
 	}
 	// A lost message keeps the remark that names the damaged file.
 	if o.Fate != delay.Return && !r.lost {

@@ -17,11 +17,13 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
 // formatVersion is that of the layout in keys.go and record.go. Version 2 only adds to
-// version 1: unconfirmed copies, the flag for a message that may have been sent, and stops.go.
+// version 1: unconfirmed copies, the flag for a message that may have been sent, stops.go, named timers
+// and the history.
 const (
 	formatVersion = 2
 	formatKey     = "format"
@@ -50,6 +52,9 @@ type Store struct {
 	disk  pebbledb.Disk
 	stops stops // changed only by Open and Close
 
+	recorder    history.Recorder
+	firstExpiry atomic.Int64 // no record of a timer expires earlier
+
 	deleted        atomic.Bool // there may be space to reclaim
 	stopReclaiming context.CancelFunc
 	reclaimer      sync.WaitGroup
@@ -63,6 +68,7 @@ type Store struct {
 	readings  map[*reading]struct{}
 	added     addedIDs
 	lease     lease
+	pages     pageRange
 	swept     time.Duration // uptime
 }
 
@@ -100,7 +106,8 @@ func Open(dir string, opts Options) (*Store, error) {
 		readings: map[*reading]struct{}{},
 		swept:    opts.Clock.Uptime() - 59*time.Minute,
 	}
-	if err := db.Load(s.checkFormat, s.loadLanes, s.loadLastID, s.noteOpen); err != nil {
+	s.recorder.Start(history.Limits{}, opts.Clock)
+	if err := db.Load(s.checkFormat, s.loadLanes, s.loadLastID, s.loadPages, s.noteOpen); err != nil {
 		return nil, err
 	}
 	s.deleted.Store(true) // by an earlier process

@@ -7,6 +7,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
@@ -21,7 +22,10 @@ type txn struct {
 	tallies   map[delay.Period]int64 // changes
 	scratch   []byte
 	landed    map[delay.ID]bool // no longer in flight once this is written
+	dropped   delay.ID          // removed, though it may be in flight
 	deletes   bool
+	events    history.Page
+	pages     pageRange
 }
 
 type laneChange struct {
@@ -37,6 +41,8 @@ func (s *Store) write(sizeHint int, change func(*txn) error) error {
 		lanes: map[delay.Lane]*laneChange{}, tallies: map[delay.Period]int64{}, landed: map[delay.ID]bool{},
 	}
 	s.mu.Lock()
+	tx.events = s.recorder.NewPage()
+	tx.pages = s.pages
 	err := change(tx)
 	if err == nil {
 		err = tx.apply()
@@ -67,6 +73,7 @@ func (tx *txn) apply() error {
 			_ = tx.batch.Merge(tallyKey(p), binary.AppendVarint(nil, change), nil)
 		}
 	}
+	tx.writeHistory()
 	if tx.batch.Empty() {
 		// A repeat finds the first attempt visible, which does not yet mean synced.
 		_ = tx.batch.LogData(nil, nil)
@@ -88,8 +95,12 @@ func (tx *txn) apply() error {
 			}
 		}
 	}
+	tx.s.pages = tx.pages
 	if tx.deletes {
 		tx.s.deleted.Store(true)
+	}
+	if flight := tx.s.flying[tx.dropped]; flight != nil {
+		flight.dropped = true
 	}
 	for id := range tx.landed {
 		delete(tx.s.flying, id)

@@ -12,18 +12,22 @@ import (
 
 // Add implements [delay.Store].
 func (s *Store) Add(ctx context.Context, messages []delay.Message) error {
-	return s.add(ctx, messages, nil)
+	return s.add(ctx, messages, delay.Receipt{})
 }
 
-var errReceiptChanged = errors.New("the receipt has changed")
+var errNotAsExpected = errors.New("the store has changed since it was read")
 
-// Restore implements [delay.Store].
-func (s *Store) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
-	err := s.add(ctx, messages, &r)
-	if errors.Is(err, errReceiptChanged) {
+// wasWritten gives the result of a write that has a condition.
+func wasWritten(err error) (bool, error) {
+	if errors.Is(err, errNotAsExpected) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// Restore implements [delay.Store].
+func (s *Store) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
+	return wasWritten(s.add(ctx, messages, r))
 }
 
 // Receipt implements [delay.Store].
@@ -31,7 +35,7 @@ func (s *Store) Receipt(_ context.Context, name string) ([]byte, error) {
 	return s.db.Read(receiptKey(name))
 }
 
-func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Receipt) error {
+func (s *Store) add(ctx context.Context, messages []delay.Message, r delay.Receipt) error {
 	if err := s.Writable(ctx); err != nil {
 		return err
 	}
@@ -40,32 +44,37 @@ func (s *Store) add(ctx context.Context, messages []delay.Message, r *delay.Rece
 		size += len(messages[i].Payload) + 320
 	}
 	return s.write(size, func(tx *txn) error {
-		if r != nil {
-			if current, err := s.db.Read(receiptKey(r.Name)); err != nil || !bytes.Equal(current, r.Old) {
-				return cmp.Or(err, errReceiptChanged)
-			}
-			tx.batch.Put(receiptKey(r.Name), r.New)
-		}
-		seen := make(map[delay.ID]bool, len(messages))
-		for _, m := range messages {
-			if s.added.mayHave(m.ID) {
-				if key, err := s.db.Read(idKey(m.ID)); err != nil {
-					return err
-				} else if key != nil || seen[m.ID] {
-					continue
-				}
-			}
-			s.added.note(m.ID)
-			seen[m.ID] = true
-			if m.State != delay.Parked {
-				m.State = delay.Waiting
-				m.Remark = ""
-			}
-			tx.place(&m)
-		}
-		tx.batch.Put([]byte{lastIDKey}, idKey(s.added.highest)[1:])
-		return nil
+		return tx.add(messages, r)
 	})
+}
+
+func (tx *txn) add(messages []delay.Message, r delay.Receipt) error {
+	s := tx.s
+	if r.Name != "" {
+		if current, err := s.db.Read(receiptKey(r.Name)); err != nil || !bytes.Equal(current, r.Old) {
+			return cmp.Or(err, errNotAsExpected)
+		}
+		tx.batch.Put(receiptKey(r.Name), r.New)
+	}
+	seen := make(map[delay.ID]bool, len(messages))
+	for _, m := range messages {
+		if s.added.mayHave(m.ID) {
+			if key, err := s.db.Read(idKey(m.ID)); err != nil {
+				return err
+			} else if key != nil || seen[m.ID] {
+				continue
+			}
+		}
+		s.added.note(m.ID)
+		seen[m.ID] = true
+		if m.State != delay.Parked {
+			m.State = delay.Waiting
+			m.Remark = ""
+		}
+		tx.place(&m)
+	}
+	tx.batch.Put([]byte{lastIDKey}, idKey(s.added.highest)[1:])
+	return nil
 }
 
 // Edit implements [delay.Store].
@@ -104,11 +113,13 @@ func (s *Store) edit(id delay.ID, seen *delay.Entry, change delay.Change) (was d
 		}
 		was = m.Entry
 		tx.remove(&m)
-		if !change.Cancel {
-			m.Due = change.Due
-			m.Lane.Level = change.Level
-			tx.placeWaiting(&m)
+		tx.events.Edited(&was, change)
+		if change.Cancel {
+			return tx.endTimer(&was, false)
 		}
+		m.Due = change.Due
+		m.Lane.Level = change.Level
+		tx.placeWaiting(&m)
 		return nil
 	})
 	return was, err

@@ -68,7 +68,7 @@ func (s *shard) mendOne(ctx context.Context, suspect listing, key string) (bool,
 	}
 
 	was := delay.Entry{ID: suspect.ID, Lane: suspect.lane, Due: suspect.Due, Size: suspect.size, State: suspect.state}
-	p := newPlan()
+	p := s.newPlan()
 	p.expect(r)
 	p.list(&was, leaving)
 	switch {
@@ -114,7 +114,7 @@ func rebuild(listed delay.Entry, r *record, key string) delay.Message {
 
 // mendLanes is given fields of the summaries. It deletes those that are no lane's.
 func (s *shard) mendLanes(ctx context.Context, fields []string) error {
-	p := newPlan()
+	p := s.newPlan()
 	var nameless []string
 	for _, field := range fields {
 		d := decoder{rest: field}

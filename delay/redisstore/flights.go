@@ -46,7 +46,8 @@ func (c *claims) take(term delay.Term, ids []delay.ID) (records []record, ok boo
 }
 
 // Claim marks the messages in a script, and then reads them with plain commands, so that their payloads
-// do not pass through Lua. Nothing can edit them in between. What is damaged is parked, and left out.
+// do not pass through Lua. In between, a message cannot be edited, but a step on its name can remove it.
+// That one is left out, and so is what is damaged, which is parked.
 func (s *shard) Claim(
 	ctx context.Context, term delay.Term, lane delay.Lane, w delay.Window,
 ) ([]delay.Message, int64, error) {
@@ -127,7 +128,7 @@ func (s *shard) Settle(ctx context.Context, term delay.Term, outcomes []delay.Ou
 	outcomes, ids := firstOfEach(outcomes, outcomeID)
 	records, known := s.claims.take(term, ids)
 	if known && !slices.ContainsFunc(outcomes, rewritesRecord) {
-		p := newPlan()
+		p := s.newPlan()
 		p.term = termText(term)
 		for i := range records {
 			p.expectMark(records[i].ID, records[i].mark)
@@ -143,8 +144,16 @@ func (s *shard) Settle(ctx context.Context, term delay.Term, outcomes []delay.Ou
 			p.expect(r)
 			p.settle(r, outcomes[i])
 		}
+		// A step on its name has removed it during the flight.
+		if r.isAbsent() && isDelivered(outcomes[i]) {
+			if n := slices.IndexFunc(records, func(claimed record) bool { return claimed.ID == r.ID }); n >= 0 {
+				p.events.Settled(&records[n].Entry, &outcomes[i])
+			}
+		}
 	})
 }
+
+func isDelivered(o delay.Outcome) bool { return o.Fate == delay.Remove || o.Fate == delay.Keep }
 
 func rewritesRecord(o delay.Outcome) bool {
 	return o.Fate != delay.Remove && (o.Fate != delay.Return || o.MaybeSent)
@@ -156,6 +165,11 @@ func (p *plan) settle(r *record, o delay.Outcome) {
 	if o.Fate != delay.Return || r.mark != orphaned {
 		p.land(r.ID)
 	}
+	entry := r.entry()
+	p.events.Settled(&entry, &o)
+	if isDelivered(o) {
+		p.endTimer(&entry, true)
+	}
 	if o.Fate == delay.Remove {
 		p.remove(&r.Entry)
 	}
@@ -164,12 +178,13 @@ func (p *plan) settle(r *record, o delay.Outcome) {
 	}
 	settled := r.Message
 	settled.Remark = o.Remark
-	settled.MaybeSent = r.entry().MaybeSent || o.MaybeSent || o.Fate == delay.Keep
+	settled.MaybeSent = entry.MaybeSent || o.MaybeSent || o.Fate == delay.Keep
 	switch o.Fate {
 	case delay.Park:
 		settled.State = delay.Parked
 	case delay.Keep:
 		settled.State = delay.UnconfirmedCopy
+		settled.Timer = "" // the name is free again
 	}
 	p.replace(&r.Entry, &settled)
 }
@@ -198,7 +213,7 @@ func (s *shard) updateAsLeader(
 	ctx context.Context, term delay.Term, ids []delay.ID, decide func(p *plan, i int, r *record),
 ) error {
 	return s.update(ctx, ids, func(records []record) (*plan, error) {
-		p := newPlan()
+		p := s.newPlan()
 		p.term = termText(term)
 		for i := range records {
 			decide(p, i, &records[i])

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/timers"
 )
 
 // formatVersion is that of the layout below, which the scripts in lua share. format1.go has format 1.
@@ -16,7 +17,8 @@ import (
 // A shard's keys are named tminus:{NAME:SHARD}:PART, so they share a Cluster slot. No key's name has
 // anything in it that a client chose, and none expires.
 //
-//	state       hash        format, shards, messages, upgrading; the lease's owner, term, since and ttl
+//	state       hash        format, shards, messages, upgrading, history (bytes);
+//	                        the lease's owner, term, since and ttl
 //	records:N   hash        the end of an id → record, for the 2,048 sequence numbers that N starts
 //	payload:ID  hash        the end of the id → a payload that is too large for its record
 //	order       sorted set  the pages of three lists for each lane: waiting, parked, and copies
@@ -27,6 +29,9 @@ import (
 //	overflow    sorted set  the entries for which their bucket had no room
 //	tallies     hash        an hour's number, in digits → for each of its minutes, how many wait (4)
 //	receipts    hash        name → receipt
+//	timers:N    hash        key → the record of a named timer or of a half; the key's last byte picks one of 16
+//	expiries    sorted set  those keys, scored by when their records expire
+//	pages, generations (lists) and page-index (hash) are the history; see history.go
 //	owners      sorted set  the processes able to lead, scored by until when
 //
 // Redis spends about 100 bytes and a few microseconds on each member of a set. So a message has one
@@ -71,23 +76,19 @@ var (
 
 func keyPrefix(name, shard string) string { return "tminus:{" + name + ":" + shard + "}:" }
 
-// hashID names one of the hashes that hold records and payloads.
+// hashID names one of the hashes that hold records, payloads and timers.
 type hashID struct {
-	number  uint64
-	payload bool
+	kind   string
+	number uint64
 }
 
-func recordsOf(id delay.ID) hashID { return hashID{number: uint64(id) >> fieldBits} }
-func payloadOf(id delay.ID) hashID { return hashID{number: uint64(id), payload: true} }
+func recordsOf(id delay.ID) hashID { return hashID{"records:", uint64(id) >> fieldBits} }
+func payloadOf(id delay.ID) hashID { return hashID{"payload:", uint64(id)} }
+func timersOf(k timers.Key) hashID { return hashID{"timers:", uint64(k[len(k)-1] % 16)} }
 
-func (h hashID) part() string {
-	if h.payload {
-		return "payload:" + strconv.FormatUint(h.number, 16)
-	}
-	return "records:" + strconv.FormatUint(h.number, 16)
-}
+func (h hashID) part() string { return h.kind + strconv.FormatUint(h.number, 16) }
 
-// fieldOf returns a message's field in those hashes.
+// fieldOf returns a message's field in the first two.
 func fieldOf(id delay.ID) string {
 	id &= 1<<fieldBits - 1
 	return string([]byte{byte(id >> 16), byte(id >> 8), byte(id)})

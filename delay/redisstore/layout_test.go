@@ -71,6 +71,7 @@ func TestAnEntryOfFormat1IsRead(t *testing.T) {
 func TestEveryCallNamesItsCommandAndItsKeysLiterally(t *testing.T) {
 	scripts := []*script{
 		claimScript, leadScript, openScript, swapScript, standScript, listScript, findScript,
+		trimScript, findPagesScript, readPagesScript,
 		upgradeLanesScript, upgradeNextScript, newWriteScript(writeKind{upgrades: true, hashes: 4}),
 	}
 	call := regexp.MustCompile(`redis\.p?call.*`)
@@ -106,5 +107,18 @@ func FuzzStoredBytes(f *testing.F) {
 		second := parseRecord(sample.ID, string(encodeRecord(&first.Message, first.lane)))
 		same(t, "the entry, written and read again", second.Entry, first.Entry)
 		same(t, "the payload is the same", slices.Equal(second.Payload, first.Payload), true)
+	})
+}
+
+func FuzzHistoryBucket(f *testing.F) {
+	const bucket = "\x00\x07\x02abcdef\x00\x09\x01abc"
+	if got := pagesWith(bucket, "def"); len(got) != 1 || len(pagesWith(bucket, "abc")) != 2 {
+		f.Fatalf("found %v", got)
+	}
+	f.Add(bucket, "abc")
+	f.Fuzz(func(t *testing.T, bucket, hash string) {
+		if found := pagesWith(bucket, hash); len(found) > 0 && !strings.Contains(bucket, hash) {
+			t.Fatalf("found %q in the pages %v", hash, found)
+		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 )
 
 // plan is one atomic write: what it expects to find, and what it changes. It is worked out here, and
@@ -23,6 +24,11 @@ type plan struct {
 	lanes       map[delay.Lane]*laneChange
 	buckets     map[uint16]*bucketChange
 	tallies     map[delay.Period]int // by minute
+
+	endings     []ending
+	expiring    []any    // times, and the keys of timers' records
+	notExpiring []string // keys
+	events      history.Page
 
 	oldIDs, oldPlaces []string // what it takes from format 1
 }
@@ -44,8 +50,9 @@ type laneChange struct {
 
 type bucketChange struct{ leaving, joining []byte }
 
-func newPlan() *plan {
+func (s *shard) newPlan() *plan {
 	return &plan{
+		events:      s.recorder.NewPage(),
 		hashNumbers: map[hashID]int{}, lanes: map[delay.Lane]*laneChange{},
 		buckets: map[uint16]*bucketChange{}, tallies: map[delay.Period]int{},
 	}
@@ -106,6 +113,15 @@ func (p *plan) add(m delay.Message) {
 	}
 	p.list(&m.Entry, joining)
 	p.index(&m.Entry, joining)
+}
+
+// addAbsent adds the messages that were not found. With no records, it takes every id to be free.
+func (p *plan) addAbsent(messages []delay.Message, found []record) {
+	for i := range messages {
+		if found == nil || found[i].isAbsent() {
+			p.add(messages[i])
+		}
+	}
 }
 
 func (p *plan) remove(e *delay.Entry) {
@@ -179,8 +195,8 @@ func (p *plan) index(e *delay.Entry, way direction) {
 }
 
 // arguments returns those of write.lua, in the order in which it reads them. soon is the due time
-// up to which the leader must be told of every new message.
-func (p *plan) arguments(soon int64) []any {
+// up to which the leader must be told of every new message. events are those of [historyArguments].
+func (p *plan) arguments(soon int64, events []any) []any {
 	limit := 0
 	if p.adds {
 		limit = shardLimit
@@ -199,7 +215,9 @@ func (p *plan) arguments(soon int64) []any {
 	args = appendList(appendList(args, p.listChanges(leaving)), p.listChanges(joining))
 	args = p.appendBuckets(args)
 	args = p.appendTallies(args)
-	return appendList(args, p.summaryChanges())
+	args = appendList(args, p.summaryChanges())
+	args = appendList(appendList(args, p.expiring), p.notExpiring)
+	return appendList(args, events)
 }
 
 // appendList puts the list's length first.

@@ -14,6 +14,7 @@ import (
 //   - the flags (1), and the first part of the lane id (8);
 //   - as varints: the level, the due time, that less the time of acceptance, and the payload's size;
 //   - unless it waits, the remark, after its length;
+//   - the timer's name and the origin, each after its length, if it has either;
 //   - the number of keys, and each key after twice its length. A key of capital hexadecimal digits,
 //     as most UNIQ_KEYs are, is stored as the bytes that they spell, after twice their number plus one.
 const (
@@ -21,6 +22,7 @@ const (
 	maybeSentFlag
 	parkedFlag
 	copyFlag
+	originFlag
 )
 
 // maxInline bounds the size of a hash of records, and what a scan reads in vain.
@@ -41,6 +43,9 @@ func flagsOf(e *delay.Entry) (flags byte) {
 	if e.State == delay.UnconfirmedCopy {
 		flags |= copyFlag
 	}
+	if e.Timer != "" || e.Origin != "" {
+		flags |= originFlag
+	}
 	return flags
 }
 
@@ -54,6 +59,9 @@ func encodeRecord(m *delay.Message, lane laneID) []byte {
 	}
 	if flags&(parkedFlag|copyFlag) != 0 {
 		b = appendName(b, m.Remark)
+	}
+	if flags&originFlag != 0 {
+		b = appendName(appendName(b, m.Timer), m.Origin)
 	}
 	b = binary.AppendUvarint(b, uint64(len(m.Keys)))
 	for _, key := range m.Keys {
@@ -113,7 +121,7 @@ func parseRecord(id delay.ID, stored string) record {
 	r.Size = int(size)
 	r.Pinned = flags&pinnedFlag != 0
 	r.MaybeSent = flags&maybeSentFlag != 0
-	switch flags &^ (pinnedFlag | maybeSentFlag) {
+	switch flags &^ (pinnedFlag | maybeSentFlag | originFlag) {
 	case 0:
 		r.State = delay.Waiting
 	case parkedFlag:
@@ -124,6 +132,10 @@ func parseRecord(id delay.ID, stored string) record {
 		r.Remark = strings.Clone(d.name())
 	default:
 		d.fail()
+	}
+	if flags&originFlag != 0 {
+		r.Timer = strings.Clone(d.name())
+		r.Origin = strings.Clone(d.name())
 	}
 	for count := d.varint(); count > 0 && !d.short; count-- {
 		r.Keys = append(r.Keys, d.key())

@@ -166,11 +166,8 @@ func (s *shard) readMended(ctx context.Context, page []listing, key string) ([]r
 func (s *shard) inEveryList(ctx context.Context, found []listing) (all []listing, err error) {
 	lists, err := s.listsFor(ctx, delay.Filter{})
 	for _, l := range lists {
-		slot := l.lane.Slot()
 		for _, f := range found {
-			if f.ID.Slot() == slot {
-				all = append(all, listing{l, f.item})
-			}
+			all = append(all, listing{l, f.item})
 		}
 	}
 	return all, err

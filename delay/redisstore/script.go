@@ -53,6 +53,9 @@ func (db *DB) onMaster(ctx context.Context, key string, f func(context.Context, 
 
 var errUpgraded = fmt.Errorf("the schedule is now %w; upgrade this replica", delay.ErrNewerFormat)
 
+var errOutOfMemory = fmt.Errorf("%w: Redis has reached maxmemory; raise it, or wait for held messages to leave",
+	delay.ErrFull)
+
 // outcomes are the error replies that come from a master in working order.
 var outcomes = map[string]error{
 	"NOTLEADER": delay.ErrNotLeader,
@@ -61,8 +64,7 @@ var outcomes = map[string]error{
 	"NEWER":     errUpgraded,
 	"SHARDFULL": fmt.Errorf("%w: a shard holds %d messages, or as many keys, which is the limit; "+
 		"give the topic more queues, or wait for held messages to leave", delay.ErrFull, shardLimit),
-	"OOM": fmt.Errorf("%w: Redis has reached maxmemory; raise it, or wait for held messages to leave",
-		delay.ErrFull),
+	"OOM": errOutOfMemory,
 }
 
 // codeOf returns the first word of an error reply, or "" for any other error.

@@ -21,6 +21,7 @@ type settings struct {
 	fsync          string
 	lazyInRewrites bool
 	replicas       int
+	full           bool
 }
 
 // checkSettings refuses a Redis that would lose messages in ordinary running.
@@ -85,8 +86,10 @@ func readSettings(ctx context.Context, node *redis.Client) (settings, error) {
 	}
 	server := info["Server"]
 	replicas, _ := strconv.Atoi(info["Replication"]["connected_slaves"]) // 0 if hidden
+	used, _ := strconv.ParseInt(info["Memory"]["used_memory"], 10, 64)
+	limit, _ := strconv.ParseInt(info["Memory"]["maxmemory"], 10, 64)
 	return settings{
-		replicas: replicas,
+		replicas: replicas, full: limit > 0 && used >= limit,
 		// the second is Valkey's
 		version: server["redis_version"], mode: cmp.Or(server["redis_mode"], server["server_mode"]),
 		policy: cmp.Or(info["Memory"]["maxmemory_policy"], config["maxmemory-policy"]),

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 )
 
 const wakeBuffer = 1024
@@ -25,6 +26,8 @@ type shard struct {
 	changes chan struct{}
 	claims  claims
 
+	recorder history.Recorder
+
 	unconfirmed atomic.Bool // the last addition failed, with replicas to wait for
 	upgrading   atomic.Bool // it may still have messages in format 1
 }
@@ -37,10 +40,12 @@ var (
 )
 
 func newShard(db *DB, number int) *shard {
-	return &shard{
+	s := &shard{
 		db: db, number: number, prefix: keyPrefix(db.opts.Name, strconv.Itoa(number)),
 		wake: make(chan delay.LaneInfo, wakeBuffer), changes: make(chan struct{}, 1),
 	}
+	s.recorder.Start(history.Limits{}, db.clock)
+	return s
 }
 
 func (s *shard) key(part string) string { return s.prefix + part }

@@ -48,6 +48,10 @@ var (
 	listScript  = newScript(evenFull+lua("prelude", "guard", "lists", "list"), local)
 	findScript  = newScript(evenFull+lua("guard", "find"), local)
 
+	trimScript      = newScript(evenFull+lua("guard", "history", "history_trim"), local)
+	findPagesScript = newScript(evenFull+lua("prelude", "guard", "history_find"), local)
+	readPagesScript = newScript(evenFull+lua("guard", "history_read"), local)
+
 	upgradeLanesScript = newScript(evenFull+lua("prelude", "upgrade_lanes"), local)
 	upgradeNextScript  = newScript(evenFull+lua("guard", "upgrade_next"), replicated)
 )
@@ -123,7 +127,7 @@ func newWriteScript(kind writeKind) *script {
 	if kind.adds {
 		start = needsRoom
 	}
-	start += lua("prelude", "guard", "lists", "edit_lists", "indexes")
+	start += lua("prelude", "guard", "lists", "edit_lists", "indexes", "history")
 	if kind.upgrades {
 		start += lua("upgrade_take")
 	} else {

@@ -169,7 +169,7 @@ func (s *shard) planUpgrade(ctx context.Context, messages []oldMessage) (p *plan
 			bytes += m.Size
 		}
 	}
-	p = newPlan()
+	p = s.newPlan()
 	if len(left) == 0 {
 		return p, count, nil
 	}

@@ -65,8 +65,12 @@ func (db *DB) recheckSettings(ctx context.Context, note func(master, warning str
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var objection atomic.Pointer[error]
+	var full atomic.Bool
 	err := db.client.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
 		s, err := readSettings(ctx, node)
+		if s.full {
+			full.Store(true)
+		}
 		if warning, unfit := s.judge(db.url.topology, db.opts.AllowNoAOF); unfit != nil {
 			objection.Store(new(fmt.Errorf("redis %s: %w", node.Options().Addr, unfit)))
 		} else if err == nil {
@@ -74,6 +78,7 @@ func (db *DB) recheckSettings(ctx context.Context, note func(master, warning str
 		}
 		return err
 	})
+	db.full.Store(full.Load())
 	if unfit := objection.Load(); unfit != nil {
 		db.setUnfit(*unfit)
 	} else if err == nil && db.unfit.Swap(nil) != nil {

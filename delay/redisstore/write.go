@@ -20,13 +20,35 @@ var errReceipt = errors.New("the receipt has changed")
 
 // write reports false if the shard is not as the plan expects.
 func (s *shard) write(ctx context.Context, p *plan) (bool, error) {
+	if err := s.planEndings(ctx, p); err != nil {
+		return false, err
+	}
 	sc := writeScriptFor(p)
 	keys := sc.keys(s.prefix)
 	for i := range p.hashes {
 		keys = append(keys, s.key(p.hashes[i].id.part()))
 	}
-	reply, err := s.db.run(ctx, sc, keys, p.arguments(s.db.clock.Now().Add(noticeHorizon).UnixMilli())...)
+	var events []any
+	if !s.db.full.Load() {
+		events = historyArguments(&p.events, s.recorder.Limits())
+	}
+	soon := s.db.clock.Now().Add(noticeHorizon).UnixMilli()
+	reply, err := s.db.run(ctx, sc, keys, p.arguments(soon, events)...)
+	if len(reply) > 1 || len(reply) == 1 && events == nil {
+		s.recorder.Skip(&p.events)
+	}
+	if errors.Is(err, errOutOfMemory) {
+		s.db.full.Store(true)
+	}
 	return len(reply) > 0, s.explain(err)
+}
+
+// wasWritten takes a receipt that has changed for any other expectation that fails.
+func wasWritten(written bool, err error) (bool, error) {
+	if errors.Is(err, errReceipt) {
+		return false, nil
+	}
+	return written && err == nil, err
 }
 
 // update reads some messages, and writes the plan that is made from them. It starts again if any has
@@ -77,44 +99,48 @@ func (s *shard) Add(ctx context.Context, messages []delay.Message) error {
 	return err
 }
 
-func (s *shard) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
+func (s *shard) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (written bool, err error) {
+	err = s.addIfFit(ctx, messages, func() (err error) {
+		written, err = wasWritten(true, s.add(ctx, messages, r))
+		return err
+	})
+	return written, err
+}
+
+// addIfFit calls add, unless Redis is known not to keep the messages safe.
+func (s *shard) addIfFit(ctx context.Context, messages []delay.Message, add func() error) error {
 	if unfit := s.db.unfit.Load(); unfit != nil {
-		return false, *unfit
+		return *unfit
 	}
 	for i := range messages {
 		if err := checkDue(messages[i].Due); err != nil {
-			return false, err
+			return err
 		}
 	}
 	// A write that replicas do not confirm stays on the master, and would be delivered though
 	// it was refused. So after one, an empty write must be confirmed first.
 	if len(messages) > 0 && s.unconfirmed.Load() {
 		if err := s.Writable(ctx); err != nil {
-			return false, err
+			return err
 		}
 	}
-	err := s.add(ctx, messages, r)
-	if errors.Is(err, errReceipt) {
-		return false, nil
-	}
+	err := add()
 	if s.db.opts.Wait > 0 {
 		s.unconfirmed.Store(err != nil)
 	}
-	return err == nil, err
+	return err
 }
+
+func messageID(m *delay.Message) delay.ID { return m.ID }
 
 // add first takes every id to be free, which nearly always is so.
 func (s *shard) add(ctx context.Context, messages []delay.Message, r delay.Receipt) error {
-	messages, ids := firstOfEach(messages, func(m *delay.Message) delay.ID { return m.ID })
+	messages, ids := firstOfEach(messages, messageID)
 	makePlan := func(found []record) (*plan, error) {
-		p := newPlan()
+		p := s.newPlan()
 		p.adds = true
 		p.receipt = r
-		for i := range messages {
-			if found == nil || found[i].isAbsent() {
-				p.add(messages[i])
-			}
-		}
+		p.addAbsent(messages, found)
 		return p, nil
 	}
 	if !s.upgrading.Load() {
@@ -157,10 +183,12 @@ func (s *shard) edit(
 			return nil, delay.ErrChanged
 		}
 		was = r.Entry
-		p := newPlan()
+		p := s.newPlan()
 		p.expect(r)
+		p.events.Edited(&was, change)
 		if change.Cancel {
 			p.remove(&was)
+			p.endTimer(&was, false)
 			return p, nil
 		}
 		moved := r.Message

@@ -182,6 +182,11 @@ func breakages(t *testing.T) []breakage {
 		{"delay/in-batch", ignoring(compat.PropertyDeliverAt), "`TIMER_DELIVER_MS` ignored", 0},
 		{"delay/in-transaction/ons", ignoring(startTime), "ms early", 0},
 		{"delay/in-transaction/(java|go)", ignoring(compat.PropertyDeliverAt), "ms early", 0},
+		{"delay/named", onSends(func(s *codec.Send) {
+			if name := s.Properties.Get("TMINUS_TIMER"); name != "" {
+				s.Properties.Set("TMINUS_TIMER", name+s.Properties.Get(codec.PropertyKeys))
+			}
+		}), "delivered all the same", 0},
 		{"recall/in-time", answering(codec.Success, is(codec.RecallMessage)), "delivered all the same", 0},
 		{"recall/too-late", answering(codec.Success, is(codec.RecallMessage)), "had been delivered succeeded", 0},
 

@@ -89,6 +89,44 @@ func (t *trial) passRefused(what string, reply *codec.Command) {
 	t.pass("refused with %s", refusal(reply))
 }
 
+func (t *trial) refusedAsUnsupported(what string, reply *codec.Command) {
+	t.needDeliberate(what, reply)
+	t.unsupported("%s was refused with %s", what, refusal(reply))
+}
+
+// keepsNamedTimers sets a timer twice, and cancels another.
+func keepsNamedTimers(t *trial) {
+	t.withLead(func(lead time.Duration) {
+		set := func(name string) timed {
+			d := t.timed(t.dialect.delayProperty, lead)
+			d.Properties.Set("TMINUS_TIMER", name)
+			return t.sendTimed(d)
+		}
+		name := t.message().key
+		replaced, cancelled := set(name), set(name+"-paid")
+		cancel := t.message(pair("TMINUS_TIMER", name+"-paid"), pair("TMINUS_CANCEL", "true"))
+		inTime := t.offer(cancel)
+		last := set(name)
+		t.await(t.sendPlain())
+		if _, found := t.lookFor(cancel, 0); found {
+			t.unsupported("`TMINUS_CANCEL` means nothing here, and the cancel was delivered as a message")
+		}
+		if !inTime && t.queue.clock.latest(cancel.acked) < cancelled.due() {
+			t.failOn("the cancel", cancel.reply)
+		}
+		late := t.awaitTimed(last)
+		if !inTime || t.queue.clock.latest(last.acked.Add(settle)) >= replaced.due() {
+			return // too slow to tell, so again with more time
+		}
+		for what, d := range map[string]timed{"replaced": replaced, "cancelled": cancelled} {
+			if _, found := t.lookFor(d.message, settle); found {
+				t.fail("a timer that was %s was delivered all the same", what)
+			}
+		}
+		t.pass("%s", onTime(late, last))
+	})
+}
+
 func refusesOverflow(t *trial) {
 	m := t.message(codec.Int(compat.PropertyDelaySeconds, int64(math.MaxInt64)))
 	if !t.offer(m) {
@@ -118,12 +156,12 @@ func refusesMalformedDelays(t *trial) {
 	t.pass("refused")
 }
 
-func refusesOrDelaysABatch(t *trial) {
+func delaysInABatch(t *trial) {
 	t.withLead(func(lead time.Duration) {
 		first, second := t.timed(t.dialect.delayProperty, lead), t.timed(t.dialect.delayProperty, lead)
 		batch := t.batch(first.message, second.message)
 		if !t.offer(batch) {
-			t.passRefused("the batch", batch.reply)
+			t.refusedAsUnsupported("the batch", batch.reply)
 		}
 		for _, d := range []timed{first, second} {
 			d.began = batch.began
@@ -136,12 +174,12 @@ func refusesOrDelaysABatch(t *trial) {
 	})
 }
 
-func refusesOrDelaysATransaction(t *trial) {
+func delaysInATransaction(t *trial) {
 	t.withLead(func(lead time.Duration) {
 		d := t.timed(t.dialect.delayProperty, lead)
 		h := t.offerHalf(d.message)
 		if h == nil {
-			t.passRefused("the half message", d.reply)
+			t.refusedAsUnsupported("the half message", d.reply)
 		}
 		t.decide(h, commit, false)
 		// A commit has no reply, so one without a delay shows whether the time was still to come.

@@ -8,6 +8,9 @@
 // and a hung broker's messages were rerouted in time. What was in flight is known from
 // a journal that each replica keeps of its claims and settlements.
 //
+// Some scenarios also set, replace and cancel named timers, with retries and in transactions. A name must
+// never have two timers, a confirmed cancel or a rollback must never be delivered, and no commit may be lost.
+//
 // `make integration` runs a few short scenarios. The commit decides which, and their seed.
 // `make faults` runs all of them on a fresh seed. TMINUS_FAULT_SEED repeats a run's choices of
 // faults, victims, pauses and traffic; it cannot repeat how the processes were scheduled.

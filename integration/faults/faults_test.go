@@ -76,7 +76,20 @@ func TestFaults(t *testing.T) {
 		{name: "BrokerKilled", brokers: startApache, faults: []fault{killBroker}, rounds: 3},
 		{name: "ClocksApart", skewed: true, distant: 40 * time.Millisecond, faults: []fault{idle}, rounds: 3, short: 1},
 		{name: "RollingRestart", faults: []fault{rollingRestart}, rounds: 5, short: 1},
+		{
+			name: "NamesOnTwoReplicas", named: true, sharers: 2, faults: []fault{kill, freeze, dropReplies},
+			rounds: 3, short: 1,
+		},
+		{
+			name: "NamesInACluster", named: true, sharers: 2, store: cluster, faults: []fault{kill, freeze, failOver},
+			rounds: 1,
+		},
+		{name: "NamesOnPebble", named: true, store: pebble, faults: []fault{crash}, rounds: 60, short: 15},
 
+		{
+			name: "CatchesKeepingAReplacedTimer", named: true, sharers: 2, flags: []string{"--keep-replaced"},
+			faults: []fault{idle}, rounds: 1, short: 1, breaks: twoTimers,
+		},
 		{
 			name: "CatchesAcknowledgingBeforeSyncing", store: pebble, flags: []string{"--volatile", "--skip-sync"},
 			faults: []fault{losePower}, rounds: 2, short: 2, breaks: lost,

@@ -17,6 +17,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 	"github.com/tminus-mq/tminus/internal/server"
+	"github.com/tminus-mq/tminus/internal/timers"
 )
 
 // TestMain is also the replicas' main: the test binary starts itself with "serve".
@@ -43,6 +44,7 @@ func serve(args []string) error {
 	volatile := fs.Bool("volatile", false, "keep the schedule on a disk that loses power on SIGUSR1")
 	skipSync := fs.Bool("skip-sync", false, "broken: acknowledge without syncing")
 	ignoreTerm := fs.Bool("ignore-term", false, "broken: go on releasing once the lease has run out")
+	keepReplaced := fs.Bool("keep-replaced", false, "broken: leave a timer that is replaced or cancelled")
 	if err := fs.Parse(args); err != nil {
 		return err
 	}
@@ -64,6 +66,9 @@ func serve(args []string) error {
 			s = &staleLease{sharedStore: shared}
 		}
 		return journal.witness(s, ctx.Done())
+	}
+	if *keepReplaced {
+		cfg.WrapTimers = func(s timers.Store) timers.Store { return keepsReplaced{s} }
 	}
 	if *volatile {
 		disk, err := loadDisk(cfg.DataDir, *skipSync)

@@ -44,6 +44,7 @@ type scenario struct {
 	sharers int
 
 	relayed bool // each replica has a link to Sentinel or Cluster that can fail, as it always has to a standalone Redis
+	named   bool // there are named timers and transactions too
 	skewed  bool // the replicas' clocks are 30 s apart
 	// distant is how long Redis's replies take to reach the last replica, which can
 	// read Redis's clock no better than that.
@@ -70,6 +71,7 @@ type world struct {
 	redis    *rig.RedisGroup
 	replicas []*replica
 	traffic  *traffic
+	names    *namedTraffic // or nil
 	reader   *reader
 	history  history
 	struck   int // faults so far
@@ -157,6 +159,10 @@ func (sc scenario) run(t *testing.T, rounds int) {
 	w.traffic = startTraffic(w.upstream, w.replicas, rand.New(rand.NewPCG(seed, stream+1)))
 	defer w.traffic.stop()
 	defer func() { w.reader.line.close() }()
+	if sc.named {
+		w.names = w.startNamedTraffic()
+		defer w.names.stop()
+	}
 
 	w.awaitFlow()
 	for round := range rounds {
@@ -170,6 +176,9 @@ func (sc scenario) run(t *testing.T, rounds int) {
 		w.awaitRepeats()
 	}
 	w.traffic.stop()
+	if sc.named {
+		w.drainNames()
+	}
 	w.drain()
 	w.judge()
 }
@@ -464,6 +473,9 @@ func (w *world) judge() {
 		len(w.history.records)-repeats, repeats)
 
 	v := w.history.check()
+	if w.named {
+		w.judgeNames(v)
+	}
 	if w.breaks != "" {
 		if len(v[w.breaks]) == 0 {
 			w.Errorf("the checker found nothing %s", w.breaks)

@@ -83,11 +83,14 @@ func (m *mechanism) measure(b *testing.B, cfg bench.Config) bench.Result {
 	return r
 }
 
+// withoutHistory adds the flag for that. The brokers keep none either.
+func withoutHistory(flags ...string) []string { return append(flags, "--history", "0") }
+
 // redisMemory returns what Redis takes for each of 200,000 messages of 100 bytes.
 func redisMemory(b *testing.B, c *rig.Cluster) float64 {
 	const count = 200_000
 	server := startRedis(b)
-	s := c.Proxy(b, "--redis", server.URL())
+	s := c.Proxy(b, withoutHistory("--redis", server.URL())...)
 	empty := server.Memory(b)
 	sends := load{topic: c.Endpoint().NewTopic(b, "memory"), size: 100, connections: 1, inFlight: 128, delay: inAMonth}
 	sends.send(b, s.Endpoint, 0, count)
@@ -130,8 +133,8 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		c := startStock(b, rig.V550)
 		redis.redis = startRedis(b)
 		contest(b, entrant{timer, c.Endpoint(), both},
-			entrant{pebble, c.Proxy(b).Endpoint, []string{bench.Steady, bench.Burst, beside}},
-			entrant{redis, c.Proxy(b, "--redis", redis.redis.URL()).Endpoint, both})
+			entrant{pebble, c.Proxy(b, withoutHistory()...).Endpoint, []string{bench.Steady, bench.Burst, beside}},
+			entrant{redis, c.Proxy(b, withoutHistory("--redis", redis.redis.URL())...).Endpoint, both})
 		floor = bareBatches(b, c.Endpoint())
 		memory = redisMemory(b, c)
 	})

@@ -61,6 +61,7 @@ type load struct {
 	rate        int // a second, or 0 for as many as are taken
 	// delay returns what message n asks for, or nothing.
 	delay func(n int) codec.Pair
+	named bool // each sets a timer of its own
 }
 
 // inAMonth spreads due times over the 30 days after tomorrow.
@@ -69,6 +70,8 @@ func inAMonth(int) codec.Pair {
 }
 
 func orderKey(n int) string { return fmt.Sprint("order-", n) }
+
+func timerName(n int) string { return fmt.Sprint("time-out-", n) }
 
 // send makes the sends numbered from first to before end. Each has a key, and a body that does not compress.
 func (l load) send(b *testing.B, e rig.Endpoint, first, end int) {
@@ -104,6 +107,9 @@ func (l load) sendOne(ctx context.Context, client *remoting.Client, n int, body 
 	send.Properties.Set(codec.PropertyUniqueKey, fmt.Sprintf("7F000001%024X", n))
 	if send.Body = body; l.delay != nil {
 		send.Properties = append(send.Properties, l.delay(n))
+	}
+	if l.named {
+		send.Properties.Set("TMINUS_TIMER", timerName(n))
 	}
 	for {
 		reply, err := client.Call(ctx, send.Command())

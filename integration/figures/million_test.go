@@ -115,14 +115,6 @@ func timeReads(b *testing.B, s *rig.Tminus, note func(name, cell string)) {
 		{"The overview", `"held":1000000`, func() string { return "/overview" }},
 		{"Its chart, for 40 days", `"later":0`, func() string { return "/histogram?step=1d&buckets=40" }},
 	} {
-		var took samples
-		for range 21 {
-			path, start := read.path(), time.Now()
-			if text := get(b, s, "/api/v1"+path); !strings.Contains(text, read.want) {
-				b.Fatalf("%s lacks %s: %.300s", path, read.want, text)
-			}
-			took = append(took, float64(time.Since(start).Microseconds())/1000)
-		}
-		note(read.name, took.in(" ms"))
+		note(read.name, timeRead(b, s, read.want, read.path))
 	}
 }

@@ -93,10 +93,10 @@ func BenchmarkPublishedWidth(b *testing.B) {
 		load
 		cpu samples
 	}{
-		{name: "Held and released, in 4 lanes", load: load{few, 1024, 1, 64, rate, levels(1)}},
-		{name: "Held and released, in 10,000 lanes", load: load{many, 1024, 1, 64, rate, levels(10)}},
-		{name: "Relayed, on 4 connections", load: load{few, 1024, 4, 16, rate, nil}},
-		{name: "Relayed, on 1,000 connections", load: load{few, 1024, 1000, 1, rate, nil}},
+		{name: "Held and released, in 4 lanes", load: load{few, 1024, 1, 64, rate, levels(1), false}},
+		{name: "Held and released, in 10,000 lanes", load: load{many, 1024, 1, 64, rate, levels(10), false}},
+		{name: "Relayed, on 4 connections", load: load{few, 1024, 4, 16, rate, nil, false}},
+		{name: "Relayed, on 1,000 connections", load: load{few, 1024, 1000, 1, rate, nil, false}},
 	}
 	for round := range 1 + rounds {
 		for i := range loads {

@@ -21,6 +21,8 @@ type Message struct {
 	Queue int
 	Tag   string
 	Keys  []string
+	// Timer is its name, if it was sent with the property TMINUS_TIMER.
+	Timer string
 	// Body is as the application gave it, before any compression.
 	Body []byte
 	// Properties has RocketMQ's own as well as the application's.
@@ -34,6 +36,7 @@ type Message struct {
 // Held returns the topic's delayed messages that are still waiting, soonest first.
 // Consumers' retries are not among them.
 func (s *Server) Held(topic string) []Message {
+	s.check(s.server.TakeCommits(context.Background()))
 	var messages []Message
 	for h, err := range s.server.Pending.Messages(context.Background(), pending.Query{Topic: topic}, delay.Position{},
 		math.MaxInt) {
@@ -73,8 +76,9 @@ func newMessage(r codec.Record) Message {
 	m := Message{
 		ID:    cmp.Or(p.Get(codec.PropertyUniqueKey), codec.OffsetID{Host: r.StoreHost, Offset: r.LogOffset}.String()),
 		Topic: r.Topic, Queue: int(r.Queue), Tag: p.Get(codec.PropertyTags),
-		Keys: policy.SplitKeys(p.Get(codec.PropertyKeys)),
-		Body: r.Body, Properties: map[string]string{}, Born: time.UnixMilli(r.BornTime),
+		Keys:  policy.SplitKeys(p.Get(codec.PropertyKeys)),
+		Timer: p.Get(policy.PropertyWasTimer),
+		Body:  r.Body, Properties: map[string]string{}, Born: time.UnixMilli(r.BornTime),
 	}
 	for _, property := range p {
 		m.Properties[property.Name] = property.Value

@@ -63,6 +63,7 @@ func (cfg Config) routes() []route {
 		{http.MethodPost, "/messages/{id}/reschedule", nil, cfg.edit(adminapi.Reschedule)},
 		{http.MethodPost, "/messages/{id}/release", nil, cfg.edit(adminapi.Release)},
 		{http.MethodPost, "/messages/{id}/retry", nil, cfg.edit(adminapi.Retry)},
+		{http.MethodGet, "/history", []string{"id", "topic", "limit"}, cfg.history},
 		{http.MethodPost, "/purge", nil, cfg.purge},
 		{http.MethodGet, "/export", filter(), cfg.export},
 		{http.MethodPost, "/import", []string{"broker", "queues", "again"}, cfg.importLines},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
 )
@@ -60,6 +61,9 @@ func (cfg Config) edit(verb adminapi.Verb) handler {
 				`, so nothing was changed; name one by its TMINUS_ID, or ask for all (--all, or "all":true)`)
 		}
 		for i := 0; i < len(found) && newDue != nil; i++ {
+			if request.IfDue != 0 && request.IfDue != found[i].Due {
+				continue // its answer is the conflict
+			}
 			if err := cfg.Pending.CheckDue(newDue(found[i].Due.Time())); err != nil {
 				return err
 			}
@@ -70,7 +74,7 @@ func (cfg Config) edit(verb adminapi.Verb) handler {
 		defer cancel()
 		// Each result has its own outcome, so there is no error.
 		_ = hold.InParallel(context.WithoutCancel(r.Context()), len(found), func(_ context.Context, i int) error {
-			answer.Results[i] = cfg.apply(asking, r, verb, found[i], newDue)
+			answer.Results[i] = cfg.apply(asking, r, verb, found[i], request.IfDue, newDue)
 			return nil
 		})
 		return respond(r.w, conclude(&answer), answer)
@@ -86,6 +90,8 @@ func (cfg Config) timing(verb adminapi.Verb, e adminapi.Edit) (func(time.Time) t
 		}
 	}
 	switch {
+	case verb != adminapi.Reschedule && e.IfDue != 0:
+		return nil, refuse(http.StatusBadRequest, "%s takes no if_due; leave it out, or reschedule", verb)
 	case verb != adminapi.Reschedule && given == 0:
 		return nil, nil
 	case verb != adminapi.Reschedule:
@@ -118,25 +124,27 @@ func (cfg Config) onlyCopies(r exchange, copies []match) error {
 // apply goes on if the client leaves, so that the log tells what happened. asking bounds only
 // the questions to the upstream that a note needs.
 func (cfg Config) apply(
-	asking context.Context, r exchange, verb adminapi.Verb, m match, newDue func(time.Time) time.Time,
+	asking context.Context, r exchange, verb adminapi.Verb, m match, ifDue adminapi.Time,
+	newDue func(time.Time) time.Time,
 ) adminapi.Result {
 	ctx := context.WithoutCancel(r.Context())
 	result := adminapi.Result{Message: m.Message}
+	by := r.actor(history.API)
 	var edited hold.Edited
 	var err error
 	switch verb {
 	case adminapi.Cancel:
 		result.Outcome = adminapi.Cancelled
-		edited, err = cfg.Pending.Schedule.Delete(ctx, m.entry)
+		edited, err = cfg.Pending.Schedule.Delete(ctx, m.entry, by)
 	case adminapi.Reschedule:
 		result.Outcome = adminapi.Rescheduled
-		edited, err = cfg.Pending.Reschedule(ctx, m.entry, newDue)
+		edited, err = cfg.Pending.Reschedule(ctx, m.entry, by, int64(ifDue), newDue)
 	case adminapi.Release:
 		result.Outcome = adminapi.Released
-		edited, err = cfg.Pending.Release(ctx, m.entry)
+		edited, err = cfg.Pending.Release(ctx, m.entry, by)
 	case adminapi.Retry:
 		result.Outcome = adminapi.Released
-		edited, err = cfg.Pending.Retry(ctx, m.entry)
+		edited, err = cfg.Pending.Retry(ctx, m.entry, by)
 	}
 	result.Message.Due = adminapi.Time(edited.Is.Due)
 	result.Message.Level = edited.Is.Lane.Level
@@ -145,6 +153,11 @@ func (cfg Config) apply(
 	result.Message.MaybeSent = edited.Is.MaybeSent
 	if err != nil {
 		result.Outcome, result.Note = outcomeOf(err, edited.Is)
+		if errors.Is(err, delay.ErrNotFound) {
+			if ended := cfg.Pending.Ending(ctx, m.ID, ""); ended != nil {
+				result.Note = "not found: " + ended.Ending()
+			}
+		}
 	} else {
 		result.Note = cfg.noteOn(asking, result.Outcome, edited.Is)
 	}

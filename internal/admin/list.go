@@ -82,7 +82,7 @@ func parseCursor(cursor string) (delay.Position, error) {
 func (cfg Config) summarize(h *hold.Held) adminapi.Message {
 	send := &h.Envelope.Send
 	m := adminapi.Message{
-		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(),
+		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Timer: h.Timer,
 		Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
 		State: states[h.State], Paused: cfg.Pending.Schedule.IsPaused(h.Lane.Topic),
 		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),

@@ -73,6 +73,8 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out.Counter("unconfirmed_total", unconfirmed, stats.GivenUp, "outcome", "given_up")
 	out.Counter("parked_total", "Messages parked.", stats.Parked)
 	out.Counter("cancelled_total", "Messages cancelled, recalled or purged.", stats.Cancelled)
+	out.Counter("replaced_total", "Named timers replaced by a later send.", stats.Replaced)
+	out.Counter("history_skipped_total", "Events left out of the history, as the store was full.", stats.Skipped)
 	out.Counter("rescheduled_total", "Messages rescheduled, released early or retried.", stats.Rescheduled)
 	out.Counter("back_offs_total", "Times that a lane had to wait for its broker.", stats.BackOffs)
 	out.Counter("clock_steps_total", "Steps of the wall clock.", stats.ClockSteps)

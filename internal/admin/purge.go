@@ -6,6 +6,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/pending"
 )
 
@@ -18,7 +19,7 @@ func (cfg Config) purge(r exchange) error {
 	if err != nil {
 		return err
 	}
-	p := pending.Purge{AcceptedBy: int64(cfg.now()), Limit: request.Limit}
+	p := pending.Purge{AcceptedBy: int64(cfg.now()), Limit: request.Limit, By: r.actor(history.API)}
 	if p.Query, err = newQuery(request.Filter); err != nil {
 		return err
 	} else if p.Query == (pending.Query{}) && !request.All {

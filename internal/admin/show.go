@@ -26,7 +26,7 @@ type match struct {
 // them only if nothing else matches.
 func (cfg Config) find(ctx context.Context, q pending.Query, most int) ([]match, error) {
 	if q.Key == "" {
-		return nil, refuse(http.StatusBadRequest, "the id is empty; give a message id, a TMINUS_ID or a key")
+		return nil, refuse(http.StatusBadRequest, "the id is empty; give a message id, a TMINUS_ID, a key or a name")
 	}
 	var found, copies []match
 	seen := map[delay.ID]bool{}
@@ -55,7 +55,8 @@ func (cfg Config) find(ctx context.Context, q pending.Query, most int) ([]match,
 func (cfg Config) notOne(r exchange, q pending.Query, found []match, remedy string) error {
 	answer := adminapi.Results{Outcome: adminapi.NotFound, Results: []adminapi.Result{}, Now: cfg.now()}
 	if len(found) == 0 {
-		answer.Error = adminapi.NoMatch(q.Key, q.Topic, q.State == delay.Parked)
+		answer.Ended = cfg.Pending.Ending(r.Context(), q.Key, q.Topic)
+		answer.Error = adminapi.NoMatch(q.Key, q.Topic, q.State == delay.Parked, answer.Ended)
 		return respond(r.w, http.StatusNotFound, answer)
 	}
 	count := strconv.Itoa(len(found))

@@ -18,6 +18,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
 )
@@ -79,8 +80,12 @@ func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
 	if text := codec.FormatProperties(send.Properties); !utf8.ValidString(text) {
 		exact = []byte(text)
 	}
+	version := 1 // which an older tminus can import
+	if h.Timer != "" {
+		version = adminapi.ExportVersion
+	}
 	return adminapi.Entry{
-		Version: adminapi.ExportVersion, Export: export, Number: number,
+		Version: version, Timer: h.Timer, Export: export, Number: number,
 		ID: h.Envelope.ID, Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
 		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted), Parked: h.State == delay.Parked,
 		Remark:    h.Remark,
@@ -97,6 +102,7 @@ func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
 type importer struct {
 	service *pending.Service
 	options adminapi.ImportOptions
+	by      history.Actor
 	answer  adminapi.Imported
 
 	batch []adminapi.Entry
@@ -113,6 +119,7 @@ func (cfg Config) importLines(r exchange) error {
 	}
 	im := importer{
 		service: cfg.Pending,
+		by:      r.actor(history.Import),
 		options: adminapi.ImportOptions{Again: again, Broker: strings.TrimSpace(r.query.Get("broker"))},
 	}
 	if r.query.Get("queues") != "" {
@@ -175,7 +182,7 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 }
 
 func (im *importer) flush(ctx context.Context) error {
-	done, err := im.service.Import(ctx, im.batch, im.options)
+	done, err := im.service.Import(ctx, im.batch, im.options, im.by)
 	im.answer.Add(done)
 	if bad, ok := errors.AsType[*pending.BadImport](err); ok {
 		im.answer.Line = im.lines[bad.Index]

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// ExportVersion is that of [Entry].
-	ExportVersion = 1
+	// ExportVersion is the latest of [Entry]. Version 2 adds the timer.
+	ExportVersion = 2
 	// MaxImport bounds a request to import.
 	MaxImport = 32 << 20
 
@@ -38,6 +38,7 @@ type Entry struct {
 	Accepted Time   `json:"accepted"`
 	Parked   bool   `json:"parked,omitempty"`
 	Remark   string `json:"remark,omitempty"`
+	Timer    string `json:"timer,omitempty"`
 	// MaybeSent needs no new version: a reader that does not know it loses only a warning.
 	MaybeSent bool `json:"maybe_sent,omitempty"`
 

@@ -33,6 +33,7 @@ type Message struct {
 	Paused    bool     `json:"paused,omitempty"` // its topic is
 	Due       Time     `json:"due"`
 	Accepted  Time     `json:"accepted"`
+	Timer     string   `json:"timer,omitempty"` // its name
 	Keys      []string `json:"keys,omitempty"`
 	Tag       string   `json:"tag,omitempty"`
 	Size      int      `json:"size"` // of the body, as sent
@@ -77,13 +78,14 @@ const (
 	Retry      Verb = "retry"
 )
 
-// Edit is the body of a request with a [Verb]. A reschedule has one of the last three fields.
+// Edit is the body of a request with a [Verb]. A reschedule has one of Due, Delay and By.
 type Edit struct {
 	Topic string `json:"topic,omitempty"`
 	All   bool   `json:"all,omitempty"`
 	Due   Time   `json:"due,omitempty"`
-	Delay string `json:"delay,omitempty"` // from now
-	By    string `json:"by,omitempty"`    // from each message's due time
+	Delay string `json:"delay,omitempty"`  // from now
+	By    string `json:"by,omitempty"`     // from each message's due time
+	IfDue Time   `json:"if_due,omitempty"` // the due time that the message must have now
 }
 
 // Outcome is what came of an edit.
@@ -102,16 +104,21 @@ const (
 )
 
 // NoMatch explains [NotFound] for a search by id or key. That may have been limited to a topic,
-// or to parked messages.
-func NoMatch(id, topic string, parked bool) string {
+// or to parked messages. ended may be nil.
+func NoMatch(id, topic string, parked bool, ended *Event) string {
 	what := "held message"
 	why := "it has been delivered or cancelled, or was never held"
+	if ended != nil {
+		why = ended.Ending()
+	}
 	if parked {
 		what = "parked message"
 		why = "it is not parked, or " + why
 	}
 	if topic != "" {
 		what += fmt.Sprintf(" in topic %.130q", topic)
+	}
+	if topic != "" && ended == nil {
 		why = "it is in another topic, or " + why
 	}
 	return fmt.Sprintf("not found: no %s has the id or key %.200q; %s", what, id, why)
@@ -129,6 +136,7 @@ type Results struct {
 	Failure
 	Outcome Outcome  `json:"outcome"`
 	Results []Result `json:"results"`
+	Ended   *Event   `json:"ended,omitempty"` // how a message that is not found has ended
 	Now     Time     `json:"now"`
 }
 

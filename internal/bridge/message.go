@@ -31,7 +31,7 @@ type message struct {
 func newMessage(r codec.Record, topic string) message {
 	m := message{Record: r}
 	if v, ok := parseVia(r.Properties.Get(propertyVia)); ok &&
-		slices.Contains(v.seals[:], seal(topic, r.ReconsumeTimes, r.BornTime)) {
+		slices.Contains(v.seals[:], policy.ViaSeal(topic, r.ReconsumeTimes, r.BornTime)) {
 		m.via = v
 	}
 	if born, ok := r.Properties.Lookup(compat.PropertyBorn); ok {
@@ -108,7 +108,10 @@ func (b *bridge) copyOf(m *message, q Queue, now time.Time) codec.Send {
 func (b *bridge) stamp(send *codec.Send, m *message, source Queue, born int64) {
 	v := via{
 		path: b.state.ID, offset: m.QueueOffset, queue: source.ID, broker: source.Broker,
-		seals: [2]uint32{seal(send.Topic, m.ReconsumeTimes, m.BornTime), seal(send.Topic, m.ReconsumeTimes, born)},
+		seals: [2]uint32{
+			policy.ViaSeal(send.Topic, m.ReconsumeTimes, m.BornTime),
+			policy.ViaSeal(send.Topic, m.ReconsumeTimes, born),
+		},
 	}
 	if m.via.path != "" {
 		v.path = m.via.path + "," + v.path

@@ -80,7 +80,7 @@ func batchOf(sends []codec.Send, broker compat.Settings) (n int, asBatch bool) {
 		sends = sends[:n]
 	}
 	n = policy.BatchSize(sends, broker)
-	// If a delivery time is still ahead by its clock, tminus holds a single send, but refuses a batch.
+	// If a delivery time is still ahead by its clock, tminus holds a single send, but refuses copies in a batch.
 	return n, n > 1 || sends[0].Properties.Get(compat.PropertyStartDeliverTime) != ""
 }
 

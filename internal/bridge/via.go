@@ -1,14 +1,14 @@
 package bridge
 
 import (
-	"encoding/binary"
-	"hash/crc32"
 	"strconv"
 	"strings"
+
+	"github.com/tminus-mq/tminus/internal/policy"
 )
 
 const (
-	propertyVia = "TMINUS_VIA"
+	propertyVia = policy.PropertyVia
 	idLength    = 10
 )
 
@@ -25,14 +25,6 @@ type via struct {
 	offset int64
 	queue  int32
 	broker string
-}
-
-// seal leaves out namespaces, which a proxy may add or strip.
-func seal(topic string, reconsumeTimes int32, born int64) uint32 {
-	b := make([]byte, 0, 160)
-	b = append(b, topic[strings.LastIndexByte(topic, '%')+1:]...)
-	return crc32.ChecksumIEEE(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(b, uint32(reconsumeTimes)),
-		uint64(born)))
 }
 
 func (v via) String() string {

@@ -23,9 +23,7 @@ func (c *Client) Pull(ctx context.Context, p wire.PullRequest) (wire.Pulled, err
 	if err != nil {
 		return wire.Pulled{}, err
 	}
-	switch reply.Code {
-	case codec.Success, codec.PullNotFound, codec.PullRetry, codec.PullOffsetMoved:
-	default:
+	if !wire.IsPulled(reply.Code) {
 		return wire.Pulled{}, c.Refused(fmt.Sprintf("a pull from %s by group %s", p.Queue, p.Group), reply)
 	}
 	pulled, err := wire.ParsePulled(reply)

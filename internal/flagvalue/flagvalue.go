@@ -97,7 +97,12 @@ func Count(target *int) pflag.Value {
 
 // Size returns a flag for a number of bytes, like 512MiB or 10GB.
 func Size(target *int64) pflag.Value {
-	format := func(n int64) string { return strings.ReplaceAll(humanize.IBytes(uint64(n)), " ", "") }
+	format := func(n int64) string {
+		if n == 0 { // it is not set
+			return ""
+		}
+		return strings.ReplaceAll(humanize.IBytes(uint64(n)), " ", "")
+	}
 	return &value[int64]{target: target, kind: "size", format: format, parse: func(s string) (int64, error) {
 		n, err := humanize.ParseBytes(s)
 		if err != nil || n < 1 || n > math.MaxInt64 || strings.Contains(s, ",") { // "1,5GB" would be read as 15

@@ -15,7 +15,7 @@ import (
 type Receipt = hold.Receipt
 
 // Submission is an admitted send on its way through the gateway. The front end sets the command,
-// the caller, the broker and whether that is down. It sets the host before the send is held.
+// the caller, the broker and whether that is down. It sets the rest before the send is held.
 type Submission struct {
 	hold.Request
 	// Command is what goes to the broker if the send is not held.
@@ -29,7 +29,7 @@ func (s *Submission) setProperties(properties codec.Pairs) {
 	s.Edited = true
 }
 
-// Inspect reads a send, and reports whether it asks for a delay. If so, [Gateway.TryHold] or
+// Inspect reads a send, and reports whether it asks for a delay or has a name. If so, [Gateway.TryHold] or
 // [Gateway.Accept] comes next. If not, it goes to the broker. Inspect never waits.
 func (g *Gateway) Inspect(s *Submission) (delayed bool, err error) {
 	var malformed error
@@ -79,7 +79,8 @@ func (g *Gateway) TryHold(s *Submission, done func(Receipt, error)) bool {
 }
 
 // Accept decides who holds a delayed send. If tminus does, the message is durable when Accept
-// returns. Otherwise the command is ready for the broker.
+// returns. So is a half, and so are the plain messages of a batch, at their broker.
+// Otherwise the command is ready for the broker.
 func (g *Gateway) Accept(ctx context.Context, s *Submission) (r Receipt, held bool, err error) {
 	decision, err := g.cfg.Holder.Accept(ctx, &s.Request)
 	if err != nil {
@@ -90,3 +91,14 @@ func (g *Gateway) Accept(ctx context.Context, s *Submission) (r Receipt, held bo
 	}
 	return decision.Receipt, decision.Action == policy.Hold, nil
 }
+
+// CheckRead refuses records of the staging topic. A front end asks before it passes any on.
+func (g *Gateway) CheckRead(topic []byte) error {
+	if string(topic) == g.cfg.Staging {
+		return policy.RefuseStaging(g.cfg.Staging)
+	}
+	return nil
+}
+
+// Unstage makes a half of the staging topic, in a broker's check-back, the message that its producer sent.
+func Unstage(half *codec.Record) { hold.Unstage(half) }

@@ -38,7 +38,7 @@ func newFixture(t *testing.T) *fixture {
 		T:        t,
 		routes:   map[string][]codec.Queues{"orders": {writable("a", 2), writable("b", 2)}},
 		trouble:  map[string]error{},
-		decision: hold.Decision{Action: policy.Hold, Receipt: hold.Receipt{ID: "held"}},
+		decision: hold.Decision{Action: policy.Hold, Receipt: hold.Receipt{ID: "held", QueueOffset: -1}},
 	}
 	f.cfg = gateway.Config{Holder: f, Upstream: f, Clock: delay.SystemClock(), Logger: slog.New(slog.DiscardHandler)}
 	return f

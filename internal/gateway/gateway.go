@@ -25,6 +25,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
@@ -43,7 +44,10 @@ type Holder interface {
 
 // Held serves the admitted requests that are about a held message.
 type Held interface {
-	Recall(ctx context.Context, caller auth.Caller, topic string, handle codec.RecallHandle) (string, error)
+	Recall(
+		ctx context.Context, caller auth.Caller, client netip.AddrPort, protocol history.Protocol,
+		topic string, handle codec.RecallHandle,
+	) (string, error)
 	View(ctx context.Context, caller auth.Caller, id delay.ID, host netip.AddrPort) (codec.Record, error)
 }
 
@@ -60,6 +64,8 @@ type Config struct {
 	// Accounts, if set, returns the accounts that guard every request.
 	Accounts  func() *auth.Accounts
 	Namespace compat.Namespace
+	// Staging is the topic that no client may write or read.
+	Staging string
 	// Intercept, if set, sees every request before it is checked.
 	Intercept Interceptor
 

@@ -2,13 +2,12 @@ package gateway
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/netip"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/history"
+	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
@@ -20,6 +19,7 @@ const maxBody = codec.MaxFrameSize - 256<<10
 type Origin struct {
 	Identity Identity
 	Client   netip.AddrPort
+	Protocol history.Protocol
 	// Host is where the client reaches tminus. The id of a held message has it.
 	Host netip.AddrPort
 }
@@ -28,10 +28,6 @@ type Origin struct {
 type Sent struct {
 	Receipt
 	Broker string
-	// QueueOffset is -1 for a message that tminus holds.
-	QueueOffset int64
-	// Code is 0, or the broker's 10 to 12: it has the message, but could not flush or replicate it in time.
-	Code codec.Code
 }
 
 // Send takes a message through every check, and returns once tminus or a broker has it.
@@ -50,7 +46,7 @@ func (g *Gateway) Send(ctx context.Context, from Origin, message codec.Send) (Se
 	if reply, err := g.runInterceptor(ctx, req); err != nil {
 		return Sent{}, err
 	} else if reply != nil {
-		return readReply(message.Broker, reply)
+		return sentTo(message.Broker, reply, nil)
 	}
 
 	admission, err := g.Admit(req, wire.Send, message.Broker, from.Identity, func(string, compat.Renaming) {})
@@ -71,6 +67,8 @@ func (g *Gateway) Send(ctx context.Context, from Origin, message codec.Send) (Se
 	s.Broker = message.Broker
 	s.BrokerDown = g.cfg.Upstream.Trouble(message.Broker) != nil
 	s.Host = from.Host
+	s.Client = from.Client
+	s.Protocol = from.Protocol
 	return g.submit(ctx, &s)
 }
 
@@ -99,40 +97,22 @@ func (g *Gateway) submit(ctx context.Context, s *Submission) (Sent, error) {
 			return Sent{}, err
 		}
 		if held {
-			return Sent{Receipt: receipt, Broker: s.Broker, QueueOffset: -1}, nil
+			return Sent{Receipt: receipt, Broker: s.Broker}, nil
 		}
 	}
 
 	g.Sign(s.Command, s.Caller, s.Broker, true)
 	reply, err := g.cfg.Upstream.Call(ctx, s.Broker, s.Command)
-	if err == nil {
-		return readReply(s.Broker, reply)
-	}
-	if ctx.Err() == nil { // otherwise it was the caller who gave up
+	if err != nil && ctx.Err() == nil { // otherwise it was the caller who gave up
 		g.Counters.Outage.Add(1)
 	}
-	if errors.Is(err, client.ErrNotSent) {
-		return Sent{}, policy.Unavailable(policy.ReasonUpstream, "cannot reach broker %s; try again", s.Broker)
-	}
-	return Sent{}, policy.Unavailable(policy.ReasonUpstream,
-		"broker %s did not answer, and may have stored the message; sending it again may repeat it", s.Broker)
+	return sentTo(s.Broker, reply, err)
 }
 
-func readReply(broker string, reply *codec.Command) (Sent, error) {
-	if !reply.Code.IsStored() {
-		return Sent{}, &Error{Code: reply.Code, Remark: reply.Remark}
+func sentTo(broker string, reply *codec.Command, callErr error) (Sent, error) {
+	receipt, err := hold.ReadReceipt(broker, reply, callErr)
+	if err != nil {
+		return Sent{}, err
 	}
-	queue, queueErr := reply.Fields.Int64("queueId")
-	offset, offsetErr := reply.Fields.Int64("queueOffset")
-	if err := errors.Join(queueErr, offsetErr); err != nil {
-		return Sent{}, fmt.Errorf("broker %s has stored the message, but its receipt cannot be read: %w", broker, err)
-	}
-	return Sent{Broker: broker, QueueOffset: offset, Code: reply.Code, Receipt: Receipt{
-		ID:            reply.Fields.Get("msgId"),
-		Queue:         int32(queue),
-		RecallHandle:  reply.Fields.Get("recallHandle"),
-		TransactionID: reply.Fields.Get("transactionId"),
-		Region:        reply.Fields.Get(codec.PropertyRegion),
-		TraceOn:       reply.Fields.Get(codec.PropertyTraceOn) == "true",
-	}}, nil
+	return Sent{Receipt: receipt, Broker: broker}, nil
 }

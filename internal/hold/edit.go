@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 )
 
 // maxEditAttempts bounds the attempts of one edit. An attempt fails only because another edit
@@ -24,8 +25,8 @@ type Edited struct {
 
 // Delete cancels a message, whatever its due time is by now. It is not sent from then on.
 // [delay.Entry.MaybeSent] in the result says whether it may have been sent before.
-func (s *Schedule) Delete(ctx context.Context, seen delay.Entry) (Edited, error) {
-	change := delay.Change{Cancel: true}
+func (s *Schedule) Delete(ctx context.Context, seen delay.Entry, by history.Actor) (Edited, error) {
+	change := delay.Change{Cancel: true, By: s.encodeActor(by)}
 	was, err := s.schedulerOf(seen.ID).Edit(ctx, seen.ID, change)
 	if err != nil {
 		return s.notEdited(ctx, seen, err), err
@@ -36,13 +37,14 @@ func (s *Schedule) Delete(ctx context.Context, seen delay.Entry) (Edited, error)
 // Edit makes the change that plan chooses, if the message is still as plan saw it. If it is
 // not, Edit reads it and asks plan again.
 func (s *Schedule) Edit(
-	ctx context.Context, seen delay.Entry, plan func(delay.Entry) (delay.Change, error),
+	ctx context.Context, seen delay.Entry, by history.Actor, plan func(delay.Entry) (delay.Change, error),
 ) (Edited, error) {
 	for range maxEditAttempts {
 		change, err := plan(seen)
 		if err != nil {
 			return Edited{Was: seen, Is: seen}, err
 		}
+		change.By = s.encodeActor(by)
 		was, err := s.editIf(ctx, seen, change)
 		if err == nil {
 			return s.edited(was, change), nil

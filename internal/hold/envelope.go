@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
@@ -67,11 +68,16 @@ func (e *Envelope) seal() []byte {
 	return append(b, e.Send.Body...)
 }
 
-func (e *Envelope) message(id delay.ID, lane delay.Lane, accepted int64) delay.Message {
-	return delay.Message{Payload: e.seal(), Entry: delay.Entry{
-		ID: id, Lane: lane, Due: e.Due, Accepted: accepted, Keys: policy.Keys(e.Send.Properties),
-		Pinned: policy.ShardingKey(e.Send.Properties) != "",
-	}}
+// message completes an entry that has its id, lane, time of acceptance and timer. by is an encoded actor.
+func (e *Envelope) message(entry delay.Entry, by string) delay.Message {
+	entry.Due = e.Due
+	entry.Pinned = policy.ShardingKey(e.Send.Properties) != ""
+	entry.Keys = policy.Keys(e.Send.Properties)
+	if entry.Timer != "" && !slices.Contains(entry.Keys, entry.Timer) {
+		entry.Keys = append(entry.Keys, entry.Timer)
+	}
+	entry.Origin = newOrigin(e, entry.Keys, by)
+	return delay.Message{Entry: entry, Payload: e.seal()}
 }
 
 // openEnvelope reads a payload. The send's body aliases it.

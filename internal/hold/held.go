@@ -40,12 +40,16 @@ func (s *Schedule) Get(ctx context.Context, id delay.ID) (Held, error) {
 		h.Unreadable = errors.New(m.Remark)
 	}
 	if h.Unreadable != nil {
-		noHost := netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
-		h.Envelope = Envelope{ID: codec.OffsetID{Host: noHost, Offset: int64(id)}.String()}
+		h.Envelope = Envelope{ID: withoutHost(id)}
 	} else {
 		h.Envelope.follow(m.Due, m.Due-h.Due)
 	}
 	return h, nil
+}
+
+// withoutHost returns a TMINUS_ID for a message whose own is not known.
+func withoutHost(id delay.ID) string {
+	return codec.OffsetID{Host: netip.AddrPortFrom(netip.IPv4Unspecified(), 0), Offset: int64(id)}.String()
 }
 
 func (s *Schedule) listed(stored delay.Entry) Listed {

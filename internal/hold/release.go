@@ -64,9 +64,9 @@ func (r *releaser) deliverTo(ctx context.Context, to destination, messages []del
 		if len(results) < len(refusedBatch) || unchecked {
 			rest = rest[:1]
 		}
-		result, n := r.sendFirst(ctx, to.broker, settings, rest)
-		answers := slices.Repeat([]delay.Result{result}, n)
-		if n > 1 && !isStored(result) && result.Status != delay.Unavailable {
+		answers := r.sendFirst(ctx, to.broker, settings, rest)
+		result := answers[0]
+		if len(answers) > 1 && !isStored(result) && result.Status != delay.Unavailable {
 			refusedBatch = slices.Concat(results, answers) // one message may be to blame, so they go singly
 			continue
 		}
@@ -82,25 +82,26 @@ func (r *releaser) deliverTo(ctx context.Context, to destination, messages []del
 	return keepMaybeSent(refusedBatch, results)
 }
 
-// sendFirst makes one request, and returns how many of the first releases its result is for.
+// sendFirst makes one request, and returns a result for each of the first releases that were in it.
 func (r *releaser) sendFirst(
 	ctx context.Context, broker string, settings compat.Settings, releases []release,
-) (delay.Result, int) {
+) []delay.Result {
 	first := &releases[0]
 	if first.err != nil {
-		return first.result(delay.Rejected, first.err), 1
+		return []delay.Result{first.result(delay.Rejected, first.err)}
 	}
 	sends := batchable(releases, settings)
 	if len(sends) < 2 {
-		return r.sendSingly(ctx, upstream.Target{Broker: broker, Settings: settings, Signer: first.signer}, first), 1
+		to := upstream.Target{Broker: broker, Settings: settings, Signer: first.signer}
+		return []delay.Result{r.sendSingly(ctx, to, first)}
 	}
 	buf, _ := batchBuffers.Get().(*batchBuffer)
 	batch := policy.Batch(buf[:0], sends, settings)
-	result := r.send(ctx, broker, &batch, first.signer)
+	result, ids := r.send(ctx, broker, &batch, first.signer)
 	if !result.MaybeSent { // otherwise it may still be being written
 		batchBuffers.Put(buf)
 	}
-	return result, len(sends)
+	return resultsOfBatch(result, ids, len(sends))
 }
 
 // batchable returns the sends of the first releases that can share a request.
@@ -128,7 +129,7 @@ func (r *releaser) sendSingly(ctx context.Context, to upstream.Target, rel *rele
 	if onlyDelays {
 		policy.MarkAsDelay(&rel.send)
 	}
-	result := r.send(ctx, to.Broker, &rel.send, rel.signer)
+	result, _ := r.send(ctx, to.Broker, &rel.send, rel.signer)
 
 	if _, wrongType := policy.ExpectedType(result.Remark); wrongType && result.Status == delay.Rejected {
 		// The topic's type may have just changed. Apache's proxy also says this when it cannot ask the broker for it.

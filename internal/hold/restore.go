@@ -4,13 +4,16 @@ import (
 	"context"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
+	"github.com/tminus-mq/tminus/internal/timers"
 )
 
-// Pack returns a message for [Schedule.Restore]. accepted is in epoch milliseconds.
-func (s *Schedule) Pack(e Envelope, id delay.ID, lane delay.Lane, accepted int64) delay.Message {
+// Pack returns a message for [Schedule.Restore]. entry has its id, lane, time of acceptance and timer.
+func (s *Schedule) Pack(e Envelope, entry delay.Entry, by history.Actor) delay.Message {
 	offset := s.Clock.offset.Load()
 	e.Due += offset
-	return e.message(id, lane, accepted+offset)
+	entry.Accepted += offset
+	return e.message(entry, s.encodeActor(by))
 }
 
 // ReserveID keeps new sends from getting an id that was given out elsewhere.
@@ -23,7 +26,9 @@ func (s *Schedule) Receipts(ctx context.Context, name string) ([][]byte, error) 
 	})
 }
 
-// Restore is [delay.Scheduler.Restore] on one shard.
-func (s *Schedule) Restore(ctx context.Context, shard int, messages []delay.Message, r delay.Receipt) (bool, error) {
-	return s.schedulers[shard].Restore(ctx, messages, r)
+// Restore is [timers.Table.Restore] on one shard.
+func (s *Schedule) Restore(
+	ctx context.Context, shard int, messages []delay.Message, r delay.Receipt, again bool,
+) (timers.Passed, bool, error) {
+	return s.tables[shard].Restore(ctx, messages, r, again)
 }

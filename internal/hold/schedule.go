@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
+	"github.com/tminus-mq/tminus/internal/timers"
 )
 
 const (
@@ -24,8 +26,13 @@ const (
 type ScheduleConfig struct {
 	// Shards are the stores. A message goes to the one at its slot, modulo their number.
 	Shards []delay.Store
-	Meta   delay.Meta
-	Clock  *Clock
+	// Timers and Histories have one for each shard. History bounds all shards together.
+	Timers    []timers.Store
+	Histories []history.Store
+	History   history.Limits
+
+	Meta  delay.Meta
+	Clock *Clock
 	// Scheduler is the pattern for each shard's scheduler. It needs a sink and a logger.
 	Scheduler delay.Config
 }
@@ -38,6 +45,7 @@ type ScheduleConfig struct {
 type Schedule struct {
 	ScheduleConfig
 	schedulers []*delay.Scheduler
+	tables     []*timers.Table
 	ids        *delay.IDs
 	pauses     pauses
 
@@ -45,6 +53,17 @@ type Schedule struct {
 
 	stopFollowing context.CancelFunc
 	following     sync.WaitGroup
+}
+
+// AddShard adds one of tminus's own stores, which all have timers and a history.
+func (c *ScheduleConfig) AddShard(store delay.Store) {
+	own, _ := store.(interface {
+		Timers() timers.Store
+		History() history.Store
+	})
+	c.Shards = append(c.Shards, store)
+	c.Timers = append(c.Timers, own.Timers())
+	c.Histories = append(c.Histories, own.History())
 }
 
 // OpenSchedule starts releasing what the stores hold.
@@ -70,11 +89,16 @@ func OpenSchedule(ctx context.Context, cfg ScheduleConfig) (*Schedule, error) {
 		if len(cfg.Shards) > 1 {
 			own.Logger = common.Logger.With("shard", shard)
 		}
-		s.schedulers = append(s.schedulers, delay.New(own))
+		share := history.Limits{For: cfg.History.For, Bytes: cfg.History.Bytes / int64(len(cfg.Shards))}
+		cfg.Histories[shard].Start(share, cfg.Clock)
+		scheduler := delay.New(own)
+		s.schedulers = append(s.schedulers, scheduler)
+		s.tables = append(s.tables, timers.NewTable(cfg.Timers[shard], store, cfg.Clock, scheduler.Notice))
 	}
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.stopFollowing = stop
+	s.following.Go(func() { s.tidy(running) })
 	if s.isShared() {
 		s.following.Go(func() { s.followPauses(running) })
 	}

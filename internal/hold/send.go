@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -12,8 +15,11 @@ import (
 	"github.com/tminus-mq/tminus/internal/policy"
 )
 
-// send makes one request of a release, and says what its answer means.
-func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, signer compat.Credentials) delay.Result {
+// send makes one request of a release, and says what its answer means. If the broker has stored it, the
+// result is that of the first message, and ids has the offset ids of all.
+func (r *releaser) send(
+	ctx context.Context, broker string, send *codec.Send, signer compat.Credentials,
+) (result delay.Result, ids string) {
 	req := send.Command()
 	signer.Sign(req)
 	began := r.clock.Uptime()
@@ -21,14 +27,43 @@ func (r *releaser) send(ctx context.Context, broker string, send *codec.Send, si
 	if err != nil {
 		return delay.Result{
 			Status: delay.Unavailable, Remark: err.Error(), MaybeSent: !errors.Is(err, client.ErrNotSent),
-		}
+		}, ""
 	}
 	if reply.Code.IsStored() {
-		result := r.record(ctx, broker, began, conn, reply)
+		result = r.record(ctx, broker, began, conn, reply)
 		result.Sender = signer.AccessKey
-		return result
+		ids = reply.Fields.Get("msgId")
+		first, _, _ := strings.Cut(ids, ",")
+		offset, _ := reply.Fields.Int64("queueOffset") // only the history wants it
+		result.Delivery = delay.Delivery{
+			Broker: broker, Queue: send.Queue, QueueOffset: offset, LogOffset: logOffset(first),
+		}
+		return result, ids
 	}
+	return r.refused(broker, send, signer, reply), ""
+}
 
+// resultsOfBatch gives each message its own place at the broker.
+func resultsOfBatch(first delay.Result, ids string, count int) []delay.Result {
+	results := slices.Repeat([]delay.Result{first}, count)
+	for i := 0; i < count && isStored(first); i++ {
+		var id string
+		id, ids, _ = strings.Cut(ids, ",")
+		results[i].Delivery.QueueOffset += int64(i)
+		results[i].Delivery.LogOffset = logOffset(id)
+	}
+	return results
+}
+
+// logOffset returns the end of an offset id, or 0. It is quicker than reading all of the id.
+func logOffset(id string) int64 {
+	offset, _ := strconv.ParseInt(id[max(len(id)-16, 0):], 16, 64)
+	return offset
+}
+
+func (r *releaser) refused(
+	broker string, send *codec.Send, signer compat.Credentials, reply *codec.Command,
+) delay.Result {
 	result := delay.Result{
 		Status:    delay.Refused,
 		Remark:    fmt.Sprintf("code %d: %.500s", reply.Code, reply.Remark),

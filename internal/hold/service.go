@@ -9,6 +9,7 @@ package hold
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -34,12 +35,16 @@ type Service struct {
 	cfg      Config
 	counters counters
 
+	commits     commits
+	stopReading context.CancelFunc
+	reading     sync.WaitGroup
+
 	// These limit the log, so that a flood of one kind of line hides no other and costs little.
 	refusalLogs map[policy.Reason]*rate.Sometimes
 	tableLog    rate.Sometimes
 }
 
-// New starts releasing what the stores hold. To end that, stop [Service.Schedule].
+// New starts releasing what the stores hold.
 func New(ctx context.Context, cfg Config) (s *Service, err error) {
 	s = &Service{cfg: cfg, counters: counters{
 		clock: cfg.Clock.base,
@@ -56,9 +61,26 @@ func New(ctx context.Context, cfg Config) (s *Service, err error) {
 	cfg.Scheduler.ReadAhead = s.hasNotice
 	cfg.Scheduler.OnDelivered = s.counters.delivered
 	cfg.Scheduler.Logger = cfg.Logger
-	s.Schedule, err = OpenSchedule(ctx, cfg.ScheduleConfig)
-	return s, err
+	if s.Schedule, err = OpenSchedule(ctx, cfg.ScheduleConfig); err != nil {
+		return nil, err
+	}
+	s.commits = commits{s: s, changed: make(chan struct{}, 1)}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.stopReading = stop
+	s.reading.Go(func() { s.commits.follow(running) })
+	return s, nil
 }
+
+// Stop is [Schedule.Stop], and first stops taking over committed transactions.
+func (s *Service) Stop(ctx context.Context) error {
+	s.stopReading()
+	s.reading.Wait()
+	return s.Schedule.Stop(ctx)
+}
+
+// TakeCommits returns once every transaction that a broker has committed by now has taken effect.
+// That happens by itself too, a moment after each commit.
+func (s *Service) TakeCommits(ctx context.Context) error { return s.commits.flush(ctx) }
 
 // hasNotice reports whether a lane's messages are all accepted well before they are due. Those
 // of the shortest level may be due at once, and must not be overtaken.

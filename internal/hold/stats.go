@@ -15,6 +15,8 @@ type Stats struct {
 	Decided     [policy.Hold + 1]int64 // the delayed sends that were taken, by [policy.Action]
 	Cancelled   int64
 	Rescheduled int64 // or released at once
+	Replaced    int64
+	Skipped     int64 // events of the history
 	Suspicious  int64
 	Refused     map[policy.Reason]int64
 	Lateness    map[int]Lateness // by level
@@ -51,6 +53,9 @@ func (s *Service) Stats() Stats {
 	st.Cancelled = s.Schedule.cancelled.Load()
 	st.Rescheduled = s.Schedule.rescheduled.Load()
 	st.Shards = len(s.Schedule.Shards)
+	for _, h := range s.Schedule.Histories {
+		st.Skipped += h.Skipped()
+	}
 	for _, sch := range s.Schedule.schedulers {
 		one := sch.Stats()
 		if one.Leading {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 )
 
@@ -30,12 +32,16 @@ func (s *Service) CheckDue(due time.Time) error {
 
 // Reschedule gives a message the time that newDue makes of its present one, and the level that
 // covers it. It keeps its id, and is no longer parked. The caller has asked [Service.CheckDue]
-// about the time that newDue makes of seen's.
+// about the time that newDue makes of seen's. Unless ifDue is 0, that must be the message's due time.
 func (s *Service) Reschedule(
-	ctx context.Context, seen delay.Entry, newDue func(time.Time) time.Time,
+	ctx context.Context, seen delay.Entry, by history.Actor, ifDue int64, newDue func(time.Time) time.Time,
 ) (hold.Edited, error) {
 	checked := newDue(time.UnixMilli(seen.Due))
-	return s.Schedule.Edit(ctx, seen, func(e delay.Entry) (delay.Change, error) {
+	return s.Schedule.Edit(ctx, seen, by, func(e delay.Entry) (delay.Change, error) {
+		if ifDue != 0 && e.Due != ifDue {
+			return delay.Change{}, fmt.Errorf("%w: it is due at %s, and not at %s; look at it again",
+				delay.ErrChanged, adminapi.Time(e.Due), adminapi.Time(ifDue))
+		}
 		due := newDue(time.UnixMilli(e.Due))
 		if err := s.CheckDue(due); err != nil && !due.Equal(checked) {
 			return delay.Change{}, fmt.Errorf("%w: %w", delay.ErrChanged, err)
@@ -46,13 +52,13 @@ func (s *Service) Reschedule(
 }
 
 // Release makes a message due now. One that is overdue or parked keeps its time, and so its place.
-func (s *Service) Release(ctx context.Context, seen delay.Entry) (hold.Edited, error) {
-	return s.Schedule.Edit(ctx, seen, func(e delay.Entry) (delay.Change, error) { return s.dueNow(e), nil })
+func (s *Service) Release(ctx context.Context, seen delay.Entry, by history.Actor) (hold.Edited, error) {
+	return s.Schedule.Edit(ctx, seen, by, func(e delay.Entry) (delay.Change, error) { return s.dueNow(e), nil })
 }
 
 // Retry is [Service.Release] for a message that is still parked.
-func (s *Service) Retry(ctx context.Context, seen delay.Entry) (hold.Edited, error) {
-	return s.Schedule.Edit(ctx, seen, func(e delay.Entry) (delay.Change, error) {
+func (s *Service) Retry(ctx context.Context, seen delay.Entry, by history.Actor) (hold.Edited, error) {
+	return s.Schedule.Edit(ctx, seen, by, func(e delay.Entry) (delay.Change, error) {
 		if e.State == delay.Waiting {
 			return delay.Change{}, fmt.Errorf("%w: it is no longer parked", delay.ErrChanged)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/delay/pebblestore"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/policy"
@@ -29,6 +30,8 @@ const (
 	queues   = 8
 	maxDelay = 48 * time.Hour
 )
+
+var nobody history.Actor
 
 // fixture is a service on real stores in memory, with a fake clock and no network.
 type fixture struct {
@@ -60,7 +63,7 @@ func newFixture(t *testing.T, offset time.Duration) *fixture {
 		store, err := pebblestore.Open("data", pebblestore.Options{FS: vfs.NewMem(), Logger: logger})
 		f.must(err)
 		t.Cleanup(func() { f.must(store.Close()) })
-		cfg.Shards = append(cfg.Shards, store)
+		cfg.AddShard(store)
 		cfg.Meta = store
 	}
 	var err error
@@ -130,7 +133,7 @@ func (f *fixture) entry(topic, key string, due time.Duration) adminapi.Entry {
 func (f *fixture) add(topic, key string, due time.Duration) delay.Entry {
 	f.Helper()
 	entry := f.entry(topic, key, due)
-	_, err := f.Import(f.Context(), []adminapi.Entry{entry}, adminapi.ImportOptions{})
+	_, err := f.Import(f.Context(), []adminapi.Entry{entry}, adminapi.ImportOptions{}, nobody)
 	f.must(err)
 	h, err := f.Schedule.Find(f.Context(), entry.ID)
 	f.must(err)

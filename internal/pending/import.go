@@ -14,6 +14,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
@@ -40,14 +41,14 @@ type candidate struct {
 // Import holds the messages under their own ids. It passes over those that it holds, and
 // those that it has imported before, whatever queue they were given.
 func (s *Service) Import(
-	ctx context.Context, entries []adminapi.Entry, opts adminapi.ImportOptions,
+	ctx context.Context, entries []adminapi.Entry, opts adminapi.ImportOptions, by history.Actor,
 ) (adminapi.Imported, error) {
 	s.Upstream.Discover(ctx)
 	brokers := s.Upstream.BrokerNames()
 	var all []candidate
 	var bad error
 	for i := range entries {
-		c, err := s.newCandidate(ctx, &entries[i], brokers, opts)
+		c, err := s.newCandidate(ctx, &entries[i], brokers, opts, by)
 		if err != nil {
 			bad = &BadImport{Index: i, Err: err}
 			break
@@ -68,7 +69,7 @@ func (s *Service) Import(
 // newCandidate fails for an entry that cannot be held. A missing queue is only an objection,
 // which does not count if the message is held already.
 func (s *Service) newCandidate(
-	ctx context.Context, in *adminapi.Entry, brokers []string, opts adminapi.ImportOptions,
+	ctx context.Context, in *adminapi.Entry, brokers []string, opts adminapi.ImportOptions, by history.Actor,
 ) (c candidate, err error) {
 	exported := delay.Lane{Broker: in.Broker, Topic: in.Topic, Queue: in.Queue}
 	if opts.Broker != "" && !slices.Contains(brokers, in.Broker) {
@@ -85,7 +86,7 @@ func (s *Service) newCandidate(
 	if err != nil {
 		return c, err
 	}
-	c.message = s.restore(&c)
+	c.message = s.restore(&c, by)
 	if !in.Parked {
 		c.objection = s.checkQueue(ctx, in)
 	}
@@ -178,11 +179,15 @@ func (s *Service) checkQueue(ctx context.Context, e *adminapi.Entry) error {
 	return nil
 }
 
-func (s *Service) restore(c *candidate) delay.Message {
+func (s *Service) restore(c *candidate, by history.Actor) delay.Message {
 	e := c.envelope
 	e.ID = strings.ToUpper(e.ID)
 	lane := delay.Lane{Broker: c.Broker, Topic: c.Topic, Queue: c.Queue, Level: c.Level}
-	m := s.Schedule.Pack(e, delay.MakeID(c.original.Sequence(), lane), lane, int64(c.Accepted))
+	id := delay.MakeID(c.original.Sequence(), lane)
+	if c.Timer != "" {
+		id = hold.PlaceTimer(id, c.Topic, c.Timer)
+	}
+	m := s.Schedule.Pack(e, delay.Entry{ID: id, Lane: lane, Accepted: int64(c.Accepted), Timer: c.Timer}, by)
 	// If it has changed queues, its TMINUS_ID no longer tells its shard, and must be a key.
 	if m.ID != c.original && !slices.Contains(m.Keys, e.ID) {
 		m.Keys = append(m.Keys, e.ID)
@@ -213,12 +218,18 @@ func (c *candidate) check(brokers []string) error {
 	case c.Due <= 0:
 		return errors.New("it has no due time after 1970")
 	case send.IsHalf():
-		return errors.New("it is half of a transaction, which cannot be delayed")
+		return errors.New("it is half of a transaction, which nobody would commit")
 	}
 	for _, p := range send.Properties {
 		if p.Name == "" || strings.ContainsAny(p.Name, "\x01\x02") || strings.Contains(p.Value, "\x02") {
 			return fmt.Errorf("its property %.60q has no name, or has the bytes 1 or 2, which separate properties",
 				p.Name)
+		}
+	}
+	if c.Timer != "" {
+		var err error
+		if c.Timer, err = policy.ReadTimerName(c.Timer); err != nil {
+			return err
 		}
 	}
 	ask, err := policy.ReadAsk(send.Properties)

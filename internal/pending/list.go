@@ -19,7 +19,7 @@ const (
 // Query selects held messages. Zero fields match everything. Times are epoch milliseconds.
 type Query struct {
 	Topic string
-	// Key is any id that a user may have: one of KEYS, the UNIQ_KEY, or the TMINUS_ID.
+	// Key is any id that a user may have: one of KEYS, the UNIQ_KEY, the TMINUS_ID, or a timer's name.
 	Key         string
 	Level       int
 	State       delay.State

@@ -53,9 +53,9 @@ func TestAnIDFindsItsMessageOnlyIfTheRestMatches(t *testing.T) {
 
 func TestEditsDecideWhenAMessageArrives(t *testing.T) {
 	run(t, func(f *fixture) {
-		_, err := f.Release(f.Context(), f.add("orders", "released", time.Minute))
+		_, err := f.Release(f.Context(), f.add("orders", "released", time.Minute), nobody)
 		f.must(err)
-		_, err = f.Schedule.Delete(f.Context(), f.add("orders", "cancelled", time.Second))
+		_, err = f.Schedule.Delete(f.Context(), f.add("orders", "cancelled", time.Second), nobody)
 		f.must(err)
 
 		// Each of these saw the first due time, and all must count.
@@ -63,7 +63,7 @@ func TestEditsDecideWhenAMessageArrives(t *testing.T) {
 		var racing sync.WaitGroup
 		for range 10 {
 			racing.Go(func() {
-				_, err := f.Reschedule(f.Context(), postponed,
+				_, err := f.Reschedule(f.Context(), postponed, nobody, 0,
 					func(due time.Time) time.Time { return due.Add(time.Second) })
 				if err != nil {
 					f.Error(err)
@@ -73,7 +73,7 @@ func TestEditsDecideWhenAMessageArrives(t *testing.T) {
 		racing.Wait()
 
 		equal(f, "delivered", f.advance(2*time.Minute), "map[postponed:11s released:0s]")
-		if _, err := f.Release(f.Context(), postponed); !errors.Is(err, delay.ErrNotFound) {
+		if _, err := f.Release(f.Context(), postponed, nobody); !errors.Is(err, delay.ErrNotFound) {
 			f.Errorf("an edit after the delivery: got error %v", err)
 		}
 	})
@@ -118,7 +118,7 @@ func TestAnImportHoldsNothingTwice(t *testing.T) {
 			export = append(export, f.entry("orders", "later", time.Hour))
 		}
 		load := func(opts adminapi.ImportOptions) adminapi.Imported {
-			done, err := f.Import(f.Context(), slices.Clone(export), opts)
+			done, err := f.Import(f.Context(), slices.Clone(export), opts, nobody)
 			f.must(err)
 			return done
 		}
@@ -138,7 +138,7 @@ func TestAnImportStopsAtABadEntry(t *testing.T) {
 			f.entry("orders", "last", time.Hour),
 		}
 		export[1].Broker = "gone"
-		_, err := f.Import(f.Context(), export, adminapi.ImportOptions{})
+		_, err := f.Import(f.Context(), export, adminapi.ImportOptions{}, nobody)
 		bad, ok := errors.AsType[*pending.BadImport](err)
 		if !ok || bad.Index != 1 || !strings.Contains(err.Error(), "--broker") {
 			f.Errorf("got error %v", err)

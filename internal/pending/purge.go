@@ -8,6 +8,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 )
 
@@ -19,6 +20,7 @@ var errSpared = errors.New("the message no longer matches")
 // Purge is one stretch of cancelling all that matches a query. It leaves unconfirmed copies alone.
 type Purge struct {
 	Query Query
+	By    history.Actor
 	// AcceptedBy spares what was accepted after this time, in epoch milliseconds.
 	AcceptedBy int64
 	// After is where to go on from. It is zero at the start, and again at the end.
@@ -89,7 +91,7 @@ func (s *Service) purgePass(ctx context.Context, p *Purge, sweep bool) (bool, er
 func (s *Service) purgePage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
 	var counting sync.Mutex
 	return hold.InParallel(ctx, len(page), func(ctx context.Context, i int) error {
-		edited, err := s.Schedule.Edit(ctx, page[i].Entry, p.plan)
+		edited, err := s.Schedule.Edit(ctx, page[i].Entry, p.By, p.plan)
 		counting.Lock()
 		defer counting.Unlock()
 		tooLate := errors.Is(err, delay.ErrTooLate) || errors.Is(err, delay.ErrNotFound)

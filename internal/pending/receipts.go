@@ -83,13 +83,14 @@ func (s *Service) restoreOnce(
 			}
 			r.New = c.addTo(r.New)
 		}
-		stored, err := s.Schedule.Restore(ctx, shard, fresh, r)
+		passed, stored, err := s.Schedule.Restore(ctx, shard, fresh, r, again)
 		if err != nil {
 			return done, err
 		}
 		if stored {
 			entries = entries[n:]
 			done.Add(counted)
+			done.Add(adminapi.Imported{Imported: -passed.Held - passed.Gone, Held: passed.Held, Gone: passed.Gone})
 			latest[r.Name] = r.New
 			continue
 		}

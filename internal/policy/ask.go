@@ -3,6 +3,7 @@ package policy
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -27,34 +28,57 @@ const plausibleMillis = 100_000_000_000
 
 // Ask is the delay that a send asks for. The zero value asks for none.
 type Ask struct {
-	Property      string
-	Value         int64 // clamped, if the text is beyond 64 bits
+	Property string
+	Value    int64 // clamped, if the text is beyond 64 bits
+	// Timer is the name of the timer that it sets, or with Cancel cancels. A cancel has no delay.
+	Timer  string
+	Cancel bool
+	// Parts are the messages of a batch that are to be held.
+	Parts []Part
+
 	text          string
 	renewed       bool // it outranks properties that a broker would prefer to it
 	needsCleaning bool // some delay property is written so that Java would not parse it
 }
 
+// Part is what one message of a batch asks for. The first has the index 0.
+type Part struct {
+	Index int
+	Ask   Ask
+}
+
 // String returns the property as the producer wrote it.
-func (a Ask) String() string { return a.Property + "=" + a.text }
+func (a Ask) String() string {
+	if a.Property == "" {
+		return fmt.Sprintf("%s=%.60q", PropertyTimer, a.Timer)
+	}
+	return a.Property + "=" + a.text
+}
 
 // IsLevel reports whether the ask is a DELAY level, whose meaning depends on a table.
 func (a Ask) IsLevel() bool { return a.Property == codec.PropertyDelayLevel }
 
 // IsRelative reports whether the ask counts from the send's arrival.
-func (a Ask) IsRelative() bool { return a.Property != "" && !a.isInstant() }
+func (a Ask) IsRelative() bool { return a.Property != "" && !a.IsAbsolute() }
 
-func (a Ask) isInstant() bool {
+// IsAbsolute reports whether the ask names a time.
+func (a Ask) IsAbsolute() bool {
 	return a.Property == compat.PropertyDeliverAt || a.Property == compat.PropertyStartDeliverTime
 }
 
 // Suspicious reports a time so far back that it is probably a duration, or seconds.
-func (a Ask) Suspicious() bool { return a.isInstant() && a.Value != 0 && a.Value < plausibleMillis }
+func (a Ask) Suspicious() bool { return a.IsAbsolute() && a.Value != 0 && a.Value < plausibleMillis }
 
 // Matters reports whether a send with this ask, arriving now, needs a [Plan].
-func (a Ask) Matters(now time.Time) bool { return a.needsCleaning || a.isFuture(now) }
+func (a Ask) Matters(now time.Time) bool {
+	return a.needsCleaning || a.mustBeHeld(now) || len(a.Parts) > 0
+}
+
+// mustBeHeld reports whether a single send cannot simply be delivered.
+func (a Ask) mustBeHeld(now time.Time) bool { return a.Timer != "" || a.isFuture(now) }
 
 func (a Ask) isFuture(now time.Time) bool {
-	if a.isInstant() {
+	if a.IsAbsolute() {
 		return a.Value > now.UnixMilli()
 	}
 	return a.Value > 0
@@ -78,14 +102,14 @@ func (a Ask) due(arrived time.Time, levels delay.Levels) int64 {
 
 func (a Ask) level(levels delay.Levels) int { return int(min(a.Value, int64(len(levels)))) }
 
-// IsPlain reports, from a glance at its bytes, that a send asks for no delay and is no
+// IsPlain reports, from a glance at its bytes, that a send asks for no delay, has no name and is no
 // transaction, so that it need not be decoded. It says no whenever in doubt.
 func IsPlain(send codec.Frame) bool {
 	header := send[:len(send)-len(send.Body())]
 	// The body is searched too, as a batch has properties there.
 	// An escape other than for a control code could spell anything.
 	return !bytes.Contains(send, []byte("DELAY")) && !bytes.Contains(send, []byte("DELIVER")) &&
-		!bytes.Contains(header, []byte(codec.PropertyTransaction)) &&
+		!bytes.Contains(send, []byte(ownPrefix)) && !bytes.Contains(header, []byte(codec.PropertyTransaction)) &&
 		bytes.Count(header, []byte(`\`)) == bytes.Count(header, []byte(`\u000`))
 }
 

@@ -45,7 +45,7 @@ func StoredEarly(record *codec.Record) (Ask, bool) {
 // zone or clock is probably wrong. A time that cannot be real is [Ask.Suspicious] instead.
 func LongPast(send *codec.Send, now time.Time) (Ask, bool) {
 	ask, err := ReadAsk(send.Properties)
-	if err != nil || !ask.isInstant() || ask.Value < plausibleMillis || ask.Value >= now.Add(-longPast).UnixMilli() {
+	if err != nil || !ask.IsAbsolute() || ask.Value < plausibleMillis || ask.Value >= now.Add(-longPast).UnixMilli() {
 		return ask, false
 	}
 	// A consumer that sends on a message leaves in it the time of its first delivery.

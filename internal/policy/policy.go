@@ -42,57 +42,44 @@ type Policy struct {
 	Mode     Mode
 	Levels   delay.Levels // nil takes the broker's table, or else RocketMQ's default
 	MaxDelay time.Duration
+	Staging  string // from [StagingTopic]
 }
 
 // Read returns the delay that a send asks for, or a [*Refusal] if it can never be
 // honoured. It needs to know nothing of the broker.
 func (p Policy) Read(send *codec.Send, now time.Time) (Ask, error) {
+	if send.Topic == p.Staging && p.Staging != "" {
+		return Ask{}, RefuseStaging(p.Staging)
+	}
 	// A resend carries the stale times of its first life, and the broker owns retries.
 	if prefix, _ := compat.SplitName(send.Topic); prefix != "" {
 		return Ask{}, nil
 	}
+	ask, err := p.readSingle(send, now)
+	if err == nil && send.Batch {
+		return p.readBatch(send, ask, now)
+	}
+	return ask, err
+}
+
+func (p Policy) readSingle(send *codec.Send, now time.Time) (Ask, error) {
 	ask, err := ReadAsk(send.Properties)
+	if err != nil {
+		return Ask{}, err
+	}
 	if renewed, ok := renewal(send.Properties, now); ok {
 		ask = renewed
 	}
+	ask.Timer, ask.Cancel, err = readTimer(send)
 	switch {
 	case err != nil:
 		return Ask{}, err
-	case send.Batch:
-		return readBatch(ask, send.Body, now)
-	case !ask.isFuture(now):
-		return ask, nil
-	case send.IsHalf():
-		return Ask{}, Illegal(ReasonTransaction,
-			"a transactional message cannot be delayed (%s); "+
-				"commit it without a delay, or send it outside the transaction", ask)
-	case ask.IsLevel():
+	case ask.Cancel:
+		return Ask{Timer: ask.Timer, Cancel: true}, nil
+	case !ask.isFuture(now), ask.IsLevel():
 		return ask, nil
 	}
 	return ask, p.checkDistance(ask, ask.due(now, nil), now)
-}
-
-// readBatch returns an ask only so that a suspicious one is noticed.
-func readBatch(ask Ask, body []byte, now time.Time) (Ask, error) {
-	var suspicious Ask
-	for n := 1; ; n++ {
-		if ask.isFuture(now) {
-			return Ask{}, Illegal(ReasonBatch, "a batch cannot be delayed (%s); send each delayed message by itself",
-				ask)
-		}
-		if ask.Suspicious() {
-			suspicious = ask
-			suspicious.needsCleaning = false
-		}
-		entry, rest, err := codec.NextBatchEntry(body)
-		if err != nil { // the end, or damage that the broker will report
-			return suspicious, nil
-		}
-		if ask, err = ReadAsk(entry.Properties); err != nil {
-			return Ask{}, Illegal(ReasonMalformed, "message %d of the batch: %v", n, err)
-		}
-		body = rest
-	}
 }
 
 func (p Policy) checkDistance(ask Ask, due int64, now time.Time) error {
@@ -104,7 +91,7 @@ func (p Policy) checkDistance(ask Ask, due int64, now time.Time) error {
 	switch {
 	case wait < math.MaxInt64/int64(time.Millisecond)-1000:
 		distance = delay.FormatDuration(time.Duration((wait+999)/1000) * time.Second)
-	case ask.isInstant():
+	case ask.IsAbsolute():
 		hint = "check that the value is in milliseconds, "
 	default:
 		hint = "check that the value is a duration and not a time, "
@@ -131,14 +118,23 @@ type Plan struct {
 	Level      int
 	// Delegated says that the broker is trusted to hold the message.
 	Delegated bool
+
+	now bool // it is held only because it has a name
 }
 
 // Plan decides who holds a send for which [Policy.Read] returned ask. A broker that
-// is down can hold nothing. The error is a [*Refusal].
+// is down can hold nothing, and none can hold a named timer or a half. The error is a [*Refusal].
 func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker compat.Settings, down bool) (Plan, error) {
 	asItIs := Plan{Action: Pass}
 	if ask.needsCleaning && !broker.ACL { // an edit would break the signature
 		asItIs = Plan{Action: Edit, Properties: cleaned(send.Properties)}
+	}
+	if ask.Timer != "" && !ask.isFuture(arrived) {
+		shortest, _ := p.Table(broker).Covering(time.Millisecond)
+		return Plan{
+			Action: Hold, Properties: withoutDelay(send.Properties), Due: arrived.UnixMilli(), Level: shortest,
+			now: true,
+		}, nil
 	}
 	if !ask.isFuture(arrived) {
 		return asItIs, nil
@@ -150,11 +146,11 @@ func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker compat
 		return Plan{}, err
 	}
 	wait := time.Duration(due-arrived.UnixMilli()) * time.Millisecond
-	if !ask.isInstant() {
+	if !ask.IsAbsolute() {
 		wait = time.Duration(due-delay.DueAt(arrived)) * time.Millisecond
 	}
 
-	if p.Mode != ModeExact && !down {
+	if p.Mode != ModeExact && !down && ask.Timer == "" && !send.IsHalf() {
 		if holdsNatively(broker, send, ask, wait) {
 			asItIs.Delegated = true
 			return asItIs, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -129,11 +130,15 @@ func TestRefusals(t *testing.T) {
 		{single("TIMER_DELAY_SEC=9223372036854776"), "centuries"},
 		{single("TIMER_DELAY_SEC=18446744073709552"), "centuries"}, // times 1000, it wraps to 384 ms
 		{single("TIMER_DELAY_MS=9223372036854775807"), "centuries"},
-		{single("TRAN_MSG=true;DELAY=1"), "a transactional message cannot be delayed (DELAY=1)"},
-		{codec.Send{SysFlag: codec.SysPrepared, Properties: properties("AT=1800000001000")}, "transactional"},
-		{batchOf("TAGS=a", "TIMER_DELAY_SEC=5"), "a batch cannot be delayed (TIMER_DELAY_SEC=5)"},
+		{single("TMINUS_TIMER= ;DELAY=1"), "TMINUS_TIMER is empty"},
+		{single("TMINUS_TIMER=" + strings.Repeat("名", 86)), "takes 258 bytes, and the limit is 255"},
+		{single("TMINUS_TIMER=\xff"), "not UTF-8"},
+		{single("TMINUS_CANCEL=true"), "names no timer"},
+		{single("TMINUS_TIMER=a;TMINUS_CANCEL=yes"), `TMINUS_CANCEL="yes" is not true or false`},
+		{batchOf("DELAY=1", "TMINUS_CANCEL=true"), "message 2 of the batch: TMINUS_CANCEL=true names no timer"},
+		{batchOf(slices.Repeat([]string{"DELAY=1"}, 10_001)...), "more than 10000 delayed messages"},
 		{batchOf("TAGS=a", "AT=soon"), "message 2 of the batch"},
-		{delayedBatch, "a batch cannot be delayed"},
+		{delayedBatch, "is set on the batch itself"},
 		{single("TIMER_DELAY_MS=9;TIMER_DEL_UNIQKEY=x"), "recall the message by its handle"},
 	} {
 		if got := describe(plan(exact, c.send, broker5, false)); !strings.HasPrefix(got, "refuse 13: ") ||

@@ -16,6 +16,8 @@ const (
 	ReasonBatch       Reason = "batch"
 	ReasonTransaction Reason = "transaction"
 	ReasonTombstone   Reason = "tombstone"
+	ReasonTimer       Reason = "timer"
+	ReasonTooLate     Reason = "too_late"
 	ReasonSize        Reason = "size"
 	ReasonTopic       Reason = "topic"
 	ReasonQueue       Reason = "queue"
@@ -28,7 +30,7 @@ const (
 func Reasons() []Reason {
 	return []Reason{
 		ReasonMalformed, ReasonTooFar, ReasonBatch, ReasonTransaction, ReasonTombstone, ReasonSize, ReasonTopic,
-		ReasonQueue, ReasonAccount, ReasonUpstream, ReasonStore,
+		ReasonQueue, ReasonAccount, ReasonUpstream, ReasonStore, ReasonTimer, ReasonTooLate,
 	}
 }
 

@@ -15,7 +15,7 @@ const (
 )
 
 // withoutDelay returns a cleaned copy of the properties, less those that would make a
-// broker delay the message or are left over from an earlier delay.
+// broker delay the message or keep it as a half, or are left over from an earlier delay.
 // __STARTDELIVERTIME stays: brokers ignore it, and ONS consumers read it.
 func withoutDelay(properties codec.Pairs) codec.Pairs {
 	p := cleaned(properties)
@@ -24,6 +24,7 @@ func withoutDelay(properties codec.Pairs) codec.Pairs {
 		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", compat.PropertyID,
 		compat.PropertyLevel, compat.PropertyDue, compat.PropertyBorn)
 	p.Delete(keptNames...)
+	p.Delete(PropertyTimer, PropertyCancel, PropertyWasTimer, codec.PropertyTransaction)
 	return p
 }
 

@@ -14,7 +14,7 @@ import (
 // property, or the broker would delay it again. So it travels under keptPrefix, which
 // [Restore] takes off on the way to the consumer.
 const (
-	keptPrefix    = "TMINUS_"
+	keptPrefix    = ownPrefix
 	keptLevel     = keptPrefix + codec.PropertyDelayLevel
 	keptSeconds   = keptPrefix + compat.PropertyDelaySeconds
 	keptMillis    = keptPrefix + compat.PropertyDelayMillis
@@ -34,9 +34,12 @@ const spentSign = "+"
 
 // HeldProperties returns the properties that a send is held with: the plan's, and what it asked for.
 func HeldProperties(plan Plan, ask Ask) codec.Pairs {
+	if ask.Timer != "" {
+		plan.Properties = append(plan.Properties, codec.Pair{Name: PropertyWasTimer, Value: ask.Timer})
+	}
 	kept := codec.Int(keptPrefix+ask.Property, ask.Value)
 	switch {
-	case ask.Property == compat.PropertyStartDeliverTime: // it stays under its own name
+	case plan.now, ask.Property == compat.PropertyStartDeliverTime: // that one stays under its own name
 		return plan.Properties
 	case ask.IsLevel(): // a broker too lowers a level that is past its table
 		kept = codec.Int(keptLevel, plan.Level)

@@ -78,6 +78,9 @@ func (c *Config) Validate() error {
 	case c.TestClock && c.Mode != policy.ModeExact:
 		return fmt.Errorf("--test-clock cannot move the broker's clock, which --delay-mode %s goes by; use exact",
 			c.Mode)
+	case c.HistoryBytes != 0 && c.HistoryBytes < minHistoryBytes:
+		return fmt.Errorf("--history-bytes is %d, and must be 1MiB or more; to keep none, give --history 0",
+			c.HistoryBytes)
 	case c.Admin != "" && c.AdminToken == "" && !isLoopback(c.Admin):
 		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1",
 			c.Admin)

@@ -274,7 +274,7 @@ func TestAHeldMessageIsFoundByItsOffsetID(t *testing.T) {
 	equal(t, "the record",
 		[]string{r.Topic, string(r.Body), codec.OffsetID{Host: r.StoreHost, Offset: r.LogOffset}.String()},
 		[]string{"orders", "x", r.Properties.Get("TMINUS_ID")})
-	f.advance(time.Hour)
-	contains(t, c.expect(codec.SystemError, req).Remark, "UNIQ_KEY")
 	equal(t, "look-ups that reached the broker", len(f.broker.got(codec.ViewMessage)), 0)
+	f.advance(time.Hour)
+	contains(t, c.expect(codec.SystemError, req).Remark, "UNIQ_KEY") // this broker does not have it
 }

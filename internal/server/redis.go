@@ -119,10 +119,12 @@ func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Cloc
 			return nil, err
 		}
 	}
-	s.shards = db.Shards()
+	for _, shard := range db.Shards() {
+		s.stores.AddShard(shard)
+	}
 	s.meta = db
 	s.cfg.Logger.Info("the schedule is in Redis",
-		"redis", url.String(), "name", s.cfg.Name, "shards", len(s.shards), "wait", s.cfg.RedisWait)
+		"redis", url.String(), "name", s.cfg.Name, "shards", len(s.stores.Shards), "wait", s.cfg.RedisWait)
 	return db.Clock(), nil
 }
 

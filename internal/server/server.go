@@ -20,6 +20,7 @@ import (
 	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
+	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
 
@@ -42,7 +43,7 @@ type Server struct {
 	admin    net.Listener
 
 	secrets secrets
-	shards  []delay.Store
+	stores  hold.ScheduleConfig // the shards, with their timers and histories
 	meta    delay.Meta
 	clock   *hold.Clock
 	cluster *upstream.Cluster
@@ -62,6 +63,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 		return nil, err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	cfg.Staging = policy.StagingTopic(cfg.embedded())
 	s := &Server{cfg: cfg}
 	for _, step := range []func(context.Context) error{
 		s.readSecrets, s.listen, s.openStore, s.openUpstream, s.startHold, s.startProxy, s.startAdmin,
@@ -120,25 +122,29 @@ func within(limit time.Duration, stop func(context.Context) error) func() error 
 
 func (s *Server) startHold(ctx context.Context) (err error) {
 
-	schedule := hold.ScheduleConfig{Shards: s.shards, Meta: s.meta, Clock: s.clock, Scheduler: delay.Config{
+	schedule := s.stores
+	schedule.History = s.cfg.historyLimits()
+	schedule.Meta = s.meta
+	schedule.Clock = s.clock
+	schedule.Scheduler = delay.Config{
 		RerouteAfter:         s.cfg.RerouteAfter,
 		KeepUnconfirmed:      s.cfg.KeepUnconfirmed,
 		KeepUnconfirmedBytes: s.cfg.KeepUnconfirmedBytes,
-	}}
+	}
 	s.hold, err = hold.New(ctx, hold.Config{
 		ScheduleConfig: schedule, Cluster: s.cluster, Policy: s.cfg.Policy, Logger: s.cfg.Logger,
 	})
 	if err != nil {
 		return err
 	}
-	s.onClose(within(releaseGrace, s.hold.Schedule.Stop))
+	s.onClose(within(releaseGrace, s.hold.Stop))
 	s.Pending = &pending.Service{Schedule: s.hold.Schedule, Upstream: s.cluster, Policy: s.cfg.Policy}
 	return nil
 }
 
 func (s *Server) startProxy(ctx context.Context) (err error) {
 	s.gateway = gateway.New(gateway.Config{
-		Accounts: s.secrets.accounts, Namespace: s.cfg.Namespace, Intercept: s.cfg.Intercept,
+		Accounts: s.secrets.accounts, Namespace: s.cfg.Namespace, Intercept: s.cfg.Intercept, Staging: s.cfg.Staging,
 		Holder: s.hold, Upstream: s.cluster, Clock: s.clock.Real(), Logger: s.cfg.Logger,
 	})
 	cfg := front.Config{

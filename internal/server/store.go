@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -12,14 +13,19 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/delay/pebblestore"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
+	"github.com/tminus-mq/tminus/internal/timers"
 )
 
 // StoreConfig says where the schedule is kept.
 type StoreConfig struct {
 	DataDir string
 	MinFree int64 // bytes on its disk
+
+	History      time.Duration
+	HistoryBytes int64 // 0 takes the store's default
 
 	Redis       string // a URL, which may hold passwords; empty keeps the schedule in DataDir
 	Name        string
@@ -33,10 +39,22 @@ type StoreConfig struct {
 	MachineClock delay.Clock
 	ScheduleFS   vfs.FS
 	WrapShard    func(delay.Store) delay.Store
+	WrapTimers   func(timers.Store) timers.Store
 }
 
 func defaultStoreConfig() StoreConfig {
-	return StoreConfig{DataDir: "./tminus-data", MinFree: 256 << 20, Name: defaultName}
+	return StoreConfig{DataDir: "./tminus-data", MinFree: 256 << 20, Name: defaultName, History: 72 * time.Hour}
+}
+
+// minHistoryBytes leaves each of 256 shards room for some events.
+const minHistoryBytes = 1 << 20
+
+func (c *Config) historyLimits() history.Limits {
+	bytes := int64(1 << 30)
+	if c.Redis != "" {
+		bytes = 64 << 20
+	}
+	return history.Limits{For: c.History, Bytes: cmp.Or(c.HistoryBytes, bytes)}
 }
 
 func (c *Config) scheduleDir() string { return filepath.Join(c.DataDir, "schedule") }
@@ -45,6 +63,9 @@ func (c *Config) storeFlags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.NonEmpty(&c.DataDir), "data-dir", "the `directory` that holds the messages")
 	fs.Var(flagvalue.Size(&c.MinFree), "min-free-disk",
 		"the free space below which sends that need the disk get code 14")
+	fs.Var(flagvalue.Duration(&c.History), "history", "how long to remember what has happened to messages; 0 is off")
+	fs.Var(flagvalue.Size(&c.HistoryBytes), "history-bytes",
+		"how much the history may take (default 1 GiB, or 64 MiB on Redis)")
 	c.redisFlags(fs)
 }
 
@@ -59,12 +80,15 @@ func (s *Server) openStore(ctx context.Context) (err error) {
 	if clock, err = open(ctx, clock); err != nil {
 		return err
 	}
-	if wrap := s.cfg.WrapShard; wrap != nil {
-		for i, shard := range s.shards {
-			s.shards[i] = wrap(shard)
+	for i := range s.stores.Shards {
+		if wrap := s.cfg.WrapShard; wrap != nil {
+			s.stores.Shards[i] = wrap(s.stores.Shards[i])
+		}
+		if wrap := s.cfg.WrapTimers; wrap != nil {
+			s.stores.Timers[i] = wrap(s.stores.Timers[i])
 		}
 	}
-	if s.found, err = pending.Total(ctx, s.shards); err != nil {
+	if s.found, err = pending.Total(ctx, s.stores.Shards); err != nil {
 		return err
 	}
 	s.clock, err = hold.OpenClock(ctx, clock, s.meta)
@@ -88,7 +112,7 @@ func (s *Server) openPebble(ctx context.Context, machine delay.Clock) (delay.Clo
 		return nil, fmt.Errorf("--data-dir: %w", err)
 	}
 	s.onClose(store.Close)
-	s.shards = []delay.Store{store}
+	s.stores.AddShard(store)
 	s.meta = store
 	return machine, nil
 }

@@ -12,7 +12,10 @@ func (s *Server) Advance(ctx context.Context, by time.Duration) (offset time.Dur
 	if err := s.clock.Advance(ctx, by); err != nil {
 		return s.clock.Offset(), err
 	}
-	if err = s.hold.Schedule.Flush(ctx); err == nil && s.Broker != nil {
+	if err = s.TakeCommits(ctx); err == nil {
+		err = s.hold.Schedule.Flush(ctx)
+	}
+	if err == nil && s.Broker != nil {
 		err = s.Broker.Flush(ctx)
 	}
 	if err != nil {
@@ -20,3 +23,6 @@ func (s *Server) Advance(ctx context.Context, by time.Duration) (offset time.Dur
 	}
 	return s.clock.Offset(), err
 }
+
+// TakeCommits returns once every transaction that has been committed has taken effect.
+func (s *Server) TakeCommits(ctx context.Context) error { return s.hold.TakeCommits(ctx) }

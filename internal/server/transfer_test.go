@@ -15,6 +15,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/timers"
 )
 
 // another is a second tminus, with an upstream of its own.
@@ -89,10 +90,10 @@ func TestImportOntoAnotherBroker(t *testing.T) {
 }
 
 // unsure stores what it is given, and then fails as if the reply had been lost.
-type unsure struct{ delay.Store }
+type unsure struct{ timers.Store }
 
-func (s unsure) Restore(ctx context.Context, messages []delay.Message, r delay.Receipt) (bool, error) {
-	_, err := s.Store.Restore(ctx, messages, r)
+func (s unsure) Write(ctx context.Context, w *timers.Write) (bool, error) {
+	_, err := s.Store.Write(ctx, w)
 	return false, cmp.Or(err, context.DeadlineExceeded)
 }
 
@@ -100,10 +101,10 @@ func TestAnImportWhoseWriteWasInDoubtDoublesNothing(t *testing.T) {
 	from := start(t)
 	from.dialBroker().holdOrder("a", "", time.Hour)
 	lines, to := from.export(), newFixture(t, "a")
-	to.cfg.WrapShard = func(s delay.Store) delay.Store { return unsure{s} }
+	to.cfg.WrapTimers = func(s timers.Store) timers.Store { return unsure{s} }
 	to.start()
 	contains(t, to.importLines(503, "", lines), "0 new", "the store failed")
-	to.cfg.WrapShard = nil
+	to.cfg.WrapTimers = nil
 	to.start().advance(time.Hour)
 	contains(t, to.importLines(200, "", lines), "0 new, 0 held, 1 gone")
 	equal(t, "delivered", to.broker.bodies(), []string{"a"})
@@ -147,11 +148,12 @@ func TestImportNamesTheBadLine(t *testing.T) {
 	for bad, want := range map[string]string{
 		good[:len(good)/2]:   "not whole JSON",
 		`[1]`:                "no version",
-		with("version", "2"): "newer tminus",
+		with("version", "3"): "newer tminus",
 		with("version", ""):  "no version",
 		with("queue", `"x"`): "queue cannot be a JSON string",
 		with("queue", "-1"):  "queue is -1",
 		strings.Replace(with("id", `"7F0000010000269440E6E9CB4AA03C06"`), `"queue":0`, `"queue":7`, 1): "--queues 4",
+		with("timer", `" "`):                    "is empty",
 		with("level", "0"):                      "level is 0",
 		with("due", "1900000000"):               "add 000",
 		with("due", ""):                         "due time",

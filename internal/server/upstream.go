@@ -30,7 +30,7 @@ func (s *Server) openUpstream(ctx context.Context) (err error) {
 	}
 	cfg := upstream.Config{
 		NameServers: s.nameServers(), Meta: s.meta, Held: s.found.Held + s.found.Parked, Adopt: s.cfg.Adopt,
-		Shared: s.cfg.Redis != "", Logger: s.cfg.Logger,
+		Shared: s.cfg.Redis != "", Staging: s.cfg.Staging, Logger: s.cfg.Logger,
 	}
 	if s.secrets.accounts != nil {
 		cfg.Keys = func() upstream.Keyring { return s.secrets.accounts() }

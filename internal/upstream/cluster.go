@@ -30,6 +30,8 @@ type Config struct {
 	Dial client.Dialer
 	// Keys, if set, returns the accounts that tminus can sign for.
 	Keys func() Keyring
+	// Staging is from [policy.StagingTopic].
+	Staging string
 	// Meta is where the cluster is remembered.
 	Meta delay.Meta
 	// Held is the number of messages in the store. If there are any, name servers
@@ -58,6 +60,7 @@ type Cluster struct {
 
 	settings cache[string, reading]
 	verdicts cache[verdictKey, verdict]
+	staging  cache[string, verdict] // by broker
 	fresh    cache[string, *Layout]
 
 	mu      sync.RWMutex
@@ -94,6 +97,7 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 	c.settings.spawn = c.spawn
 	c.verdicts.spawn = c.spawn
 	c.fresh.spawn = c.spawn
+	c.staging.spawn = c.spawn
 	if err := c.load(ctx); err != nil {
 		return nil, err
 	}

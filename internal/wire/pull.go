@@ -54,3 +54,9 @@ func ParsePulled(reply *codec.Command) (Pulled, error) {
 	end, endErr := reply.Fields.Int64("maxOffset")
 	return Pulled{Records: reply.Body, Next: next, End: end}, errors.Join(nextErr, endErr)
 }
+
+// IsPulled reports whether a reply's code says that the broker has served a pull, with or without messages.
+func IsPulled(code codec.Code) bool {
+	return code == codec.Success || code == codec.PullNotFound || code == codec.PullRetry ||
+		code == codec.PullOffsetMoved
+}

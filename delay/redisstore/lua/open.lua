@@ -28,9 +28,15 @@ end
 -- The fence. Every script and read of format 1 now fails on a key of the wrong type, before it writes.
 -- A script that fails is not undone, so the commands that an account may lack come first.
 redis.call('UNLINK', KEYS.tallies)
-if redis.call('EXISTS', KEYS.entries) == 1 then redis.call('RENAME', KEYS.entries, KEYS.oldEntries) end
-if redis.call('EXISTS', KEYS.lanes) == 1 then redis.call('RENAME', KEYS.lanes, KEYS.oldLanes) end
-if redis.call('EXISTS', KEYS.index) == 1 then redis.call('RENAME', KEYS.index, KEYS.oldIndex) end
+if redis.call('EXISTS', KEYS.entries) == 1 then
+  redis.call('RENAME', KEYS.entries, KEYS.oldEntries)
+end
+if redis.call('EXISTS', KEYS.lanes) == 1 then
+  redis.call('RENAME', KEYS.lanes, KEYS.oldLanes)
+end
+if redis.call('EXISTS', KEYS.index) == 1 then
+  redis.call('RENAME', KEYS.index, KEYS.oldIndex)
+end
 local why = 'this schedule has been upgraded to format 2'
 redis.call('SET', KEYS.lease, why)
 redis.call('SET', KEYS.replicas, why)

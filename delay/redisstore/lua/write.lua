@@ -1,5 +1,5 @@
--- Carries out a plan, if all is as the plan expects. plan.go lists the arguments. Returns one item
--- if it has written, and none if something has changed since the plan was made.
+-- Carries out a plan, if all is as the plan expects. plan.go lists the arguments. Returns a word
+-- if it has written, and nothing if something has changed since the plan was made.
 local at = 7
 
 local function nextList()
@@ -25,7 +25,12 @@ if wantedTerm ~= '' and wantedTerm ~= term then return redis.error_reply('NOTLEA
 if receipt ~= '' and (redis.call('HGET', KEYS.receipts, receipt) or '') ~= oldReceipt then
   return redis.error_reply('RECEIPT it has changed')
 end
-if limit > 0 and (messages + math.max(growth, 1) > limit or redis.call('ZCARD', KEYS.overflow) > limit) then
+local function isFull()
+  local entries = math.max(redis.call('ZCARD', KEYS.overflow),
+    redis.call('ZCARD', KEYS.expiries))
+  return messages + math.max(growth, 1) > limit or entries > limit
+end
+if limit > 0 and isFull() then
   return redis.error_reply('SHARDFULL it holds all that it may')
 end
 
@@ -63,4 +68,10 @@ local hours = nextList()
 editTallies(hours, nextList())
 local lanes = nextList()
 for i = 1, #lanes, 3 do summarize(lanes[i], lanes[i + 1], lanes[i + 2], soon) end
+inChunks(nextList(), function(...) redis.call('ZADD', KEYS.expiries, ...) end)
+inChunks(nextList(), function(...) redis.call('ZREM', KEYS.expiries, ...) end)
+
+-- Damage to the history must not fail a release.
+local events = nextList()
+if #events > 0 and not pcall(remember, events) then return {'written', 'without its events'} end
 return {'written'}

@@ -41,3 +41,16 @@ func pull(topic string, queue int, offset int64, wait time.Duration) *codec.Comm
 	req.Fields.Delete("bname") // as old clients name no broker
 	return req
 }
+
+// EndTransaction returns the request that commits a half, or rolls it back. receipt is the reply to the half.
+func EndTransaction(group string, receipt *codec.Command, commit bool) *codec.Command {
+	decision := 12
+	if commit {
+		decision = 8
+	}
+	id, _ := codec.ParseOffsetID(receipt.Fields.Get("msgId")) // the broker refuses a wrong offset
+	return codec.NewRequest(codec.EndTransaction,
+		Pair("producerGroup", group), codec.Int("commitOrRollback", decision), codec.Int("commitLogOffset", id.Offset),
+		Pair("tranStateTableOffset", receipt.Fields.Get("queueOffset")), Pair("msgId", receipt.Fields.Get("msgId")),
+		Pair("fromTransactionCheck", "false"))
+}

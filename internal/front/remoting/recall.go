@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -16,9 +17,10 @@ func (s *session) divertRecall(r *request) bool {
 	}
 	h := r.head
 	caller := r.Caller
+	client := s.client.RemoteAddr()
 	topic := r.cmd.Fields.Get("topic")
 	s.work(nil, len(r.frame), func(ctx context.Context) codec.Frame {
-		if id, err := s.gateway.Recall(ctx, caller, topic, handle); err != nil {
+		if id, err := s.gateway.Recall(ctx, caller, client, history.Remoting, topic, handle); err != nil {
 			s.answerError(h, err)
 		} else {
 			s.answer(h, codec.Success, "", wire.Field("msgId", id))

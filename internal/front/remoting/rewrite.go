@@ -1,8 +1,11 @@
 package remoting
 
 import (
+	"cmp"
+
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -33,7 +36,7 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 		return n.head.Reply(codec.ServiceNotAvailable,
 			"tminus: this consumer is not reading its replies fast enough; pull again").Encode()
 	case n.kind == wire.Pull || n.kind == wire.Query:
-		if err := mayView(n, f); err != nil {
+		if err := cmp.Or(s.checkStaging(f), mayView(n, f)); err != nil {
 			s.deny(n.head, err)
 			return nil
 		}
@@ -46,6 +49,16 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 }
 
 func (s *session) rewriteRequest(f codec.Frame, h codec.Head) codec.Frame {
+	if h.Code == codec.CheckTransaction && s.checkStaging(f) != nil {
+		f = edit(f, func(c *codec.Command) {
+			c.Body = codec.EditRecords(c.Body, func(half *codec.Record) {
+				gateway.Unstage(half)
+				if c.Fields.Get(wire.FieldTopic) != "" {
+					c.Fields.Set(wire.FieldTopic, half.Topic)
+				}
+			})
+		})
+	}
 	if h.Code == codec.CheckTransaction || h.Code == codec.ConsumeDirectly {
 		codec.SetOffsetIDHost(f.RawField("offsetMsgId"), s.storeHost())
 		f = s.rewriteRecords(f, wire.Other)
@@ -62,6 +75,15 @@ func (s *session) rewriteRequest(f codec.Frame, h codec.Head) codec.Frame {
 			by.ToClient(c, c.Code)
 		}
 	})
+}
+
+// checkStaging fails if a frame has records of the staging topic. All of a frame's are of one topic.
+func (s *session) checkStaging(f codec.Frame) error {
+	record, _, err := codec.NextRecord(f.Body())
+	if err != nil {
+		return nil // no message, so nothing to guard
+	}
+	return s.gateway.CheckRead(record.Topic())
 }
 
 // mayView checks a look-up by offset, whose request need not name a topic.

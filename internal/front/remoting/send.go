@@ -1,12 +1,14 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/gateway"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -30,6 +32,8 @@ func (s *session) divertSend(r *request, brokerDown bool) bool {
 	}
 
 	sub.Host = s.storeHost()
+	sub.Client = s.client.RemoteAddr()
+	sub.Protocol = history.Remoting
 	if len(r.frame) > maxQuickHold || !s.holdQuickly(r, sub) {
 		s.acceptSlowly(r.detach(), sub)
 	}
@@ -68,6 +72,7 @@ func (s *session) acceptSlowly(kept *request, sub *gateway.Submission) {
 		case err != nil:
 			s.answerError(kept.head, err)
 		case held:
+			receipt.TransactionID = cmp.Or(receipt.TransactionID, kept.transactionID)
 			s.answerHeld(kept.head, receipt)
 		case sub.BrokerDown: // its properties only needed tidying, and it is not delayed after all
 			s.link.answerOutage(kept.note)
@@ -83,14 +88,16 @@ func (s *session) answerHeld(h codec.Head, r gateway.Receipt) {
 	fields := append(make(codec.Pairs, 0, 7),
 		wire.Field("msgId", r.ID),
 		codec.Int("queueId", r.Queue),
-		codec.Int("queueOffset", -1),
-		wire.Field("recallHandle", r.RecallHandle),
+		codec.Int("queueOffset", r.QueueOffset),
 		wire.Field(codec.PropertyRegion, r.Region),
 		wire.Field(codec.PropertyTraceOn, strconv.FormatBool(r.TraceOn)))
+	if r.RecallHandle != "" {
+		fields = append(fields, wire.Field("recallHandle", r.RecallHandle))
+	}
 	if r.TransactionID != "" {
 		fields = append(fields, wire.Field("transactionId", r.TransactionID))
 	}
-	s.answer(h, codec.Success, "", fields...)
+	s.answer(h, r.Code, "", fields...)
 }
 
 func (s *session) answerError(h codec.Head, err error) {

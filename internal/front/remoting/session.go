@@ -76,7 +76,7 @@ func (s *session) OnFrames(_ *remoting.Conn, run []byte) {
 func (s *session) answer(h codec.Head, code codec.Code, remark string, fields ...codec.Pair) {
 	if !h.IsOneWay() {
 		s.client.Send(h.Reply(code, remark, fields...))
-	} else if code != codec.Success && s.isOneWaySend(h) {
+	} else if !code.IsStored() && s.isOneWaySend(h) {
 		s.loseOneWay(1, remark)
 	}
 }

@@ -27,7 +27,7 @@ func (s *session) divertView(r *request) bool {
 		switch record, err := s.gateway.View(ctx, n.Caller, delay.ID(offset), host); {
 		case errors.Is(err, delay.ErrNotFound): // code 1, as from a broker
 			s.answer(n.head, codec.SystemError,
-				"tminus: "+err.Error()+"; once it is delivered, look it up by its UNIQ_KEY")
+				"tminus: "+err.Error()+"; if it was delivered long ago, look it up by its UNIQ_KEY")
 		case err != nil:
 			s.answerError(n.head, err)
 		case !n.head.IsOneWay():

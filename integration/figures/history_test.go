@@ -1,0 +1,112 @@
+//go:build integration
+
+package figures_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/integration/internal/rig"
+	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/bench"
+)
+
+var stores = []string{"Pebble", "Redis"}
+
+func storeFlags(b *testing.B, store string, flags ...string) []string {
+	if store == "Redis" {
+		return append(flags, "--redis", startRedis(b).URL())
+	}
+	return flags
+}
+
+func BenchmarkPublishedHistory(b *testing.B) {
+	c := startStock(b, rig.V550)
+	var entrants []entrant
+	for _, store := range stores {
+		for _, history := range []string{"0", "72h"} {
+			m := &mechanism{name: store + ", `--history " + history + "`", property: compat.PropertyStartDeliverTime}
+			s := c.Proxy(b, storeFlags(b, store, "--history", history)...)
+			entrants = append(entrants, entrant{m, s.Endpoint, []string{bench.Burst}})
+		}
+	}
+	contest(b, entrants...)
+
+	figures := newTable("", "Burst: accepted", "last stored after")
+	for _, e := range entrants {
+		figures.row(e.name, e.accepted.in("/s"), e.drained.in(" s"))
+	}
+	targets := newVerdicts()
+	for i, store := range stores {
+		off, on := entrants[2*i], entrants[2*i+1]
+		verdict(targets, "The time to accept, with history against without, on "+store,
+			off.accepted.median()/on.accepted.median(), "≤", 1.15)
+		verdict(targets, "The same for a burst", on.drained.median()/off.drained.median(), "≤", 1.15)
+	}
+	publish(b, "history", figures.String()+"\n"+targets.String())
+}
+
+// BenchmarkPublishedNames holds a million named timers, and remembers a million deliveries.
+func BenchmarkPublishedNames(b *testing.B) {
+	c, _ := startWarm(b)
+	figures := newTable("Held, and remembered", "Timers set", "Most memory: tminus", "Redis",
+		"A timer, by its name", "A delivery, in the history")
+	for _, store := range stores {
+		b.Run(store, func(b *testing.B) {
+			flags := []string{"--history-bytes", "1GiB"}
+			var redis *rig.Redis
+			if store == "Redis" {
+				redis = startRedis(b)
+				flags = append(flags, "--redis", redis.URL())
+			}
+			s := c.Proxy(b, flags...)
+			timers := load{topic: c.Endpoint().NewTopic(b, "timers"), size: 100, connections: 1, inFlight: 512}
+			fired := timers
+			timers.delay, timers.named = inAMonth, true
+			fired.topic = c.Endpoint().NewTopic(b, "fired")
+			fired.delay = func(int) codec.Pair { return codec.Int(compat.PropertyDelayMillis, 500) }
+
+			done := 0
+			for _, count := range []int{million / 4, million} {
+				start := time.Now()
+				timers.send(b, s.Endpoint, done, count)
+				rate := float64(count-done) / time.Since(start).Seconds()
+				fired.send(b, s.Endpoint, million+done, million+count)
+				awaitEmpty(b, s, adminapi.Filter{Topic: fired.topic.Name})
+				done = count
+
+				inRedis := ""
+				if redis != nil {
+					inRedis = megabytes(int64(redis.Memory(b)))
+				}
+				figures.row(store+", "+number(float64(count)), number(rate)+"/s", megabytes(s.Usage(b).Peak), inRedis,
+					timeRead(b, s, `"timer"`, func() string { return "/messages/" + timerName(rand.N(count)) }),
+					timeRead(b, s, `"delivered"`, func() string {
+						return "/history?id=" + orderKey(million+rand.N(count))
+					}))
+				fmt.Print(figures)
+			}
+		})
+	}
+	if !b.Failed() {
+		publish(b, "names", figures.String())
+	}
+}
+
+// timeRead makes 21 requests, whose answers must all have a text in them.
+func timeRead(b *testing.B, s *rig.Tminus, want string, path func() string) string {
+	var took samples
+	for range 21 {
+		path, start := path(), time.Now()
+		if text := get(b, s, "/api/v1"+path); !strings.Contains(text, want) {
+			b.Fatalf("%s lacks %s: %.300s", path, want, text)
+		}
+		took = append(took, float64(time.Since(start).Microseconds())/1000)
+	}
+	return took.in(" ms")
+}
