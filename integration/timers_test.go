@@ -94,7 +94,7 @@ func tellsEachOrdersStory(t *testing.T, tminus *rig.Tminus, lib *rig.Library) {
 		t.Errorf("the history has %+v at %+v, and the broker %+v", delivery, delivery.Delivery, stored)
 	}
 	err := s.cancel("unpaid")
-	checkRefusal(t, "a late cancel", rig.ResponseCode(err), fmt.Sprint(err), "too late", delivery.At.String())
+	checkRefusal(t, "a late cancel", rig.ResponseCode(err), fmt.Sprint(err), "too late", "was delivered at")
 
 	asked := s.transactions.Checks.Await(t, checked.Key)
 	if asked.Topic != s.topic.Name || string(asked.Body) != string(checked.Body) ||
@@ -137,6 +137,7 @@ func TestNamedTimersInTransactions(t *testing.T) {
 }
 
 func TestNamedTimersInTransactionsWithAccounts(t *testing.T) {
+	rig.OnTurn(t, 0)
 	t.Parallel()
 	for _, to := range rig.Sample(1, targets) {
 		inParallel(t, string(to), func(t *testing.T) {
@@ -184,9 +185,10 @@ func TestACommitOutlivesTminus(t *testing.T) {
 
 func TestABatchMayHaveDelaysAndNames(t *testing.T) {
 	t.Parallel()
-	for to, lib := range map[rig.Version]*rig.Library{rig.V451: rig.Go, rig.V497: rig.Java497, rig.V550: rig.Java550} {
+	libraries := map[rig.Version]*rig.Library{rig.V451: rig.Go, rig.V497: rig.Java497, rig.V550: rig.Java550}
+	for _, to := range rig.Sample(1, []rig.Version{rig.V451, rig.V497, rig.V550}) {
 		inParallel(t, string(to), func(t *testing.T) {
-			a := startApp(t, target(to).start(t).Endpoint, lib)
+			a := startApp(t, target(to).start(t).Endpoint, libraries[to])
 			plain := newMessage(a.topic)
 			timed := newTimedMessage(a.topic, rig.Now().Add(shortDelay))
 			replaced := timeOut(a.topic, "name", time.Second)

@@ -145,7 +145,8 @@ func describeImport(done adminapi.Imported) string {
 	}
 	if done.Gone > 0 {
 		line += "; passed over " + plural(done.Gone, "message") +
-			" imported before and since delivered or cancelled, which --again would hold anew"
+			" imported before and since delivered or cancelled, or whose timer has just ended here, " +
+			"which --again would hold anew"
 	}
 	return line
 }

@@ -57,7 +57,7 @@ type Event struct {
 // Removal is the event for a message that is replaced or cancelled. One in flight may still arrive.
 func Removal(kind Kind, m delay.Entry, at int64, by string) Event {
 	m.MaybeSent = m.MaybeSent || m.State == delay.InFlight
-	return Event{Kind: kind, At: at, Message: m, By: by}
+	return Event{Kind: kind, At: max(at, m.Accepted), Message: m, By: by} // sends that race may swap
 }
 
 func (e *Event) append(b []byte) []byte {
@@ -105,7 +105,11 @@ func WithAccepted(events []Event, held []delay.Entry) []Event {
 		}
 	}
 	for i := range events {
-		accept(events[i].Message)
+		if m := events[i].Message; events[i].Kind == Accepted { // by an import
+			seen[m.ID] = true
+		} else {
+			accept(m)
+		}
 	}
 	for _, m := range held {
 		accept(m)

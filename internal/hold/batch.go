@@ -58,7 +58,10 @@ func (s *Service) foreseeSteps(ctx context.Context, r *Request, steps []*timers.
 			return nil
 		}
 		answer, err := s.Schedule.tableOf(step.Message.ID).Foresee(ctx, step)
-		if err == nil {
+		if err == nil && answer.Result == timers.MayArrive && answer.Removed {
+			err = policy.Illegal(policy.ReasonTooLate, "too late: timer %q may have been delivered; since nothing "+
+				"of the batch is stored, it is not cancelled either; send this cancel by itself", step.Message.Timer)
+		} else if err == nil {
 			err = s.refusalOf(ctx, step, answer)
 		}
 		if err != nil {

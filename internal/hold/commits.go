@@ -133,6 +133,8 @@ type commitReader struct {
 	broker string
 	at     cursor
 	conn   *client.Conn // over which the cursor is known to be right
+	// ahead says that it goes on past a commit that cannot be stored. Its cursor is never kept.
+	ahead bool
 }
 
 func (r *commitReader) run(ctx context.Context) {
@@ -157,9 +159,19 @@ func (r *commitReader) run(ctx context.Context) {
 			r.s.cfg.Logger.Info("taking over committed transactions again", "broker", r.broker)
 		}
 		failing = err != nil
-		if failing && clock.Sleep(ctx, commitPoll) != nil {
-			return
+		if failing {
+			r.readAhead(ctx)
+			_ = clock.Sleep(ctx, commitPoll) // a stop ends the next read
 		}
+	}
+}
+
+// readAhead keeps a shard that is full or down from holding up the commits of others, and the cancels.
+func (r *commitReader) readAhead(ctx context.Context) {
+	reader := *r
+	reader.ahead = true
+	for more := true; more; {
+		more, _ = reader.read(ctx, 0) // r has reported a failure
 	}
 }
 
@@ -190,7 +202,10 @@ func (r *commitReader) read(ctx context.Context, wait time.Duration) (more bool,
 	}
 
 	if err := InParallel(ctx, len(records), func(ctx context.Context, i int) error {
-		return r.s.commit(ctx, r.broker, records[i].Body)
+		if err := r.s.commit(ctx, r.broker, records[i].Body); !r.ahead {
+			return err
+		}
+		return nil
 	}); err != nil {
 		return false, err
 	}

@@ -78,3 +78,16 @@ func TestABridgesCopyTouchesNoTimer(t *testing.T) {
 	equal(t, "held", f.listed(""), []string{"live"})
 	equal(t, "delivered", f.broker.bodies(), []string{"copy"})
 }
+
+func TestACancelInARefusedBatchDoesNotClaimToHaveCancelled(t *testing.T) {
+	f := start(t)
+	f.importLines(200, "", strings.Replace(exportOfATimer(f), `"timer"`, `"maybe_sent":true,"timer"`, 1))
+	contains(t, f.dialBroker().expect(codec.MessageIllegal, batch(cancel("name"))).Remark, "not cancelled either")
+	equal(t, "held", len(f.held()), 1)
+}
+
+func exportOfATimer(f *fixture) string {
+	other := f.another("a")
+	other.dialBroker().expect(codec.Success, timer("name", "a", time.Hour).Command())
+	return other.export()
+}

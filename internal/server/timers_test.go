@@ -144,4 +144,8 @@ func TestAnExportKeepsNames(t *testing.T) {
 	c.expect(codec.Success, cancel("订单").Command())
 	equal(t, "again", to.importLines(200, "", lines), "0 new, 0 held, 2 gone, line 0")
 	equal(t, "held", to.listed(""), []string{"newer"})
+	to.advance(time.Second)
+	equal(t, "when asked", to.importLines(200, "again=true", lines), "1 new, 1 held, 0 gone, line 0")
+	equal(t, "its story", strings.ReplaceAll(to.story("U-exported+订单"), " exported 订单", ""),
+		"accepted, cancelled, accepted")
 }

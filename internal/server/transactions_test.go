@@ -1,11 +1,15 @@
 package server_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/timers"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -114,4 +118,34 @@ func TestAHalfIsRefusedIfTheStagingTopicCannotBeMade(t *testing.T) {
 	})
 	half := order("half", "DELAY", "3", "TRAN_MSG", "true")
 	contains(t, f.dialBroker().expect(codec.MessageIllegal, half.Command()).Remark, "TMINUS_STAGING", "create it")
+}
+
+func TestACommitThatCannotBeStoredHoldsUpNoOther(t *testing.T) {
+	f := prepare(t)
+	var full atomic.Bool
+	f.cfg.WrapTimers = func(s timers.Store) timers.Store { return refusesAdds{s, &full} }
+	c := f.startEmbedded()
+	c.expect(codec.Success, timer("paid", "paid", time.Hour).Command())
+	full.Store(true)
+	const count = 40 // more than one pull brings
+	for range count {
+		c.expect(codec.Success, c.prepare(order("stuck", "TIMER_DELAY_SEC", "60"))(commit))
+	}
+	c.expect(codec.Success, c.prepare(cancel("paid"))(commit))
+	eventually(t, "the cancel has taken effect", func() bool { return len(f.held()) == 0 })
+	full.Store(false)
+	f.advance(time.Hour)
+	equal(t, "delivered", len(f.delivered()), count)
+}
+
+type refusesAdds struct {
+	timers.Store
+	now *atomic.Bool
+}
+
+func (s refusesAdds) Write(ctx context.Context, w *timers.Write) (bool, error) {
+	if s.now.Load() && len(w.Add) > 0 {
+		return false, errors.New("the store is full")
+	}
+	return s.Store.Write(ctx, w)
 }

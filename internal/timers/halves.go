@@ -2,7 +2,6 @@ package timers
 
 import (
 	"context"
-	"errors"
 	"time"
 )
 
@@ -11,8 +10,6 @@ const sweepBatch = 256
 
 // halfRecheck is how often a sweep looks at a half that is still waiting for its commit.
 const halfRecheck = int64(time.Hour / time.Millisecond)
-
-var errNoHalf = errors.New("no such half is waiting")
 
 // Prepare records a half, before its broker gets it, and gives it its place among the steps of its name.
 // It reports false if the half is [Refused]. deadline is the real time after which it cannot commit.
@@ -55,10 +52,11 @@ func (t *Table) Commit(ctx context.Context, key Key, step *Step) (answer Answer,
 			return err
 		}
 		half := records[0]
-		if !half.isHalf() {
-			return errNoHalf
-		}
 		w.Swaps = append(w.Swaps, half.deletion())
+		if !half.isHalf() { // the write is still made, since the first commit may not be durable yet
+			answer = Answer{}
+			return nil
+		}
 		if step.Message.Timer == "" {
 			w.Add = append(w.Add, step.Message)
 			answer = Answer{Result: Set, ID: step.Message.ID, Stored: true}
@@ -74,9 +72,6 @@ func (t *Table) Commit(ctx context.Context, key Key, step *Step) (answer Answer,
 		w.Swaps = append(w.Swaps, d.name.swap(d.now))
 		return nil
 	})
-	if errors.Is(err, errNoHalf) {
-		return Answer{}, nil
-	}
 	return answer, err
 }
 

@@ -94,16 +94,19 @@ func (d *decision) arrive() Answer {
 
 // prepare decides a half. It returns its number, for [decision.apply] at the commit.
 func (d *decision) prepare() (number int64, ok bool) {
-	switch earlier := d.earlier(); earlier.fate {
-	case undone:
+	switch earlier := d.earlier(); {
+	case earlier.fate == undone:
 		return 0, false
-	case prepared:
+	case d.isTwinOfHeld():
+		number = d.name.last.number
+	case earlier.fate == prepared:
 		number = earlier.ref
-	case delivered, standing:
+	case earlier.fate == delivered, earlier.fate == standing:
 		number = d.nextNumber()
 	default:
 		number = d.nextNumber()
 		d.name.remember(pastSend{twin: d.step.Twin, fate: prepared, until: d.now + endMemory, ref: number})
+		d.undoEarlier(0)
 	}
 	d.name.halves++
 	return number, true
@@ -121,8 +124,8 @@ func (d *decision) apply(number int64) Answer {
 		return Answer{Result: Refused}
 	case number < d.name.last.number:
 		return d.overtaken()
-	case earlier.fate == undone && number == d.name.last.number: // its twin was committed, and then cancelled
-		return Answer{Result: Refused}
+	case number == d.name.last.number && d.process == 0 && (!d.isTwinOfHeld() || d.held.State == delay.InFlight):
+		return Answer{Result: Repeated} // a half whose twin has taken effect
 	}
 	d.takeEffect(number)
 	if d.step.Cancel {
@@ -147,12 +150,20 @@ func (d *decision) overtaken() Answer {
 	return Answer{Result: Set, ID: m.ID}
 }
 
-// takeEffect makes the step the last one, and notes the earlier sends that it undoes.
+// takeEffect makes the step the last one. A retry leaves the place in the order of arrival as it is.
 func (d *decision) takeEffect(number int64) {
-	d.name.last = lastStep{
-		number: number, cancel: d.step.Cancel, at: d.now, by: d.step.By,
-		process: d.process, sequence: int64(d.step.Message.ID.Sequence()),
+	last := &d.name.last
+	if number != last.number {
+		*last = lastStep{number: number, process: d.process, sequence: int64(d.step.Message.ID.Sequence())}
 	}
+	last.cancel = d.step.Cancel
+	last.at = d.now
+	last.by = d.step.By
+	d.undoEarlier(number)
+}
+
+// undoEarlier notes that the step undoes the halves before a number, and, if it is a set, the cancels.
+func (d *decision) undoEarlier(number int64) {
 	for i, p := range d.name.past {
 		if p.fate == standing && !d.step.Cancel || p.fate == prepared && p.ref < number {
 			d.name.past[i] = pastSend{twin: p.twin, fate: undone, until: d.now + undoMemory}

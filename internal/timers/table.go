@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 )
 
 const (
@@ -162,6 +163,11 @@ func (t *Table) Restore(
 			r.life = life{id: m.ID}
 			w.Add = append(w.Add, m)
 		}
+	}
+	for i := 0; i < len(w.Add) && again; i++ { // its history may say that it has ended
+		m := w.Add[i].Entry
+		by := history.ParseOrigin(m.Origin).By
+		w.Events = append(w.Events, history.Event{Kind: history.Accepted, At: now, Message: m, By: by})
 	}
 	for _, r := range names {
 		w.Swaps = append(w.Swaps, r.swap(now))

@@ -33,6 +33,7 @@ func Run(t *testing.T, open func(t *testing.T) delay.Store) {
 		"RacingStepsLeaveOneTimer":            racingStepsLeaveOneTimer,
 		"AHalfCommitsOnce":                    aHalfCommitsOnce,
 		"HalvesCountFromTheirArrival":         halvesCountFromTheirArrival,
+		"ARetryOfAHalfUndoesNothing":          aRetryOfAHalfUndoesNothing,
 		"RecordsAreDeletedInTime":             recordsAreDeletedInTime,
 		"ARestoreKeepsNewerTimers":            aRestoreKeepsNewerTimers,
 		"HistoryIsBoundedByTime":              historyIsBoundedByTime,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/timers"
 )
 
@@ -71,6 +72,32 @@ func halvesCountFromTheirArrival(f *fixture) {
 	ok, err := f.table.Prepare(f.Context(), keyOf(retry), retry, halfDeadline)
 	f.ok(err)
 	equal(f, "the retry is prepared", ok, false)
+}
+
+func aRetryOfAHalfUndoesNothing(f *fixture) {
+	first, retry := f.prepare(f.set("edited", "half", 1)), f.prepare(f.set("edited", "half", 1))
+	f.commit(first)
+	_, err := f.store.Edit(f.Context(), first.Message.ID, delay.Change{Cancel: true})
+	f.ok(err)
+	f.pass(time.Minute)
+	f.commit(retry)
+	f.expectHeld()
+
+	f.commit(f.prepare(f.set("paid", "half", 1)))
+	cancel := f.prepare(f.cancel("paid", 2))
+	stalled := f.prepare(f.set("paid", "half", 1))
+	f.commit(cancel)
+	f.commit(stalled)
+	f.expectHeld()
+
+	// A cancel that is sent again after a half is refused, or else counts.
+	f.expect(timers.NoTimer, f.cancel("reused", 3))
+	half := f.prepare(f.set("reused", "half", 4))
+	f.expect(timers.Refused, f.cancel("reused", 3))
+	f.pass(time.Minute)
+	f.expect(timers.NoTimer, f.cancel("reused", 3))
+	f.commit(half)
+	f.expectHeld()
 }
 
 func recordsAreDeletedInTime(f *fixture) {

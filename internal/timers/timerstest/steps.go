@@ -151,6 +151,13 @@ func racingStepsLeaveOneTimer(f *fixture) {
 	f.expect(timers.Set, f.set("name", "late", 0))
 	f.expect(timers.Set, early)
 	f.expectHeld("late")
+
+	// But it wins over a retry of what came before it.
+	f.expect(timers.Set, f.set("name", "retried", 1))
+	slow := f.cancel("name", 2)
+	f.expect(timers.Set, f.set("name", "retried", 1))
+	f.expect(timers.Cancelled, slow)
+	f.expectHeld()
 }
 
 func aRestoreKeepsNewerTimers(f *fixture) {
