@@ -58,6 +58,8 @@ func contest(b *testing.B, entrants ...entrant) {
 						2*time.Second
 				case run == beside:
 					continue
+				case i > 0:
+					cfg.Duration, cfg.Lead = 3*time.Second, 15*time.Second
 				default: // a cold broker's first second says little of how long a burst will take to send
 					cfg.Duration, cfg.Lead = 3*time.Second, 40*time.Second
 				}

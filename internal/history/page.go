@@ -75,9 +75,13 @@ func (p *Page) Encode() (stored []byte, hashes []uint64) {
 	return s2.Encode(nil, p.events), p.hashes
 }
 
+// idsInBlock is how many neighbouring ids of one slot share a hash. They are often delivered together, and
+// then need only one entry in the index.
+const idsInBlock = 32
+
 func hashID(id delay.ID) uint64 {
 	var b [8]byte
-	binary.BigEndian.PutUint64(b[:], uint64(id))
+	binary.BigEndian.PutUint64(b[:], id.Sequence()/idsInBlock<<8|uint64(id.Slot()))
 	return xxhash.Sum64(b[:])
 }
 

@@ -84,10 +84,14 @@ func (q Query) matches(m *delay.Entry) bool {
 	return slices.Contains(m.Keys, q.Key)
 }
 
-// Search returns the latest events that match, in the order in which they were written. It reads most
-// pages at most, and reports whether there may be older events. A damaged page is passed over.
+// Search returns the latest events that match, in the order in which they were written, and no more than
+// most. It reports whether there may be older ones. A damaged page is passed over.
 func Search(ctx context.Context, s Store, q Query, most int) (found []Event, more bool, err error) {
-	pages, err := s.Pages(ctx, q.hash(), most+1)
+	mostPages := most
+	if q.ID != 0 {
+		mostPages += 8 * idsInBlock // for the events of its neighbours
+	}
+	pages, err := s.Pages(ctx, q.hash(), mostPages+1)
 	if err != nil {
 		return nil, false, err
 	}
@@ -103,7 +107,7 @@ func Search(ctx context.Context, s Store, q Query, most int) (found []Event, mor
 			break
 		}
 	}
-	more = len(pages) > most || len(found) > most
+	more = len(pages) > mostPages || len(found) > most
 	found = found[:min(len(found), most)]
 	slices.Reverse(found)
 	return found, more, nil
