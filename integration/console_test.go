@@ -121,7 +121,7 @@ func TestConsole(t *testing.T) {
 	_, err := api.Edit(t.Context(), adminapi.Cancel, "order-9", adminapi.Edit{})
 	must(t, err)
 	b.Click(confirming)
-	b.Expect("dialog.confirm", "Not found", "delivered or cancelled")
+	b.Expect("dialog.confirm", "Not found", "it was cancelled at")
 	b.Click("dialog.confirm .back")
 	b.Click("dialog.drawer .head button")
 

@@ -68,6 +68,7 @@ func TestACancelWinsOverAnEarlierHalf(t *testing.T) {
 
 func TestACheckBackShowsTheProducersMessage(t *testing.T) {
 	f := prepare(t)
+	f.cfg.Broker.TransactionCheckInterval = 100 * time.Millisecond
 	c := f.startEmbedded()
 	c.expect(codec.Success, withBody(codec.NewRequest(codec.Heartbeat),
 		[]byte(`{"clientID":"a","producerDataSet":[{"groupName":"shop"}]}`)))
@@ -75,7 +76,6 @@ func TestACheckBackShowsTheProducersMessage(t *testing.T) {
 	send.Queue = 2
 	send.Flag = 9
 	c.prepare(send)
-	f.advance(2 * time.Minute)
 	select {
 	case check := <-c.requests:
 		records, err := codec.ParseRecords(check.Body)
