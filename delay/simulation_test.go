@@ -47,6 +47,7 @@ func simulate(t *testing.T, r *rand.Rand) {
 	}
 	var stores [simShards]*memoryStore
 	var schedulers [simShards]*delay.Scheduler
+	started := make(chan struct{})
 	for i := range stores {
 		stores[i] = newMemoryStore(c.clock)
 	}
@@ -54,6 +55,7 @@ func simulate(t *testing.T, r *rand.Rand) {
 		shard := m.ID.Slot() % simShards
 		if m.added > 0 {
 			time.AfterFunc(m.added, func() {
+				<-started
 				if err := schedulers[shard].Add(t.Context(), delay.Message{Entry: m.Entry}); err != nil {
 					t.Error(err)
 				}
@@ -66,6 +68,7 @@ func simulate(t *testing.T, r *rand.Rand) {
 		cfg.Store = store
 		schedulers[i] = delay.New(cfg)
 	}
+	close(started)
 
 	<-c.clock.After(simLength + 3*time.Minute)
 	var total delay.Stats

@@ -11,6 +11,7 @@ import (
 )
 
 func TestClientScenarios(t *testing.T) {
+	rig.OnTurn(t, 1, 2)
 	clusters := rig.SharedClusters(t)
 
 	twoBrokers := clusters[rig.V497].Proxy(t).Endpoint
@@ -24,7 +25,7 @@ func TestClientScenarios(t *testing.T) {
 }
 
 func TestBinaryHeaders(t *testing.T) {
-	rig.OnTurn(t, 0)
+	rig.OnTurn(t, 1)
 	t.Parallel()
 	sendsInEveryMode(t, rig.SharedCluster(t, rig.V497).Proxy(t).Endpoint, rig.Java497Binary)
 }

@@ -26,6 +26,7 @@ var storeFlags = map[string]func(testing.TB, ...string) []string{
 }
 
 func TestOrderTimeOuts(t *testing.T) {
+	rig.OnTurn(t, 2)
 	t.Parallel()
 	for store, flags := range storeFlags {
 		inParallel(t, store, func(t *testing.T) {
@@ -158,6 +159,7 @@ func TestCancelsRacedAgainstRelease(t *testing.T) {
 }
 
 func TestMovingBetweenPebbleAndRedis(t *testing.T) {
+	rig.OnTurn(t, 1)
 	t.Parallel()
 	cluster, shared := rig.SharedCluster(t, rig.V497), storeFlags["redis"](t)
 	pebble, redis, replica := cluster.Proxy(t), cluster.Proxy(t, shared...), cluster.Proxy(t, shared...)

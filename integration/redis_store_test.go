@@ -71,8 +71,12 @@ func TestRedisKeepsTheContract(t *testing.T) {
 			server.Start(t)
 		})
 	})
-	t.Run("sentinel", func(t *testing.T) { runRedisContract(t, rig.StartSentinels(t, 1).URL, 1, func(*testing.T) {}) })
+	t.Run("sentinel", func(t *testing.T) {
+		rig.OnTurn(t, 1)
+		runRedisContract(t, rig.StartSentinels(t, 1).URL, 1, func(*testing.T) {})
+	})
 	t.Run("cluster", func(t *testing.T) {
+		rig.OnTurn(t, 2)
 		runRedisContract(t, rig.StartRedisCluster(t, 0).URL, 0, func(*testing.T) {})
 	})
 }

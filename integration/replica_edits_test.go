@@ -16,6 +16,7 @@ import (
 
 // The same races on Pebble are in internal/server.
 func TestEditsRaceAcrossReplicas(t *testing.T) {
+	rig.OnTurn(t, 2, 3)
 	t.Parallel()
 	const count = 200
 	upstream := rig.StartEmbedded(t)

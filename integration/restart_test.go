@@ -11,6 +11,7 @@ import (
 )
 
 func TestRestartKeepsPortsAndHeldMessages(t *testing.T) {
+	rig.OnTurn(t, 1, 3)
 	t.Parallel()
 	cluster := rig.SharedCluster(t, rig.V497)
 	for name, flags := range map[string][]string{"a range of ports": nil, "free ports": {"--broker-ports", "0"}} {

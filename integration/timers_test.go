@@ -209,8 +209,11 @@ func TestABatchMayHaveDelaysAndNames(t *testing.T) {
 func TestRedisKeepsTimersAndHistory(t *testing.T) {
 	t.Parallel()
 	for setUp, start := range map[string]func(*testing.T) string{
-		"standalone": func(t *testing.T) string { return rig.StartRedis(t).URL() },
-		"cluster":    func(t *testing.T) string { return rig.StartRedisCluster(t, 0).URL },
+		"standalone": func(t *testing.T) string { return rig.StartRedis(t, "appendfsync no").URL() },
+		"cluster": func(t *testing.T) string {
+			rig.OnTurn(t, 1)
+			return rig.StartRedisCluster(t, 0).URL
+		},
 	} {
 		t.Run(setUp, func(t *testing.T) {
 			address := start(t)

@@ -34,25 +34,34 @@ type Store interface {
 
 // Recorder is what all stores have in common.
 type Recorder struct {
-	limits  Limits
-	clock   delay.Clock
-	skipped atomic.Int64
+	settings atomic.Pointer[settings] // a store has work of its own, which may be running at the start
+	skipped  atomic.Int64
+}
+
+type settings struct {
+	limits Limits
+	clock  delay.Clock
 }
 
 // Start implements [Store]. A store calls it too, with no limits and its own clock.
 func (r *Recorder) Start(limits Limits, clock delay.Clock) {
-	r.limits = limits
-	r.clock = clock
+	r.settings.Store(&settings{limits, clock})
 }
 
 // Limits returns those of Start.
-func (r *Recorder) Limits() Limits { return r.limits }
+func (r *Recorder) Limits() Limits { return r.settings.Load().limits }
 
 // NewPage begins the events of a write.
-func (r *Recorder) NewPage() Page { return Page{Now: r.clock.Now().UnixMilli(), on: r.limits.For > 0} }
+func (r *Recorder) NewPage() Page {
+	s := r.settings.Load()
+	return Page{Now: s.clock.Now().UnixMilli(), on: s.limits.For > 0}
+}
 
 // Oldest implements [Store].
-func (r *Recorder) Oldest() int64 { return r.clock.Now().Add(-r.limits.For).UnixMilli() + 1 }
+func (r *Recorder) Oldest() int64 {
+	s := r.settings.Load()
+	return s.clock.Now().Add(-s.limits.For).UnixMilli() + 1
+}
 
 // Skip counts the events of a page that was not stored.
 func (r *Recorder) Skip(p *Page) { r.skipped.Add(int64(p.count)) }

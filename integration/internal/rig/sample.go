@@ -5,6 +5,7 @@ package rig
 import (
 	"flag"
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 )
@@ -41,11 +42,11 @@ func Sample[T any](count int, cases []T) []T {
 // turns is how many commits it takes, on average, for every slow test to have run.
 const turns = 4
 
-// OnTurn skips a slow test, unless this run's sample has that turn, or the test was asked for by name.
-func OnTurn(t *testing.T, turn int) {
+// OnTurn skips a slow test, unless this run's sample has one of its turns, or the test was asked for by name.
+func OnTurn(t *testing.T, its ...int) {
 	n, whole := Rotation()
 	// The other samples go by the lowest digits, so every case of those meets every turn.
-	if !whole && n/1000%turns != turn && flag.Lookup("test.run").Value.String() == "" {
+	if !whole && !slices.Contains(its, n/1000%turns) && flag.Lookup("test.run").Value.String() == "" {
 		t.Skip("not in this sample; TMINUS_SAMPLE=all runs it")
 	}
 }
