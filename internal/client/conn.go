@@ -63,6 +63,9 @@ func (c *Conn) ReadRun(ctx context.Context, signers []compat.Credentials) {
 	}
 	defer c.markAsked()
 	defer c.asking.Store(false)
+	if _, known := c.Run(); known { // another call has just found out
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
 	for _, signer := range signers {
