@@ -117,7 +117,14 @@ var differences = map[string]difference{
 		_, err := s.conn.Try(s.decide(s.do(s.half("k")), 0), limit)
 		s.note("answered: %t", !errors.Is(err, os.ErrDeadlineExceeded))
 	}},
-	"A transaction with a DELAY": {"code 0", "code 13", func(s *side) { s.see(s.half("k", "DELAY", "1")) }},
+	"A transaction with a DELAY": {"first: later", "first: half", func(s *side) {
+		s.conn.Call(s.t, s.decide(s.do(s.half("half", "DELAY", "1")), 8)) // whatever the answer
+		s.do(s.newSend("later", "DELAY", "3").Command())
+		s.await(s.pull())
+		records, err := codec.ParseRecords(s.do(s.pull()).Body)
+		must(s.t, err)
+		s.note("first: %s", records[0].Properties.Get(codec.PropertyKeys))
+	}},
 	"Checks with no producer": {"first check: false", "first check: true", func(s *side) {
 		group := s.group + "-late"
 		s.do(s.half("orphan", "PGROUP", group))
