@@ -25,6 +25,11 @@ func TestMain(m *testing.M) {
 	if os.Getenv(beTminus) != "" {
 		main()
 	}
+	for _, variable := range os.Environ() { // a developer's own settings would configure the commands
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "TMINUS_") {
+			_ = os.Unsetenv(name) // it fails only for a bad name
+		}
+	}
 	os.Exit(m.Run())
 }
 
