@@ -166,6 +166,22 @@ type Outcome struct {
 	Delivery Delivery
 }
 
+// Apply changes the entry of a message that stays in the store after its flight.
+func (o Outcome) Apply(e *Entry) {
+	e.MaybeSent = e.MaybeSent || o.MaybeSent
+	switch o.Fate {
+	case Park:
+		e.State = Parked
+		e.Remark = o.Remark
+	case Keep:
+		e.State = UnconfirmedCopy
+		e.Remark = o.Remark
+		e.MaybeSent = true
+		e.Timer = "" // the name is free again
+	case Return, Remove:
+	}
+}
+
 // Change is an edit. Unless it cancels, it makes the message wait, under the same
 // ID, for a new time in the lane of a new level; that also ends parking.
 type Change struct {

@@ -217,6 +217,39 @@ func TestRedisKeepsLongListsInOrder(t *testing.T) {
 	}
 }
 
+func TestRedisClaimsWhatIsThereAndNotWhatItForesaw(t *testing.T) {
+	t.Parallel()
+	store := openRedis(t, rig.StartRedis(t).URL(), redisstore.Options{}).Shards()[0]
+	lane := delay.Lane{Broker: "broker-a", Topic: "orders", Level: 2}
+	message := func(n int64) delay.Message {
+		entry := delay.Entry{ID: delay.MakeID(uint64(n), lane), Lane: lane, Due: 1000 + n, Accepted: 1}
+		return delay.Message{Entry: entry, Payload: []byte{byte(n)}}
+	}
+	must(t, store.Add(t.Context(), []delay.Message{message(10), message(20), message(30), message(40), message(50)}))
+	term, err := store.Lead(t.Context(), "owner", time.Minute)
+	must(t, err)
+	release := func(until int64, want ...byte) {
+		t.Helper()
+		claimed, _, err := store.Claim(t.Context(), term, lane, delay.Window{Until: 1000 + until, Messages: 9, Bytes: 99})
+		must(t, err)
+		var got []byte
+		for _, m := range claimed {
+			got = append(got, m.Payload...)
+			must(t, store.Settle(t.Context(), term, []delay.Outcome{{ID: m.ID, Fate: delay.Remove}}))
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("a claim until %d got %d, want %d", until, got, want)
+		}
+	}
+
+	release(10, 10)
+	release(20, 20) // as foreseen
+	_, err = store.Edit(t.Context(), message(30).ID, delay.Change{Cancel: true})
+	must(t, err)
+	must(t, store.Add(t.Context(), []delay.Message{message(35)}))
+	release(40, 35, 40)
+}
+
 func TestNoKeyInRedisGrowsWithoutBound(t *testing.T) {
 	server := rig.StartRedis(t, "appendfsync no")
 	s := openRedis(t, server.URL(), redisstore.Options{Shards: 1}).Shards()[0]

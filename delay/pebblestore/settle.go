@@ -98,17 +98,9 @@ func (tx *txn) land(flight *record, o delay.Outcome, r *record) error {
 	}
 	tx.remove(flight)
 	m := r.Message
-	m.MaybeSent = m.MaybeSent || o.MaybeSent || o.Fate == delay.Keep
-	switch o.Fate {
-	case delay.Park:
-		m.State = delay.Parked
-	case delay.Keep:
-		m.State = delay.UnconfirmedCopy
-		m.Timer = "" // the name is free again
-	}
-	// A lost message keeps the remark that names the damaged file.
-	if o.Fate != delay.Return && !r.lost {
-		m.Remark = o.Remark
+	o.Apply(&m.Entry)
+	if r.lost {
+		m.Remark = r.Remark // it names the damaged file
 	}
 	tx.place(&m)
 	return nil

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/tminus-mq/tminus/delay"
 )
 
@@ -61,21 +63,30 @@ func (s *shard) Claim(
 		from = appendPosition(nil, successor(w.After))
 	}
 	serial := strconv.FormatInt(s.db.serial.Add(1), 10)
-	reply, err := s.run(ctx, claimScript,
-		termText(term), serial, waiting.name(), from, min(w.Until, maxDue), w.Messages, w.Bytes)
+	foreseen := recordsQuery{ids: s.forecasts.take(lane, w)}
+	args := []any{termText(term), serial, waiting.name(), from, min(w.Until, maxDue), w.Messages, w.Bytes}
+	reply, err := s.db.runAndRead(ctx, claimScript, claimScript.keys(s.prefix), args, func(pipe redis.Pipeliner) {
+		if len(foreseen.ids) > 0 {
+			foreseen.queue(ctx, s, pipe)
+		}
+	})
 	if err != nil {
-		return nil, 0, err
+		return nil, 0, s.explain(err)
 	}
-	next, err := leadingNumber(reply)
-	if err != nil || len(reply) < 2 {
+	if len(reply) < 2 {
 		return nil, 0, fmt.Errorf("%w: a claim returned %.80q", errDamaged, reply)
+	}
+	var next int64
+	if following := parseItems(reply[0]); len(following) > 0 {
+		next = following[0].Due
+		s.forecasts.note(lane, w, following)
 	}
 
 	marks := map[delay.ID]string{}
 	for pair := range slices.Chunk(reply[2:], 2) {
 		marks[parseID(pair[0])] = pair[len(pair)-1]
 	}
-	claimed, err := s.readClaimed(ctx, waiting, parseItems(reply[1]))
+	claimed, err := s.readClaimed(ctx, waiting, parseItems(reply[1]), &foreseen)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -92,7 +103,7 @@ func (s *shard) Claim(
 	return messages, next, nil
 }
 
-func (s *shard) readClaimed(ctx context.Context, from list, items []item) ([]record, error) {
+func (s *shard) readClaimed(ctx context.Context, from list, items []item, foreseen *recordsQuery) ([]record, error) {
 	if len(items) == 0 {
 		return nil, nil
 	}
@@ -100,7 +111,13 @@ func (s *shard) readClaimed(ctx context.Context, from list, items []item) ([]rec
 	for i, it := range items {
 		ids[i] = it.ID
 	}
-	records, err := s.readRecords(ctx, ids, false)
+	var records []record
+	var err error
+	if slices.Equal(ids, foreseen.ids) {
+		records, err = foreseen.records(s)
+	} else {
+		records, err = s.readRecords(ctx, ids, false)
+	}
 	if err == nil {
 		err = s.readPayloads(ctx, records)
 	}
@@ -177,15 +194,8 @@ func (p *plan) settle(r *record, o delay.Outcome) {
 		return
 	}
 	settled := r.Message
-	settled.Remark = o.Remark
-	settled.MaybeSent = entry.MaybeSent || o.MaybeSent || o.Fate == delay.Keep
-	switch o.Fate {
-	case delay.Park:
-		settled.State = delay.Parked
-	case delay.Keep:
-		settled.State = delay.UnconfirmedCopy
-		settled.Timer = "" // the name is free again
-	}
+	settled.MaybeSent = entry.MaybeSent
+	o.Apply(&settled.Entry)
 	p.replace(&r.Entry, &settled)
 }
 

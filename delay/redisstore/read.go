@@ -53,44 +53,58 @@ func (s *shard) read(ctx context.Context, ids []delay.ID) ([]record, error) {
 	return records, nil
 }
 
-// readRecords reads each hash once. It asks about the shard last, so that a record is absent only if
-// the shard was there, and in this format.
 func (s *shard) readRecords(ctx context.Context, ids []delay.ID, withMarks bool) ([]record, error) {
+	q := recordsQuery{ids: ids, withMarks: withMarks}
+	if err := s.pipeline(ctx, func(pipe redis.Pipeliner) { q.queue(ctx, s, pipe) }); err != nil {
+		return nil, err
+	}
+	return q.records(s)
+}
+
+// recordsQuery is the commands that read some records, and their replies.
+type recordsQuery struct {
+	ids       []delay.ID
+	withMarks bool
+
+	hashes        map[hashID]*redis.SliceCmd
+	marks, format *redis.SliceCmd
+}
+
+// queue reads each hash once. It asks about the shard last, so that a record is absent only if
+// the shard was there, and in this format.
+func (q *recordsQuery) queue(ctx context.Context, s *shard, pipe redis.Pipeliner) {
 	fields := map[hashID][]string{}
 	var flights []string
-	for _, id := range ids {
+	for _, id := range q.ids {
 		fields[recordsOf(id)] = append(fields[recordsOf(id)], fieldOf(id))
-		if withMarks {
+		if q.withMarks {
 			flights = append(flights, idText(id))
 		}
 	}
-	replies := make(map[hashID]*redis.SliceCmd, len(fields))
-	var marks, format *redis.SliceCmd
-	err := s.pipeline(ctx, func(pipe redis.Pipeliner) {
-		if withMarks {
-			marks = pipe.HMGet(ctx, s.key("flying"), flights...)
-		}
-		for hash, names := range fields {
-			replies[hash] = pipe.HMGet(ctx, s.key(hash.part()), names...)
-		}
-		format = pipe.HMGet(ctx, s.key("state"), formatKey)
-	})
-	if err == nil {
-		err = s.explain(checkShardFormat(texts(format)[0]))
+	if q.withMarks {
+		q.marks = pipe.HMGet(ctx, s.key("flying"), flights...)
 	}
-	if err != nil {
-		return nil, err
+	q.hashes = make(map[hashID]*redis.SliceCmd, len(fields))
+	for hash, names := range fields {
+		q.hashes[hash] = pipe.HMGet(ctx, s.key(hash.part()), names...)
 	}
+	q.format = pipe.HMGet(ctx, s.key("state"), formatKey)
+}
 
-	records := make([]record, len(ids))
-	taken := make(map[hashID]int, len(fields))
-	for i, id := range ids {
+// records is for when the commands have run.
+func (q *recordsQuery) records(s *shard) ([]record, error) {
+	if err := checkShardFormat(texts(q.format)[0]); err != nil {
+		return nil, s.explain(err)
+	}
+	records := make([]record, len(q.ids))
+	taken := make(map[hashID]int, len(q.hashes))
+	for i, id := range q.ids {
 		hash := recordsOf(id)
-		stored, _ := replies[hash].Val()[taken[hash]].(string)
+		stored, _ := q.hashes[hash].Val()[taken[hash]].(string)
 		taken[hash]++
 		records[i] = parseRecord(id, stored)
-		if withMarks {
-			records[i].mark, _ = marks.Val()[i].(string)
+		if q.withMarks {
+			records[i].mark, _ = q.marks.Val()[i].(string)
 		}
 	}
 	return records, nil

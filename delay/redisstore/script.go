@@ -77,13 +77,19 @@ func codeOf(err error) string {
 	return code
 }
 
-func (db *DB) run(ctx context.Context, s *script, keys []string, args ...any) (reply []string, err error) {
+func (db *DB) run(ctx context.Context, s *script, keys []string, args ...any) ([]string, error) {
+	return db.runAndRead(ctx, s, keys, args, func(redis.Pipeliner) {})
+}
+
+// runAndRead runs a script, and in the same round trip the plain commands that read queues.
+func (db *DB) runAndRead(
+	ctx context.Context, s *script, keys []string, args []any, read func(redis.Pipeliner),
+) (reply []string, err error) {
 	err = db.onMaster(ctx, keys[0], func(ctx context.Context, node *redis.Client) error {
-		reply, err = db.eval(ctx, node, s,
-			func(p redis.Pipeliner) *redis.Cmd { return p.EvalSha(ctx, s.hash, keys, args...) })
+		pipe := node.Pipeline()
+		reply, err = db.eval(ctx, pipe, s, pipe.EvalSha(ctx, s.hash, keys, args...), read)
 		if codeOf(err) == "NOSCRIPT" { // a restarted or promoted node has none
-			reply, err = db.eval(ctx, node, s,
-				func(p redis.Pipeliner) *redis.Cmd { return p.Eval(ctx, s.source, keys, args...) })
+			reply, err = db.eval(ctx, pipe, s, pipe.Eval(ctx, s.source, keys, args...), read)
 		}
 		return err
 	})
@@ -92,10 +98,9 @@ func (db *DB) run(ctx context.Context, s *script, keys []string, args ...any) (r
 
 // eval sends a script and its WAIT down one connection: WAIT covers no other's writes.
 func (db *DB) eval(
-	ctx context.Context, node *redis.Client, s *script, call func(redis.Pipeliner) *redis.Cmd,
+	ctx context.Context, pipe redis.Pipeliner, s *script, result *redis.Cmd, read func(redis.Pipeliner),
 ) ([]string, error) {
-	pipe := node.Pipeline()
-	result := call(pipe)
+	read(pipe)
 	var copies *redis.Cmd
 	if s.replicated && db.opts.Wait > 0 {
 		copies = pipe.Do(ctx, "WAIT", db.opts.Wait, waitTimeout.Milliseconds())

@@ -24,7 +24,9 @@ type shard struct {
 	prefix  string // of its keys
 	wake    chan delay.LaneInfo
 	changes chan struct{}
-	claims  claims
+
+	claims    claims
+	forecasts forecasts
 
 	recorder history.Recorder
 
