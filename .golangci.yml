@@ -35,7 +35,7 @@ linters:
     rules:
       # Delays are judged by the injected clock alone.
       - linters: [forbidigo]
-        path-except: ^(delay|compat|codec|internal/hold|internal/pending|internal/(gateway|policy|timers|history))/
+        path-except: ^(delay|compat|codec|internal/hold|internal/pending|internal/(gateway|policy|timers|history|consume|leases))/
       - linters: [forbidigo]
         path: (_test\.go|^delay/clock\.go|^delay/storetest/.*)$
   settings:
@@ -71,12 +71,14 @@ linters:
           allow:
             - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/history
+            - github.com/tminus-mq/tminus/internal/leases
+            - github.com/tminus-mq/tminus/internal/packed
             - github.com/tminus-mq/tminus/internal/pebbledb
             - github.com/tminus-mq/tminus/internal/timers
           deny: *ours
-        timers-and-history:
+        stored-state:
           list-mode: lax
-          files: ["**/internal/timers/*.go", "**/internal/history/*.go", "!$test"]
+          files: ["**/internal/timers/*.go", "**/internal/history/*.go", "**/internal/leases/*.go", "!$test"]
           allow:
             - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/history
@@ -172,6 +174,21 @@ linters:
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/internal/history
           deny: *ours
+        consume:
+          list-mode: lax
+          files: ["**/internal/consume/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/inflate
+            - github.com/tminus-mq/tminus/internal/leases
+            - github.com/tminus-mq/tminus/internal/packed
+            - github.com/tminus-mq/tminus/internal/policy
+            - github.com/tminus-mq/tminus/internal/upstream
+            - github.com/tminus-mq/tminus/internal/wire
+          deny: *ours
         bridge-and-bench:
           list-mode: lax
           files: ["**/internal/bridge/*.go", "**/internal/bench/*.go", "!$test"]
@@ -200,6 +217,10 @@ linters:
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/internal/wire
             - github.com/tminus-mq/tminus/internal/history
+            - github.com/tminus-mq/tminus/internal/consume
+            - github.com/tminus-mq/tminus/internal/leases
+            - github.com/tminus-mq/tminus/internal/packed
+            - github.com/tminus-mq/tminus/remoting
           deny: *ours
         # Only remoting relays frames, so only it may know the upstream. No front end knows hold.
         remoting-front-end:
@@ -218,6 +239,7 @@ linters:
             - github.com/tminus-mq/tminus/remoting
             - github.com/tminus-mq/tminus/internal/history
           deny: *ours
+        # Of consume and leases they use only the types.
         other-front-ends:
           list-mode: lax
           files: ["**/internal/front/**", "!**/internal/front/remoting/*.go", "!$test"]
@@ -229,6 +251,9 @@ linters:
             - github.com/tminus-mq/tminus/internal/gateway
             - github.com/tminus-mq/tminus/internal/wire
             - github.com/tminus-mq/tminus/internal/history
+            - github.com/tminus-mq/tminus/internal/consume
+            - github.com/tminus-mq/tminus/internal/leases
+            - github.com/tminus-mq/tminus/internal/inflate
           deny: *ours
         admin:
           list-mode: lax

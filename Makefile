@@ -9,7 +9,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 # What is tested is what is shipped, and every target shares one build cache.
 export CGO_ENABLED := 0
 
-.PHONY: build dist run test race integration matrix conformance setups faults everything bench lint fuzz
+.PHONY: build dist run test race integration matrix conformance setups faults everything bench lint fuzz generate
 
 build: ## bin/tminus
 	go build -o bin/tminus ./cmd/tminus
@@ -60,6 +60,11 @@ lint: $(GOLANGCI_LINT)
 	go vet -tags integration ./...
 	$(GOLANGCI_LINT) run
 	go mod tidy -diff
+
+generate: ## the Go code of the .proto files, which is committed; needs protoc
+	GOBIN=$(CACHE) go install google.golang.org/protobuf/cmd/protoc-gen-go
+	protoc --plugin=$(CACHE)/protoc-gen-go --proto_path=tminus=. --go_out=. \
+		--go_opt=module=github.com/tminus-mq/tminus tminus/internal/wire/v1pb/v1.proto tminus/internal/wire/v2pb/v2.proto
 
 # Go's fuzzer sometimes reports the end of its own time as a failure, so a target gets a second try.
 # An input that really fails is saved under testdata, and fails the second try too.

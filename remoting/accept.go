@@ -14,12 +14,17 @@ import (
 // accept runs on the new connection's loop and returns its handler. l must yield
 // TCP or Unix sockets.
 func (e *Engine) Serve(l net.Listener, accept func(*Conn) Handler) {
+	e.ServeShared(l, accept, Sharing{})
+}
+
+// ServeShared is [Engine.Serve] for a port that HTTP's protocols use too.
+func (e *Engine) ServeShared(l net.Listener, accept func(*Conn) Handler, sharing Sharing) {
 	started := e.spawn(func() {
 		defer context.AfterFunc(e.stopping, func() { _ = l.Close() })()
 		for {
 			nc, err := l.Accept()
 			if err == nil {
-				e.admit(nc, accept)
+				e.admit(nc, accept, &sharing)
 				continue
 			} else if errors.Is(err, net.ErrClosed) {
 				return
@@ -37,7 +42,7 @@ func (e *Engine) Serve(l net.Listener, accept func(*Conn) Handler) {
 	}
 }
 
-func (e *Engine) admit(nc net.Conn, accept func(*Conn) Handler) {
+func (e *Engine) admit(nc net.Conn, accept func(*Conn) Handler, sharing *Sharing) {
 	c := e.newConn(nc, nil)
 	c.opened = func() { c.handler = accept(c) }
 	turnAway := func(err error) {
@@ -53,7 +58,10 @@ func (e *Engine) admit(nc net.Conn, accept func(*Conn) Handler) {
 		})
 	}
 	enrol := func(socket net.Conn, err error) {
-		if err == nil {
+		if guest, ok := socket.(*Guest); ok {
+			guest.open(c)
+			sharing.Serve(guest)
+		} else if err == nil {
 			err = c.enrol(nil, socket)
 		}
 		if err != nil {
@@ -68,9 +76,9 @@ func (e *Engine) admit(nc net.Conn, accept func(*Conn) Handler) {
 	switch err := c.takeSockets(); {
 	case err != nil:
 		turnAway(err)
-	case e.opts.TLS == nil:
+	case e.opts.TLS == nil && sharing.Serve == nil:
 		enrol(nc, nil)
-	case !e.spawn(func() { enrol(e.negotiate(nc)) }):
+	case !e.spawn(func() { enrol(e.negotiate(nc, sharing)) }):
 		turnAway(net.ErrClosed)
 	}
 }

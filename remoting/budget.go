@@ -83,18 +83,23 @@ func (c *Conn) recount() {
 func (c *Conn) account() {
 	c.recount()
 
-	var err error
-	switch held, total, opts := c.budget.held.Load(), c.engine.total.Load(), &c.engine.opts; {
-	case c.closed:
-		return
-	case held > opts.ConnBytes:
-		err = fmt.Errorf("%w: %d for this connection, and the limit is %d", ErrOverBudget, held, opts.ConnBytes)
-	case held > smallShare && total > opts.TotalBytes, held > tinyShare && total-opts.TotalBytes > opts.TotalBytes/4:
-		err = fmt.Errorf("%w: %d for this connection, and all together are over the limit of %d",
-			ErrOverBudget, held, opts.TotalBytes)
-	default:
+	if c.closed {
 		return
 	}
-	c.budget.owner.Close(err)
-	c.Close(err)
+	if err := c.checkBudget(); err != nil {
+		c.budget.owner.Close(err)
+		c.Close(err)
+	}
+}
+
+// checkBudget returns why the connection must be closed, or nil. Any goroutine may call it.
+func (c *Conn) checkBudget() error {
+	switch held, total, opts := c.budget.held.Load(), c.engine.total.Load(), &c.engine.opts; {
+	case held > opts.ConnBytes:
+		return fmt.Errorf("%w: %d for this connection, and the limit is %d", ErrOverBudget, held, opts.ConnBytes)
+	case held > smallShare && total > opts.TotalBytes, held > tinyShare && total-opts.TotalBytes > opts.TotalBytes/4:
+		return fmt.Errorf("%w: %d for this connection, and all together are over the limit of %d",
+			ErrOverBudget, held, opts.TotalBytes)
+	}
+	return nil
 }

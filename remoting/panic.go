@@ -15,11 +15,15 @@ func (c *Conn) Recover() {
 	}
 }
 
-func (c *Conn) panicked(cause any) {
-	owner := c.budget.owner
+func (c *Conn) reportPanic(cause any) {
 	c.engine.panics.Add(1)
 	c.engine.opts.Logger.Error("closed a connection after a panic; this is a bug, so please report it",
-		"client", owner.remote.String(), "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+		"client", c.budget.owner.remote.String(), "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+}
+
+func (c *Conn) panicked(cause any) {
+	c.reportPanic(cause)
+	owner := c.budget.owner
 	c.failed.Store(true)
 	owner.failed.Store(true)
 	c.Post(func() {

@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -23,23 +24,46 @@ const (
 // errSilent is a peer that left, or sat idle, without a byte: a load balancer's check.
 var errSilent = errors.New("it sent nothing")
 
-// negotiate returns the socket that carries a new connection's frames in the clear.
+// negotiate returns the socket that carries a new connection's frames in the clear, or a [*Guest].
 // gnet has no TLS, so that is ended in goroutines, which copy to a socket pair.
-func (e *Engine) negotiate(nc net.Conn) (net.Conn, error) {
+func (e *Engine) negotiate(nc net.Conn, sharing *Sharing) (net.Conn, error) {
+	defer context.AfterFunc(e.stopping, func() { _ = nc.Close() })()
+	config := cmp.Or(sharing.TLS, e.opts.TLS)
 	first, err := e.peek(nc)
 	switch {
 	case err != nil:
 		return nil, errSilent
-	case first != tlsHandshakeByte && e.opts.RequireTLS:
-		return nil, errors.New("it does not speak TLS, which is required; set tls.enable=true on the client")
-	case first != tlsHandshakeByte:
-		return nc, nil
+	case first == tlsHandshakeByte && config != nil:
+		return e.negotiateTLS(nc, config, sharing)
+	case e.opts.RequireTLS:
+		return nil, errors.New("it does not speak TLS, which is required; turn TLS on in the client, " +
+			"as tls.enable=true does in Java")
+	case sharing.takes(first):
+		return e.newGuest(nc, nil)
 	}
-	secure := tls.Server(nc, e.opts.TLS)
-	near, far, err := shakeHands(e.stopping, secure)
+	return nc, nil
+}
+
+func (e *Engine) negotiateTLS(nc net.Conn, config *tls.Config, sharing *Sharing) (net.Conn, error) {
+	secure := tls.Server(nc, config)
+	if err := shakeHands(e.stopping, secure); err != nil {
+		return nil, err
+	}
+	var first []byte
+	if sharing.Serve != nil {
+		var err error
+		if first, err = e.readStart(secure, nil, 1); err != nil {
+			return nil, err
+		}
+		if sharing.takes(first[0]) {
+			return e.newGuest(secure, first)
+		}
+	}
+	near, far, err := SocketPair()
 	if err != nil {
 		return nil, err
 	}
+	_, _ = far.Write(first) // a new pair has room
 	e.bridges.Go(func() {
 		// A stop gives the last replies a moment to get through.
 		defer context.AfterFunc(e.stopping, func() { time.AfterFunc(3*time.Second, func() { _ = nc.Close() }) })()
@@ -57,7 +81,6 @@ func (e *Engine) peek(nc net.Conn) (byte, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer context.AfterFunc(e.stopping, func() { _ = nc.Close() })()
 	_ = nc.SetReadDeadline(time.Now().Add(e.opts.IdleTimeout)) // on a closed socket the read fails too
 	var first [1]byte
 	n := 0
@@ -74,7 +97,11 @@ func (e *Engine) peek(nc net.Conn) (byte, error) {
 // the clear, fit for [Conn.Connect] as for [NewClient]. It closes conn if it fails.
 func ClientTLS(ctx context.Context, conn net.Conn, config *tls.Config) (net.Conn, error) {
 	secure := tls.Client(conn, config)
-	near, far, err := shakeHands(ctx, secure)
+	var near, far net.Conn
+	err := shakeHands(ctx, secure)
+	if err == nil {
+		near, far, err = SocketPair()
+	}
 	if err != nil {
 		_ = conn.Close()
 		return nil, err
@@ -83,13 +110,13 @@ func ClientTLS(ctx context.Context, conn net.Conn, config *tls.Config) (net.Conn
 	return near, nil
 }
 
-func shakeHands(ctx context.Context, secure *tls.Conn) (near, far net.Conn, err error) {
+func shakeHands(ctx context.Context, secure *tls.Conn) error {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	if err := secure.HandshakeContext(ctx); err != nil {
-		return nil, nil, fmt.Errorf("TLS with %s: %w", secure.RemoteAddr(), err)
+		return fmt.Errorf("TLS with %s: %w", secure.RemoteAddr(), err)
 	}
-	return SocketPair()
+	return nil
 }
 
 // bridge copies both ways until either side ends, and then closes both.

@@ -11,6 +11,8 @@ import (
 // The key space, by first byte. Text is prefixed by its length as a uvarint, and
 // integers are big-endian. A lane is its broker, topic, queue (4) and level (2).
 //
+//	a group queue        a consumer group's next offset and mark; package leases has the forms
+//	b group queue offset a consumer's lease
 //	c name               a value of delay.Meta
 //	e place time         a page of the history; see history.go
 //	f part hash rest     nothing: the page at that part and rest of a place has a key with that hash
@@ -28,6 +30,8 @@ import (
 //	w lane due id        a waiting message's record
 //	x time key           nothing: that m record expires then
 const (
+	cursorPrefix  = 'a'
+	leasePrefix   = 'b'
 	metaPrefix    = 'c'
 	pagePrefix    = 'e'
 	hashPrefix    = 'f'

@@ -22,8 +22,8 @@ import (
 )
 
 // formatVersion is that of the layout in keys.go and record.go. Version 2 only adds to
-// version 1: unconfirmed copies, the flag for a message that may have been sent, stops.go, named timers
-// and the history.
+// version 1: unconfirmed copies, the flag for a message that may have been sent, stops.go, named timers,
+// the history and consumers' leases.
 const (
 	formatVersion = 2
 	formatKey     = "format"
@@ -52,6 +52,7 @@ type Store struct {
 	disk  pebbledb.Disk
 	stops stops // changed only by Open and Close
 
+	leases      leaseStore
 	recorder    history.Recorder
 	firstExpiry atomic.Int64 // no record of a timer expires earlier
 
@@ -107,7 +108,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		swept:    opts.Clock.Uptime() - 59*time.Minute,
 	}
 	s.recorder.Start(history.Limits{}, opts.Clock)
-	if err := db.Load(s.checkFormat, s.loadLanes, s.loadLastID, s.loadPages, s.noteOpen); err != nil {
+	if err := db.Load(s.checkFormat, s.loadLanes, s.loadLastID, s.loadPages, s.loadLeases, s.noteOpen); err != nil {
 		return nil, err
 	}
 	s.deleted.Store(true) // by an earlier process

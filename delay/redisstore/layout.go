@@ -51,6 +51,7 @@ import (
 //
 // The hash tminus:{NAME:meta}:values is the [delay.Meta]. On the channel tminus:{NAME:SHARD}:wake, a due
 // time (8) and a lane tell of a new message, and an empty notice of a change among the owners.
+// leases.go has the keys of consumer groups.
 const formatVersion = 2
 
 const (

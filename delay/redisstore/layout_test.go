@@ -72,6 +72,7 @@ func TestEveryCallNamesItsCommandAndItsKeysLiterally(t *testing.T) {
 	scripts := []*script{
 		claimScript, leadScript, openScript, swapScript, standScript, listScript, findScript,
 		trimScript, findPagesScript, readPagesScript,
+		positionsScript, leasesScript, applyScript, removeScript, markScript, forgetScript,
 		upgradeLanesScript, upgradeNextScript, newWriteScript(writeKind{upgrades: true, hashes: 4}),
 	}
 	call := regexp.MustCompile(`redis\.p?call.*`)

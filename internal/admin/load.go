@@ -24,6 +24,16 @@ func writeLoad(out metrics.Series, load gateway.Load) {
 	out.Counter("oneway_sends_lost_total", "One-way sends that were neither held nor passed on.",
 		load.LostOneWay.Load())
 
+	consumers := load.Consumers
+	out.Gauge("receives_waiting", "Receives and polls in progress, over gRPC and HTTP.", consumers.Waiting.Load())
+	out.Counter("received_total", "Messages handed to gRPC and HTTP consumers.", consumers.Received.Load())
+	out.Counter("redelivered_total", "Those of them that had been handed out before.", consumers.Redelivered.Load())
+	out.Counter("acknowledged_total", "Messages that such consumers have acknowledged.", consumers.Acked.Load())
+	out.Counter("dead_letters_total", "Messages of such consumers that have become dead letters.",
+		consumers.DeadLetters.Load())
+	out.Counter("deleted_unacknowledged_total", "Messages that a broker deleted before such a consumer had ended them.",
+		consumers.Lost.Load())
+
 	out.Counter("past_times_total", "Sends that went at once, as their time was over a minute past.",
 		load.PastTimes.Load())
 	out.Counter("bypassed_total", "Pulled messages that reached a broker early, without tminus.", load.Bypassed.Load())

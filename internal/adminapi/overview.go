@@ -109,6 +109,7 @@ type Refusal struct {
 // Connection is a client's.
 type Connection struct {
 	Addr      string   `json:"addr"`
+	Protocol  string   `json:"protocol"`
 	Broker    string   `json:"broker,omitempty"`
 	Since     Time     `json:"since"`
 	Language  string   `json:"language,omitempty"`

@@ -72,10 +72,27 @@ type Caller struct {
 	limits *account // nil if every check is skipped
 }
 
-// Identify checks a request's signature. As on Apache, a whitelisted address needs
-// none and may do anything. The error is a [*policy.Refusal].
+// Proof is what a request offers to show whom it is from, in any protocol.
+type Proof struct {
+	AccessKey string
+	Signed    bool
+	// Verify reports whether the signature was made with an account's secret.
+	Verify func(compat.Credentials) bool
+}
+
+// Identify is [Accounts.Check] for a remoting request.
 func (a *Accounts) Identify(req *codec.Command, from netip.Addr) (Caller, error) {
-	key := req.Fields.Get(compat.FieldAccessKey)
+	return a.Check(Proof{
+		AccessKey: req.Fields.Get(compat.FieldAccessKey),
+		Signed:    req.Fields.Get(compat.FieldSignature) != "",
+		Verify:    func(c compat.Credentials) bool { return c.Verify(req) },
+	}, from)
+}
+
+// Check returns the caller. As on Apache, a whitelisted address needs no signature, and may
+// do anything. The error is a [*policy.Refusal].
+func (a *Accounts) Check(proof Proof, from netip.Addr) (Caller, error) {
+	key := proof.AccessKey
 	switch found := a.byKey[key]; {
 	case a.whitelist.has(from):
 		return Caller{Credentials: a.admin, Whitelisted: true, Anonymous: true}, nil
@@ -89,10 +106,10 @@ func (a *Accounts) Identify(req *codec.Command, from netip.Addr) (Caller, error)
 			key, from.Unmap())
 	case found.whitelist.has(from):
 		return Caller{Credentials: found.Credentials, Whitelisted: true}, nil
-	case req.Fields.Get(compat.FieldSignature) == "":
+	case !proof.Signed:
 		return Caller{}, policy.Denied(
 			"the request of access key %q has no signature; give the client its secret key", key)
-	case !found.Verify(req):
+	case !proof.Verify(found.Credentials):
 		return Caller{}, policy.Denied("the signature is wrong for access key %q; check the client's secret key", key)
 	case found.admin && len(found.topics.named)+len(found.groups.named) == 0: // as on Apache, lists bind an admin too
 		return Caller{Credentials: found.Credentials}, nil

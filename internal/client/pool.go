@@ -30,6 +30,13 @@ func (e notSent) Unwrap() []error { return []error{ErrNotSent, e.error} }
 // Pool keeps one connection to each address, and dials again when that is lost. It signs
 // nothing. It is safe for concurrent use.
 type Pool struct {
+	// These two may be set before the first call.
+
+	// Silence is how long a server may leave requests unanswered, before its connection is given up.
+	Silence time.Duration
+	// OnRequest gets the requests that servers make. It must not block.
+	OnRequest func(addr string, req *codec.Command)
+
 	dial Dialer
 
 	mu    sync.Mutex
@@ -47,7 +54,10 @@ type peer struct {
 }
 
 // NewPool connects to nothing until it is asked to.
-func NewPool(dial Dialer) *Pool { return &Pool{dial: dial, peers: map[string]*peer{}} }
+func NewPool(dial Dialer) *Pool {
+	ignore := func(string, *codec.Command) {}
+	return &Pool{Silence: ReplyTimeout, OnRequest: ignore, dial: dial, peers: map[string]*peer{}}
+}
 
 func (p *Pool) peer(addr string) *peer {
 	p.mu.Lock()
@@ -93,7 +103,7 @@ func (p *Pool) Exchange(ctx context.Context, addr string, req *codec.Command) (*
 	to.note(err)
 	if err == nil {
 		to.askedAt.Store(nil)
-	} else if asked := to.askedAt.Load(); asked != nil && time.Since(*asked) >= ReplyTimeout {
+	} else if asked := to.askedAt.Load(); asked != nil && time.Since(*asked) >= p.Silence {
 		conn.client.Close() // TCP can take many minutes to notice that the other end has vanished
 	}
 	return reply, conn, err
@@ -129,7 +139,7 @@ func (p *Pool) connect(ctx context.Context, addr string, to *peer) (*Conn, error
 		to.failedAt = time.Now()
 		return nil, err
 	}
-	conn := newConn(addr, remoting.NewClient(socket, nil))
+	conn := newConn(addr, remoting.NewClient(socket, func(req *codec.Command) { p.OnRequest(addr, req) }))
 	to.conn.Store(conn)
 	to.askedAt.Store(nil)
 	return conn, nil

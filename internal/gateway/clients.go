@@ -7,10 +7,24 @@ import (
 	"sync"
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/history"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // Client is a connection, and what has been heard on it so far.
 type Client = adminapi.Connection
+
+// maxGroupsListed bounds what is kept of a client, as that is not charged to its budget.
+const maxGroupsListed = 16
+
+// WithGroup returns a client's list of groups with one more, if that is new and there is room.
+func WithGroup(groups []string, name string) []string {
+	name = wire.Short(name)
+	if name == "" || len(groups) == maxGroupsListed || slices.Contains(groups, name) {
+		return groups
+	}
+	return append(slices.Clip(groups), name)
+}
 
 // Connection is a client's place in [Gateway.Clients].
 type Connection struct {
@@ -19,9 +33,9 @@ type Connection struct {
 }
 
 // Connect lists a client until [Gateway.Disconnect].
-func (g *Gateway) Connect(addr netip.AddrPort, broker string) *Connection {
+func (g *Gateway) Connect(addr netip.AddrPort, protocol history.Protocol, broker string) *Connection {
 	now := adminapi.Time(g.cfg.Clock.Now().UnixMilli())
-	c := &Connection{client: Client{Addr: addr.String(), Broker: broker, Since: now}}
+	c := &Connection{client: Client{Addr: addr.String(), Protocol: protocol.String(), Broker: broker, Since: now}}
 	g.clients.Store(c, nil)
 	return c
 }

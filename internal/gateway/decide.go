@@ -22,6 +22,8 @@ type Submission struct {
 	Command *codec.Command
 	// Edited says that the gateway has changed the command.
 	Edited bool
+
+	kept bool
 }
 
 func (s *Submission) setProperties(properties codec.Pairs) {
@@ -34,7 +36,11 @@ func (s *Submission) setProperties(properties codec.Pairs) {
 func (g *Gateway) Inspect(s *Submission) (delayed bool, err error) {
 	var malformed error
 	s.Send, malformed = codec.ParseSend(s.Command)
-	s.Ticket, err = g.cfg.Holder.Inspect(&s.Send)
+	if s.kept {
+		s.Ticket, err = g.cfg.Holder.InspectKept(&s.Send)
+	} else {
+		s.Ticket, err = g.cfg.Holder.Inspect(&s.Send)
+	}
 	if err != nil {
 		return false, err
 	}

@@ -19,7 +19,9 @@ import (
 
 // fixture stands for both the holder and the upstream, and keeps what each was given.
 type fixture struct {
-	gateway.Holder // panics for the methods that Send must not use
+	// These panic for the methods that Send must not use.
+	gateway.Holder
+	gateway.Upstream
 	*testing.T
 	cfg gateway.Config
 

@@ -10,7 +10,8 @@
 //  4. whether the broker would take it, and who is to hold it ([Gateway.Accept]).
 //
 // [Gateway.Send] does all of this, and waits for the answer. A front end that runs on an event
-// loop calls the steps itself, and relays what is not held.
+// loop calls the steps itself, and relays what is not held. The other methods that take an [Origin]
+// are for front ends that relay nothing. Each is checked as the broker's nearest request would be.
 package gateway
 
 import (
@@ -25,6 +26,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/auth"
+	"github.com/tminus-mq/tminus/internal/consume"
 	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/upstream"
@@ -36,6 +38,7 @@ const drainPoll = 2 * time.Millisecond
 // Holder keeps delayed messages. [hold.Service] is one.
 type Holder interface {
 	Inspect(send *codec.Send) (*hold.Ticket, error)
+	InspectKept(half *codec.Send) (*hold.Ticket, error)
 	Refuse(send *codec.Send, why error) error
 	TryHold(r *hold.Request, done func(hold.Receipt, error)) bool
 	Accept(ctx context.Context, r *hold.Request) (hold.Decision, error)
@@ -57,6 +60,13 @@ type Upstream interface {
 	Layout(ctx context.Context, topic string, maxAge time.Duration) (*upstream.Layout, error)
 	Trouble(broker string) error
 	Call(ctx context.Context, broker string, req *codec.Command) (*codec.Command, error)
+
+	BrokerNames() []string
+	Create(ctx context.Context, topic string, signer compat.Credentials) bool
+	Group(ctx context.Context, broker, name string) (upstream.Group, error)
+	MaySend(ctx context.Context, broker, topic string, signer compat.Credentials) error
+	JoinProducers(group string, onCheck func(broker string, check *codec.Command))
+	LeaveProducers(group string)
 }
 
 // Config describes a [Gateway].
@@ -69,8 +79,14 @@ type Config struct {
 	// Intercept, if set, sees every request before it is checked.
 	Intercept Interceptor
 
-	Holder   Holder
-	Upstream Upstream
+	// OrderedGroups are names, or patterns with *.
+	OrderedGroups []string
+	// Levels returns the table of delay levels in front of a broker.
+	Levels func(compat.Settings) delay.Levels
+
+	Consumers *consume.Service
+	Holder    Holder
+	Upstream  Upstream
 	// Clock is the real one, which tests of applications do not move.
 	Clock  delay.Clock
 	Logger *slog.Logger
@@ -93,6 +109,7 @@ type Counters struct {
 // Load is the counters, with what only a front end can tell.
 type Load struct {
 	*Counters
+	Consumers   *consume.Stats
 	Connections int
 	HeldBytes   int64
 	TurnedAway  int64 // connections closed at once
@@ -106,14 +123,17 @@ type Gateway struct {
 	Counters Counters
 
 	cfg        Config
-	clients    sync.Map           // a set of *Connection
+	clients    sync.Map // a set of *Connection
+	producers  producers
 	nextQueue  [256]atomic.Uint32 // by a hash of the topic, so that each topic takes its own turns
 	draining   atomic.Bool
 	unanswered atomic.Int64
 }
 
 // New returns a gateway.
-func New(cfg Config) *Gateway { return &Gateway{Held: cfg.Holder, cfg: cfg} }
+func New(cfg Config) *Gateway {
+	return &Gateway{Held: cfg.Holder, cfg: cfg, producers: producers{groups: map[string]*producerGroup{}}}
+}
 
 // Draining reports whether the server is stopping. New work that a client would bring again
 // is then answered with [Gateway.RefuseForStop].

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"slices"
 	"time"
+	"unicode/utf16"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -23,7 +25,7 @@ const (
 
 // chooseQueue sets the send's broker and queue. A sharding key always gets the same queue of
 // the same route. Other sends take the queues in turn, and avoid brokers that are in trouble.
-func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send) error {
+func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send, pickByKey func(string, int) int) error {
 	queues, err := g.writableQueues(ctx, send)
 	if err != nil {
 		return err
@@ -34,8 +36,11 @@ func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send) error {
 	}
 
 	var pick uint32
+	if pickByKey == nil {
+		pickByKey = pickAsONS
+	}
 	if key := policy.ShardingKey(send.Properties); key != "" {
-		pick = crc32.ChecksumIEEE([]byte(key))
+		pick = uint32(pickByKey(key, len(queues)))
 	} else {
 		pick = g.nextQueue[uint8(crc32.ChecksumIEEE([]byte(send.Topic)))].Add(1)
 		inTrouble := func(q wire.Queue) bool { return g.cfg.Upstream.Trouble(q.Broker) != nil }
@@ -48,6 +53,36 @@ func (g *Gateway) chooseQueue(ctx context.Context, send *codec.Send) error {
 	send.Broker = chosen.Broker
 	send.Queue = chosen.ID
 	return nil
+}
+
+// javaHash is the hashCode of a string in Java.
+func javaHash(s string) (hash int32) {
+	for _, unit := range utf16.Encode([]rune(s)) {
+		hash = 31*hash + int32(unit)
+	}
+	return hash
+}
+
+// pickAsONS gives a key the queue that ons-client 1.x gives it, so its order outlasts a change of client.
+func pickAsONS(key string, queues int) int {
+	hash := javaHash(key)
+	if hash == math.MinInt32 {
+		return 0
+	}
+	return int(max(hash, -hash)) % queues
+}
+
+// PickAsApache gives a key the queue that Apache's proxy gives it, by a jump consistent hash.
+func PickAsApache(key string, queues int) int {
+	state := uint64(javaHash(key))
+	for pick := 0; ; {
+		state = state*2862933555777941757 + 1
+		next := float64(pick+1) / (float64(state>>33+1) / (1 << 31))
+		if next >= float64(queues) {
+			return pick
+		}
+		pick = int(next)
+	}
 }
 
 // writableQueues returns the queues of the send's topic. If the topic does not exist, it returns

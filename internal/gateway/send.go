@@ -2,38 +2,34 @@ package gateway
 
 import (
 	"context"
-	"net/netip"
+	"slices"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
-	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/policy"
-	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // maxBody leaves room in a frame for the largest header.
 const maxBody = codec.MaxFrameSize - 256<<10
 
-// Origin is where a send comes from.
-type Origin struct {
-	Identity Identity
-	Client   netip.AddrPort
-	Protocol history.Protocol
-	// Host is where the client reaches tminus. The id of a held message has it.
-	Host netip.AddrPort
-}
-
 // Sent is the answer to a send that is stored.
 type Sent struct {
 	Receipt
 	Broker string
+
+	topic string // as the broker knows it
 }
 
 // Send takes a message through every check, and returns once tminus or a broker has it.
 // If the message names no broker, the gateway chooses its queue. For the error, see [AsError].
 // After an error the body may still be being sent, so the caller must not reuse its bytes.
 func (g *Gateway) Send(ctx context.Context, from Origin, message codec.Send) (Sent, error) {
+	return g.send(ctx, from, message, false)
+}
+
+// send is told whether the message is a half that no broker is to coordinate.
+func (g *Gateway) send(ctx context.Context, from Origin, message codec.Send, kept bool) (Sent, error) {
 	g.AddUnanswered(1) // before the next check, so that a stop cannot miss it
 	defer g.AddUnanswered(-1)
 	if g.Draining() {
@@ -49,27 +45,40 @@ func (g *Gateway) Send(ctx context.Context, from Origin, message codec.Send) (Se
 		return sentTo(message.Broker, reply, nil)
 	}
 
-	admission, err := g.Admit(req, wire.Send, message.Broker, from.Identity, func(string, compat.Renaming) {})
+	admission, err := g.admit(from, req, message.Broker)
 	if err != nil {
-		g.NoteDenied(from.Client, req.Code, err)
 		return Sent{}, err
 	}
 	message, err = codec.ParseSend(req) // with the broker's names
 	if err == nil && message.Broker == "" {
-		err = g.chooseQueue(ctx, &message)
+		err = g.chooseQueue(ctx, &message, from.PickQueue)
 	}
 	if err != nil {
 		return Sent{}, err
 	}
 
-	s := Submission{Command: message.Command()}
+	s := Submission{Command: message.Command(), kept: kept}
 	s.Caller = admission.Caller
 	s.Broker = message.Broker
 	s.BrokerDown = g.cfg.Upstream.Trouble(message.Broker) != nil
 	s.Host = from.Host
 	s.Client = from.Client
 	s.Protocol = from.Protocol
-	return g.submit(ctx, &s)
+	sent, err := g.submit(ctx, &s)
+	sent.topic = message.Topic
+	return sent, err
+}
+
+// MaxBody returns the largest body that every broker is known to take.
+func (g *Gateway) MaxBody() int {
+	var limits []int
+	for _, broker := range g.cfg.Upstream.BrokerNames() {
+		limits = append(limits, policy.SizeLimit(g.cfg.Upstream.KnownSettings(broker)))
+	}
+	if len(limits) == 0 {
+		return policy.SizeLimit(compat.Settings{})
+	}
+	return slices.Min(limits)
 }
 
 // checkFrameSize refuses what would make a broker close the connection, which releases use too.

@@ -14,9 +14,11 @@ const (
 	Remoting Protocol = iota + 1
 	API
 	Import
+	GRPC
+	HTTP
 )
 
-var protocolNames = map[Protocol]string{Remoting: "remoting", API: "api", Import: "import"}
+var protocolNames = map[Protocol]string{Remoting: "remoting", API: "api", Import: "import", GRPC: "grpc", HTTP: "http"}
 
 // String returns the name that the API uses, or "" for none.
 func (p Protocol) String() string { return protocolNames[p] }

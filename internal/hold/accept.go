@@ -30,12 +30,15 @@ type Ticket struct {
 // Inspect reads a send as it arrives. It returns nil for one that is to pass
 // untouched, and a [*policy.Refusal] for a delay that cannot be honoured. It never
 // waits, and keeps nothing of send.
-func (s *Service) Inspect(send *codec.Send) (*Ticket, error) {
+func (s *Service) Inspect(send *codec.Send) (*Ticket, error) { return s.inspect(send, false) }
+
+func (s *Service) inspect(send *codec.Send, kept bool) (*Ticket, error) {
 	now := s.cfg.Clock.base.Now()
 	ask, err := s.cfg.Policy.Read(send, now)
 	if err != nil {
 		return nil, s.Refuse(send, err)
 	}
+	ask.Kept = kept
 	if ask.Suspicious() {
 		s.noteSuspicious(send, ask)
 	}

@@ -202,7 +202,10 @@ func (r *commitReader) read(ctx context.Context, wait time.Duration) (more bool,
 	}
 
 	if err := InParallel(ctx, len(records), func(ctx context.Context, i int) error {
-		if err := r.s.commit(ctx, r.broker, records[i].Body); !r.ahead {
+		if isKept(&records[i]) {
+			return nil
+		}
+		if err := r.s.Commit(ctx, r.broker, records[i].Body); !r.ahead {
 			return err
 		}
 		return nil
@@ -220,9 +223,9 @@ func cursorAfter(record *codec.Record) cursor {
 	return cursor{Offset: record.QueueOffset + 1, LogOffset: record.LogOffset, Stored: record.StoreTime}
 }
 
-// commit takes the step of a half. It passes over whatever else is in the topic, such as the halves of
+// Commit takes the step of a half, once. It passes over whatever else is in the topic, such as the halves of
 // another schedule. A newer version comes with a newer store, so it cannot be a half of this one.
-func (s *Service) commit(ctx context.Context, broker string, body []byte) error {
+func (s *Service) Commit(ctx context.Context, broker string, body []byte) error {
 	h, err := openStaged(body, broker)
 	if errors.Is(err, errNotStaged) || errors.Is(err, delay.ErrNewerFormat) {
 		return nil

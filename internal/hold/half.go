@@ -78,13 +78,15 @@ func (s *Service) stage(ctx context.Context, r *Request, step *timers.Step, sett
 	if settings.Proxy {
 		return Receipt{}, policy.Illegal(policy.ReasonTransaction,
 			"behind Apache's proxy, tminus cannot read topic %s, which a transaction with %s needs; "+
-				"send it outside the transaction", topic, r.ask)
+				"send it outside the transaction", topic, r.need())
 	}
 	if err := s.cfg.Cluster.OpenStaging(ctx, r.Broker); err != nil {
 		return Receipt{}, err
 	}
-	if err := s.commits.watch(ctx, r.Broker); err != nil {
-		return Receipt{}, err
+	if !r.ask.Kept {
+		if err := s.commits.watch(ctx, r.Broker); err != nil {
+			return Receipt{}, err
+		}
 	}
 
 	body := (&staged{step: *step, properties: codec.FormatProperties(r.Send.Properties)}).encode()
@@ -99,6 +101,9 @@ func (s *Service) stage(ctx context.Context, r *Request, step *timers.Step, sett
 	}
 
 	half := policy.Staged(&r.Send, r.Broker, topic, body)
+	if r.ask.Kept {
+		makePlain(&half)
+	}
 	reply, err := s.cfg.Cluster.Stage(ctx, &half)
 	receipt, err := ReadReceipt(r.Broker, reply, err)
 	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
@@ -106,14 +111,24 @@ func (s *Service) stage(ctx context.Context, r *Request, step *timers.Step, sett
 	}
 	receipt.ID = withHost(receipt.ID, r.Host)
 	receipt.Queue = step.Message.Lane.Queue
+	receipt.Half = id
 	return receipt, err
 }
 
+// need says what makes a transaction need the staging topic.
+func (t *Ticket) need() string {
+	if t.ask.Kept {
+		return "no producer group"
+	}
+	return t.ask.String()
+}
+
 // Unstage makes the half in a check-back the message that its producer sent. It must be of the staging topic.
-func Unstage(half *codec.Record) {
+// It returns the half's id, or 0 if the record is no half.
+func Unstage(half *codec.Record) delay.ID {
 	h, err := openStaged(half.Body, "")
 	if err != nil {
-		return
+		return 0
 	}
 	sent := &h.envelope.Send
 	half.Topic = sent.Topic
@@ -129,4 +144,6 @@ func Unstage(half *codec.Record) {
 	}
 	half.Properties.Set(codec.PropertyRealTopic, sent.Topic)
 	half.Properties.Set(codec.PropertyRealQueue, fmt.Sprint(sent.Queue))
+	half.Properties.Delete(propertyKept)
+	return h.step.Message.ID
 }

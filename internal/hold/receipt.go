@@ -6,6 +6,7 @@ import (
 	"net/netip"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
@@ -24,6 +25,8 @@ type Receipt struct {
 	TransactionID string
 	Region        string
 	TraceOn       bool
+	// Half is the id of a half that is in the staging topic.
+	Half delay.ID
 }
 
 // ReadReceipt is given the outcome of a call that passed a client's send on to a broker.

@@ -3,6 +3,7 @@ package inflate
 
 import (
 	"bytes"
+	"compress/gzip"
 	"compress/zlib"
 	"fmt"
 	"io"
@@ -44,6 +45,19 @@ func Body(sysFlag int32, body []byte) ([]byte, error) {
 		}
 		plain = r
 	}
+	return readBounded(plain)
+}
+
+// Gzip is [Body] for the one format that remoting clients do not know.
+func Gzip(body []byte) ([]byte, error) {
+	plain, err := gzip.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	return readBounded(plain)
+}
+
+func readBounded(plain io.Reader) ([]byte, error) {
 	inflated, err := io.ReadAll(io.LimitReader(plain, codec.MaxFrameSize+1))
 	if len(inflated) > codec.MaxFrameSize {
 		return nil, fmt.Errorf("it inflates to more than %d MiB", codec.MaxFrameSize>>20)

@@ -33,6 +33,8 @@ type Ask struct {
 	// Timer is the name of the timer that it sets, or with Cancel cancels. A cancel has no delay.
 	Timer  string
 	Cancel bool
+	// Kept says that it is a half that no broker coordinates. tminus holds it from its commit, even with no delay.
+	Kept bool
 	// Parts are the messages of a batch that are to be held.
 	Parts []Part
 
@@ -49,6 +51,9 @@ type Part struct {
 
 // String returns the property as the producer wrote it.
 func (a Ask) String() string {
+	if a.Property == "" && a.Timer == "" {
+		return "no delay"
+	}
 	if a.Property == "" {
 		return fmt.Sprintf("%s=%.60q", PropertyTimer, a.Timer)
 	}
@@ -75,7 +80,7 @@ func (a Ask) Matters(now time.Time) bool {
 }
 
 // mustBeHeld reports whether a single send cannot simply be delivered.
-func (a Ask) mustBeHeld(now time.Time) bool { return a.Timer != "" || a.isFuture(now) }
+func (a Ask) mustBeHeld(now time.Time) bool { return a.Timer != "" || a.Kept || a.isFuture(now) }
 
 func (a Ask) isFuture(now time.Time) bool {
 	if a.IsAbsolute() {

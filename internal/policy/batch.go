@@ -19,7 +19,7 @@ func BatchSize(sends []codec.Send, broker compat.Settings) int {
 		size += recordOverhead + len(s.Topic) + len(s.Body) + codec.PropertiesSize(s.Properties) + propertiesReserve
 		// A plain entry in a batch flagged as compressed makes Java consumers skip the rest of their pull.
 		alike := s.SysFlag == first.SysFlag && s.ReconsumeTimes == first.ReconsumeTimes
-		if !alike || size > sizeLimit(broker) || !MayBatch(s, broker) {
+		if !alike || size > SizeLimit(broker) || !MayBatch(s, broker) {
 			return max(i, 1)
 		}
 	}

@@ -15,8 +15,9 @@ const (
 	defaultSizeLimit  = 4 << 20
 )
 
-// sizeLimit also leaves room in a frame for the header, whose JSON may take six bytes for one.
-func sizeLimit(s compat.Settings) int {
+// SizeLimit returns a broker's limit on a message. It also leaves room in a frame for the header, whose JSON
+// may take six bytes for one.
+func SizeLimit(s compat.Settings) int {
 	return min(cmp.Or(s.MaxMessageSize, defaultSizeLimit), codec.MaxFrameSize-8*codec.MaxPropertiesSize)
 }
 
@@ -43,7 +44,7 @@ func CheckSize(send *codec.Send, broker compat.Settings) error {
 			"the properties take %d bytes, and the limit for a delayed message is %d; move data into the body",
 			properties, limit)
 	}
-	limit := sizeLimit(broker)
+	limit := SizeLimit(broker)
 	if broker.Version < compat.Version494 { // these count the whole record
 		limit -= recordOverhead + len(send.Topic) + properties + propertiesReserve
 	}

@@ -119,7 +119,7 @@ type Plan struct {
 	// Delegated says that the broker is trusted to hold the message.
 	Delegated bool
 
-	now bool // it is held only because it has a name
+	now bool // it is held only because it has a name, or is kept
 }
 
 // Plan decides who holds a send for which [Policy.Read] returned ask. A broker that
@@ -129,7 +129,7 @@ func (p Policy) Plan(send *codec.Send, ask Ask, arrived time.Time, broker compat
 	if ask.needsCleaning && !broker.ACL { // an edit would break the signature
 		asItIs = Plan{Action: Edit, Properties: cleaned(send.Properties)}
 	}
-	if ask.Timer != "" && !ask.isFuture(arrived) {
+	if ask.mustBeHeld(arrived) && !ask.isFuture(arrived) {
 		shortest, _ := p.Table(broker).Covering(time.Millisecond)
 		return Plan{
 			Action: Hold, Properties: withoutDelay(send.Properties), Due: arrived.UnixMilli(), Level: shortest,

@@ -20,6 +20,7 @@ import (
 type Config struct {
 	StoreConfig
 	SecurityConfig
+	ProtocolConfig
 	policy.Policy
 
 	Listen      string
@@ -54,6 +55,7 @@ func DefaultConfig() Config {
 		Listen:               "127.0.0.1:9876",
 		BrokerPorts:          front.PortRange{First: 19911, Last: 20310},
 		SecurityConfig:       defaultSecurityConfig(),
+		ProtocolConfig:       ProtocolConfig{HTTPInvisible: 5 * time.Minute},
 		StoreConfig:          defaultStoreConfig(),
 		Policy:               policy.Policy{Mode: policy.ModeExact, MaxDelay: policy.DefaultMaxDelay},
 		RerouteAfter:         30 * time.Second,
@@ -85,7 +87,7 @@ func (c *Config) Validate() error {
 		return fmt.Errorf("--admin %s can be reached from other machines; set --admin-token, or listen on 127.0.0.1",
 			c.Admin)
 	}
-	return cmp.Or(c.validateRedis(), c.validateSecurity())
+	return cmp.Or(c.validateRedis(), c.validateSecurity(), c.validateProtocols())
 }
 
 func (c *Config) embedded() bool { return len(c.Upstream) == 0 }

@@ -24,7 +24,8 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 	fs.String(configFlag, "", "a YAML `file` whose keys are these flags")
 
 	fs.Var(flagvalue.New(&c.Listen, parseListenAddr, flagvalue.Text), "listen",
-		"the name-server `address` that clients are given; port 0 picks a free one")
+		"the `address` that clients of every protocol are given; port 0 picks a free one")
+	c.protocolFlags(fs)
 	fs.Var(flagvalue.New(&c.Upstream, client.ParseAddrs, client.FormatAddrs), "upstream",
 		"the cluster's name servers, as `host:port;host:port` (default: an embedded broker)")
 	fs.Var(flagvalue.New(&c.BrokerPorts, front.ParsePortRange, front.PortRange.String), "broker-ports",

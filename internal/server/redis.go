@@ -123,6 +123,7 @@ func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Cloc
 		s.stores.AddShard(shard)
 	}
 	s.meta = db
+	s.leases = db.Leases()
 	s.ballast = make([]byte, 32<<20)
 	s.cfg.Logger.Info("the schedule is in Redis",
 		"redis", url.String(), "name", s.cfg.Name, "shards", len(s.stores.Shards), "wait", s.cfg.RedisWait)

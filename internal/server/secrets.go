@@ -60,12 +60,16 @@ func follow[T any](s *Server, flag string, parse func([][]byte) (*T, error), pat
 
 func (c *Config) clientTLS(files [][]byte) (*tls.Config, error) {
 	config, authorities, err := pemfiles.Parse(files)
-	if err == nil && authorities != nil {
+	if err != nil {
+		return nil, err
+	}
+	config.NextProtos = offeredProtocols
+	if authorities != nil {
 		config.ClientCAs = authorities
 		config.ClientAuth = tls.VerifyClientCertIfGiven
 		if c.TLSClientAuth == required {
 			config.ClientAuth = tls.RequireAndVerifyClientCert
 		}
 	}
-	return config, err
+	return config, nil
 }

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,9 +17,11 @@ import (
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/broker"
 	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/consume"
 	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/hold"
+	"github.com/tminus-mq/tminus/internal/leases"
 	"github.com/tminus-mq/tminus/internal/pending"
 	"github.com/tminus-mq/tminus/internal/policy"
 	"github.com/tminus-mq/tminus/internal/upstream"
@@ -27,6 +30,8 @@ import (
 const (
 	// clientGrace is as long as a producer waits for an answer.
 	clientGrace = 3 * time.Second
+	// commitGrace is for the last offsets of consumer groups.
+	commitGrace = time.Second
 	// releaseGrace outlasts a send's time-out, so that a clean stop repeats nothing.
 	releaseGrace = 12 * time.Second
 )
@@ -47,9 +52,11 @@ type Server struct {
 	// ballast makes garbage collections rarer on Redis, where the heap has no cache or memtables in it.
 	ballast []byte
 	meta    delay.Meta
+	leases  leases.Store
 	clock   *hold.Clock
 	cluster *upstream.Cluster
 	hold    *hold.Service
+	consume *consume.Service
 	gateway *gateway.Gateway
 	proxy   *front.Proxy
 
@@ -68,7 +75,8 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	cfg.Staging = policy.StagingTopic(cfg.embedded())
 	s := &Server{cfg: cfg}
 	for _, step := range []func(context.Context) error{
-		s.readSecrets, s.listen, s.openStore, s.openUpstream, s.startHold, s.startProxy, s.startAdmin,
+		s.readSecrets, s.listen, s.openStore, s.openUpstream, s.startHold, s.startGateway, s.startFrontEnds,
+		s.startAdmin,
 	} {
 		if err := step(ctx); err != nil {
 			_ = s.Close() // the first error is the one to report
@@ -80,7 +88,7 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	cfg.Logger.Info("ready",
 		"listen", s.Addr(), "admin", s.AdminAddr(), "upstream", client.FormatAddrs(s.nameServers()),
 		"delay_mode", string(cfg.Mode), "namespace", cfg.Namespace.String(), "acl", cfg.ACL != "",
-		"tls", cfg.TLSCert != "",
+		"tls", cfg.TLSCert != "", "protocols", strings.Join(s.protocols(), ","),
 		storeKey, store, "held", s.found.Held, "parked", s.found.Parked)
 	return s, nil
 }
@@ -144,20 +152,19 @@ func (s *Server) startHold(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *Server) startProxy(ctx context.Context) (err error) {
+func (s *Server) startGateway(context.Context) error {
+	s.consume = consume.New(consume.Config{
+		Store: s.leases, Cluster: s.cluster, Halves: s.hold, Staging: s.cfg.Staging,
+		Clock: s.clock, RealClock: s.clock.Real(), Limits: s.cfg.ConsumerLimits, Logger: s.cfg.Logger,
+	})
+	s.onClose(within(commitGrace, func(ctx context.Context) error {
+		s.consume.Close(ctx)
+		return nil
+	}))
 	s.gateway = gateway.New(gateway.Config{
 		Accounts: s.secrets.accounts, Namespace: s.cfg.Namespace, Intercept: s.cfg.Intercept, Staging: s.cfg.Staging,
-		Holder: s.hold, Upstream: s.cluster, Clock: s.clock.Real(), Logger: s.cfg.Logger,
+		OrderedGroups: s.cfg.OrderedGroups, Levels: s.cfg.Table,
+		Consumers: s.consume, Holder: s.hold, Upstream: s.cluster, Clock: s.clock.Real(), Logger: s.cfg.Logger,
 	})
-	cfg := front.Config{
-		Listener: s.listener, BrokerPorts: s.cfg.BrokerPorts, Advertise: s.cfg.Advertise,
-		Limits: s.limits(), Gateway: s.gateway, Cluster: s.cluster, Meta: s.meta, Logger: s.cfg.Logger,
-	}
-	if s.Broker != nil {
-		cfg.OnlyBroker = broker.Name
-	}
-	if s.proxy, err = front.Start(ctx, cfg); err == nil {
-		s.onClose(within(clientGrace, s.proxy.Close))
-	}
-	return err
+	return nil
 }

@@ -114,5 +114,6 @@ func (s *Server) openPebble(ctx context.Context, machine delay.Clock) (delay.Clo
 	s.onClose(store.Close)
 	s.stores.AddShard(store)
 	s.meta = store
+	s.leases = store.Leases()
 	return machine, nil
 }

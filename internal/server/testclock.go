@@ -7,7 +7,7 @@ import (
 )
 
 // Advance moves the test clock, and returns once what fell due has been delivered,
-// the embedded broker's retries included. offset is the sum of all advances.
+// the embedded broker's retries and consumers' dead letters included. offset is the sum of all advances.
 func (s *Server) Advance(ctx context.Context, by time.Duration) (offset time.Duration, err error) {
 	if err := s.clock.Advance(ctx, by); err != nil {
 		return s.clock.Offset(), err
@@ -17,6 +17,9 @@ func (s *Server) Advance(ctx context.Context, by time.Duration) (offset time.Dur
 	}
 	if err == nil && s.Broker != nil {
 		err = s.Broker.Flush(ctx)
+	}
+	if err == nil {
+		err = s.consume.Flush(ctx)
 	}
 	if err != nil {
 		err = fmt.Errorf("the clock has moved: %w", err)

@@ -124,6 +124,22 @@ func (c *Cluster) Admitted(broker, accessKey string, send *codec.Send) (compat.S
 	return read.Settings, known && send.Queue >= 0 && v.check(broker, send) == nil
 }
 
+// MaySend is [Cluster.Admit] for whoever only needs the right to send. Without ACL, everybody has that.
+func (c *Cluster) MaySend(ctx context.Context, broker, topic string, signer compat.Credentials) error {
+	settings, err := c.Settings(c.withoutWaitingFor(ctx, broker), broker)
+	switch {
+	case err != nil:
+		return policy.Unavailable(policy.ReasonUpstream, "broker %s has never answered; try again when it is up", broker)
+	case !settings.ACL:
+		return nil
+	case signer.AccessKey == "":
+		return policy.Denied("broker %s enforces ACL, so tminus needs the caller's account; put it in --acl", broker)
+	}
+	send := codec.Send{Group: "tminus", Topic: topic, Template: topic, TemplateQueues: 1}
+	_, err = c.Admit(ctx, Target{Broker: broker, Settings: settings, Signer: signer}, &send)
+	return err
+}
+
 // TakesOnlyDelays reports whether Apache's proxy would refuse a release, because its topic
 // has message.type=DELAY. It fails if the proxy has never been able to tell.
 func (c *Cluster) TakesOnlyDelays(ctx context.Context, to Target, send *codec.Send) (bool, error) {

@@ -52,8 +52,10 @@ type Keyring interface {
 
 // Cluster is safe for concurrent use.
 type Cluster struct {
-	cfg    Config
-	pool   *client.Pool
+	cfg  Config
+	pool *client.Pool
+	// polls is for consumers, whose long and large replies must not hold up releases, and for check-backs.
+	polls  *client.Pool
 	names  *client.NameServers
 	busy   sync.Map    // a broker's name to its busyAnswer
 	silent atomic.Bool // no name server answers
@@ -62,6 +64,10 @@ type Cluster struct {
 	verdicts cache[verdictKey, verdict]
 	staging  cache[string, verdict] // by broker
 	fresh    cache[string, *Layout]
+	readers  cache[readerKey, verdict]
+	groups   cache[groupKey, map[string]Group]
+
+	producers producers
 
 	mu      sync.RWMutex
 	known   knowledge
@@ -84,7 +90,7 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	c := &Cluster{
-		cfg: cfg, pool: client.NewPool(cfg.Dial),
+		cfg: cfg, pool: client.NewPool(cfg.Dial), polls: client.NewPool(cfg.Dial),
 		routes: map[string]memory{}, registered: map[string]bool{}, changed: make(chan struct{}, 1),
 	}
 	c.names = &client.NameServers{Addrs: cfg.NameServers, Call: c.pool.Call, Timeout: nameServerTimeout}
@@ -94,6 +100,11 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 	c.names.Switched = func(from, to string) {
 		cfg.Logger.Warn("failed over to another name server", "from", from, "to", to)
 	}
+	c.polls.Silence = PollTimeout
+	c.polls.OnRequest = c.hearRequest
+	c.producers = producers{groups: map[string]func(string, *codec.Command){}, changed: make(chan struct{}, 1)}
+	c.readers.spawn = c.spawn
+	c.groups.spawn = c.spawn
 	c.settings.spawn = c.spawn
 	c.verdicts.spawn = c.spawn
 	c.fresh.spawn = c.spawn
@@ -104,6 +115,7 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 	c.life, c.end = context.WithCancel(context.Background())
 	c.spawn(c.survey)
 	c.spawn(c.saveChanges)
+	c.spawn(c.announce)
 	return c, nil
 }
 
@@ -114,6 +126,7 @@ func (c *Cluster) Close() {
 	c.spawnMu.Unlock()
 	c.workers.Wait()
 	c.pool.Close()
+	c.polls.Close()
 }
 
 func (c *Cluster) spawn(f func(context.Context)) bool {

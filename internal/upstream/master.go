@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -46,13 +47,52 @@ func (c *Cluster) Send(ctx context.Context, broker string, req *codec.Command) (
 func (c *Cluster) callMaster(
 	ctx context.Context, broker string, req *codec.Command,
 ) (*codec.Command, *client.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, client.ReplyTimeout)
+	defer cancel()
+	return c.exchange(ctx, c.pool, broker, req)
+}
+
+func (c *Cluster) exchange(
+	ctx context.Context, pool *client.Pool, broker string, req *codec.Command,
+) (*codec.Command, *client.Conn, error) {
 	addr := c.Addr(broker, codec.MasterID)
 	if addr == "" {
 		return nil, nil, fmt.Errorf("%w: no name server has named a master for broker %q", client.ErrNotSent, broker)
 	}
+	return pool.Exchange(ctx, addr, req)
+}
+
+// callAsTminus makes a request that is not a client's.
+func (c *Cluster) callAsTminus(
+	ctx context.Context, broker string, req *codec.Command,
+) (*codec.Command, *client.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, client.ReplyTimeout)
 	defer cancel()
-	return c.pool.Exchange(ctx, addr, req)
+	return c.callAsAnyone(ctx, c.pool, "", broker, req)
+}
+
+// callAsAnyone makes a request as one account after another, until the broker allows it.
+// If there is an account with the key first, that one begins.
+func (c *Cluster) callAsAnyone(
+	ctx context.Context, pool *client.Pool, first, broker string, req *codec.Command,
+) (reply *codec.Command, conn *client.Conn, err error) {
+	signers := c.signers()
+	if c.KnownSettings(broker).ACL && len(signers) > 1 {
+		signers[0], _ = c.Signer(first) // the broker would log an unsigned request
+		if signers[0].AccessKey == "" {
+			signers = signers[1:]
+		}
+	}
+	for _, signer := range signers {
+		signed := *req
+		signed.Fields = slices.Clone(req.Fields)
+		signer.Sign(&signed)
+		reply, conn, err = c.exchange(ctx, pool, broker, &signed)
+		if err != nil || !compat.IsACLRefusal(reply) {
+			break
+		}
+	}
+	return reply, conn, err
 }
 
 // Trouble returns why a broker's master takes no sends, or nil. It does not wait.

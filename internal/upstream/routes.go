@@ -11,7 +11,6 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/client"
-	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -71,7 +70,7 @@ func (c *Cluster) TopicExists(ctx context.Context, topic string) (bool, error) {
 }
 
 // Layout returns a topic's route, no older than maxAge if the cluster is up. A topic that does not
-// exist has an empty one.
+// exist has an empty one, and is not created.
 func (c *Cluster) Layout(ctx context.Context, topic string, maxAge time.Duration) (*Layout, error) {
 	return c.fresh.get(ctx, topic, maxAge, c.routeLoader(topic))
 }
@@ -87,7 +86,7 @@ func (c *Cluster) routeLoader(topic string) func(context.Context) (*Layout, erro
 	return func(ctx context.Context) (*Layout, error) {
 		var reply *codec.Command
 		for _, signer := range c.signers() { // Apache's proxy may want a signature
-			req := wire.AboutTopic(codec.GetRoute, topic)
+			req := client.RouteRequest(topic)
 			signer.Sign(req)
 			answer, route, err := c.Lookup(ctx, req)
 			switch {

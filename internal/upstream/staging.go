@@ -12,8 +12,8 @@ import (
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
-// stagingGroup reads the staging topic. Every broker has this group, so none need be created.
-const stagingGroup = "TOOLS_CONSUMER"
+// StagingGroup reads the staging topic. Every broker has this group, so none need be created.
+const StagingGroup = "TOOLS_CONSUMER"
 
 // OpenStaging makes sure that a broker has the staging topic, and lets tminus read it. Otherwise a
 // commit would be lost. The error is a [*policy.Refusal].
@@ -49,7 +49,7 @@ func (c *Cluster) createStaging(ctx context.Context, broker string) (verdict, er
 			return verdict{refusal: policy.Illegal(policy.ReasonTransaction,
 				"a delay or a name in a transaction needs topic %s on broker %s, and tminus cannot create or read it "+
 					"(code %d: %.200s); create it, and let an account in --acl send to it and read it in group %s",
-				c.cfg.Staging, broker, reply.Code, reply.Remark, stagingGroup)}, nil
+				c.cfg.Staging, broker, reply.Code, reply.Remark, StagingGroup)}, nil
 		}
 		if _, _, err := c.callAsTminus(ctx, broker, ways[0]); err != nil {
 			return verdict{}, err
@@ -60,7 +60,7 @@ func (c *Cluster) createStaging(ctx context.Context, broker string) (verdict, er
 
 func (c *Cluster) stagingPull(broker string, offset int64, wait time.Duration) *codec.Command {
 	queue := wire.Queue{Topic: c.cfg.Staging, Broker: broker}
-	return wire.PullRequest{Group: stagingGroup, Queue: queue, Offset: offset, Wait: wait}.Command()
+	return wire.PullRequest{Group: StagingGroup, Queue: queue, Offset: offset, Wait: wait}.Command()
 }
 
 // Stage sends a half to the staging topic, and returns the broker's reply.
@@ -82,24 +82,4 @@ func (c *Cluster) ReadStaging(
 	}
 	pulled, err := wire.ParsePulled(reply)
 	return pulled, conn, err
-}
-
-// callAsTminus makes a request that is not a client's, as one account after another until the broker allows it.
-func (c *Cluster) callAsTminus(
-	ctx context.Context, broker string, req *codec.Command,
-) (reply *codec.Command, conn *client.Conn, err error) {
-	signers := c.signers()
-	if c.KnownSettings(broker).ACL && len(signers) > 1 {
-		signers = signers[1:] // the broker would log the unsigned request
-	}
-	for _, signer := range signers {
-		signed := *req
-		signed.Fields = append(codec.Pairs(nil), req.Fields...)
-		signer.Sign(&signed)
-		reply, conn, err = c.callMaster(ctx, broker, &signed)
-		if err != nil || !compat.IsACLRefusal(reply) {
-			break
-		}
-	}
-	return reply, conn, err
 }

@@ -24,6 +24,7 @@ const (
 	PushReply              codec.Code = 326
 	RestoreWritePermission codec.Code = 327
 	GetTopicConfig         codec.Code = 351
+	GetGroupConfig         codec.Code = 352
 	AckMessage             codec.Code = 200051
 	ChangeInvisibleTime    codec.Code = 200053
 	WaitForMessages        codec.Code = 200054

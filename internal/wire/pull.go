@@ -1,7 +1,10 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -17,12 +20,35 @@ const (
 // MaxPullMessages is the most that a broker gives for one pull, by default.
 const MaxPullMessages = 32
 
-// PullRequest reads a queue from an offset. It takes every tag, needs no heartbeat and commits
-// nothing, so the group's consumers are not disturbed.
+// Filter selects messages. The zero value selects all.
+type Filter struct {
+	// Expression is SQL92, or else tags with || between them.
+	Expression string
+	SQL        bool
+}
+
+// Tags returns the tags that the filter selects, or nil if it takes any. Brokers compare only hashes of
+// tags, so a consumer must compare them again.
+func (f Filter) Tags() []string {
+	if expression := strings.TrimSpace(f.Expression); f.SQL || expression == "" || expression == "*" {
+		return nil
+	}
+	tags := strings.Split(f.Expression, "||")
+	for i := range tags {
+		tags[i] = strings.TrimSpace(tags[i])
+	}
+	return slices.DeleteFunc(tags, func(tag string) bool { return tag == "" })
+}
+
+// PullRequest reads a queue from an offset. It needs no heartbeat and commits nothing, so the group's
+// consumers are not disturbed.
 type PullRequest struct {
 	Group  string
 	Queue  Queue
 	Offset int64
+	Filter Filter
+	// Most is by default [MaxPullMessages].
+	Most int
 	// Wait is how long the broker may wait for a message.
 	Wait time.Duration
 }
@@ -33,18 +59,24 @@ func (p PullRequest) Command() *codec.Command {
 	if p.Wait > 0 {
 		flags |= PullWaits
 	}
+	kind := "TAG"
+	if p.Filter.SQL {
+		kind = "SQL92"
+	}
 	return AboutQueue(codec.PullMessage, p.Queue,
 		Field(FieldConsumerGroup, p.Group), codec.Int("queueOffset", p.Offset),
-		codec.Int("maxMsgNums", MaxPullMessages),
+		codec.Int("maxMsgNums", cmp.Or(p.Most, MaxPullMessages)),
 		codec.Int("sysFlag", flags), Field("commitOffset", "0"),
 		codec.Int("suspendTimeoutMillis", p.Wait.Milliseconds()),
-		Field("subscription", "*"), Field("subVersion", "0"), Field("expressionType", "TAG"))
+		Field("subscription", cmp.Or(strings.TrimSpace(p.Filter.Expression), "*")),
+		Field("subVersion", "0"), Field("expressionType", kind))
 }
 
 // Pulled is the answer to a pull.
 type Pulled struct {
 	Records []byte // back to back; see [codec.NextRecord]
 	Next    int64  // the offset for the next pull
+	First   int64  // the first offset that the queue still has
 	End     int64  // the offset that the queue was going to give out next, before the broker read it
 }
 
@@ -52,7 +84,8 @@ type Pulled struct {
 func ParsePulled(reply *codec.Command) (Pulled, error) {
 	next, nextErr := reply.Fields.Int64("nextBeginOffset")
 	end, endErr := reply.Fields.Int64("maxOffset")
-	return Pulled{Records: reply.Body, Next: next, End: end}, errors.Join(nextErr, endErr)
+	first, _ := reply.Fields.Int64("minOffset") // without it, nothing counts as deleted
+	return Pulled{Records: reply.Body, Next: next, First: first, End: end}, errors.Join(nextErr, endErr)
 }
 
 // IsPulled reports whether a reply's code says that the broker has served a pull, with or without messages.

@@ -14,7 +14,8 @@ import (
 const (
 	FieldTopic         = "topic"
 	FieldConsumerGroup = "consumerGroup"
-	fieldBroker        = "bname"
+	FieldProducerGroup = "producerGroup"
+	FieldBroker        = "bname"
 )
 
 // MaxNameLength is the longest name that a broker takes.
@@ -48,12 +49,30 @@ func AboutTopic(code codec.Code, topic string, more ...codec.Pair) *codec.Comman
 
 // AboutQueue returns a request that names a queue, such as one for its first or its next offset.
 func AboutQueue(code codec.Code, q Queue, more ...codec.Pair) *codec.Command {
-	return AboutTopic(code, q.Topic, append(more, codec.Int("queueId", q.ID), Field(fieldBroker, q.Broker))...)
+	return AboutTopic(code, q.Topic, append(more, codec.Int("queueId", q.ID), Field(FieldBroker, q.Broker))...)
 }
 
 // ListMembers asks which consumers of a group are connected to a broker. The reply's body is [Members].
 func ListMembers(group, broker string) *codec.Command {
-	return codec.NewRequest(codec.GetConsumerList, Field(FieldConsumerGroup, group), Field(fieldBroker, broker))
+	return codec.NewRequest(codec.GetConsumerList, Field(FieldConsumerGroup, group), Field(FieldBroker, broker))
+}
+
+// QueryOffset asks where a group would go on in a queue.
+func QueryOffset(group string, q Queue) *codec.Command {
+	return AboutQueue(codec.QueryConsumerOffset, q, Field(FieldConsumerGroup, group))
+}
+
+// UpdateOffset sets that.
+func UpdateOffset(group string, q Queue, offset int64) *codec.Command {
+	return AboutQueue(codec.UpdateConsumerOffset, q, Field(FieldConsumerGroup, group), codec.Int("commitOffset", offset))
+}
+
+// DeadLetter asks a broker to copy one of its records to a group's dead-letter topic.
+func DeadLetter(group, broker string, record *codec.Record) *codec.Command {
+	return codec.NewRequest(codec.SendMessageBack,
+		Field("group", group), codec.Int("offset", record.LogOffset), codec.Int("delayLevel", -1),
+		Field("originMsgId", record.Properties.Get(codec.PropertyUniqueKey)), Field("originTopic", record.Topic),
+		Field("unitMode", "false"), codec.Int("maxReconsumeTimes", 0), Field(FieldBroker, broker))
 }
 
 // Members is the client ids of a group's consumers.

@@ -1,3 +1,4 @@
+// Compiled against apache-4.2.0.
 import java.io.IOException;
 import java.util.List;
 import java.util.function.Consumer;

@@ -1,3 +1,4 @@
+// Compiled against apache-5.5.0.
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.util.List;

@@ -1,3 +1,4 @@
+// Compiled against ons-1.8.8.8.
 import com.aliyun.openservices.ons.api.ONSFactory;
 import com.aliyun.openservices.ons.api.PullConsumer;
 import java.io.IOException;

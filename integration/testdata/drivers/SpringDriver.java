@@ -1,3 +1,4 @@
+// Compiled against spring-2.3.6.
 import java.io.IOException;
 import java.util.List;
 import java.util.Objects;

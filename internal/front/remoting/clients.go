@@ -12,9 +12,7 @@ import (
 const (
 	// heartbeatInterval is how often a client's heartbeats are read, at most.
 	heartbeatInterval = time.Second
-	// What is kept of a client is bounded, as it is not charged to its budget.
-	maxHeartbeatRead = 256 << 10
-	maxGroupsKept    = 16
+	maxHeartbeatRead  = 256 << 10
 )
 
 // clientInfo tells the gateway what a session hears of its client.
@@ -72,8 +70,8 @@ func readHeartbeat(c *gateway.Client, body []byte) {
 }
 
 func addGroup(groups []string, name string) []string {
-	if name == "CLIENT_INNER_PRODUCER" || len(groups) == maxGroupsKept { // every Java client has that one
+	if name == "CLIENT_INNER_PRODUCER" { // every Java client has that one
 		return groups
 	}
-	return append(groups, wire.Short(name))
+	return gateway.WithGroup(groups, name)
 }

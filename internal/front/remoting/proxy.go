@@ -31,6 +31,11 @@ type Config struct {
 	// Advertise replaces the address on which a client arrived, in all that it is told.
 	Advertise Advertise
 
+	// Sharing serves the other protocols on the name-server port.
+	Sharing remoting.Sharing
+	// Refusal, if set, is the answer to every remoting request. No broker then gets a port.
+	Refusal error
+
 	Gateway *gateway.Gateway
 	Cluster *upstream.Cluster
 	Meta    delay.Meta
@@ -64,21 +69,27 @@ func Start(ctx context.Context, cfg Config) (*Proxy, error) {
 		cfg.Logger.Warn("cannot resolve --advertise; message ids will carry the address on which each client arrived",
 			"error", err)
 	}
-	p.ports = newPorts(cfg, func(l net.Listener, b *binding) { p.serve(l, role{broker: b.broker, port: b}) })
-	if cfg.OnlyBroker != "" {
+	p.ports = newPorts(cfg, func(l net.Listener, b *binding) {
+		engine.Serve(l, p.acceptAs(role{broker: b.broker, port: b}))
+	})
+	switch {
+	case cfg.Refusal != nil:
+	case cfg.OnlyBroker != "":
 		p.ports.share(brokerID{Name: cfg.OnlyBroker, ID: codec.MasterID})
-	} else if err := cmp.Or(p.ports.sync(ctx, time.Now()), p.ports.ready()); err != nil {
-		_ = p.Close(ctx)
-		return nil, err
-	} else {
+	default:
+		if err := cmp.Or(p.ports.sync(ctx, time.Now()), p.ports.ready()); err != nil {
+			_ = p.Close(ctx)
+			return nil, err
+		}
 		p.workers.Go(func() { p.ports.follow(p.life) })
 	}
-	p.serve(cfg.Listener, role{names: true, broker: brokerID{Name: cfg.OnlyBroker, ID: codec.MasterID}})
+	nameServer := role{names: true, broker: brokerID{Name: cfg.OnlyBroker, ID: codec.MasterID}}
+	engine.ServeShared(cfg.Listener, p.acceptAs(nameServer), cfg.Sharing)
 	return p, nil
 }
 
-func (p *Proxy) serve(l net.Listener, r role) {
-	p.engine.Serve(l, func(c *remoting.Conn) remoting.Handler { return newSession(p, r, c) })
+func (p *Proxy) acceptAs(r role) func(*remoting.Conn) remoting.Handler {
+	return func(c *remoting.Conn) remoting.Handler { return newSession(p, r, c) }
 }
 
 // Close answers the sends that it has taken in, for as long as ctx allows, and
@@ -115,5 +126,6 @@ func (p *Proxy) Load() gateway.Load {
 	return gateway.Load{
 		Counters: &p.cfg.Gateway.Counters, Connections: p.engine.Connections(), HeldBytes: p.engine.Held(),
 		TurnedAway: p.engine.TurnedAway(), Panics: p.engine.Panics(), LeftOut: p.ports.leftOut(),
+		Consumers: p.cfg.Gateway.ConsumerStats(),
 	}
 }

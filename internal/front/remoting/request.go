@@ -40,6 +40,10 @@ func (r *request) detach() *request {
 // take deals with a request, and returns what is to go upstream for it now, or nil.
 func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 	r := &request{note: note{head: h, kind: s.role.kindOf(h.Code)}, frame: f}
+	if refusal := s.p.cfg.Refusal; refusal != nil {
+		s.deny(h, refusal)
+		return nil
+	}
 	if s.shed(r.note) {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/gateway"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -40,7 +41,7 @@ func newSession(p *Proxy, r role, client *remoting.Conn) *session {
 	s := &session{p: p, gateway: p.cfg.Gateway, role: r, client: client, now: time.Now()}
 	s.link.session = s
 	s.waiting.session = s
-	s.info.listed = s.gateway.Connect(client.RemoteAddr(), r.broker.Name)
+	s.info.listed = s.gateway.Connect(client.RemoteAddr(), history.Remoting, r.broker.Name)
 	return s
 }
 

@@ -1,0 +1,188 @@
+package consume
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+
+	"github.com/tminus-mq/tminus/internal/leases"
+	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/wire"
+)
+
+// startJobs starts whatever is due, and drops what has been read for nobody.
+func (s *subscription) startJobs() {
+	s.jobsAt = s.now()
+	overBudget := s.readAhead.Load() > s.cfg.Limits.ReadAhead
+	s.mu.Lock()
+	s.waiting = s.waiters.Len() > 0
+	s.mu.Unlock()
+	if !s.isWanted() || overBudget && !s.waiting {
+		s.dropReadAhead()
+	}
+	if s.storeErr != nil {
+		return
+	}
+	for name, b := range s.brokers {
+		if s.name.Group != "" && !b.surveying && s.up >= b.surveyAt {
+			s.startSurvey(name, b)
+		}
+	}
+
+	reading := s.isWanted() && !s.isShared() && (s.waiting || !overBudget)
+	full := s.isFull()
+	for _, q := range s.queues {
+		if !reading && q.pull == nil {
+			q.atEnd = false // by the next receive, that may no longer be so
+		}
+		if at := q.endTime(); at != 0 && s.jobsAt >= at && !q.ending {
+			s.startEnding(q)
+		}
+		if !reading || !q.broker.isClear() {
+			continue
+		}
+		if at := q.fetchTime(); at != 0 && s.jobsAt >= at && s.waiting && !q.fetching && len(q.again) == 0 {
+			s.startFetch(q)
+		}
+		// Over the budget, a queue is read only for what can be handed out at once.
+		blocked := full || s.view.Ordered && q.Leases > 0
+		if overBudget && blocked {
+			q.dropFresh()
+		}
+		hasRoom := len(q.fresh) < MaxBatch && SizeOf(q.fresh) < batchBytes
+		if overBudget {
+			hasRoom = len(q.fresh) == 0 && !blocked
+		}
+		if hasRoom && q.listed && q.isStored() && q.pull == nil && s.up >= q.pullAt {
+			s.startPull(q)
+		}
+	}
+}
+
+func (s *subscription) startSurvey(name string, b *broker) {
+	var listed []leases.Queue
+	for _, q := range s.queues {
+		if q.broker == b && q.listed && q.Queue.Source == leases.Topic {
+			listed = append(listed, q.Queue)
+		}
+	}
+	start := s.wish.start
+	b.surveying = true
+	b.surveyAt = s.up + surveyPeriod
+	s.startJob(s.ctx, func(ctx context.Context, g group) func() {
+		err := g.survey(ctx, name, listed, start)
+		return func() {
+			b.surveying = false
+			b.surveyed = true
+			b.err = err
+			if err != nil {
+				b.surveyAt = min(b.surveyAt, s.up+pollPeriod)
+			}
+			s.stale.Store(true)
+		}
+	})
+}
+
+func (s *subscription) startPull(q *queue) {
+	req := wire.PullRequest{Offset: q.readTo}
+	if q.Queue.Source == leases.Topic {
+		req.Filter = s.view.Filter
+	}
+	if q.atEnd {
+		req.Wait = upstream.PollWait
+	}
+	ctx, cancel := context.WithCancel(s.ctx)
+	running := &runningPull{waits: q.atEnd, cancel: cancel}
+	q.pull = running
+	name := q.Queue
+	s.startJob(ctx, func(ctx context.Context, g group) func() {
+		defer cancel()
+		messages, p, err := g.readOn(ctx, name, req)
+		return func() {
+			if q.pull == running {
+				s.endPull(q, messages, &p, err)
+			}
+		}
+	})
+}
+
+func (s *subscription) endPull(q *queue, messages []Message, p *pulled, err error) {
+	q.pull = nil
+	q.atEnd = err == nil && p.Next >= p.End
+	q.err = err
+	switch {
+	case errors.Is(err, errMoved):
+		q.err = nil
+		q.dropFresh()
+		q.broker.surveyAt = 0
+		q.pullAt = s.up + pollPeriod
+	case err != nil:
+		q.pullAt = s.up + pollPeriod
+	default:
+		if p.Next == q.readTo && !q.atEnd { // the broker knows of more than it can read yet
+			q.pullAt = s.up + pollPeriod
+		}
+		q.addFresh(messages, p.Next)
+	}
+}
+
+// errMoved says that a queue's offsets have changed at the broker. A survey finds out where to go on.
+var errMoved = errors.New("the group's offset has moved")
+
+// readOn makes a pull for new messages.
+func (g group) readOn(ctx context.Context, q leases.Queue, req wire.PullRequest) ([]Message, pulled, error) {
+	p, err := g.pull(ctx, q, req)
+	switch {
+	case err != nil:
+		return nil, p, err
+	case !p.moved && p.Next >= req.Offset:
+		messages := g.messagesOf(q, &p, req.Filter)
+		return messages, p, nil
+	case req.Offset < p.First:
+		g.noteLost(q, p.First-req.Offset)
+		p.Next = p.First
+		return nil, p, nil
+	case req.Offset > p.End:
+		return nil, p, g.rewind(ctx, q, p.End)
+	}
+	return nil, p, errMoved // 5.x answers so once after a reset
+}
+
+func (s *subscription) startFetch(q *queue) {
+	q.fetching = true
+	name := q.Queue
+	view := s.view
+	s.startJob(s.ctx, func(ctx context.Context, g group) func() {
+		messages, notBefore, err := g.fetchExpired(ctx, name, view.Ordered)
+		return func() {
+			q.fetching = false
+			switch {
+			case view != s.view:
+			case len(messages) > 0:
+				q.setAgain(messages)
+			case err != nil:
+				q.fetchAt = s.after(pollPeriod)
+			default:
+				q.fetchAt = min(cmp.Or(notBefore, math.MaxInt64), s.after(pollPeriod))
+				s.stale.Store(true)
+			}
+		}
+	})
+}
+
+func (s *subscription) startEnding(q *queue) {
+	q.ending = true
+	name := q.Queue
+	s.startJob(s.ctx, func(ctx context.Context, g group) func() {
+		err := g.endExpired(ctx, name)
+		return func() {
+			q.ending = false
+			q.endAt = s.after(leastWait)
+			if err != nil {
+				q.endAt = s.after(pollPeriod)
+			}
+			s.stale.Store(true)
+		}
+	})
+}
