@@ -3,15 +3,44 @@
 package integration_test
 
 import (
+	"flag"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
-const matrixPage = "../docs/compatibility.md"
+// A table is a matrix of clients and features in the documentation, and the scenarios behind it.
+type table struct {
+	page    string
+	columns []column
+	rows    []row
+	// inSample picks the cells of an ordinary run, by indexes into rows, columns and the column's targets.
+	inSample func(r, c, to int) bool
+}
+
+// A column is a client.
+type column struct {
+	heading string
+	lib     *rig.Library
+	// alsoOn is where it runs besides the usual targets.
+	alsoOn []target
+}
+
+func (c column) targets() []target { return slices.Concat(targets, c.alsoOn) }
+
+// A row is a feature.
+type row struct {
+	name, heading string
+	needs         rig.Ability
+	setup         *setup
+	run           func(*testing.T, *rig.Tminus, *rig.Library)
+}
 
 // What a cell of the matrix can say.
 const (
@@ -21,24 +50,28 @@ const (
 	cellUntested = "untested" // a full run missed it
 )
 
-// A cell has indexes into matrixRows and matrixColumns.
+// A cell has indexes into a table's rows and columns.
 type cell struct{ row, column int }
 
-func (c cell) hasScenario() bool { return matrixColumns[c.column].lib.Has(matrixRows[c.row].needs) }
+func (tb table) hasScenario(c cell) bool { return tb.columns[c.column].lib.Has(tb.rows[c.row].needs) }
 
 // A matrix is the text of every cell.
 type matrix map[cell]string
 
-// String returns the table as the documentation has it.
-func (m matrix) String() string {
+func (tb table) headings() string {
 	text := "| |"
-	for _, column := range matrixColumns {
+	for _, column := range tb.columns {
 		text += " " + column.heading + " |"
 	}
-	text += "\n|---|" + strings.Repeat("---|", len(matrixColumns)) + "\n"
-	for r, row := range matrixRows {
+	return text + "\n|---|" + strings.Repeat("---|", len(tb.columns)) + "\n"
+}
+
+// format returns the table as the documentation has it.
+func (tb table) format(m matrix) string {
+	text := tb.headings()
+	for r, row := range tb.rows {
 		text += "| " + row.heading + " |"
-		for c := range matrixColumns {
+		for c := range tb.columns {
 			text += " " + m[cell{r, c}] + " |"
 		}
 		text += "\n"
@@ -46,23 +79,100 @@ func (m matrix) String() string {
 	return text
 }
 
-// readMatrix returns the documented table. It fails if that has other rows or columns than the tests.
-func readMatrix(t *testing.T) matrix {
+// read returns the documented table. It fails if that has other rows or columns than the tests.
+func (tb table) read(t *testing.T) matrix {
 	t.Helper()
-	page, err := os.ReadFile(matrixPage)
+	page, err := os.ReadFile(tb.page)
 	must(t, err)
-	documented := matrix{}
-	for r, row := range matrixRows {
-		_, rest, _ := strings.Cut(string(page), "\n| "+row.heading+" |")
+	_, body, _ := strings.Cut(string(page), tb.headings())
+	documented, expected := matrix{}, matrix{}
+	for r, row := range tb.rows {
+		_, rest, _ := strings.Cut("\n"+body, "\n| "+row.heading+" |")
 		line, _, _ := strings.Cut(rest, "\n")
 		for c, text := range strings.Fields(strings.ReplaceAll(line, "|", " ")) {
 			documented[cell{r, c}] = text
 		}
+		for c := range tb.columns {
+			expected[cell{r, c}] = tb.expected(cell{r, c})
+		}
 	}
-	if !strings.Contains(string(page), "\n"+documented.String()+"\n") {
-		t.Fatalf("%s must have a table with these rows and columns:\n%s", matrixPage, documented)
+	if len(documented) != len(expected) || !strings.Contains(string(page), "\n"+tb.format(documented)+"\n") {
+		t.Fatalf("%s must have a table with these rows and columns:\n%s", tb.page, tb.format(expected))
 	}
 	return documented
+}
+
+// expected returns what a cell says if nothing fails.
+func (tb table) expected(c cell) string {
+	if tb.hasScenario(c) {
+		return cellYes
+	}
+	return cellLacking
+}
+
+// checkPage needs no scenario, so every run can check every cell with it.
+func (tb table) checkPage(t *testing.T) {
+	t.Helper()
+	for c, text := range tb.read(t) {
+		if text != tb.expected(c) {
+			t.Errorf("row %s says %q for %s, but that it has a scenario is %t",
+				tb.rows[c.row].heading, text, tb.columns[c.column].heading, tb.hasScenario(c))
+		}
+	}
+}
+
+func wholeMatrix() bool { return os.Getenv("TMINUS_MATRIX") != "" }
+
+// run runs a sample of the cells, or all of them, and compares the results with the documentation.
+// `make matrix` runs the tests that have Matrix in their names.
+func (tb table) run(t *testing.T) {
+	documented := tb.read(t)
+	found := &results{passed: map[cell]map[target]bool{}}
+	// A -run pattern with a slash may leave cells out on purpose.
+	complete := wholeMatrix() && !strings.Contains(flag.Lookup("test.run").Value.String(), "/")
+	t.Cleanup(func() { // which follows the parallel subtests
+		if shown := found.matrix(tb, documented, complete); !maps.Equal(shown, documented) {
+			t.Errorf("the results disagree with %s. They give this table:\n%s", tb.page, tb.format(shown))
+		}
+	})
+
+	type server struct {
+		setup *setup
+		to    target
+	}
+	servers := make(map[server]*rig.Tminus)
+	for r, row := range tb.rows {
+		for c, column := range tb.columns {
+			for i, to := range column.targets() {
+				name := row.name + "/" + column.lib.Name + "/" + string(to)
+				if !tb.hasScenario(cell{r, c}) || !wholeMatrix() && !tb.inSample(r, c, i) || !selected(t, name) {
+					continue
+				}
+				if servers[server{row.setup, to}] == nil {
+					servers[server{row.setup, to}] = row.setup.start(t, to)
+				}
+				tminus := servers[server{row.setup, to}]
+				inParallel(t, name, func(t *testing.T) {
+					// The first clean-up runs last, so it sees the failures of the others.
+					t.Cleanup(func() { found.add(cell{r, c}, to, !t.Failed() && !t.Skipped()) })
+					row.run(t, tminus, column.lib)
+				})
+			}
+		}
+	}
+}
+
+// selected reports whether -run lets a subtest run. One that it leaves out needs no server.
+func selected(t *testing.T, subtest string) bool {
+	patterns := strings.Split(flag.Lookup("test.run").Value.String(), "/")
+	for i, part := range strings.Split(t.Name()+"/"+subtest, "/") {
+		if i > 0 && i < len(patterns) {
+			if matched, err := regexp.MatchString(patterns[i], part); err == nil && !matched {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // results are the outcomes of the scenarios that have run.
@@ -80,38 +190,27 @@ func (r *results) add(c cell, to target, passed bool) {
 	r.passed[c][to] = passed
 }
 
-// table returns what the results show. After a complete run, a cell is "yes" only if it has passed on
+// matrix returns what the results show. After a complete run, a cell is "yes" only if it has passed on
 // every target. A sample keeps the documented text of the cells that it did not run.
-func (r *results) table(documented matrix, complete bool) matrix {
+func (r *results) matrix(tb table, documented matrix, complete bool) matrix {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	table := matrix{}
+	shown := matrix{}
 	for c, text := range documented {
 		outcomes := slices.Collect(maps.Values(r.passed[c]))
 		switch {
-		case !c.hasScenario():
+		case !tb.hasScenario(c):
 			text = cellLacking
 		case slices.Contains(outcomes, false):
 			text = cellNo
-		case complete && len(outcomes) < len(targets):
+		case complete && len(outcomes) < len(tb.columns[c.column].targets()):
 			text = cellUntested
 		case len(outcomes) > 0:
 			text = cellYes
 		}
-		table[c] = text
+		shown[c] = text
 	}
-	return table
-}
-
-// This needs no scenario, so every run checks it for every cell.
-func TestMatrixHasAScenarioUnlessItSaysNotApplicable(t *testing.T) {
-	t.Parallel()
-	for c, text := range readMatrix(t) {
-		if c.hasScenario() && text != cellYes || !c.hasScenario() && text != cellLacking {
-			t.Errorf("row %s says %q for %s, but that it has a scenario is %t",
-				matrixRows[c.row].heading, text, matrixColumns[c.column].heading, c.hasScenario())
-		}
-	}
+	return shown
 }
 
 func TestMatrixCellsComeFromResults(t *testing.T) {
@@ -136,7 +235,7 @@ func TestMatrixCellsComeFromResults(t *testing.T) {
 		for i, passed := range c.outcomes {
 			found.add(first, targets[i], passed)
 		}
-		if got := found.table(matrix{first: c.documented}, c.complete)[first]; got != c.want {
+		if got := found.matrix(remotingTable, matrix{first: c.documented}, c.complete)[first]; got != c.want {
 			t.Errorf("%s: the cell is %q, want %q", c.name, got, c.want)
 		}
 	}

@@ -3,34 +3,21 @@
 package integration_test
 
 import (
-	"flag"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
-// A column is a client of the table in the documentation.
-type column struct {
-	heading string
-	lib     *rig.Library
-}
+const matrixPage = "../docs/compatibility.md"
+
+var remotingTable = table{matrixPage, matrixColumns, matrixRows, inSample}
 
 var matrixColumns = []column{
-	{"ONS 1.7.9", rig.ONS179}, {"ONS 1.8.0", rig.ONS180}, {"ONS 1.8.4", rig.ONS184}, {"ONS 1.8.8.8", rig.ONS1888},
-	{"ali-ons", rig.AliONS}, {"Python", rig.Python},
-	{"Java 4.2.0", rig.Java420}, {"Java 4.9.7", rig.Java497}, {"Java 5.5.0", rig.Java550},
-	{"Spring", rig.Spring}, {"Go", rig.Go},
-}
-
-// A row is a feature of that table.
-type row struct {
-	name, heading string
-	needs         rig.Ability
-	setup         setup
-	run           func(*testing.T, *rig.Tminus, *rig.Library)
+	{"ONS 1.7.9", rig.ONS179, nil}, {"ONS 1.8.0", rig.ONS180, nil}, {"ONS 1.8.4", rig.ONS184, nil},
+	{"ONS 1.8.8.8", rig.ONS1888, nil}, {"ali-ons", rig.AliONS, nil}, {"Python", rig.Python, nil},
+	{"Java 4.2.0", rig.Java420, nil}, {"Java 4.9.7", rig.Java497, nil}, {"Java 5.5.0", rig.Java550, nil},
+	{"Spring", rig.Spring, nil}, {"Go", rig.Go, nil},
 }
 
 var matrixRows = []row{
@@ -74,32 +61,24 @@ func (to target) start(t *testing.T, flags ...string) *rig.Tminus {
 	return rig.SharedCluster(t, rig.Version(to)).Proxy(t, flags...)
 }
 
-// A setup is a way of running tminus.
-type setup int
-
-const (
-	plainSetup setup = iota
-	stripSetup
-	addSetup
-	aclSetup
-	tlsSetup
-)
-
-func (s setup) start(t *testing.T, to target) *rig.Tminus {
-	t.Helper()
-	switch s {
-	case stripSetup:
-		return to.start(t, "--namespace", "strip")
-	case addSetup:
-		return to.start(t, "--namespace", "add="+instanceID)
-	case aclSetup:
-		return to.startGuarded(t, newACLFile(t, rig.Accounts...))
-	case tlsSetup:
-		return to.startTLSOnly(t)
-	default:
-		return to.start(t)
-	}
+// A setup is a way of running tminus. The rows that have the same one share a server on each target.
+type setup struct {
+	start func(*testing.T, target) *rig.Tminus
 }
+
+func withFlags(flags ...string) *setup {
+	return &setup{func(t *testing.T, to target) *rig.Tminus { return to.start(t, flags...) }}
+}
+
+var (
+	plainSetup = withFlags()
+	stripSetup = withFlags("--namespace", "strip")
+	addSetup   = withFlags("--namespace", "add="+instanceID)
+	tlsSetup   = &setup{func(t *testing.T, to target) *rig.Tminus { return to.startTLSOnly(t) }}
+	aclSetup   = &setup{func(t *testing.T, to target) *rig.Tminus {
+		return to.startGuarded(t, newACLFile(t, rig.Accounts...))
+	}}
+)
 
 // inSample picks the cells of an ordinary run, each on one target: every eighth
 // row, and every fourth for the clients that few other tests drive. Each of these cells
@@ -116,42 +95,17 @@ func inSample(r, c, to int) bool {
 	return (r+c+rotation)%every == 0 && (r+c+rotation/8)%len(targets) == to
 }
 
-// TestMatrix runs a sample of the cells, or all of them, and compares the results with the documentation.
 func TestMatrix(t *testing.T) {
-	whole := os.Getenv("TMINUS_MATRIX") != ""
-	documented := readMatrix(t)
-	found := &results{passed: map[cell]map[target]bool{}}
-	t.Cleanup(func() { // which follows the parallel subtests
-		// A -run pattern with a slash may leave cells out on purpose.
-		complete := whole && !strings.Contains(flag.Lookup("test.run").Value.String(), "/")
-		if table := found.table(documented, complete); table.String() != documented.String() {
-			t.Errorf("the results disagree with %s. They give this table:\n%s", matrixPage, table)
-		}
-	})
-
 	rig.SharedClusters(t)
-	if whole {
+	if wholeMatrix() {
 		inParallel(t, "remedies", func(t *testing.T) { mendsWhatBreaksOn(t, rig.V451) })
 	}
-	for i, to := range targets {
-		servers := make(map[setup]*rig.Tminus)
-		for r, row := range matrixRows {
-			for c, column := range matrixColumns {
-				if !column.lib.Has(row.needs) || !whole && !inSample(r, c, i) {
-					continue
-				}
-				if servers[row.setup] == nil {
-					servers[row.setup] = row.setup.start(t, to)
-				}
-				tminus := servers[row.setup]
-				inParallel(t, row.name+"/"+column.lib.Name+"/"+string(to), func(t *testing.T) {
-					// The first clean-up runs last, so it sees the failures of the others.
-					t.Cleanup(func() { found.add(cell{r, c}, to, !t.Failed() && !t.Skipped()) })
-					row.run(t, tminus, column.lib)
-				})
-			}
-		}
-	}
+	remotingTable.run(t)
+}
+
+func TestMatrixHasAScenarioUnlessItSaysNotApplicable(t *testing.T) {
+	t.Parallel()
+	remotingTable.checkPage(t)
 }
 
 // This is why the table has n/a there, though the library has the call.
