@@ -89,7 +89,8 @@ func (e *exchange) deliver(delivery gateway.Delivery) {
 	for i := range delivery.Messages {
 		answer.Messages = append(answer.Messages, e.messageOf(&delivery.Messages[i]))
 	}
-	if e.reply(http.StatusOK, "Messages", answer) != nil {
+	// What is too large for the budget stays hidden. Given back, it would come first in every later poll.
+	if e.reply(http.StatusOK, "Messages", answer) != nil && !e.overBudget {
 		e.gateway.Release(e.r.Context(), delivery)
 	}
 }

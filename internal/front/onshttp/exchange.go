@@ -19,7 +19,9 @@ type exchange struct {
 	w    http.ResponseWriter
 	r    *http.Request
 	link *gateway.Link
-	held int // bytes that are charged until it ends
+
+	held       int // bytes that are charged until it ends
+	overBudget bool
 
 	from  gateway.Origin
 	query url.Values
@@ -88,10 +90,13 @@ func (e *exchange) list(accessKey string) {
 	})
 }
 
-// hold charges bytes until the request ends.
+// hold charges bytes until the request ends. It closes a connection that goes over its budget.
 func (e *exchange) hold(size int) {
 	e.held += size
-	e.link.Charge(size)
+	if err := e.link.Guest.Charge(size); err != nil {
+		e.overBudget = true
+		e.link.Drop(err)
+	}
 }
 
 // Write charges what is read of the body.
