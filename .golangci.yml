@@ -189,9 +189,20 @@ linters:
             - github.com/tminus-mq/tminus/internal/upstream
             - github.com/tminus-mq/tminus/internal/wire
           deny: *ours
-        bridge-and-bench:
+        bench:
           list-mode: lax
-          files: ["**/internal/bridge/*.go", "**/internal/bench/*.go", "!$test"]
+          files: ["**/internal/bench/*.go", "!$test"]
+          allow:
+            - github.com/tminus-mq/tminus/codec
+            - github.com/tminus-mq/tminus/compat
+            - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/client
+            - github.com/tminus-mq/tminus/internal/grpcclient
+            - github.com/tminus-mq/tminus/internal/wire
+          deny: *ours
+        bridge:
+          list-mode: lax
+          files: ["**/internal/bridge/*.go", "!$test"]
           allow:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
@@ -295,6 +306,8 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/grpcclient
+            - github.com/tminus-mq/tminus/internal/wire/v2pb
             - github.com/tminus-mq/tminus/remoting
           deny: *ours
         serving-path:

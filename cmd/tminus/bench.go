@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/bench"
@@ -27,10 +28,16 @@ func benchCommand() *cobra.Command {
   steady  lateness at a consumer, for --rate delayed messages a second
   burst   lateness in the queue, for --burst messages that fall due at one instant
 
+With --protocol grpc, ADDR is tminus or the gRPC port of Apache's proxy, which needs
+--topic and --group. There is then no pull and no burst, but there is:
+
+  receive  messages received a second, 32 at a time, and acknowledged one by one
+
 It writes hundreds of megabytes to a topic of its own, which it deletes afterwards.`,
 		Example: "  tminus bench 127.0.0.1:9876\n" +
-			"  tminus bench 10.0.0.1:9876 --property TIMER_DELIVER_MS --run steady,burst --json",
-		Args: func(_ *cobra.Command, args []string) error {
+			"  tminus bench 10.0.0.1:9876 --property TIMER_DELIVER_MS --run steady,burst --json\n" +
+			"  tminus bench 10.0.0.1:8081 --protocol grpc --topic bench --group bench",
+		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("name one endpoint, as in: tminus bench 127.0.0.1:9876")
 			}
@@ -40,6 +47,9 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 			}
 			if cfg.Endpoint, err = access.endpoint(nameServers); err != nil {
 				return err
+			}
+			if cfg.GRPC {
+				useGRPCDefaults(&cfg, cmd.Flags())
 			}
 			return cfg.Validate()
 		},
@@ -55,6 +65,7 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 	}
 	fs := cmd.Flags()
 	fs.SortFlags = false
+	protocolFlag(fs, &cfg.GRPC)
 	fs.StringSliceVar(&cfg.Run, "run", cfg.Run, "the `measurements` to make")
 	fs.StringVar(&cfg.Property, "property", cfg.Property,
 		"the `property` that asks for the delay: "+
@@ -64,7 +75,7 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 	fs.StringVar(&cfg.Topic, "topic", "", "an existing `topic` that nothing else uses (default: a new one)")
 	fs.StringVar(&cfg.Group, "group", cfg.Group, "the producer and consumer `group`")
 	fs.IntVar(&cfg.Size, "size", cfg.Size, "`bytes` in each body")
-	fs.IntVar(&cfg.InFlight, "in-flight", cfg.InFlight, "the `number` of sends at a time")
+	fs.IntVar(&cfg.InFlight, "in-flight", cfg.InFlight, "the `number` of sends, or acknowledgements, at a time")
 	fs.Var(flagvalue.Duration(&cfg.WarmUp), "warm-up", "how long each measurement runs before it counts")
 	fs.Var(flagvalue.Duration(&cfg.Duration), "duration", "how long send and steady run")
 	fs.IntVar(&cfg.Rate, "rate", cfg.Rate, "the `number` of messages a second in steady")
@@ -78,6 +89,16 @@ It writes hundreds of megabytes to a topic of its own, which it deletes afterwar
 	jsonFlag(fs, &asJSON)
 	access.add(fs, "")
 	return cmd
+}
+
+func useGRPCDefaults(cfg *bench.Config, fs *pflag.FlagSet) {
+	defaults := bench.DefaultGRPCConfig()
+	if !fs.Changed("run") {
+		cfg.Run = defaults.Run
+	}
+	if !fs.Changed("property") {
+		cfg.Property = defaults.Property
+	}
 }
 
 func describeResult(r bench.Result) string {

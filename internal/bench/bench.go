@@ -1,4 +1,4 @@
-// Package bench measures any RocketMQ endpoint: how fast it takes sends and serves pulls,
+// Package bench measures any RocketMQ endpoint: how fast it takes sends and serves consumers,
 // how late it delivers a steady stream of delayed messages, and how long it needs for
 // many that fall due at once. All times are read on this machine's clock, so the
 // endpoint's need not agree with it. Start with [Run].
@@ -21,10 +21,11 @@ import (
 
 // The measurements, in the order that they run.
 const (
-	Send   = "send"
-	Pull   = "pull"
-	Steady = "steady"
-	Burst  = "burst"
+	Send    = "send"
+	Pull    = "pull"
+	Receive = "receive"
+	Steady  = "steady"
+	Burst   = "burst"
 )
 
 const (
@@ -41,6 +42,8 @@ var properties = []string{
 // Config describes a run.
 type Config struct {
 	Endpoint client.Endpoint
+	// GRPC speaks apache.rocketmq.v2 to the endpoint's one address, in place of remoting.
+	GRPC bool
 
 	Topic     string // empty makes one, and deletes it afterwards
 	Group     string
@@ -71,17 +74,19 @@ func DefaultConfig() Config {
 	}
 }
 
+// DefaultGRPCConfig returns the defaults of the flags with --protocol grpc.
+func DefaultGRPCConfig() Config {
+	cfg := DefaultConfig()
+	cfg.GRPC = true
+	cfg.Run = []string{Send, Receive, Steady}
+	cfg.Property = deliveryTimestamp
+	return cfg
+}
+
 // Validate names the first setting that is out of range.
 func (c *Config) Validate() error {
-	for _, name := range c.Run {
-		if name != Send && name != Pull && name != Steady && name != Burst {
-			return fmt.Errorf(
-				"--run: %.40q is not a measurement; use send, pull, steady or burst, with commas between several", name)
-		}
-	}
-	if !slices.Contains(properties, c.Property) {
-		return fmt.Errorf("--property: %.40q does not ask for a delay; use one of %s",
-			c.Property, strings.Join(properties, ", "))
+	if err := c.validateProtocol(); err != nil {
+		return err
 	}
 	for _, n := range []struct {
 		flag             string
@@ -105,6 +110,28 @@ func (c *Config) Validate() error {
 	return nil
 }
 
+func (c *Config) validateProtocol() error {
+	protocol, known, asking := "remoting", []string{Send, Pull, Steady, Burst}, properties
+	if c.GRPC {
+		protocol, known, asking = "gRPC", []string{Send, Receive, Steady}, []string{deliveryTimestamp}
+	}
+	for _, name := range c.Run {
+		if !slices.Contains(known, name) {
+			last := len(known) - 1
+			return fmt.Errorf("--run: %.40q is not a measurement over %s; use %s or %s, with commas between several",
+				name, protocol, strings.Join(known[:last], ", "), known[last])
+		}
+	}
+	if !slices.Contains(asking, c.Property) {
+		return fmt.Errorf("--property: %.40q does not ask for a delay over %s; use one of %s",
+			c.Property, protocol, strings.Join(asking, ", "))
+	}
+	if count := len(c.Endpoint.NameServers); c.GRPC && count != 1 {
+		return fmt.Errorf("there are %d addresses, and gRPC takes one; name one proxy, or its load balancer", count)
+	}
+	return nil
+}
+
 // Result is one measurement. Fields that it does not have are zero.
 type Result struct {
 	Name     string `json:"name"`
@@ -112,9 +139,9 @@ type Result struct {
 	Skipped  string `json:"skipped,omitempty"` // why it could not be made
 	Size     int    `json:"size"`
 	Messages int    `json:"messages"`
-	// PerSecond is the rate at which sends were acknowledged, or messages pulled.
+	// PerSecond is the rate at which sends were acknowledged, or messages pulled, or received and acknowledged.
 	PerSecond float64 `json:"per_second"`
-	// Retried counts the sends that were answered "busy", and made again.
+	// Retried counts the calls that were answered "busy", and made again.
 	Retried int64 `json:"retried"`
 	*Delivery
 	// Bystander is how another topic's messages arrived while a burst drained.
@@ -144,23 +171,23 @@ func Run(ctx context.Context, cfg Config, report func(Result) error) error {
 	if err != nil {
 		return err
 	}
-	defer e.close(ctx)
+	defer e.protocol.close(ctx)
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	go e.watchForSilence(ctx, giveUp)
 
-	for _, m := range []struct {
-		name    string
-		measure func(context.Context) (Result, error)
-	}{{Send, e.measureSends}, {Pull, e.measurePulls}, {Steady, e.measureSteady}, {Burst, e.measureBurst}} {
-		if !slices.Contains(cfg.Run, m.name) {
+	measurements := e.protocol.measurements()
+	measurements[Send] = e.measureSends
+	measurements[Steady] = e.measureSteady
+	for _, name := range []string{Send, Pull, Receive, Steady, Burst} {
+		if !slices.Contains(cfg.Run, name) {
 			continue
 		}
-		r, err := m.measure(ctx)
+		r, err := measurements[name](ctx)
 		if err != nil {
-			return fmt.Errorf("%s: %w", m.name, cmp.Or(context.Cause(ctx), err))
+			return fmt.Errorf("%s: %w", name, cmp.Or(context.Cause(ctx), err))
 		}
-		r.Name = m.name
+		r.Name = name
 		r.Size = cfg.Size
 		r.Retried = e.retried.Swap(0)
 		if err := report(r); err != nil {

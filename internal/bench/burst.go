@@ -17,7 +17,7 @@ const pollEvery = 10 * time.Millisecond
 
 // measureBurst first runs a short burst, which warms the endpoint up and shows how
 // long the real one will take to send.
-func (e *endpoint) measureBurst(ctx context.Context) (Result, error) {
+func (e *remotingEndpoint) measureBurst(ctx context.Context) (Result, error) {
 	if e.cfg.Property == codec.PropertyDelayLevel || e.cfg.Property == compat.PropertyDelaySeconds {
 		return Result{Property: e.cfg.Property, Skipped: e.cfg.Property + " cannot name one instant"}, nil
 	}
@@ -42,7 +42,7 @@ func (e *endpoint) measureBurst(ctx context.Context) (Result, error) {
 
 // burst sends for sendFor at most, messages that are all due after lead. Nothing
 // consumes while they are released: only the ends of the queues are watched.
-func (e *endpoint) burst(
+func (e *remotingEndpoint) burst(
 	ctx context.Context, step string, sendFor, lead time.Duration, bystander bool,
 ) (Result, error) {
 	from, err := e.settledEnds(ctx)
@@ -83,13 +83,13 @@ func (e *endpoint) burst(
 
 	t := &tally{series: series, seen: make([]bool, r.Messages)}
 	defer e.track(step+": checking", t.share)()
-	err = e.collect(ctx, t, from, func(context.Context) (time.Time, error) { return time.Now(), nil })
+	err = e.collect(ctx, t, e.readerFrom(from), func(context.Context) (time.Time, error) { return time.Now(), nil })
 	r.Delivery = t.delivery(late)
 	return r, err
 }
 
 // watch returns, for each of count messages, how long after due it was first seen in a queue.
-func (e *endpoint) watch(
+func (e *remotingEndpoint) watch(
 	ctx context.Context, step string, from []int64, count int, due time.Time,
 ) ([]time.Duration, error) {
 	late := make([]time.Duration, 0, count)

@@ -15,13 +15,13 @@ const (
 
 // beside holds a stream on a topic of its own, which starts to fall due with a burst. The function
 // that it returns waits for it, and sums up those that fell due while the burst was draining.
-func (e *endpoint) beside(
+func (e *remotingEndpoint) beside(
 	ctx context.Context, due time.Time,
 ) (finish func(drained time.Duration) (*Delivery, error), err error) {
 	cfg := e.cfg
 	cfg.Topic = ""
 	cfg.Progress = nil
-	other, err := connect(ctx, cfg)
+	other, err := connectRemoting(ctx, newEndpoint(cfg))
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (e *endpoint) beside(
 	ended := make(chan error, 1)
 	go func() {
 		defer other.close(ctx)
-		ended <- other.collect(ctx, t, from,
+		ended <- other.collect(ctx, t, other.readerFrom(from),
 			func(context.Context) (time.Time, error) { return due.Add(bystanderSpan), nil })
 	}()
 	return func(drained time.Duration) (*Delivery, error) {

@@ -17,7 +17,7 @@ const (
 )
 
 // measurePulls reads the same messages again and again.
-func (e *endpoint) measurePulls(ctx context.Context) (Result, error) {
+func (e *remotingEndpoint) measurePulls(ctx context.Context) (Result, error) {
 	from, err := e.settledEnds(ctx)
 	if err != nil {
 		return Result{}, err

@@ -2,83 +2,14 @@ package bench
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/client"
-	"github.com/tminus-mq/tminus/internal/wire"
 )
-
-// ends returns each queue's next offset.
-func (e *endpoint) ends(ctx context.Context) ([]int64, error) {
-	offsets := make([]int64, len(e.queues))
-	asking, ctx := errgroup.WithContext(ctx)
-	for i, q := range e.queues {
-		asking.Go(func() (err error) {
-			e.asked.Add(1)
-			defer e.answered.Add(1)
-			offsets[i], err = e.reading.MaxOffset(ctx, q)
-			return err
-		})
-	}
-	return offsets, asking.Wait()
-}
-
-// settledEnds waits for them to stand still: a broker shows a message in its queue
-// a moment after it has acknowledged it.
-func (e *endpoint) settledEnds(ctx context.Context) (ends []int64, err error) {
-	for range 50 {
-		before := ends
-		if ends, err = e.ends(ctx); err != nil || slices.Equal(ends, before) {
-			return ends, err
-		}
-		if err := client.Sleep(ctx, 200*time.Millisecond); err != nil {
-			return nil, err
-		}
-	}
-	return nil, fmt.Errorf("something else is writing to topic %s; name a quiet one with --topic", e.cfg.Topic)
-}
-
-// pull makes one long poll, and returns the offset for the next.
-func (e *endpoint) pull(ctx context.Context, q wire.Queue, offset int64, saw func(body []byte)) (int64, error) {
-	e.asked.Add(1)
-	pulled, err := e.reading.Pull(ctx,
-		wire.PullRequest{Group: e.cfg.Group, Queue: q, Offset: offset, Wait: 10 * time.Second})
-	e.answered.Add(1)
-	if err != nil {
-		return 0, err
-	}
-	for rest := pulled.Records; len(rest) > 0; {
-		var record codec.RawRecord
-		if record, rest, err = codec.NextRecord(rest); err != nil {
-			return 0, err
-		}
-		saw(record.Decode().Body)
-	}
-	return pulled.Next, nil
-}
-
-// follow reads every queue from the given offsets with long polls, until ctx ends.
-func (e *endpoint) follow(ctx context.Context, from []int64, saw func(stamp, time.Time)) error {
-	readers, reading := errgroup.WithContext(ctx)
-	for i, q := range e.queues {
-		readers.Go(func() (err error) {
-			for offset := from[i]; err == nil; {
-				offset, err = e.pull(reading, q, offset, func(body []byte) { saw(readStamp(body), time.Now()) })
-			}
-			return err
-		})
-	}
-	if err := readers.Wait(); ctx.Err() == nil {
-		return err
-	}
-	return nil
-}
 
 // tally is the arrivals of one series.
 type tally struct {
@@ -133,12 +64,12 @@ func (t *tally) await(ctx context.Context, due time.Time, patience time.Duration
 // collect reads the series while produce runs, and then until it is all there.
 // produce returns when the last of it is due.
 func (e *endpoint) collect(
-	ctx context.Context, t *tally, from []int64, produce func(context.Context) (time.Time, error),
+	ctx context.Context, t *tally, read reader, produce func(context.Context) (time.Time, error),
 ) error {
 	both, ctx := errgroup.WithContext(ctx)
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	both.Go(func() error { return e.follow(reading, from, t.saw) })
+	both.Go(func() error { return read(reading, t.saw) })
 	both.Go(func() error {
 		defer stop()
 		due, err := produce(ctx)

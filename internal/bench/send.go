@@ -38,6 +38,21 @@ func readStamp(body []byte) (s stamp) {
 	return s
 }
 
+// isOurs reports whether a message's id begins with its series, as that of every run does.
+func (s stamp) isOurs(id string) bool {
+	series, err := strconv.ParseUint(id[:min(len(id), 16)], 16, 64)
+	return err == nil && series == s.series
+}
+
+// outgoing is a message to send.
+type outgoing struct {
+	number    int
+	id        string
+	born, due time.Time  // due is zero for a plain message
+	ask       codec.Pair // the property that names due
+	body      []byte
+}
+
 // sender makes one send at a time.
 type sender struct {
 	*endpoint
@@ -80,26 +95,17 @@ func (e *endpoint) ask(due, now time.Time) (codec.Pair, time.Time) {
 
 // send stores message n, delayed unless due is zero. Its body does not compress.
 func (s *sender) send(ctx context.Context, n int, due time.Time) error {
-	q, now := s.queues[n%len(s.queues)], time.Now()
 	// As in real clients, the id is a fixed prefix and a counter.
-	properties := codec.Pairs{
-		{Name: codec.PropertyUniqueKey, Value: s.prefix + strconv.FormatInt(1<<60+int64(n), 16)[1:]},
-	}
+	m := outgoing{number: n, id: s.prefix + strconv.FormatInt(1<<60+int64(n), 16)[1:], born: time.Now(), body: s.body}
 	if !due.IsZero() {
-		var ask codec.Pair
-		ask, due = s.ask(due, now)
-		properties = append(properties, ask)
+		m.ask, m.due = s.ask(due, m.born)
 	}
 	be := binary.BigEndian
-	be.AppendUint64(be.AppendUint64(be.AppendUint64(s.body[:0], s.series), uint64(n)), uint64(due.UnixNano()))
+	be.AppendUint64(be.AppendUint64(be.AppendUint64(s.body[:0], s.series), uint64(n)), uint64(m.due.UnixNano()))
 	copy(s.body[stampSize:], noise()[rand.IntN(3*maxSize):])
 	s.asked.Add(1)
 	defer s.answered.Add(1)
-	_, err := s.sending.Send(ctx, q, &codec.Send{
-		Group: s.cfg.Group, Topic: s.cfg.Topic, Template: compat.TemplateTopic, TemplateQueues: templateQueues,
-		Broker: q.Broker, Queue: q.ID, BornTime: now.UnixMilli(), Properties: properties, Body: s.body,
-	})
-	return err
+	return s.protocol.store(ctx, m)
 }
 
 // flood keeps sends in flight until stop closes or next says no, and counts them in
@@ -133,10 +139,16 @@ func (e *endpoint) flood(ctx context.Context, series uint64, sent *atomic.Int64,
 
 func (e *endpoint) measureSends(ctx context.Context) (Result, error) {
 	return e.timed("send", func(d time.Duration, sent *atomic.Int64) error {
-		start := time.Now()
-		return e.flood(ctx, rand.Uint64(), sent, nil,
-			func(context.Context, int) (time.Time, bool) { return time.Time{}, time.Since(start) < d })
+		return e.floodFor(ctx, d, rand.Uint64(), sent)
 	})
+}
+
+// floodFor sends plain messages for that long.
+func (e *endpoint) floodFor(ctx context.Context, d time.Duration, series uint64, sent *atomic.Int64) error {
+	sending, enough := context.WithTimeout(ctx, d)
+	defer enough()
+	return e.flood(ctx, series, sent, sending.Done(),
+		func(context.Context, int) (time.Time, bool) { return time.Time{}, true })
 }
 
 // timed takes the rate of work that counts its messages, after a run to warm up.

@@ -19,15 +19,18 @@ func (e *endpoint) measureSteady(ctx context.Context) (Result, error) {
 
 func (e *endpoint) stream(ctx context.Context, step string, length time.Duration) (Result, error) {
 	r := Result{Property: e.cfg.Property, Messages: int(min(length.Seconds()*float64(e.cfg.Rate), maxMessages))}
-	from, err := e.ends(ctx)
-	if err != nil || r.Messages == 0 {
+	if r.Messages == 0 {
+		return r, nil
+	}
+	read, err := e.protocol.tail(ctx)
+	if err != nil {
 		return r, err
 	}
 	t := &tally{series: rand.Uint64() | 1, seen: make([]bool, r.Messages)}
 	var sent atomic.Int64
 	defer e.track(step, func() float64 { return (float64(sent.Load())/float64(r.Messages) + t.share()) / 2 })()
 
-	err = e.collect(ctx, t, from, func(ctx context.Context) (time.Time, error) {
+	err = e.collect(ctx, t, read, func(ctx context.Context) (time.Time, error) {
 		start := time.Now()
 		err := e.flood(ctx, t.series, &sent, nil, func(ctx context.Context, n int) (time.Time, bool) {
 			at := start.Add(time.Duration(n) * time.Second / time.Duration(e.cfg.Rate))

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 )
 
@@ -43,8 +45,16 @@ func (c *Cluster) StartTypedApacheProxy(t testing.TB) (*Daemon, Endpoint) {
 	return c.startApacheProxy(t, true)
 }
 
-// startApacheProxy starts it quickly and with its checks, or else tuned for speed and without them.
 func (c *Cluster) startApacheProxy(t testing.TB, checked bool) (*Daemon, Endpoint) {
+	t.Helper()
+	d, port := c.newApacheProxy(t, checked)
+	d.Start(t)
+	return d, Endpoint(loopback(port))
+}
+
+// newApacheProxy sets it up to start quickly and with its checks, or else tuned for speed and without them.
+// It returns the port for remoting. The next one is for gRPC.
+func (c *Cluster) newApacheProxy(t testing.TB, checked bool) (*Daemon, int) {
 	t.Helper()
 	port, d := FreePorts(t, 2), NewDaemon(t, "apache-proxy", "startup successfully")
 	must(t, writeHome(d.Dir, map[string]string{"proxy.json": fmt.Sprintf(`{
@@ -57,6 +67,14 @@ func (c *Cluster) startApacheProxy(t testing.TB, checked bool) (*Daemon, Endpoin
 		tune(cmd, "1g")
 	}
 	d.argv = cmd.Args
+	return d, port
+}
+
+// StartApacheGRPC starts Apache's proxy for its gRPC port, and returns that. Its heap grows only as it needs to.
+func (c *Cluster) StartApacheGRPC(t testing.TB) (*Daemon, Endpoint) {
+	t.Helper()
+	d, port := c.newApacheProxy(t, false)
+	d.argv = slices.DeleteFunc(d.argv, func(arg string) bool { return strings.HasPrefix(arg, "-Xms") })
 	d.Start(t)
-	return d, Endpoint(loopback(port))
+	return d, Endpoint(loopback(port + 1))
 }
