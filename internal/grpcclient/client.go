@@ -67,7 +67,7 @@ func (c *Client) Close() { _ = c.conn.Close() }
 func (c *Client) describe(ctx context.Context) context.Context {
 	date := time.Now().UTC().Format("20060102T150405Z")
 	pairs := []string{
-		"x-mq-client-id", c.ID, "x-mq-language", "GOLANG", "x-mq-protocol", "v2", "x-mq-client-version", "5.0.0",
+		"x-mq-client-id", c.ID, "x-mq-language", "GO", "x-mq-protocol", "v2", "x-mq-client-version", "5.0.0",
 		"x-mq-date-time", date,
 	}
 	if account := c.cfg.Credentials; account.AccessKey != "" {
