@@ -1,7 +1,6 @@
 package consume
 
 import (
-	"cmp"
 	"net/netip"
 	"strconv"
 
@@ -62,15 +61,16 @@ func (m *Message) Keys() []string { return policy.SplitKeys(m.Properties.Get(cod
 
 // Due returns when a delayed message was to be delivered, in epoch milliseconds, or 0.
 func (m *Message) Due() int64 {
-	number := func(name string) int64 {
-		text := m.Properties.Get(name)
-		if text == "" {
-			return 0
-		}
-		n, _ := strconv.ParseInt(text, 10, 64) // what is no number counts as absent
-		return max(n, 0)
+	// The time that the producer named comes first, since the test clock moves the one that tminus adds.
+	ask, _ := policy.ReadAsk(m.Properties) // what cannot be read asks for nothing
+	if ask.IsAbsolute() && ask.Value > 0 {
+		return ask.Value
 	}
-	return cmp.Or(number(compat.PropertyDue), number(compat.PropertyDeliverAt), number(compat.PropertyStartDeliverTime))
+	if due := m.Properties.Get(compat.PropertyDue); due != "" {
+		millis, _ := strconv.ParseInt(due, 10, 64)
+		return max(millis, 0)
+	}
+	return 0
 }
 
 // Size is about how much memory the message takes.

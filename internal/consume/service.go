@@ -139,7 +139,7 @@ func (s *Service) after(d time.Duration) int64 {
 	if d == 0 {
 		return s.now()
 	}
-	return delay.DueAt(s.cfg.Clock.Now().Add(d))
+	return delay.DueAt(delay.Latest(s.cfg.Clock).Add(d))
 }
 
 // use returns the running subscription of that name, and starts it if need be. [subscription.unuse] must follow.

@@ -16,6 +16,7 @@ import (
 	"github.com/tminus-mq/tminus/internal/auth"
 	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/gateway"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/policy"
 )
@@ -202,7 +203,7 @@ func TestClientsAreListedOldestFirstUntilTheyLeave(t *testing.T) {
 		g := gateway.New(f.cfg)
 		var connections []*gateway.Connection
 		for _, broker := range []string{"c", "b", "a"} {
-			connections = append(connections, g.Connect(netip.AddrPort{}, broker))
+			connections = append(connections, g.Connect(netip.AddrPort{}, history.Remoting, broker))
 			<-f.cfg.Clock.After(time.Second)
 		}
 		g.Disconnect(connections[1])

@@ -51,6 +51,9 @@ func (c *Clock) Offset() time.Duration { return time.Duration(c.offset.Load()) *
 // Now implements [delay.Clock].
 func (c *Clock) Now() time.Time { return c.base.Now().Add(c.Offset()) }
 
+// Latest is for [delay.Latest].
+func (c *Clock) Latest() time.Time { return delay.Latest(c.base).Add(c.Offset()) }
+
 // Uptime implements [delay.Clock]. It includes the offset, so an advance is time
 // passing, and not a step.
 func (c *Clock) Uptime() time.Duration { return c.base.Uptime() + c.Offset() }

@@ -165,3 +165,29 @@ func (a app) reading(topic string) *app {
 	a.topic = &v2pb.Resource{Name: topic}
 	return &a
 }
+
+func (a *app) consumerSettings() *v2pb.Settings {
+	subscription := &v2pb.Subscription{Group: a.group, Subscriptions: []*v2pb.SubscriptionEntry{{Topic: a.topic}}}
+	return &v2pb.Settings{PubSub: &v2pb.Settings_Subscription{Subscription: subscription}}
+}
+
+func (a *app) producerSettings() *v2pb.Settings {
+	return &v2pb.Settings{PubSub: &v2pb.Settings_Publishing{Publishing: &v2pb.Publishing{Topics: []*v2pb.Resource{a.topic}}}}
+}
+
+// settings opens a telemetry stream. It returns the answer, and a function that waits for the next command.
+func (a *app) settings(own *v2pb.Settings) (*v2pb.TelemetryCommand, func() *v2pb.TelemetryCommand) {
+	a.t.Helper()
+	ctx, cancel := context.WithTimeout(a.t.Context(), 3*patience)
+	a.t.Cleanup(cancel)
+	stream, err := a.Stream(ctx, "Telemetry")
+	must(a.t, err)
+	_ = stream.SendMsg(&v2pb.TelemetryCommand{Command: &v2pb.TelemetryCommand_Settings{Settings: own}}) // the read tells
+	next := func() *v2pb.TelemetryCommand {
+		a.t.Helper()
+		var command v2pb.TelemetryCommand
+		must(a.t, stream.RecvMsg(&command))
+		return &command
+	}
+	return next(), next
+}

@@ -18,7 +18,7 @@ type GroupConfig struct {
 	Notify      bool   `json:"notifyConsumerIdsChangedEnable"`
 	RetryQueues int32  `json:"retryQueueNums"`
 	MaxRetries  int32  `json:"retryMaxTimes"`
-	// Orderly is kept only for tools to show. Each consumer decides for itself whether it keeps the order.
+	// Orderly is for gRPC consumers. Each remoting consumer decides for itself whether it keeps the order.
 	Orderly bool `json:"consumeMessageOrderly,omitempty"`
 }
 
