@@ -11,6 +11,9 @@
 // Some scenarios also set, replace and cancel named timers, with retries and in transactions. A name must
 // never have two timers, a confirmed cancel or a rollback must never be delivered, and no commit may be lost.
 //
+// Others consume over gRPC and ONS HTTP. Every message must be acknowledged or dead-lettered, none may go to
+// two consumers within its invisible time, and in an ordered group none may overtake another of its key.
+//
 // `make integration` runs a few short scenarios. The commit decides which, and their seed.
 // `make faults` runs all of them on a fresh seed. TMINUS_FAULT_SEED repeats a run's choices of
 // faults, victims, pauses and traffic; it cannot repeat how the processes were scheduled.

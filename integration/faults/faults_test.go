@@ -85,10 +85,25 @@ func TestFaults(t *testing.T) {
 			rounds: 1,
 		},
 		{name: "NamesOnPebble", named: true, store: pebble, faults: []fault{crash}, rounds: 60, short: 15},
+		{name: "ConsumersOnRedis", consumed: true, faults: []fault{kill, killRedis}, rounds: 3, short: 1},
+		{
+			name: "ConsumersMixed", consumed: true, skewed: true, mixed: true,
+			faults: []fault{kill, freeze, dropReplies, killRedis}, rounds: 2,
+		},
+		{name: "ConsumersInACluster", consumed: true, store: cluster, faults: []fault{kill, failOver}, rounds: 2},
+		{name: "ConsumersOnPebble", consumed: true, store: pebble, faults: []fault{crash}, rounds: 30, short: 6},
+		{
+			name: "ConsumersAndBroker", consumed: true, store: pebble, brokers: startApache,
+			faults: []fault{crash, killBroker}, rounds: 2,
+		},
 
 		{
 			name: "CatchesKeepingAReplacedTimer", named: true, sharers: 2, flags: []string{"--keep-replaced"},
 			faults: []fault{idle}, rounds: 1, short: 1, breaks: twoTimers,
+		},
+		{
+			name: "CatchesAGroupThatIsNotOrdered", consumed: true, store: pebble,
+			flags: []string{"--ordered-groups=other"}, faults: []fault{idle}, rounds: 3, breaks: overtaken,
 		},
 		{
 			name: "CatchesAcknowledgingBeforeSyncing", store: pebble, flags: []string{"--volatile", "--skip-sync"},

@@ -43,9 +43,10 @@ type scenario struct {
 	// sharers is how many replicas share a Redis, if not three.
 	sharers int
 
-	relayed bool // each replica has a link to Sentinel or Cluster that can fail, as it always has to a standalone Redis
-	named   bool // there are named timers and transactions too
-	skewed  bool // the replicas' clocks are 30 s apart
+	relayed  bool // each replica's link to Sentinel or Cluster can fail, as it always can to a standalone Redis
+	named    bool // there are named timers and transactions too
+	consumed bool // there are consumers too, over gRPC and ONS HTTP
+	skewed   bool // the replicas' clocks are 30 s apart
 	// distant is how long Redis's replies take to reach the last replica, which can
 	// read Redis's clock no better than that.
 	distant time.Duration
@@ -66,18 +67,19 @@ type scenario struct {
 type world struct {
 	*testing.T
 	scenario
-	random   *rand.Rand
-	upstream *upstream
-	redis    *rig.RedisGroup
-	replicas []*replica
-	traffic  *traffic
-	names    *namedTraffic // or nil
-	reader   *reader
-	history  history
-	struck   int // faults so far
-	hits     []hit
-	cancels  map[string]operatorCancel // by key
-	advanced time.Duration             // the test clock, in all
+	random    *rand.Rand
+	upstream  *upstream
+	redis     *rig.RedisGroup
+	replicas  []*replica
+	traffic   *traffic
+	names     *namedTraffic    // or nil
+	consumers *consumerTraffic // or nil
+	reader    *reader
+	history   history
+	struck    int // faults so far
+	hits      []hit
+	cancels   map[string]operatorCancel // by key
+	advanced  time.Duration             // the test clock, in all
 }
 
 func fullSuite() bool { return os.Getenv("TMINUS_FAULTS") == "all" }
@@ -163,6 +165,10 @@ func (sc scenario) run(t *testing.T, rounds int) {
 		w.names = w.startNamedTraffic()
 		defer w.names.stop()
 	}
+	if sc.consumed {
+		w.consumers = w.startConsumerTraffic()
+		defer w.consumers.stop()
+	}
 
 	w.awaitFlow()
 	for round := range rounds {
@@ -178,6 +184,9 @@ func (sc scenario) run(t *testing.T, rounds int) {
 	w.traffic.stop()
 	if sc.named {
 		w.drainNames()
+	}
+	if sc.consumed {
+		w.drainConsumers()
 	}
 	w.drain()
 	w.judge()
@@ -248,6 +257,9 @@ func (w *world) deploy() {
 			}
 			flags = append(flags, "--redis", url, "--redis-wait", "1")
 		}
+		if w.consumed {
+			flags = append(flags, consumerFlags...)
+		}
 		if w.skewed {
 			flags = append(flags, fmt.Sprintf("--skew=%ds", 30*(i-1)))
 		}
@@ -283,6 +295,9 @@ func (w *world) awaitFlow() {
 		}
 		return nil
 	})
+	if w.consumed {
+		w.awaitConsumption()
+	}
 }
 
 // awaitRepeats keeps the traffic going until a broken variant has had its chance, however slow the machine.
@@ -475,6 +490,9 @@ func (w *world) judge() {
 	v := w.history.check()
 	if w.named {
 		w.judgeNames(v)
+	}
+	if w.consumed {
+		w.judgeConsumers(v)
 	}
 	if w.breaks != "" {
 		if len(v[w.breaks]) == 0 {
