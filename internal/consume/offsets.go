@@ -90,7 +90,7 @@ func (g group) retryQueues(ctx context.Context, broker string) (queues []leases.
 	if kind, _ := compat.SplitName(g.name.Topic); kind == compat.RetryPrefix {
 		return nil
 	}
-	settings, _ := g.cfg.Cluster.Group(ctx, broker, g.name.Group) // the next survey asks again
+	settings, _ := g.cfg.Cluster.Group(ctx, broker, g.name.Group, savedWithin) // the next survey asks again
 	for id := range min(settings.RetryQueues, client.MaxQueues) {
 		queues = append(queues, leases.Queue{Broker: broker, ID: id, Source: leases.Retries})
 	}
@@ -202,7 +202,7 @@ func (g group) commit(ctx context.Context, p leases.Position) error {
 	}
 	m.Committed = stored
 	switch {
-	case m.Committing != p.Mark.Committed || stored != p.Mark.Committed:
+	case m.Committing != p.Mark.Committing || stored != p.Mark.Committed:
 		m.At = g.now()
 		m.Run = run
 	case g.now()-m.At > savedWithin.Milliseconds():
@@ -217,6 +217,8 @@ func (g group) commit(ctx context.Context, p leases.Position) error {
 		return nil
 	}
 	m.Committed = m.Committing
+	m.At = g.now()
+	m.Run = run
 	_, err = g.mark(ctx, p.Queue, &m)
 	return err
 }
@@ -231,7 +233,7 @@ func (g group) mark(ctx context.Context, q leases.Queue, m *leases.Mark) (bool, 
 // A failure holds up no consumer.
 func (g group) send(ctx context.Context, q leases.Queue, offset int64) bool {
 	reply, _, err := g.call(ctx, q.Broker, wire.UpdateOffset(g.name.Group, g.at(q), offset), callTimeout)
-	if err != nil {
+	if err != nil || reply.Code == codec.TopicNotExist { // a sweep forgets a topic that is gone
 		return false
 	}
 	if reply.Code != codec.Success {

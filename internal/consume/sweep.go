@@ -50,7 +50,9 @@ func (g group) tidy(ctx context.Context) error {
 		return err
 	}
 	now := g.now()
-	unused := true
+	// One with no queue may be about to get its first, and halves are added without a survey.
+	unused, settled := len(positions) > 0 && g.name.Group != "", true
+	var changed int64
 	for i := range positions {
 		p := &positions[i]
 		if p.LastDeadline != 0 && p.LastDeadline <= now {
@@ -59,15 +61,21 @@ func (g group) tidy(ctx context.Context) error {
 		if p.Queue.Source == leases.Halves && p.Deadline != 0 {
 			err = cmp.Or(g.dropOldHalves(ctx, p), err)
 		}
-		unused = unused && p.Leases == 0 && isSettled(p) && now-p.Mark.At > forgetAfter.Milliseconds()
+		unused = unused && p.Leases == 0
+		settled = settled && isSettled(p)
+		changed = max(changed, p.Mark.At)
 	}
 	g.mu.Lock()
 	unused = unused && g.active[g.name] == nil
 	g.mu.Unlock()
-	// An empty one may be about to get its first queue, and halves are added without a survey.
-	if unused && len(positions) > 0 && g.name.Group != "" {
+	if unused && (settled && now-changed > forgetAfter.Milliseconds() || !settled && g.isTopicGone(ctx)) {
 		return g.cfg.Store.Forget(ctx, g.name)
 	}
 	_ = g.commitAll(ctx, positions) // the next sweep tries again, and nothing waits for it
 	return err
+}
+
+func (g group) isTopicGone(ctx context.Context) bool {
+	exists, err := g.cfg.Cluster.TopicExists(ctx, g.name.Topic)
+	return err == nil && !exists
 }

@@ -53,11 +53,13 @@ func (g *Gateway) Group(ctx context.Context, from Origin, name leases.Subscripti
 	if name.Topic != "" {
 		layout, _ = g.cfg.Upstream.Layout(ctx, name.Topic, routeAge) // without it, every broker is asked
 	}
-	return g.settingsOf(ctx, name.Group, layout)
+	return g.settingsOf(ctx, name.Group, layout, 0) // a client keeps them for minutes
 }
 
 // settingsOf takes a group for ordered if any broker says so. The rest is as the first broker has it.
-func (g *Gateway) settingsOf(ctx context.Context, group string, layout *upstream.Layout) (GroupSettings, error) {
+func (g *Gateway) settingsOf(
+	ctx context.Context, group string, layout *upstream.Layout, unknownFor time.Duration,
+) (GroupSettings, error) {
 	var brokers []string
 	if layout == nil || len(layout.Queues) == 0 {
 		brokers = g.cfg.Upstream.BrokerNames()
@@ -69,7 +71,7 @@ func (g *Gateway) settingsOf(ctx context.Context, group string, layout *upstream
 	}
 	settings := GroupSettings{Ordered: g.isListedAsOrdered(group)}
 	for _, broker := range brokers {
-		told, err := g.cfg.Upstream.Group(ctx, broker, group)
+		told, err := g.cfg.Upstream.Group(ctx, broker, group, unknownFor)
 		if err != nil {
 			continue
 		}
@@ -122,7 +124,7 @@ func (g *Gateway) Receive(ctx context.Context, from Origin, r Receive) (d Delive
 		return d, err
 	}
 	if r.OrderAsGroup || r.MaxAttempts <= 0 {
-		settings, err := g.settingsOf(ctx, r.Group, r.Layout)
+		settings, err := g.settingsOf(ctx, r.Group, r.Layout, time.Second)
 		if err != nil {
 			return d, err
 		}

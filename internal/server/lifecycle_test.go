@@ -16,7 +16,9 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay/pebblestore"
+	"github.com/tminus-mq/tminus/internal/broker"
 	front "github.com/tminus-mq/tminus/internal/front/remoting"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 func (f *fixture) request(method, path, body string, header http.Header) (int, string) {
@@ -161,4 +163,24 @@ func TestTheClockRoute(t *testing.T) {
 	f.start()
 	contains(t, advance(`{"by":"1s"}`, token), "403", "--test-clock")
 	equal(t, "the token is in the log", strings.Contains(f.log.String(), "sesame"), false)
+}
+
+func TestAStopAnswersThePullsThatWait(t *testing.T) {
+	f := prepareEmbedded(t).start()
+	c := f.direct()
+	c.expect(codec.Success, order("first").Command())
+	queue := wire.Queue{Topic: "orders", Broker: broker.Name}
+	answered := make(chan *codec.Command, 1)
+	go func() {
+		reply, _ := c.Call(t.Context(), wire.PullRequest{Group: "shop", Queue: queue, Offset: 1, Wait: time.Minute}.Command())
+		answered <- reply
+	}()
+	eventually(t, "the pull has created its group", func() bool {
+		return strings.Contains(string(c.call(codec.NewRequest(wire.GetGroupConfigs)).Body), `"shop"`)
+	})
+	f.stop()
+	reply := <-answered
+	if reply == nil || reply.Code != codec.ServiceNotAvailable {
+		t.Fatalf("the pull got %+v", reply)
+	}
 }

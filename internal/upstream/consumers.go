@@ -108,8 +108,9 @@ var DefaultGroup = Group{MaxRetries: 16, RetryQueues: 1}
 type groupKey struct{ broker, group string }
 
 // Group returns a group's settings, which are at most 30 s old if the broker is up. A group that the
-// broker does not have, or will not tell of, has the defaults.
-func (c *Cluster) Group(ctx context.Context, broker, name string) (Group, error) {
+// broker does not have, or will not tell of, has the defaults. It may have just been created, so an answer
+// that lacks it is used only for unknownFor.
+func (c *Cluster) Group(ctx context.Context, broker, name string, unknownFor time.Duration) (Group, error) {
 	ctx = c.withoutWaitingFor(ctx, broker)
 	settings, err := c.Settings(ctx, broker)
 	if err != nil {
@@ -122,7 +123,7 @@ func (c *Cluster) Group(ctx context.Context, broker, name string) (Group, error)
 	load := func(ctx context.Context) (map[string]Group, error) { return c.readGroups(ctx, key) }
 	groups, err := c.groups.get(ctx, key, freshFor, load)
 	if _, known := groups[name]; err == nil && !known && groups != nil {
-		groups, err = c.groups.get(ctx, key, time.Second, load) // it may have just been created
+		groups, err = c.groups.get(ctx, key, unknownFor, load)
 	}
 	if group, known := groups[name]; known {
 		return group, nil

@@ -92,7 +92,7 @@ func (p *Proxy) acceptAs(r role) func(*remoting.Conn) remoting.Handler {
 	return func(c *remoting.Conn) remoting.Handler { return newSession(p, r, c) }
 }
 
-// Close answers the sends that it has taken in, for as long as ctx allows, and
+// Close answers the sends and the pulls that it has taken in, for as long as ctx allows, and
 // then closes every connection. New sends get 14 meanwhile, which clients retry.
 func (p *Proxy) Close(ctx context.Context) error {
 	p.cfg.Gateway.StopAccepting()

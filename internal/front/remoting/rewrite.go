@@ -18,6 +18,11 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 	}
 	n := s.waiting.remove(h.Opaque)
 	switch {
+	case n.answered:
+		return nil
+	case n.repeatable() && s.gateway.Draining(): // see [waiting.endPolls]
+		s.answerError(n.head, s.gateway.RefuseForStop())
+		return nil
 	case n.sent == 0 && s.gateway.IsGuarded(): // it answers nothing that is known to have been checked
 		if !s.gone {
 			s.dropReply(h, "no request is waiting for it")

@@ -147,6 +147,9 @@ func (s *session) OnTick(_ *remoting.Conn, now time.Time) {
 		s.client.Close(nil)
 		return
 	}
+	if s.gateway.Draining() {
+		s.waiting.endPolls()
+	}
 	s.waiting.expire()
 	s.link.maintain()
 }

@@ -23,6 +23,8 @@ type note struct {
 
 	head codec.Head
 	kind wire.Kind
+	// answered says that the client has been answered in the broker's place, so the broker's reply is dropped.
+	answered bool
 
 	transactionID string // to be added
 	sent          uint32 // epoch seconds
@@ -89,7 +91,7 @@ func (w *waiting) forget(id int32) note {
 
 func (w *waiting) count(k wire.Kind, n int) {
 	w.client.Charge(n * waitingCost)
-	if k == wire.Send {
+	if k == wire.Send || k == wire.Pull {
 		w.gateway.AddUnanswered(n)
 	}
 }
@@ -99,6 +101,22 @@ func (w *waiting) drain(visit func(note)) {
 		visit(w.forget(id))
 	}
 	w.requests = nil
+}
+
+// endPolls answers the pulls that wait, for a stop. Old clients do not notice a closed connection, and would
+// wait 30 s for an answer. After "nothing new" they would ask again at once, on the connection that is closing.
+func (w *waiting) endPolls() {
+	for id, n := range w.requests {
+		if n.kind != wire.Pull {
+			continue
+		}
+		w.answerError(n.head, w.gateway.RefuseForStop())
+		w.count(wire.Pull, -1)
+		n.kind = wire.Other
+		n.answered = true
+		w.requests[id] = n
+		w.count(wire.Other, 1)
+	}
 }
 
 func (w *waiting) expire() {
