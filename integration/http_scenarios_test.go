@@ -30,6 +30,18 @@ func newTimedTextMessage(topic rig.Topic, wait time.Duration) rig.Message {
 	return m
 }
 
+func newTopicOfOneQueue(t *testing.T, e rig.Endpoint) (topic rig.Topic) {
+	t.Helper()
+	rig.Eventually(t, func() error {
+		cluster, err := e.ClusterInfo()
+		if err == nil {
+			topic = e.CreateTopic(t, rig.Unique("orders"), 1, cluster.Brokers[0].Name)
+		}
+		return err
+	})
+	return topic
+}
+
 // startHTTPApp needs no first round, since a new group starts at the oldest message.
 func startHTTPApp(t *testing.T, lib *rig.Library, topic rig.Topic, cfg rig.ConsumerConfig) *app {
 	t.Helper()
@@ -130,7 +142,7 @@ func keepsOrderOverHTTP(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 
 // The consumer is orderly, so the second message comes only if the first is acknowledged.
 func learnsOfRefusedHandles(t *testing.T, e rig.Endpoint, lib *rig.Library) {
-	topic := e.CreateTopic(t, rig.Unique("orders"), 1, "broker-a")
+	topic := newTopicOfOneQueue(t, e)
 	a := startHTTPApp(t, lib, topic, rig.ConsumerConfig{NameServer: e, Orderly: true})
 	first := newTextMessage(topic)
 	first.Properties["alsoAck"] = "nonsense"
@@ -183,14 +195,16 @@ func decidesHalvesOverHTTP(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 		sendHalf(t, p, newTimedTextMessage(a.topic, shortDelay), rig.Commit, rig.Undecided),
 	})
 
-	checkIntact(t, rolledBackOnCheck, p.Checks.Await(t, rolledBackOnCheck.Key))
+	check := p.Checks.Await(t, rolledBackOnCheck.Key)
+	check.DeliverAt = 0 // Node has __TransCheckT there
+	checkIntact(t, rolledBackOnCheck, check)
 	committedOnCheck.due = p.Checks.Await(t, committedOnCheck.Key).At
 	a.expect(t, committedOnCheck)
 	a.expectAbsent(t, rolledBack, rolledBackOnCheck)
 }
 
 func survivesABinaryBody(t *testing.T, e rig.Endpoint, lib *rig.Library) {
-	topic := e.CreateTopic(t, rig.Unique("orders"), 1, "broker-a")
+	topic := newTopicOfOneQueue(t, e)
 	conn := dialBroker(t, e, topic.Name)
 	cases := []struct{ body, want, fault string }{
 		{"a\r\nb]]>", "a\r\nb]]>", ""},

@@ -57,7 +57,7 @@ func TestHTTPHalvesAreCheckedOnAnotherReplica(t *testing.T) {
 		rolledBack = sendHalf(t, p, newTextMessage(a.topic), rig.Undecided, rig.Rollback)
 		committed = sendHalf(t, p, newTimedTextMessage(a.topic, 12*time.Second), rig.Undecided, rig.Commit)
 	})
-	first.Kill(t)
+	first.Kill()
 
 	// A producer polls for the halves of a topic once it has sent one there.
 	p := rig.HTTPNode.Producer(t, rig.ProducerConfig{NameServer: second.Endpoint, Transactional: true})

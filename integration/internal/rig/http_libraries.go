@@ -32,7 +32,7 @@ const httpAbilities = Transactions | Signing | Namespaces
 func httpJavaBackend(scheme string) javaBackend {
 	all := []string{jars("ons-http-java-1.0.3.2"), jars("jaxb-api-2.3.1"), jars("jaxb-impl-2.3.9")}
 	b := newJavaBackend(scheme+"-java", strings.Join(all, string(os.PathListSeparator)), "OnsHttpDriver",
-		func() []string { return []string{"-Dscheme=" + scheme} })
+		func() []string { return []string{"-Dscheme=" + scheme, "-Dauthority=" + Trusted.CA} })
 	b.warm.Do(func() {}) // it cannot speak to a broker, and has time enough to load its classes
 	return b
 }

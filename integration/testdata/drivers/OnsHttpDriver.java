@@ -7,6 +7,11 @@ import com.aliyun.mq.http.common.ServiceException;
 import com.aliyun.mq.http.model.Message;
 import com.aliyun.mq.http.model.TopicMessage;
 import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.GeneralSecurityException;
+import java.security.KeyStore;
+import java.security.cert.CertificateFactory;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
@@ -27,8 +32,21 @@ import java.util.stream.Collectors;
  * for the halves of each topic that it has sent one to. A poll ends for good at an error that it does not expect.
  */
 public final class OnsHttpDriver extends Driver {
-    public static void main(String[] args) throws IOException {
+    public static void main(String[] args) throws IOException, GeneralSecurityException {
+        trust(Path.of(System.getProperty("authority")));
         new OnsHttpDriver().serve();
+    }
+
+    /** The library verifies servers by the JVM's trust store. */
+    private static void trust(Path authority) throws IOException, GeneralSecurityException {
+        KeyStore store = KeyStore.getInstance("JKS");
+        store.load(null, null);
+        Path file = Files.createTempFile("trusted", ".jks");
+        try (var in = Files.newInputStream(authority); var out = Files.newOutputStream(file)) {
+            store.setCertificateEntry("authority", CertificateFactory.getInstance("X.509").generateCertificate(in));
+            store.store(out, new char[0]);
+        }
+        System.setProperty("javax.net.ssl.trustStore", file.toString());
     }
 
     @Override

@@ -44,6 +44,11 @@ func (e *exchange) number(name string, absent, least, most int) (int, error) {
 	return n, nil
 }
 
+// transCheck asks for the halves that are due for a check.
+const transCheck = "pop"
+
+func (e *exchange) isCheck() bool { return e.query.Get("trans") == transCheck }
+
 func (e *exchange) consume() error {
 	delivery, err := e.receive()
 	if err != nil {
@@ -72,7 +77,7 @@ func (e *exchange) receive() (none gateway.Delivery, err error) {
 	case "order":
 		r.Ordered = true
 		r.Invisible = min(r.Invisible, orderedInvisible)
-	case "pop":
+	case transCheck:
 		r.Invisible = checkInvisible
 		return e.gateway.ReceiveHalves(e.r.Context(), e.from, r.Request)
 	default:

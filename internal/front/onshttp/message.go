@@ -36,7 +36,7 @@ func (e *exchange) messageOf(m *consume.Message) messageXML {
 	return messageXML{
 		ID: id, MD5: digestOf([]byte(body)), Body: body, Handle: m.Handle,
 		PublishTime: m.BornTime, FirstConsumeTime: m.First, NextConsumeTime: m.Deadline, ConsumedTimes: m.Attempt,
-		Tag: m.Properties.Get(codec.PropertyTags), Properties: formatProperties(m),
+		Tag: m.Properties.Get(codec.PropertyTags), Properties: formatProperties(m, e.isCheck()),
 	}
 }
 
@@ -58,7 +58,7 @@ func asText(body []byte) (text, fault string) {
 }
 
 // formatProperties leaves out a pair that has a : or a |. SDKs would drop it, or read another from it.
-func formatProperties(m *consume.Message) string {
+func formatProperties(m *consume.Message, isCheck bool) string {
 	var shown codec.Pairs
 	for _, p := range m.Properties {
 		if !wire.IsSystemProperty(p.Name) || p.Name == codec.PropertyKeys || p.Name == wire.PropertyBornHost {
@@ -69,10 +69,15 @@ func formatProperties(m *consume.Message) string {
 	if key := m.ShardingKey(); key != "" {
 		shown.Set(wire.PropertyShardingKey, key)
 	}
+	// Node takes this one for the delivery time. And a consumer that sends it on would make a half.
+	_, wasHalf := shown.Lookup(propertyCheckAfter)
+	if !isCheck {
+		shown.Delete(propertyCheckAfter)
+	}
 	// Java and Python read the time as a number, and would fail on anything else.
 	given, err := shown.Int64(compat.PropertyStartDeliverTime)
 	shown.Delete(compat.PropertyStartDeliverTime)
-	if err != nil || given <= 0 {
+	if (err != nil || given <= 0) && !wasHalf { // a half is due at its commit, even with no delay
 		given = m.Due()
 	}
 	if given > 0 {

@@ -46,7 +46,7 @@ func TestPropertiesAreRead(t *testing.T) {
 }
 
 func shown(properties codec.Pairs) string {
-	return formatProperties(&consume.Message{Record: codec.Record{Properties: properties}})
+	return formatProperties(&consume.Message{Record: codec.Record{Properties: properties}}, false)
 }
 
 func TestConsumersSeeOnlyPropertiesThatTheyCanRead(t *testing.T) {
@@ -56,6 +56,8 @@ func TestConsumersSeeOnlyPropertiesThatTheyCanRead(t *testing.T) {
 		"":            pairs("__STARTDELIVERTIME", "soon"),
 
 		"__STARTDELIVERTIME:17|": pairs("TIMER_DELIVER_MS", "17"),
+		"__STARTDELIVERTIME:18|": pairs("__STARTDELIVERTIME", "18", "__TransCheckT", "10"),
+		"TMINUS_DUE:19|":         pairs("TMINUS_DUE", "19", "__TransCheckT", "10"),
 	} {
 		if got := shown(stored); got != want {
 			t.Errorf("%q: got %q, want %q", stored, got, want)
