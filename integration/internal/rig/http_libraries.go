@@ -29,7 +29,7 @@ var (
 
 const httpAbilities = Transactions | Signing | Namespaces
 
-func httpJavaBackend(scheme string) javaBackend {
+func httpJavaBackend(scheme string) backend {
 	all := []string{jars("ons-http-java-1.0.3.2"), jars("jaxb-api-2.3.1"), jars("jaxb-impl-2.3.9")}
 	b := newJavaBackend(scheme+"-java", strings.Join(all, string(os.PathListSeparator)), "OnsHttpDriver",
 		func() []string { return []string{"-Dscheme=" + scheme, "-Dauthority=" + Trusted.CA} })
