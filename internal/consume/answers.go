@@ -3,6 +3,7 @@ package consume
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -132,6 +133,10 @@ func (g group) endNow(ctx context.Context, text string, commit bool) error {
 		return err
 	}
 	messages, err := g.readLeased(ctx, l.Queue, []leases.Lease{l})
+	for pause := time.Millisecond; errors.Is(err, errNotIndexed) && pause < time.Second; pause *= 2 {
+		<-g.cfg.Clock.After(pause)
+		messages, err = g.readLeased(ctx, l.Queue, []leases.Lease{l})
+	}
 	if len(messages) == 0 {
 		return cmp.Or(err, errGone)
 	}
@@ -143,28 +148,27 @@ var errGone = fmt.Errorf("%w; its broker no longer has the message", ErrStaleHan
 // Release gives back messages that have not reached their consumer. The attempt does not count.
 // It works even if ctx has ended. After a failure they come again at their deadline.
 func (s *Service) Release(ctx context.Context, name leases.Subscription, messages []Message) {
-	claims := make([]leases.Claim, len(messages))
+	held := make([]leases.Lease, len(messages))
 	for i := range messages {
-		claims[i] = messages[i].lease.Claim
+		held[i] = messages[i].lease
 	}
-	s.release(ctx, name, claims)
+	s.release(ctx, name, held)
 }
 
-func (s *Service) release(ctx context.Context, name leases.Subscription, claims []leases.Claim) {
-	if len(claims) == 0 {
+func (s *Service) release(ctx context.Context, name leases.Subscription, held []leases.Lease) {
+	if len(held) == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	s.renewals.forget(claims...)
-	_ = inParallel(claims, func(c leases.Claim) error {
-		_, err := group{Service: s, name: name}.edit(ctx, c, func(l *leases.Lease) error {
-			l.Deadline = s.now()
-			l.Renewed = false
-			l.Attempt--
-			return nil
-		})
-		return err
-	})
+	steps := make([]leases.Step, len(held))
+	for i, l := range held {
+		s.renewals.forget(l.Claim)
+		l.Deadline = s.now()
+		l.Renewed = false
+		l.Attempt--
+		steps[i] = replacing(held[i], l)
+	}
+	_, _ = s.cfg.Store.Apply(ctx, name, steps)
 	s.noteChange(name, false)
 }

@@ -38,6 +38,10 @@ func tooMany(format string, args ...any) error {
 	return policy.Refuse(codec.SystemBusy, policy.ReasonStore, format, args...)
 }
 
+func silent(broker string) error {
+	return policy.Unavailable(policy.ReasonUpstream, "broker %s does not answer; try again", broker)
+}
+
 // isRefusal reports whether waiting cannot cure an error.
 func isRefusal(err error) bool {
 	refusal, ok := errors.AsType[*policy.Refusal](err)

@@ -20,7 +20,12 @@ const (
 	endingTakes = 30 * time.Second
 	// missingFor is how long a lease outlasts its topic. A broker may lack a topic for a while, as a new master can.
 	missingFor = 24 * time.Hour
+	// indexedWithin is far longer than a broker takes to let a pull find what it has stored.
+	indexedWithin = 10 * time.Minute
 )
+
+var errNotIndexed = policy.Unavailable(policy.ReasonUpstream,
+	"the broker cannot read the half yet; a commit has been recorded, and takes effect when it can")
 
 // fetchExpired returns the messages that are to be handed out again. If the order forbids that for now,
 // it returns until when.
@@ -128,8 +133,10 @@ func (g group) pullAround(ctx context.Context, q leases.Queue, sorted []leases.L
 	case first.Offset < p.First:
 		gone.Next = p.First
 		return gone, nil
-	case first.Offset >= p.End && q.Source == leases.Halves:
+	case first.Offset >= p.End && q.Source == leases.Halves && g.now()-first.First > indexedWithin.Milliseconds():
 		return gone, nil
+	case first.Offset >= p.End && q.Source == leases.Halves:
+		return p, errNotIndexed
 	case first.Offset >= p.End:
 		return p, g.rewind(ctx, q, p.End)
 	}
@@ -173,9 +180,12 @@ func (g group) claimAndEnd(ctx context.Context, m *Message) error {
 }
 
 func (g group) replace(ctx context.Context, old, changed leases.Lease) (bool, error) {
-	step := leases.Step{Queue: old.Queue, Old: []leases.Lease{old}, New: []leases.Lease{changed}}
-	made, err := g.cfg.Store.Apply(ctx, g.name, []leases.Step{step})
+	made, err := g.cfg.Store.Apply(ctx, g.name, []leases.Step{replacing(old, changed)})
 	return err == nil && made[0], err
+}
+
+func replacing(old, changed leases.Lease) leases.Step {
+	return leases.Step{Queue: old.Queue, Old: []leases.Lease{old}, New: []leases.Lease{changed}}
 }
 
 // finish makes a message a dead letter, or commits a half, and then removes its lease.

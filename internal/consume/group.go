@@ -54,7 +54,7 @@ func (g group) call(
 	reply, conn, err := g.cfg.Cluster.CallForGroup(ctx, g.account, broker, req)
 	if err != nil {
 		g.cfg.Logger.Debug("a request for a consumer group failed", "broker", broker, "error", err)
-		return nil, nil, policy.Unavailable(policy.ReasonUpstream, "broker %s does not answer; try again", broker)
+		return nil, nil, silent(broker)
 	}
 	return reply, conn, nil
 }
@@ -70,6 +70,13 @@ type pulled struct {
 func (g group) pull(ctx context.Context, q leases.Queue, req wire.PullRequest) (p pulled, err error) {
 	req.Group = cmp.Or(g.name.Group, upstream.StagingGroup)
 	req.Queue = g.at(q)
+	if req.Filter.SQL {
+		if refusal, err := g.cfg.Cluster.CheckFilter(ctx, g.account, &req); err != nil {
+			return p, silent(q.Broker)
+		} else if refusal != nil {
+			return p, refusalOf(&req, refusal)
+		}
+	}
 	timeout := callTimeout
 	if req.Wait > 0 {
 		timeout = upstream.PollTimeout

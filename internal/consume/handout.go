@@ -36,7 +36,10 @@ func (s *subscription) handOut() {
 		return
 	}
 	made, err := s.cfg.Store.Apply(s.ctx, s.name, r.steps)
-	if err != nil { // leases that were written after all expire like any other
+	if err != nil {
+		for _, step := range r.steps {
+			s.unsure = append(s.unsure, step.New...)
+		}
 		s.storeErr = err
 		s.readAt = s.up
 		made = make([]bool, len(r.steps))

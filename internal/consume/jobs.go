@@ -11,6 +11,9 @@ import (
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
+// maxReading bounds the pulls of a subscription that a broker answers at once. Their size is not known before.
+const maxReading = 4
+
 // startJobs starts whatever is due, and drops what has been read for nobody.
 func (s *subscription) startJobs() {
 	s.jobsAt = s.now()
@@ -18,11 +21,15 @@ func (s *subscription) startJobs() {
 	s.mu.Lock()
 	s.waiting = s.waiters.Len() > 0
 	s.mu.Unlock()
-	if !s.isWanted() || overBudget && !s.waiting {
+	if !s.isWanted() || overBudget {
 		s.dropReadAhead()
 	}
 	if s.storeErr != nil {
 		return
+	}
+	if unsure := s.unsure; len(unsure) > 0 {
+		s.unsure = nil
+		s.workers.Go(func() { s.release(s.ctx, s.name, unsure) })
 	}
 	for name, b := range s.brokers {
 		if s.name.Group != "" && !b.surveying && s.up >= b.surveyAt {
@@ -32,7 +39,9 @@ func (s *subscription) startJobs() {
 
 	reading := s.isWanted() && !s.isShared() && (s.waiting || !overBudget)
 	full := s.isFull()
-	for _, q := range s.queues {
+	first := s.pullTurn
+	for i := range s.queues {
+		q := s.queues[(first+i)%len(s.queues)]
 		if !reading && q.pull == nil {
 			q.atEnd = false // by the next receive, that may no longer be so
 		}
@@ -45,17 +54,14 @@ func (s *subscription) startJobs() {
 		if at := q.fetchTime(); at != 0 && s.jobsAt >= at && s.waiting && !q.fetching && len(q.again) == 0 {
 			s.startFetch(q)
 		}
-		// Over the budget, a queue is read only for what can be handed out at once.
-		blocked := full || s.view.Ordered && q.Leases > 0
-		if overBudget && blocked {
-			q.dropFresh()
-		}
-		hasRoom := len(q.fresh) < MaxBatch && SizeOf(q.fresh) < batchBytes
-		if overBudget {
-			hasRoom = len(q.fresh) == 0 && !blocked
+		hasRoom := len(q.fresh) < MaxBatch && SizeOf(q.fresh) < batchBytes && (q.atEnd || q.broker.reading < maxReading)
+		if overBudget { // only what can be handed out at once is read, from one queue at a time
+			blocked := full || s.view.Ordered && q.Leases > 0
+			hasRoom = !blocked && (q.atEnd || q.broker.reading == 0)
 		}
 		if hasRoom && q.listed && q.isStored() && q.pull == nil && s.up >= q.pullAt {
 			s.startPull(q)
+			s.pullTurn = (first + i + 1) % len(s.queues)
 		}
 	}
 }
@@ -91,6 +97,8 @@ func (s *subscription) startPull(q *queue) {
 	}
 	if q.atEnd {
 		req.Wait = upstream.PollWait
+	} else {
+		q.broker.reading++
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
 	running := &runningPull{waits: q.atEnd, cancel: cancel}
@@ -100,6 +108,9 @@ func (s *subscription) startPull(q *queue) {
 		defer cancel()
 		messages, p, err := g.readOn(ctx, name, req)
 		return func() {
+			if !running.waits {
+				q.broker.reading--
+			}
 			if q.pull == running {
 				s.endPull(q, messages, &p, err)
 			}

@@ -90,28 +90,35 @@ func (g group) retryQueues(ctx context.Context, broker string) (queues []leases.
 	if kind, _ := compat.SplitName(g.name.Topic); kind == compat.RetryPrefix {
 		return nil
 	}
-	settings, _ := g.cfg.Cluster.Group(ctx, broker, g.name.Group, savedWithin) // the next survey asks again
+	settings, _ := g.cfg.Cluster.Group(ctx, g.account, broker, g.name.Group, savedWithin) // the next survey asks again
 	for id := range min(settings.RetryQueues, client.MaxQueues) {
 		queues = append(queues, leases.Queue{Broker: broker, ID: id, Source: leases.Retries})
 	}
 	return queues
 }
 
-// stored returns the group's offset at the broker, and the broker's run if that is known.
-func (g group) stored(ctx context.Context, q leases.Queue) (offset int64, run string, err error) {
+// reading is the group's offset at a broker, and who has told it.
+type reading struct {
+	offset int64
+	master string
+	run    string // if it is known
+}
+
+func (g group) stored(ctx context.Context, q leases.Queue) (reading, error) {
 	req := wire.QueryOffset(g.name.Group, g.at(q))
 	reply, conn, err := g.call(ctx, q.Broker, req, callTimeout)
 	if err != nil {
-		return 0, "", err
+		return reading{}, err
 	}
+	r := reading{offset: noOffset, master: conn.Addr}
 	offset, found, err := client.ReadOffset(g.at(q), req, reply)
-	if !found {
-		offset = noOffset
+	if found {
+		r.offset = offset
 	}
 	if name := g.cfg.Cluster.Run(ctx, conn); conn.TellsStart() {
-		run = name
+		r.run = name
 	}
-	return offset, run, err
+	return r, err
 }
 
 // begin gives a queue its first mark.
@@ -127,10 +134,10 @@ func (g group) begin(ctx context.Context, q leases.Queue, start Start, born int6
 	if err != nil {
 		return err
 	}
-	stored, _, err := g.stored(ctx, q)
-	next := stored
+	stored, err := g.stored(ctx, q)
+	next := stored.offset
 	switch {
-	case err != nil || stored != noOffset:
+	case err != nil || next != noOffset:
 	case start == Newest:
 		next = end
 	default:
@@ -139,9 +146,7 @@ func (g group) begin(ctx context.Context, q leases.Queue, start Start, born int6
 	if err != nil {
 		return err
 	}
-	mark := leases.Mark{Serial: 1, Committed: stored, Committing: stored, At: g.now(), Born: born}
-	_, err = g.cfg.Store.Mark(ctx, g.name, leases.Marking{Queue: q, Mark: mark, Restart: true, Next: next})
-	return err
+	return g.restart(ctx, leases.Position{Queue: q, Mark: leases.Mark{Born: born}}, stored, next)
 }
 
 // offsetOf returns the offset in a queue that a start stands for.
@@ -179,21 +184,26 @@ func (g group) commitAll(ctx context.Context, positions []leases.Position) error
 }
 
 func (g group) commit(ctx context.Context, p leases.Position) error {
-	stored, run, err := g.stored(ctx, p.Queue)
+	told, err := g.stored(ctx, p.Queue)
 	if err != nil {
 		return err
 	}
-	if p.Queue.Source == leases.Retries {
-		return g.commitRetries(ctx, p, stored)
+	if told.master != p.Mark.Master {
+		if restarted, err := g.followFailOver(ctx, &p, told); restarted || err != nil {
+			return err
+		}
 	}
-	m := p.Mark
+	if p.Queue.Source == leases.Retries {
+		return g.commitRetries(ctx, p, told)
+	}
+	stored, run, m := told.offset, told.run, p.Mark
 	crashed := m.Run != "" && m.Run != run && stored < m.Committed
 	// A broker that has no offset for the group answers 0 while the queue is young.
 	hasNone := stored == noOffset || stored == 0 && m.Committed == noOffset
 	if stored != m.Committed && stored != m.Committing && !hasNone && !crashed {
 		g.cfg.Logger.Info("a group's offset has been set from outside, so it goes on from there",
 			"group", g.name.Group, "queue", g.at(p.Queue).String(), "was", m.Committed, "now", stored)
-		return g.restart(ctx, p, stored, stored)
+		return g.restart(ctx, p, told, stored)
 	}
 
 	// An offset that was sent may yet arrive, so it stays the target until it has.
@@ -223,6 +233,25 @@ func (g group) commit(ctx context.Context, p leases.Position) error {
 	return err
 }
 
+// followFailOver is for a queue that has a new master. That may lack the last messages, and may have given
+// their offsets to new ones. So the group goes back to what was stored shortly before its last commit.
+// If it has not come that far, only the mark changes. It reports whether the survey is to end.
+func (g group) followFailOver(ctx context.Context, p *leases.Position, told reading) (bool, error) {
+	since := g.cfg.RealClock.Now().UnixMilli() - (g.now() - p.Mark.At) - savedWithin.Milliseconds()
+	doubtful, err := g.offsetOf(ctx, g.at(p.Queue), Start(since))
+	if err != nil {
+		return true, err
+	}
+	if doubtful < p.Next {
+		g.cfg.Logger.Warn("a queue has a new master, so a group repeats its last messages",
+			"group", g.name.Group, "queue", g.at(p.Queue).String(), "was", p.Next, "now", min(doubtful, p.Oldest))
+		return true, g.restart(ctx, *p, told, min(doubtful, p.Oldest))
+	}
+	p.Mark.Master = told.master
+	made, err := g.mark(ctx, p.Queue, &p.Mark)
+	return !made, err
+}
+
 // mark gives m the next serial, and stores it.
 func (g group) mark(ctx context.Context, q leases.Queue, m *leases.Mark) (bool, error) {
 	m.Serial++
@@ -241,13 +270,16 @@ func (g group) send(ctx context.Context, q leases.Queue, offset int64) bool {
 			"queue", g.at(q).String(), "code", int(reply.Code), "remark", reply.Remark)
 		return false
 	}
-	stored, _, err := g.stored(ctx, q)
-	return err == nil && stored == offset
+	stored, err := g.stored(ctx, q)
+	return err == nil && stored.offset == offset
 }
 
-// restart drops a queue's leases, and goes on from next. stored is the broker's offset.
-func (g group) restart(ctx context.Context, p leases.Position, stored, next int64) error {
-	mark := leases.Mark{Serial: p.Mark.Serial + 1, Committed: stored, Committing: stored, At: g.now(), Born: p.Mark.Born}
+// restart drops a queue's leases, and goes on from next.
+func (g group) restart(ctx context.Context, p leases.Position, stored reading, next int64) error {
+	mark := leases.Mark{
+		Serial: p.Mark.Serial + 1, Committed: stored.offset, Committing: stored.offset, At: g.now(),
+		Master: stored.master, Born: p.Mark.Born,
+	}
 	_, err := g.cfg.Store.Mark(ctx, g.name, leases.Marking{Queue: p.Queue, Mark: mark, Restart: true, Next: next})
 	return err
 }
@@ -260,13 +292,18 @@ func (g group) rewind(ctx context.Context, q leases.Queue, end int64) error {
 	if at < 0 || positions[at].Next <= end {
 		return cmp.Or(err, errMoved)
 	}
-	stored, _, err := g.stored(ctx, q)
+	stored, err := g.stored(ctx, q)
 	if err != nil {
 		return err
 	}
+	if stored.master != positions[at].Mark.Master {
+		if restarted, err := g.followFailOver(ctx, &positions[at], stored); restarted || err != nil {
+			return cmp.Or(err, errMoved)
+		}
+	}
 	next := min(positions[at].Oldest, end)
-	if stored != noOffset {
-		next = min(next, stored)
+	if stored.offset != noOffset {
+		next = min(next, stored.offset)
 	}
 	g.cfg.Logger.Warn("a queue has lost its last messages at the broker, so a group goes back",
 		"group", g.name.Group, "queue", g.at(q).String(), "was", positions[at].Next, "now", next)
@@ -275,9 +312,10 @@ func (g group) rewind(ctx context.Context, q leases.Queue, end int64) error {
 
 // commitRetries moves the offset of a retry queue only past this topic's messages, as the group's other
 // topics share it.
-func (g group) commitRetries(ctx context.Context, p leases.Position, stored int64) error {
+func (g group) commitRetries(ctx context.Context, p leases.Position, told reading) error {
+	stored := told.offset
 	if stored > p.Next {
-		return g.restart(ctx, p, stored, stored)
+		return g.restart(ctx, p, told, stored)
 	}
 	passed := max(stored, 0)
 	for range maxRetryPulls {

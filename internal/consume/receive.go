@@ -63,7 +63,7 @@ type View struct {
 // waiter is a receive that waits. The subscription's mutex guards its state.
 type waiter struct {
 	*Request
-	unapproved []string // brokers that have not been able to say whether it may read
+	approved []string // the brokers that let it read
 
 	place   *list.Element // nil once it has left the line
 	claimed bool          // the subscription is leasing messages for it
@@ -76,7 +76,7 @@ func (w *waiter) reads(q leases.Queue) bool {
 	if w.Ordered && w.Queue.Broker != "" && q.Source == leases.Topic && q != w.Queue {
 		return false
 	}
-	return !slices.Contains(w.unapproved, q.Broker)
+	return q.Source == leases.Halves || slices.Contains(w.approved, q.Broker)
 }
 
 type answer struct {
@@ -139,11 +139,11 @@ func (s *Service) approve(ctx context.Context, w *waiter) (err error) {
 		err = s.cfg.Cluster.MayConsume(ctx, q.Broker, w.Group, w.Topic, w.Signer)
 		if isRefusal(err) {
 			return err
-		} else if err != nil {
-			w.unapproved = append(w.unapproved, q.Broker)
+		} else if err == nil {
+			w.approved = append(w.approved, q.Broker)
 		}
 	}
-	if len(w.unapproved) == len(w.Layout.Queues) {
+	if len(w.approved) == 0 {
 		return err
 	}
 	return nil

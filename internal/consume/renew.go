@@ -3,6 +3,7 @@ package consume
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -17,6 +18,7 @@ const (
 	renewFor    = time.Minute
 	renewBelow  = 40 * time.Second
 	renewPeriod = 5 * time.Second
+	renewBatch  = 256
 	// renewAtMost frees a message whose consumer is alive, but stuck.
 	renewAtMost = 3 * time.Hour
 	// silentFor is three of a client's heartbeats.
@@ -50,12 +52,11 @@ func (h *Holder) IsAlive() bool {
 func (h *Holder) Leave() { h.heard.Store(math.MinInt64 / 2) }
 
 type renewal struct {
-	leases.Claim
-	name     leases.Subscription
-	holder   *Holder
-	request  string
-	since    time.Duration // the real uptime
-	deadline atomic.Int64
+	name    leases.Subscription
+	holder  *Holder
+	request string
+	since   time.Duration // the real uptime
+	lease   leases.Lease  // as it was last written; under the mutex of the renewals
 }
 
 type renewals struct {
@@ -68,10 +69,7 @@ func (s *Service) keepRenewed(r *Request, messages []Message) {
 	defer s.renewals.mu.Unlock()
 	for i := range messages {
 		l := &messages[i].lease
-		kept := &renewal{
-			Claim: l.Claim, name: r.Subscription, holder: r.Holder, request: r.ID, since: s.cfg.RealClock.Uptime(),
-		}
-		kept.deadline.Store(l.Deadline)
+		kept := &renewal{name: r.Subscription, holder: r.Holder, request: r.ID, since: s.cfg.RealClock.Uptime(), lease: *l}
 		s.renewals.byToken[l.Token] = kept
 		r.Holder.held[l.Token] = kept
 	}
@@ -93,64 +91,96 @@ func (s *Service) takeBack(ctx context.Context, r *Request) {
 	if r.ID == "" {
 		return
 	}
-	var claims []leases.Claim
+	var held []leases.Lease
 	s.renewals.mu.Lock()
 	for _, kept := range r.Holder.held {
 		if kept.request == r.ID && kept.name == r.Subscription {
-			claims = append(claims, kept.Claim)
+			held = append(held, kept.lease)
 		}
 	}
 	s.renewals.mu.Unlock()
-	s.release(ctx, r.Subscription, claims)
+	s.release(ctx, r.Subscription, held)
 }
 
 func (s *Service) renewAll(ctx context.Context) {
-	var due []*renewal
+	due := map[leases.Subscription][]leases.Lease{}
 	soon := s.after(renewBelow)
 	s.renewals.mu.Lock()
 	for _, r := range s.renewals.byToken {
-		if r.deadline.Load() < soon {
-			due = append(due, r)
+		if r.lease.Deadline < soon {
+			due[r.name] = append(due[r.name], r.lease)
 		}
 	}
 	s.renewals.mu.Unlock()
-	_ = inParallel(due, func(r *renewal) error {
-		s.renew(ctx, r)
+	_ = inParallel(slices.Collect(maps.Keys(due)), func(name leases.Subscription) error {
+		for some := range slices.Chunk(due[name], renewBatch) {
+			group{Service: s, name: name}.renew(ctx, some)
+		}
 		return nil
 	})
 }
 
-// renew reports whether the holder keeps the message. After a failure of the store it does, and the next
-// round tries again.
-func (s *Service) renew(ctx context.Context, r *renewal) bool {
-	if !r.holder.IsAlive() || s.cfg.RealClock.Uptime()-r.since > renewAtMost {
-		s.renewals.forget(r.Claim)
-		return false
+// isRenewed reports whether a lease has a holder here that may still keep it. If not, that is forgotten.
+func (s *Service) isRenewed(c leases.Claim) bool {
+	s.renewals.mu.Lock()
+	r := s.renewals.byToken[c.Token]
+	s.renewals.mu.Unlock()
+	if r != nil && r.holder.IsAlive() && s.cfg.RealClock.Uptime()-r.since <= renewAtMost {
+		return true
 	}
-	l, err := group{Service: s, name: r.name}.edit(ctx, r.Claim, func(l *leases.Lease) error {
-		if !l.Renewed { // the consumer has set a deadline of its own, through another replica
-			return ErrStaleHandle
+	s.renewals.forget(c)
+	return false
+}
+
+// renew moves the deadlines of those leases that are still held, in one write. After a failure of the
+// store they stay held, and the next round tries again.
+func (g group) renew(ctx context.Context, held []leases.Lease) {
+	var steps []leases.Step
+	for _, l := range held {
+		if g.isRenewed(l.Claim) {
+			later := l
+			later.Deadline = g.after(renewFor)
+			steps = append(steps, replacing(l, later))
 		}
-		l.Deadline = s.after(renewFor)
-		return nil
-	})
-	if errors.Is(err, ErrStaleHandle) {
-		s.renewals.forget(r.Claim)
-		return false
 	}
-	if err == nil {
-		r.deadline.Store(l.Deadline)
+	if len(steps) == 0 {
+		return
 	}
-	return true
+	made, err := g.cfg.Store.Apply(ctx, g.name, steps)
+	for i := 0; i < len(steps) && err == nil; i++ {
+		now := steps[i].New[0]
+		if !made[i] { // it has ended or changed, or the reply to an earlier renewal was lost
+			now, err = g.find(ctx, now.Claim)
+		}
+		// The second is a consumer that has set a deadline of its own, through another replica.
+		if errors.Is(err, ErrStaleHandle) || err == nil && !now.Renewed {
+			g.renewals.forget(steps[i].Old[0].Claim)
+			err = nil
+		} else if err == nil {
+			g.renewals.note(now)
+		}
+	}
+}
+
+func (rs *renewals) note(l leases.Lease) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if r := rs.byToken[l.Token]; r != nil {
+		r.lease = l
+	}
 }
 
 // withoutRenewed renews and leaves out the leases that have expired though their holders are alive. That
 // happens when the test clock moves, and after an outage of the store.
-func (s *Service) withoutRenewed(ctx context.Context, found []leases.Lease, now int64) []leases.Lease {
-	return slices.DeleteFunc(found, func(l leases.Lease) bool {
-		s.renewals.mu.Lock()
-		r := s.renewals.byToken[l.Token]
-		s.renewals.mu.Unlock()
-		return r != nil && l.Deadline <= now && s.renew(ctx, r)
+func (g group) withoutRenewed(ctx context.Context, found []leases.Lease, now int64) []leases.Lease {
+	var held []leases.Lease
+	found = slices.DeleteFunc(found, func(l leases.Lease) bool {
+		isHeld := l.Renewed && l.Deadline <= now && g.isRenewed(l.Claim)
+		if isHeld {
+			held = append(held, l)
+		}
+		return isHeld
 	})
+	g.renew(ctx, held)
+	return found
 }

@@ -35,6 +35,8 @@ type flakyStore struct {
 	leases.Store
 	failing atomic.Bool
 	writes  atomic.Int64
+	// moved makes the positions say that the master was another.
+	moved atomic.Bool
 }
 
 func (s *flakyStore) Apply(ctx context.Context, sub leases.Subscription, steps []leases.Step) ([]bool, error) {
@@ -43,6 +45,16 @@ func (s *flakyStore) Apply(ctx context.Context, sub leases.Subscription, steps [
 		return nil, errors.New("the reply was lost")
 	}
 	return made, err
+}
+
+func (s *flakyStore) Positions(ctx context.Context, sub leases.Subscription) ([]leases.Position, error) {
+	positions, err := s.Store.Positions(ctx, sub)
+	for i := range positions {
+		if s.moved.Load() {
+			positions[i].Mark.Master = "another"
+		}
+	}
+	return positions, err
 }
 
 // fixture is two replicas that share a store and a broker.
@@ -184,5 +196,45 @@ func TestOrderOutlastsLostRepliesAndAbandonedBatches(t *testing.T) {
 			}
 			return true
 		})
+	}
+}
+
+func (f *fixture) receive(wait time.Duration) ([]consume.Message, error) {
+	layout, err := f.cluster.Layout(f.Context(), shop.Topic, 0)
+	f.must(err)
+	return f.replicas[0].Receive(f.Context(), consume.Request{
+		Subscription: shop, Layout: layout, Most: 1, Wait: wait, Invisible: time.Hour, MaxAttempts: 1,
+	})
+}
+
+func (f *fixture) sendOne() {
+	f.call((&codec.Send{Group: "p", Topic: shop.Topic, Body: []byte("x")}).Command())
+}
+
+func TestALeaseWhoseReplyWasLostCostsNoAttempt(t *testing.T) {
+	f := newFixture(t)
+	f.sendOne()
+	f.store.writes.Store(2)
+	f.store.failing.Store(true)
+	messages, err := f.receive(time.Minute)
+	if f.must(err); len(messages) != 1 || messages[0].Attempt != 1 {
+		t.Fatalf("got %+v", messages)
+	}
+}
+
+func TestANewMasterMakesTheLastMessagesRepeat(t *testing.T) {
+	f := newFixture(t)
+	f.sendOne()
+	messages, err := f.receive(time.Minute)
+	f.must(err)
+	_, err = f.replicas[0].Ack(t.Context(), shop, []string{messages[0].Handle})
+	f.must(err)
+
+	f.store.moved.Store(true)
+	f.must(f.replicas[1].Flush(t.Context()))
+	f.store.moved.Store(false)
+	again, err := f.receive(time.Minute)
+	if f.must(err); len(again) != 1 || placeOf(&again[0]) != placeOf(&messages[0]) {
+		t.Fatalf("got %+v", again)
 	}
 }

@@ -60,7 +60,10 @@ type subscription struct {
 	queues   []*queue
 	byName   map[leases.Queue]*queue
 	brokers  map[string]*broker
-	turn     int   // the queue that is offered first
+	pullTurn int // the queue that is read first
+	turn     int // the queue that is offered first
+	// unsure are leases that nobody got, and whose write has failed. It may have been made all the same.
+	unsure   []leases.Lease
 	storeErr error // of the last call
 	// Uptimes.
 	up, readAt, wantedAt time.Duration
@@ -77,6 +80,7 @@ type wish struct {
 
 // broker is what a subscription knows of one.
 type broker struct {
+	reading   int // pulls that do not wait
 	surveying bool
 	surveyAt  time.Duration // uptime
 	surveyed  bool          // at least one survey has ended

@@ -45,7 +45,7 @@ type GroupSettings struct {
 
 // Group returns a group's settings, as the brokers of a topic have them. With no topic, it asks every broker.
 func (g *Gateway) Group(ctx context.Context, from Origin, name leases.Subscription) (GroupSettings, error) {
-	name, _, err := g.enterGroup(ctx, from, codec.Heartbeat, name)
+	name, caller, err := g.enterGroup(ctx, from, codec.Heartbeat, name)
 	if err != nil {
 		return GroupSettings{}, err
 	}
@@ -53,12 +53,12 @@ func (g *Gateway) Group(ctx context.Context, from Origin, name leases.Subscripti
 	if name.Topic != "" {
 		layout, _ = g.cfg.Upstream.Layout(ctx, name.Topic, routeAge) // without it, every broker is asked
 	}
-	return g.settingsOf(ctx, name.Group, layout, 0) // a client keeps them for minutes
+	return g.settingsOf(ctx, caller, name.Group, layout, 0) // a client keeps them for minutes
 }
 
 // settingsOf takes a group for ordered if any broker says so. The rest is as the first broker has it.
 func (g *Gateway) settingsOf(
-	ctx context.Context, group string, layout *upstream.Layout, unknownFor time.Duration,
+	ctx context.Context, caller auth.Caller, group string, layout *upstream.Layout, unknownFor time.Duration,
 ) (GroupSettings, error) {
 	var brokers []string
 	if layout == nil || len(layout.Queues) == 0 {
@@ -71,7 +71,7 @@ func (g *Gateway) settingsOf(
 	}
 	settings := GroupSettings{Ordered: g.isListedAsOrdered(group)}
 	for _, broker := range brokers {
-		told, err := g.cfg.Upstream.Group(ctx, broker, group, unknownFor)
+		told, err := g.cfg.Upstream.Group(ctx, caller.AccessKey, broker, group, unknownFor)
 		if err != nil {
 			continue
 		}
@@ -124,7 +124,7 @@ func (g *Gateway) Receive(ctx context.Context, from Origin, r Receive) (d Delive
 		return d, err
 	}
 	if r.OrderAsGroup || r.MaxAttempts <= 0 {
-		settings, err := g.settingsOf(ctx, r.Group, r.Layout, time.Second)
+		settings, err := g.settingsOf(ctx, caller, r.Group, r.Layout, time.Second)
 		if err != nil {
 			return d, err
 		}

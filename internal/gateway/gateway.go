@@ -63,7 +63,7 @@ type Upstream interface {
 
 	BrokerNames() []string
 	Create(ctx context.Context, topic string, signer compat.Credentials) bool
-	Group(ctx context.Context, broker, name string, unknownFor time.Duration) (upstream.Group, error)
+	Group(ctx context.Context, accessKey, broker, name string, unknownFor time.Duration) (upstream.Group, error)
 	MaySend(ctx context.Context, broker, topic string, signer compat.Credentials) error
 	JoinProducers(group string, onCheck func(broker string, check *codec.Command))
 	LeaveProducers(group string)

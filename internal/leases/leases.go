@@ -61,6 +61,8 @@ type Mark struct {
 	// At is when Committed was set. Run names the broker's run, until that has surely saved the offset.
 	At  int64
 	Run string
+	// Master is the address of the node that has told the offset.
+	Master string
 	// Born is when the subscription began, by the real clock.
 	Born int64
 }

@@ -76,7 +76,7 @@ func ParseLease(q Queue, b []byte) (Lease, error) {
 // Append adds the stored form to b.
 func (m Mark) Append(b []byte) []byte {
 	b = packed.AppendInts(AppendNumber(b, m.Serial), m.Committed, m.Committing, m.At, m.Born)
-	return packed.AppendTexts(b, m.Run)
+	return packed.AppendTexts(b, m.Run, m.Master)
 }
 
 // ParseMark is the reverse of [Mark.Append].
@@ -86,7 +86,8 @@ func ParseMark(b []byte) (Mark, error) {
 	}
 	r := packed.Reader{Rest: b[8:]}
 	m := Mark{
-		Serial: int64(be.Uint64(b)), Committed: r.Int(), Committing: r.Int(), At: r.Int(), Born: r.Int(), Run: r.Text(),
+		Serial: int64(be.Uint64(b)), Committed: r.Int(), Committing: r.Int(), At: r.Int(), Born: r.Int(),
+		Run: r.Text(), Master: r.Text(),
 	}
 	return m, r.Err
 }

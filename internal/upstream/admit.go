@@ -130,9 +130,9 @@ func (c *Cluster) MaySend(ctx context.Context, broker, topic string, signer comp
 	switch {
 	case err != nil:
 		return policy.Unavailable(policy.ReasonUpstream, "broker %s has never answered; try again when it is up", broker)
-	case !settings.ACL:
+	case isOpen(settings):
 		return nil
-	case signer.AccessKey == "":
+	case settings.ACL && signer.AccessKey == "":
 		return policy.Denied("broker %s enforces ACL, so tminus needs the caller's account; put it in --acl", broker)
 	}
 	send := codec.Send{Group: "tminus", Topic: topic, Template: topic, TemplateQueues: 1}

@@ -64,6 +64,7 @@ type Cluster struct {
 	verdicts cache[verdictKey, verdict]
 	staging  cache[string, verdict] // by broker
 	fresh    cache[string, *Layout]
+	filters  cache[filterKey, *codec.Command]
 	readers  cache[readerKey, verdict]
 	groups   cache[groupKey, map[string]Group]
 
@@ -103,6 +104,7 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 	c.polls.Silence = PollTimeout
 	c.polls.OnRequest = c.hearRequest
 	c.producers = producers{groups: map[string]func(string, *codec.Command){}, changed: make(chan struct{}, 1)}
+	c.filters.spawn = c.spawn
 	c.readers.spawn = c.spawn
 	c.groups.spawn = c.spawn
 	c.settings.spawn = c.spawn

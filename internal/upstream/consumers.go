@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -46,9 +47,9 @@ func (c *Cluster) MayConsume(ctx context.Context, broker, group, topic string, s
 	switch {
 	case err != nil:
 		return unknown()
-	case !settings.ACL:
+	case isOpen(settings):
 		return nil
-	case signer.AccessKey == "":
+	case settings.ACL && signer.AccessKey == "":
 		return policy.Denied("broker %s enforces ACL, so tminus needs the consumer's account; put it in --acl", broker)
 	}
 
@@ -63,6 +64,9 @@ func (c *Cluster) MayConsume(ctx context.Context, broker, group, topic string, s
 	}
 	return v.refusal
 }
+
+// isOpen reports whether a broker is known to check no accounts. Apache's proxy tells no settings, but is tried.
+func isOpen(s compat.Settings) bool { return !s.ACL && (s.Levels != nil || s.Proxy) }
 
 // withoutWaitingFor returns a context that has ended, if a broker is in trouble. Caches then give what they have.
 func (c *Cluster) withoutWaitingFor(ctx context.Context, broker string) context.Context {
@@ -94,6 +98,30 @@ func (c *Cluster) askToConsume(ctx context.Context, key readerKey, signer compat
 	return verdict{}, fmt.Errorf("broker %s answered %d: %.200s", key.broker, reply.Code, reply.Remark)
 }
 
+type filterKey struct {
+	broker string
+	sum    [sha256.Size]byte
+}
+
+// CheckFilter returns a broker's refusal of a pull's SQL filter, or nil. A broker serves a pull whose filter
+// it cannot read, and gives it every message.
+func (c *Cluster) CheckFilter(ctx context.Context, accessKey string, p *wire.PullRequest) (*codec.Command, error) {
+	key := filterKey{broker: p.Queue.Broker, sum: sha256.Sum256([]byte(p.Filter.Expression))}
+	req := p.CheckFilter()
+	return c.filters.get(ctx, key, freshFor, func(ctx context.Context) (*codec.Command, error) {
+		reply, _, err := c.callAsAnyone(ctx, c.polls, accessKey, key.broker, req)
+		switch {
+		case err != nil:
+			return nil, err
+		case compat.IsBusy(reply):
+			return nil, fmt.Errorf("broker %s answered %d: %.200s", key.broker, reply.Code, reply.Remark)
+		case reply.Code != wire.BadSubscription: // the pull meets any other trouble too
+			return nil, nil
+		}
+		return reply.Reply(reply.Code, wire.Short(reply.Remark)), nil
+	})
+}
+
 // Group is what a broker knows of a consumer group.
 type Group struct {
 	MaxRetries  int32 `json:"retryMaxTimes"`
@@ -110,7 +138,7 @@ type groupKey struct{ broker, group string }
 // Group returns a group's settings, which are at most 30 s old if the broker is up. A group that the
 // broker does not have, or will not tell of, has the defaults. It may have just been created, so an answer
 // that lacks it is used only for unknownFor.
-func (c *Cluster) Group(ctx context.Context, broker, name string, unknownFor time.Duration) (Group, error) {
+func (c *Cluster) Group(ctx context.Context, accessKey, broker, name string, unknownFor time.Duration) (Group, error) {
 	ctx = c.withoutWaitingFor(ctx, broker)
 	settings, err := c.Settings(ctx, broker)
 	if err != nil {
@@ -120,7 +148,7 @@ func (c *Cluster) Group(ctx context.Context, broker, name string, unknownFor tim
 	if settings.Version >= compat.Version5 {
 		key.group = name
 	}
-	load := func(ctx context.Context) (map[string]Group, error) { return c.readGroups(ctx, key) }
+	load := func(ctx context.Context) (map[string]Group, error) { return c.readGroups(ctx, accessKey, key) }
 	groups, err := c.groups.get(ctx, key, freshFor, load)
 	if _, known := groups[name]; err == nil && !known && groups != nil {
 		groups, err = c.groups.get(ctx, key, unknownFor, load)
@@ -131,20 +159,26 @@ func (c *Cluster) Group(ctx context.Context, broker, name string, unknownFor tim
 	return DefaultGroup, err
 }
 
-// readGroups returns nil if the broker will not tell.
-func (c *Cluster) readGroups(ctx context.Context, key groupKey) (map[string]Group, error) {
+// readGroups returns the last answer, or nil, if the broker will not tell.
+func (c *Cluster) readGroups(ctx context.Context, accessKey string, key groupKey) (map[string]Group, error) {
 	req := codec.NewRequest(wire.GetGroupConfigs)
 	if key.group != "" {
 		req = codec.NewRequest(wire.GetGroupConfig, wire.Field("group", key.group))
 	}
-	reply, _, err := c.callAsAnyone(ctx, c.polls, "", key.broker, req)
+	reply, _, err := c.callAsAnyone(ctx, c.polls, accessKey, key.broker, req)
 	switch {
 	case err != nil:
 		return nil, err
 	case compat.IsBusy(reply):
 		return nil, fmt.Errorf("broker %s answered %d: %.200s", key.broker, reply.Code, reply.Remark)
+	case reply.Code == wire.NoGroup || strings.Contains(reply.Remark, "No group in this broker"):
+		return map[string]Group{}, nil
 	case reply.Code != codec.Success:
-		return nil, nil
+		c.cfg.Logger.Warn("a broker does not tell a group's settings, so the last ones or the defaults count; "+
+			"name an ordered group in --ordered-groups", "broker", key.broker, "group", key.group,
+			"code", int(reply.Code), "remark", reply.Remark)
+		last, _ := c.groups.peek(key)
+		return last, nil
 	case key.group != "":
 		group := DefaultGroup
 		err := json.Unmarshal(reply.Body, &group)

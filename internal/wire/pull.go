@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -70,6 +71,22 @@ func (p PullRequest) Command() *codec.Command {
 		codec.Int("suspendTimeoutMillis", p.Wait.Milliseconds()),
 		Field("subscription", cmp.Or(strings.TrimSpace(p.Filter.Expression), "*")),
 		Field("subVersion", "0"), Field("expressionType", kind))
+}
+
+// CheckFilter returns the request that asks whether the broker can read the pull's SQL filter.
+func (p PullRequest) CheckFilter() *codec.Command {
+	type subscription struct {
+		Topic      string `json:"topic"`
+		Kind       string `json:"expressionType"`
+		Expression string `json:"subString"`
+	}
+	req := codec.NewRequest(codec.CheckFilter)
+	req.Body, _ = json.Marshal(struct { // it has only strings
+		Client       string       `json:"clientId"`
+		Group        string       `json:"group"`
+		Subscription subscription `json:"subscriptionData"`
+	}{"tminus", p.Group, subscription{p.Queue.Topic, "SQL92", p.Filter.Expression}})
+	return req
 }
 
 // Pulled is the answer to a pull.

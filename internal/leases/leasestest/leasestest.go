@@ -158,7 +158,7 @@ func marksFollowOneAnother(f *fixture) {
 		same(f, "whether the mark was made", made, err, want)
 	}
 	f.apply(true, leases.Step{From: 10, To: 11, New: list(lease(10, 5))})
-	second := leases.Mark{Serial: 2, Committed: -1, Committing: 10, At: 3, Run: "started 1", Born: 4}
+	second := leases.Mark{Serial: 2, Committed: -1, Committing: 10, At: 3, Run: "started 1", Master: "a:1", Born: 4}
 	mark(false, leases.Marking{Mark: leases.Mark{Serial: 1}, Restart: true})
 	mark(false, leases.Marking{Mark: leases.Mark{Serial: 3}})
 	mark(true, leases.Marking{Mark: second})
