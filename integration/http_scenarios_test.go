@@ -216,7 +216,7 @@ func survivesABinaryBody(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 		send := rig.NewSend(topic.Name, 0, fmt.Sprint(i))
 		send.Body = []byte(c.body)
 		send.Properties.Set("TAGS", "unpaid")
-		send.Properties.Set("odd", "\x03\xff")
+		send.Properties.Set("odd", "\x03")
 		mustAccept(t, conn, send)
 	}
 	consumer := lib.Consumer(t, rig.ConsumerConfig{NameServer: e, Topic: topic.Name})

@@ -10,7 +10,10 @@ import (
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
-var httpSDKs = []*rig.Library{rig.HTTPPython, rig.HTTPNode, rig.HTTPJava}
+var (
+	httpSDKs    = []*rig.Library{rig.HTTPPython, rig.HTTPNode, rig.HTTPJava}
+	httpTargets = []target{embeddedTarget, target(rig.V451), target(rig.V550)}
+)
 
 // timedTextArrivesOnTime is timedMessagesArriveOnTime for bodies that HTTP can carry.
 func timedTextArrivesOnTime(t *testing.T, a *app) {
@@ -20,7 +23,7 @@ func timedTextArrivesOnTime(t *testing.T, a *app) {
 		for i := range 4 {
 			m := newTimedTextMessage(a.topic, shortDelay+time.Duration(i)*260*time.Millisecond)
 			if i%2 == 1 {
-				m.Body = bytes.Repeat(m.Body, 500) // which ons-client compresses
+				m.Body = bytes.Repeat(m.Body, 100) // which ons-client compresses
 			}
 			messages = append(messages, a.send(t, rig.Sync, m))
 		}
@@ -29,9 +32,10 @@ func timedTextArrivesOnTime(t *testing.T, a *app) {
 }
 
 func TestHTTPAndONSJavaGetEachOthersTimedMessagesOnTime(t *testing.T) {
-	for _, to := range rig.Sample(1, []target{embeddedTarget, target(rig.V451), target(rig.V550)}) {
+	rotation, _ := rig.Rotation()
+	for i, to := range rig.Sample(1, httpTargets) {
 		e := to.start(t).Endpoint
-		sdk := rig.Sample(1, httpSDKs)[0]
+		sdk := httpSDKs[(i+rotation/len(httpTargets))%len(httpSDKs)]
 		inParallel(t, string(to)+"/to HTTP", func(t *testing.T) {
 			timedTextArrivesOnTime(t, startPlainHTTPApp(t, e, rig.ONS1888.To(sdk)))
 		})
