@@ -214,14 +214,14 @@ func (tr *consumerTraffic) handle(g *consumerGroup, p parcel, r *receipt) bool {
 	}
 	switch {
 	case choice == abandon, choice == fail && g.overHTTP:
-		g.leftAt.Store(r.call.to)
+		g.leftAt.Store(int64(rig.Now()))
 		return false
 	case g.overHTTP:
 	case choice == fail:
 		change(time.Duration(random.IntN(500)) * time.Millisecond)
 		return false
 	case choice == extend: // and work on past the first deadline
-		g.leftAt.Store(r.call.to)
+		g.leftAt.Store(int64(rig.Now()))
 		if !change(2*invisible) || !tr.rest(invisible+invisible/4) {
 			return false
 		}
@@ -259,9 +259,10 @@ func (tr *consumerTraffic) insist(random *rand.Rand, call func(*door) error) (a 
 	}
 }
 
-// awaitConsumption waits until every group has acknowledged through every replica, and has a message
-// that it will leave unfinished for a while. The next fault is to find that.
+// awaitConsumption waits until every group has acknowledged through every replica, and has left
+// a message unfinished for the next fault to find.
 func (w *world) awaitConsumption() {
+	began := int64(rig.Now())
 	var before []int64
 	for _, g := range w.consumers.groups {
 		for i := range g.acks {
@@ -275,8 +276,8 @@ func (w *world) awaitConsumption() {
 					return fmt.Errorf("%s acknowledges nothing through replica %d", g.group, i)
 				}
 			}
-			if rig.Now().Sub(rig.Millis(g.leftAt.Load())) > invisible/2 {
-				return fmt.Errorf("%s has left no message unfinished lately", g.group)
+			if g.leftAt.Load() < began {
+				return fmt.Errorf("%s has left no message unfinished", g.group)
 			}
 		}
 		return nil
