@@ -53,14 +53,19 @@ of each client library. With two addresses, show the results side by side.
   unsupported  it lacks an optional feature, and says so
   skipped      the scenario cannot run with these flags
 
-It uses topics and groups of its own, and removes them afterwards.`,
+It uses topics and groups of its own, and removes them afterwards.
+
+With --protocol grpc, ADDR is tminus or the gRPC port of Apache's proxy, which needs
+--topic and --group.`,
 		Example: "  tminus check 10.0.0.1:9876\n  tminus check 10.0.0.1:9876 127.0.0.1:9876 --run delay\n" +
-			"  tminus check 10.0.0.1:9876 --topic check --group GID_check --slow --junit check.xml",
+			"  tminus check 10.0.0.1:9876 --topic check --group GID_check --slow --junit check.xml\n" +
+			"  tminus check 10.0.0.1:8081 --protocol grpc --topic check --group check",
 		Args: f.read,
 		RunE: work(f.check),
 	}
 	fs := cmd.Flags()
 	fs.SortFlags = false
+	protocolFlag(fs, &f.cfg.GRPC)
 	fs.StringArrayVar(&f.patterns, "run", nil,
 		"only the scenarios that match this `pattern`, like delay, 'retry,locks' or 'delay/*/ons'")
 	flagvalue.Bool(fs, &f.list, "list", "name the scenarios, and run none")
@@ -82,7 +87,7 @@ func (f *checkFlags) read(_ *cobra.Command, args []string) (err error) {
 	f.cfg.Pattern = strings.Join(f.patterns, ",")
 	f.cfg.Topic = strings.TrimSpace(f.cfg.Topic)
 	f.cfg.Group = strings.TrimSpace(f.cfg.Group)
-	if f.scenarios, err = conformance.Scenarios(f.cfg.Pattern); err != nil {
+	if f.scenarios, err = f.cfg.Scenarios(); err != nil {
 		return fmt.Errorf("--run: %w", err)
 	}
 	_, notAddress := client.ParseAddrs(f.junit)

@@ -12,7 +12,13 @@ import (
 	"github.com/tminus-mq/tminus/integration/conformance"
 )
 
-var checkDialects = []conformance.Dialect{conformance.ONS, conformance.AliONS, conformance.Java, conformance.Go}
+// dialects returns the endpoint's columns.
+func (c *checked) dialects() []conformance.Dialect {
+	if c.cfg.GRPC {
+		return []conformance.Dialect{conformance.GRPC}
+	}
+	return []conformance.Dialect{conformance.ONS, conformance.AliONS, conformance.Java, conformance.Go}
+}
 
 // runsOf cuts items wherever the key changes.
 func runsOf[T any, K comparable](items []T, key func(T) K) (runs [][]T) {
@@ -105,12 +111,12 @@ func checkTable(endpoints []*checked) string {
 	// Each endpoint's columns are one cell of the whole, so that its address widens none of them.
 	for _, e := range endpoints {
 		var heading []string
-		for _, d := range checkDialects {
+		for _, d := range e.dialects() {
 			heading = append(heading, strings.ToUpper(string(d)))
 		}
 		block := [][]string{append(heading, "LATE BY")}
 		for _, results := range e.byScenario() {
-			block = append(block, verdictCells(results))
+			block = append(block, verdictCells(e.dialects(), results))
 		}
 		for i, line := range slices.Concat([]string{e.addr}, strings.Split(tableText(block), "\n")[:len(block)]) {
 			rows[i] = append(rows[i], line+"  ")
@@ -129,11 +135,11 @@ func tableText(rows [][]string) string {
 	return b.String()
 }
 
-func verdictCells(results []conformance.Result) []string {
-	cells := slices.Repeat([]string{"-"}, len(checkDialects))
+func verdictCells(dialects []conformance.Dialect, results []conformance.Result) []string {
+	cells := slices.Repeat([]string{"-"}, len(dialects))
 	var lateness []int64
 	for _, r := range results {
-		cells[slices.Index(checkDialects, r.Dialect)] = verdictWord(r.Verdict)
+		cells[slices.Index(dialects, r.Dialect)] = verdictWord(r.Verdict)
 		if r.Late != nil {
 			lateness = append(lateness, r.Late.Milliseconds())
 		}

@@ -88,6 +88,23 @@ func TestCheckComparesTwoEndpoints(t *testing.T) {
 		"transaction/check-back  go  a producer is asked", "(--slow)\n")
 }
 
+func TestCheckSpeaksGRPC(t *testing.T) {
+	t.Parallel()
+	s := tminustest.Start(t)
+	args := []string{"check", s.Addr(), "--protocol", "grpc", "--run", "settings", "--timeout", "30s"}
+	out := tminus(t, "", args...).expect(t, 0, "2 passed").stdout
+	want := "SCENARIO GRPC LATE BY settings/producer pass settings/consumer pass"
+	if !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
+		t.Errorf("no %q in\n%s", want, out)
+	}
+	tminus(t, "", append(args, "--json")...).expect(t, 0, `"scenario":"settings/consumer","dialect":"grpc"`)
+	tminus(t, "", "check", "--list", "--protocol", "grpc").expect(t, 0, "receive/redelivery")
+	tminus(t, "", append(args, "--run", "ons/")...).expect(t, exitMisused, "--protocol grpc --list")
+	tminus(t, "", "check", s.Addr()+";127.0.0.1:1", "--protocol", "grpc").expect(t, exitMisused, "gRPC takes one")
+	s.Close()
+	tminus(t, "", args...).expect(t, exitFailed, "that it serves gRPC")
+}
+
 func TestCheckTableShowsLatenessAndEarliness(t *testing.T) {
 	t.Parallel()
 	result := func(

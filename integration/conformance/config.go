@@ -20,6 +20,9 @@ const DefaultPatience = 10 * time.Second
 type Config struct {
 	// NameServers are host:port.
 	NameServers []string
+	// GRPC runs the scenarios of RocketMQ 5's gRPC clients, in place of those of remoting. NameServers is then
+	// one address: tminus, or the gRPC port of Apache's proxy.
+	GRPC bool
 	// Credentials sign every request. The zero value signs none.
 	Credentials compat.Credentials
 	// Namespace is an ONS instance id, which goes in front of topics and groups.
@@ -58,6 +61,9 @@ func (c Config) Validate() error {
 			return fmt.Errorf("%.80q is not a name server's address; write host:port, like 10.0.0.1:9876", addr)
 		}
 	}
+	if count := len(c.NameServers); c.GRPC && count > 1 {
+		return fmt.Errorf("there are %d addresses, and gRPC takes one; name one proxy, or its load balancer", count)
+	}
 	if c.Patience < 0 {
 		return fmt.Errorf("the patience is %s; give a positive duration, or 0 for %s", c.Patience, DefaultPatience)
 	}
@@ -70,7 +76,7 @@ func (c Config) Validate() error {
 		return fmt.Errorf(
 			"%.130q is not a group name; use 1 to 120 ASCII letters, digits and %%|_-, the namespace included", c.Group)
 	}
-	selected, err := Scenarios(c.Pattern)
+	selected, err := c.Scenarios()
 	if err == nil && !c.Slow && !slices.ContainsFunc(selected, func(s Scenario) bool { return !s.Slow }) {
 		return fmt.Errorf("%.80q matches only slow scenarios, so none would run; add --slow", c.Pattern)
 	}

@@ -20,6 +20,7 @@ const (
 	AliONS Dialect = "ali-ons" // npm's ali-ons
 	Java   Dialect = "java"    // Apache's rocketmq-client 5
 	Go     Dialect = "go"      // rocketmq-client-go
+	GRPC   Dialect = "grpc"    // Apache's gRPC clients, with [Config.GRPC]
 )
 
 type dialect struct {
@@ -57,6 +58,7 @@ var (
 		name: Go, language: "GO", version: 317, delayProperty: compat.PropertyDeliverAt,
 		shardingProperty: "SHARDING_KEY",
 	}
+	grpcV2 = &dialect{name: GRPC}
 )
 
 // isJava reports the libraries that flag a one-way request as one, and say goodbye to a group.

@@ -5,6 +5,8 @@
 // that has the feature, in the way that library writes its requests. A run touches only
 // topics and groups of its own, which it removes, or those that it is given.
 //
+// With [Config.GRPC], the scenarios are those of RocketMQ 5's gRPC clients.
+//
 // From a test, call [Test]. Elsewhere, call [Run] and read its [Report].
 //
 // The scenarios named go-client/… drive rocketmq-client-go itself. It logs to standard

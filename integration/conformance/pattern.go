@@ -19,30 +19,37 @@ func parsePattern(pattern string) (*regexp.Regexp, error) {
 	return re, nil
 }
 
-func selectPlays(pattern string) ([]play, error) {
+func (c Config) selectPlays() ([]play, error) {
+	pattern, all := c.Pattern, scripts()
+	if c.GRPC {
+		all = grpcScripts()
+	}
 	re, err := parsePattern(pattern)
 	if err != nil {
 		return nil, err
 	}
 	for _, choice := range strings.FieldsFunc(pattern, func(r rune) bool { return strings.ContainsRune(", |", r) }) {
 		// A piece of a bracket is no pattern by itself.
-		if one, err := parsePattern(choice); err == nil && matching(one) == nil {
-			return nil, noMatch(choice)
+		if one, err := parsePattern(choice); err == nil && matching(all, one) == nil {
+			return nil, c.noMatch(choice)
 		}
 	}
-	plays := matching(re)
+	plays := matching(all, re)
 	if plays == nil {
-		return nil, noMatch(pattern)
+		return nil, c.noMatch(pattern)
 	}
 	return plays, nil
 }
 
-func noMatch(pattern string) error {
+func (c Config) noMatch(pattern string) error {
+	if c.GRPC {
+		return fmt.Errorf("no scenario of gRPC matches %.80q; tminus check --protocol grpc --list names them", pattern)
+	}
 	return fmt.Errorf("no scenario matches %.80q; tminus check --list names them", pattern)
 }
 
-func matching(re *regexp.Regexp) (plays []play) {
-	for _, s := range scripts() {
+func matching(all []script, re *regexp.Regexp) (plays []play) {
+	for _, s := range all {
 		for _, d := range s.dialects {
 			if p := (play{s, d}); re.MatchString(p.describe().String()) || re.MatchString(p.name) {
 				plays = append(plays, p)

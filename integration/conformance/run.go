@@ -34,6 +34,7 @@ type run struct {
 	queues       []queue
 	watcher      *watcher
 	groupBefore  map[string]bool // of a given group; see groupParts
+	grpc         *grpcRun        // nil over remoting
 
 	// members is held by a scenario that joins the consumer group, or moves its offsets.
 	members chan struct{}
@@ -63,6 +64,10 @@ func newRun(cfg Config) *run {
 	// By default these come to 58 s.
 	unit := r.replyTimeout()
 	r.limits = limits{scenarios: 3 * unit, withSetUp: unit * 9 / 2, cleanUp: unit * 3 / 10, tearDown: unit}
+	if cfg.GRPC {
+		r.grpc = &grpcRun{run: r}
+		r.limits.scenarios = r.limits.withSetUp // some may have to take turns
+	}
 	return r
 }
 
@@ -80,7 +85,11 @@ func (r *run) limited(ctx context.Context, limit time.Duration) (context.Context
 
 func (r *run) perform(ctx context.Context) (report Report, err error) {
 	playing, cancel := r.limited(ctx, r.limits.withSetUp)
-	if setUp := r.try(playing, Scenario{Name: "set-up"}, java, r.setUp); setUp.Verdict == Pass {
+	prepare, tearDown := r.setUp, r.tearDown
+	if r.grpc != nil {
+		prepare, tearDown = overGRPC(grpcTrial.setUp), r.grpc.tearDown
+	}
+	if setUp := r.try(playing, Scenario{Name: "set-up"}, java, prepare); setUp.Verdict == Pass {
 		report.Results = r.runAll(playing)
 		for _, b := range r.brokers {
 			report.Clocks = append(report.Clocks, Clock{
@@ -92,7 +101,7 @@ func (r *run) perform(ctx context.Context) (report Report, err error) {
 		err = fmt.Errorf("%s; %s", setUp.Seen, setUp.Remedy)
 	}
 	cancel() // which stops the watcher
-	r.tearDown(context.WithoutCancel(ctx))
+	tearDown(context.WithoutCancel(ctx))
 	report.Left = r.left
 	return report, cmp.Or(ctx.Err(), err)
 }
@@ -100,17 +109,22 @@ func (r *run) perform(ctx context.Context) (report Report, err error) {
 func (r *run) runAll(ctx context.Context) []Result {
 	ctx, cancel := r.limited(ctx, r.limits.scenarios)
 	defer cancel()
-	selected, _ := selectPlays(r.cfg.Pattern) // it has been validated
+	selected, _ := r.cfg.selectPlays() // it has been validated
 	results := make([]Result, len(selected))
 	var running sync.WaitGroup
 	var counting sync.Mutex
 	done := 0
 	for i, p := range selected {
 		sleep(ctx, stagger)
+		if r.grpc != nil && r.grpc.runsAlone(p.name) {
+			running.Wait()
+		}
 		running.Go(func() {
 			results[i] = r.try(ctx, p.describe(), p.dialect, func(t *trial) {
 				t.remedy = p.remedy
-				t.queue = r.queues[i%len(r.queues)]
+				if r.grpc == nil {
+					t.queue = r.queues[i%len(r.queues)]
+				}
 				t.stopIfEnded()
 				if t.result.Slow && !r.cfg.Slow {
 					t.skip("add --slow", "it waits for a broker's timer, which can take over a minute")

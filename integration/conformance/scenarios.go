@@ -21,9 +21,12 @@ type Scenario struct {
 // String returns the name and the dialect, like "delay/level/java".
 func (s Scenario) String() string { return s.Name + "/" + string(s.Dialect) }
 
-// Scenarios lists those that a [Config.Pattern] selects. It is an error if one of its choices selects none.
-func Scenarios(pattern string) ([]Scenario, error) {
-	plays, err := selectPlays(pattern)
+// Scenarios lists those of remoting that a [Config.Pattern] selects. It is an error if one of its choices selects none.
+func Scenarios(pattern string) ([]Scenario, error) { return Config{Pattern: pattern}.Scenarios() }
+
+// Scenarios is [Scenarios] for the pattern and the protocol of c.
+func (c Config) Scenarios() ([]Scenario, error) {
+	plays, err := c.selectPlays()
 	var list []Scenario
 	for _, p := range plays {
 		list = append(list, p.describe())

@@ -53,8 +53,16 @@ func (r *run) tearDown(ctx context.Context) {
 		}
 		sleep(ctx, 300*time.Millisecond)
 	}
-	brokers, nameServers := slices.Clone(r.brokers), c.liveNameServers(ctx)
-	for _, topic := range r.ownTopics {
+	c.removeOwn(ctx, slices.Clone(r.brokers), len(watched) > 0)
+	if r.groupBefore != nil {
+		c.reportGivenGroup(ctx)
+	}
+}
+
+// removeOwn is told whether the groups have been used, and so exist.
+func (c *client) removeOwn(ctx context.Context, brokers []*broker, groupsUsed bool) {
+	nameServers := c.liveNameServers(ctx)
+	for _, topic := range c.ownTopics {
 		// A broker may have a topic that the name server has yet to hear of, so all are told.
 		masters, known := c.mastersOf(ctx, topic)
 		for _, b := range masters {
@@ -63,19 +71,16 @@ func (r *run) tearDown(ctx context.Context) {
 			}
 		}
 		if err := c.deleteTopic(ctx, topic, brokers, nameServers); err != nil && known {
-			r.leave("topic %s: %v", topic, err)
+			c.leave("topic %s: %v", topic, err)
 		}
 	}
-	for _, group := range r.ownGroups {
+	for _, group := range c.ownGroups {
 		// 4.x and 5.x
 		req := codec.NewRequest(deleteGroup, pair("groupName", group), pair("removeOffset", "true"),
 			pair("cleanOffset", "true"))
-		if err := c.tellAll(ctx, brokers, req); err != nil && len(watched) > 0 {
-			r.leave("group %s: %v", group, err)
+		if err := c.tellAll(ctx, brokers, req); err != nil && groupsUsed {
+			c.leave("group %s: %v", group, err)
 		}
-	}
-	if r.groupBefore != nil {
-		c.reportGivenGroup(ctx)
 	}
 }
 
@@ -100,6 +105,10 @@ func (c *client) mastersOf(ctx context.Context, topic string) (masters []*broker
 	if err != nil || reply.Code != codec.Success {
 		return nil, err != nil
 	}
+	return mastersIn(reply), true
+}
+
+func mastersIn(reply *codec.Command) (masters []*broker) {
 	if route, err := codec.ParseRoute(reply.Body); err == nil {
 		for _, b := range route.Brokers {
 			if addr := b.Addrs[codec.MasterID]; addr != "" {
@@ -107,7 +116,7 @@ func (c *client) mastersOf(ctx context.Context, topic string) (masters []*broker
 			}
 		}
 	}
-	return masters, true
+	return masters
 }
 
 func (c *client) deleteTopic(ctx context.Context, topic string, brokers, nameServers []*broker) error {

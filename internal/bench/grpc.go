@@ -30,7 +30,9 @@ type grpcEndpoint struct {
 func connectGRPC(ctx context.Context, to *endpoint) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, silence)
 	defer cancel()
-	e := &grpcEndpoint{endpoint: to, topic: &v2pb.Resource{Name: to.cfg.Topic}, group: &v2pb.Resource{Name: to.cfg.Group}}
+	e := &grpcEndpoint{endpoint: to}
+	e.topic = &v2pb.Resource{Name: e.cfg.Topic}
+	e.group = &v2pb.Resource{Name: e.cfg.Group}
 	e.protocol = e
 	access := e.cfg.Endpoint
 	cfg := grpcclient.Config{Addr: access.NameServers[0], Credentials: access.Credentials, TLS: access.TLS}

@@ -74,7 +74,8 @@ func (c *Client) describe(ctx context.Context) context.Context {
 		mac := hmac.New(sha1.New, []byte(account.Secret.Reveal()))
 		mac.Write([]byte(date))
 		pairs = append(pairs, "authorization", fmt.Sprintf(
-			"MQv2-HMAC-SHA1 Credential=%s, SignedHeaders=x-mq-date-time, Signature=%X", account.AccessKey, mac.Sum(nil)))
+			"MQv2-HMAC-SHA1 Credential=%s, SignedHeaders=x-mq-date-time, Signature=%X",
+			account.AccessKey, mac.Sum(nil)))
 	}
 	return metadata.AppendToOutgoingContext(ctx, pairs...)
 }

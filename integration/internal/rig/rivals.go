@@ -78,3 +78,11 @@ func (c *Cluster) StartApacheGRPC(t testing.TB) (*Daemon, Endpoint) {
 	d.Start(t)
 	return d, Endpoint(loopback(port + 1))
 }
+
+// StartTypedApacheGRPC is [Cluster.StartTypedApacheProxy], and returns the gRPC port.
+func (c *Cluster) StartTypedApacheGRPC(t testing.TB) (*Daemon, Endpoint) {
+	t.Helper()
+	d, port := c.newApacheProxy(t, true)
+	d.Start(t)
+	return d, Endpoint(loopback(port + 1))
+}
