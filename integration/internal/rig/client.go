@@ -105,11 +105,11 @@ func (p *Producer) Send(t testing.TB, mode Mode, messages ...Message) Receipt {
 // Abandon excuses the producer's failing to leave its group, as it may with a wrong secret.
 func (p *Producer) Abandon() { p.abandoned = true }
 
-// Recall withdraws a delayed message. Only [Java550] can.
+// Recall withdraws a delayed message. It needs [Recalls].
 func (p *Producer) Recall(topic, handle string) error { return p.instance.recall(topic, handle) }
 
-// ConsumerConfig describes a clustering push consumer of every tag. Like any
-// by default, it starts from the end of a queue if told that it has no offset.
+// ConsumerConfig describes a consumer, by default a clustering push consumer of every tag.
+// Like any by default, it starts from the end of a queue if told that it has no offset.
 type ConsumerConfig struct {
 	NameServer Endpoint `json:"nameServer"`
 	// Group defaults to a new one.
@@ -120,6 +120,13 @@ type ConsumerConfig struct {
 	Orderly bool   `json:"orderly"`
 	// Pull makes it ONS's PullConsumer.
 	Pull bool `json:"pull"`
+	// Simple makes it a SimpleConsumer. To fail a message, it hides it for the level that has the attempt's number.
+	Simple bool `json:"simple"`
+	// Broadcast gives it every message, whatever the others of its group get. It needs [ONSAPI].
+	Broadcast bool `json:"broadcast"`
+	// Filter has tags, or with SQL an expression. Only ons-client and the gRPC libraries take it.
+	Filter string `json:"filter"`
+	SQL    bool   `json:"sql"`
 	// Reject makes it fail every message.
 	Reject bool `json:"reject"`
 	// MaxRetries is the library's default if 0.

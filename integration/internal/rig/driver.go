@@ -49,7 +49,14 @@ func produceRequest(cfg ProducerConfig) request {
 	return request{Op: "PRODUCE", Client: Unique("producer"), Config: &driverConfig{common, cfg.Transactional}}
 }
 
+// OrderlyGroup starts the name of an orderly consumer's default group, so that --ordered-groups can match it.
+const OrderlyGroup = "GID_orderly"
+
 func consumeRequest(cfg ConsumerConfig) request {
+	cfg.Filter = cmp.Or(cfg.Filter, "*")
+	if cfg.Orderly {
+		cfg.Group = cmp.Or(cfg.Group, Unique(OrderlyGroup))
+	}
 	cfg.Group = cmp.Or(cfg.Group, Unique("GID_consumer"))
 	return request{Op: "CONSUME", Client: Unique("consumer"), Config: &driverConfig{ConsumerConfig: cfg}}
 }

@@ -31,9 +31,13 @@ const (
 	AddressURLs                      // [Naming.AddressURL]
 	TLS                              // [Library.OverTLS]
 	ONSAPI                           // ons-client's classes
+	Receiving                        // [ConsumerConfig.Simple]
+	Recalls                          // [Producer.Recall]
 
 	onsAbilities    = ONSAPI | Signing | Namespaces | AddressURLs
 	apacheAbilities = Batches | DelayLevels | Signing | Namespaces
+	v1Abilities     = ONSAPI | Modes | Transactions | RetryLimit | Pulling | Signing | Namespaces
+	v2Abilities     = Transactions | Receiving | Signing | Namespaces
 )
 
 // The libraries. Each Java one runs in a JVM of its own, shared by all tests.
@@ -47,7 +51,7 @@ var (
 	Java420 = javaLibrary("java-4.2.0", jars("apache-4.2.0"), "Apache42Driver", Batches|DelayLevels)
 	Java451 = javaLibrary("java-4.5.1", V451.jars(), "ApacheDriver", apacheAbilities)
 	Java497 = javaLibrary("java-4.9.7", V497.jars(), "ApacheDriver", apacheAbilities)
-	Java550 = javaLibrary("java-5.5.0", V550.jars(), "ApacheDriver", apacheAbilities)
+	Java550 = javaLibrary("java-5.5.0", V550.jars(), "ApacheDriver", apacheAbilities|Recalls)
 	// Java497Binary writes binary frame headers in place of JSON ones.
 	Java497Binary = javaLibrary("java-4.9.7-binary", V497.jars(), "ApacheDriver", apacheAbilities,
 		"-Drocketmq.serialize.type=ROCKETMQ")
@@ -71,6 +75,20 @@ var (
 		Name: "go", abilities: apacheAbilities | Modes | Transactions | RetryLimit | TLS,
 		backend: goBackend{}, secure: processBackend{"go-tls", goDriverCommand},
 	}
+)
+
+// The gRPC libraries. Each runs in one process, shared by all tests. The Java ones use TLS, as they do by default.
+var (
+	ONS200  = grpcLibrary("ons-2.0.0", v1Abilities, inJVM("ons-2.0.0", "OnsPullDriver"))
+	ONS2011 = grpcLibrary("ons-2.0.11", v1Abilities, inJVM("ons-2.0.11", "OnsPullDriver"))
+
+	GRPCJava507 = grpcLibrary("grpc-java-5.0.7", v2Abilities, inJVM("grpc-java-5.0.7", "GrpcDriver"))
+	GRPCJava520 = grpcLibrary("grpc-java-5.2.0", v2Abilities|Recalls, inJVM("grpc-java-5.2.0", "GrpcRecallDriver"))
+	// GRPCPython takes a delivery time in whole seconds. Its driver gives any other as __STARTDELIVERTIME.
+	GRPCPython = grpcLibrary("grpc-python", v2Abilities|Recalls,
+		inScript(scriptCommand("python3", "grpc_python_driver.py", "PYTHONPATH", "grpc-python-5.1.2")))
+	GRPCNode = grpcLibrary("grpc-node", v2Abilities|Recalls,
+		inScript(scriptCommand("node", "grpc_node_driver.js", "NODE_PATH", "grpc-node-1.0.8/node_modules")))
 )
 
 // Has reports whether the library has all of the abilities.

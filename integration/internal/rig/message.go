@@ -34,7 +34,8 @@ type Message struct {
 	Key        string            `json:"key"`
 	Properties map[string]string `json:"properties,omitempty"`
 	Body       []byte            `json:"body"`
-	// DeliverAt is ONS's setStartDeliverTime; other libraries set __STARTDELIVERTIME.
+	// DeliverAt is ONS's setStartDeliverTime. RocketMQ 5's gRPC libraries set their delivery time.
+	// Other libraries set __STARTDELIVERTIME, and so do those in a transaction, where they refuse their own.
 	DeliverAt Millis `json:"deliverAt"`
 	// Level is a DELAY level, which ONS cannot set.
 	Level int `json:"level"`

@@ -1,8 +1,10 @@
 import com.aliyun.openservices.ons.api.Action;
 import com.aliyun.openservices.ons.api.Message;
+import com.aliyun.openservices.ons.api.MessageSelector;
 import com.aliyun.openservices.ons.api.ONSFactory;
 import com.aliyun.openservices.ons.api.OnExceptionContext;
 import com.aliyun.openservices.ons.api.PropertyKeyConst;
+import com.aliyun.openservices.ons.api.PropertyValueConst;
 import com.aliyun.openservices.ons.api.SendCallback;
 import com.aliyun.openservices.ons.api.SendResult;
 import com.aliyun.openservices.ons.api.order.OrderAction;
@@ -35,9 +37,13 @@ public class OnsDriver extends Driver {
         if (config.maxRetries > 0) {
             settings.setProperty(PropertyKeyConst.MaxReconsumeTimes, Integer.toString(config.maxRetries));
         }
+        if (config.broadcast) {
+            settings.setProperty(PropertyKeyConst.MessageModel, PropertyValueConst.BROADCASTING);
+        }
+        var selector = config.sql ? MessageSelector.bySql(config.filter) : MessageSelector.byTag(config.filter);
         if (config.orderly) {
             OrderConsumer consumer = ONSFactory.createOrderedConsumer(settings);
-            consumer.subscribe(config.topic, "*", (message, context) -> {
+            consumer.subscribe(config.topic, selector, (message, context) -> {
                 received.accept(delivery(message));
                 return config.reject ? OrderAction.Suspend : OrderAction.Success;
             });
@@ -45,7 +51,7 @@ public class OnsDriver extends Driver {
             return consumer::shutdown;
         }
         var consumer = ONSFactory.createConsumer(settings);
-        consumer.subscribe(config.topic, "*", (message, context) -> {
+        consumer.subscribe(config.topic, selector, (message, context) -> {
             received.accept(delivery(message));
             return config.reject ? Action.ReconsumeLater : Action.CommitMessage;
         });

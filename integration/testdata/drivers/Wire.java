@@ -36,6 +36,10 @@ final class Wire {
         String topic;
         boolean orderly;
         boolean pull;
+        boolean simple;
+        boolean broadcast;
+        String filter;
+        boolean sql;
         boolean reject;
         int maxRetries;
     }
