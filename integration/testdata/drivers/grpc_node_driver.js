@@ -23,7 +23,7 @@ function options(config) {
     namespace: config.namespace || '',
     sessionCredentials: config.accessKey && { accessKey: config.accessKey, accessSecret: config.secretKey },
     requestTimeout: 15000,
-    logger: { info() {}, warn: console.error, error: console.error },
+    logger: { debug() {}, info() {}, warn: console.error, error: console.error },
   };
 }
 

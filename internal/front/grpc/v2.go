@@ -56,15 +56,19 @@ func statusV2(err error) *v2pb.Status {
 const instancePrefix = "MQ_INST_"
 
 // nameV2 drops a namespace, as Apache's proxy does, unless it is an ONS instance id.
-func nameV2(r *v2pb.Resource) string {
-	if strings.HasPrefix(r.GetResourceNamespace(), instancePrefix) {
-		return gateway.InInstance(r.GetResourceNamespace(), r.GetName())
+func (c *call) nameV2(r *v2pb.Resource) string {
+	namespace := r.GetResourceNamespace()
+	if namespace == "" { // in most of its calls, Node.js has it only in the metadata
+		namespace = c.header("x-mq-namespace")
+	}
+	if strings.HasPrefix(namespace, instancePrefix) {
+		return gateway.InInstance(namespace, r.GetName())
 	}
 	return r.GetName()
 }
 
-func subscriptionV2(group, topic *v2pb.Resource) leases.Subscription {
-	return leases.Subscription{Group: nameV2(group), Topic: nameV2(topic)}
+func (c *call) subscriptionV2(group, topic *v2pb.Resource) leases.Subscription {
+	return leases.Subscription{Group: c.nameV2(group), Topic: c.nameV2(topic)}
 }
 
 func (c *call) clientID() string { return c.header("x-mq-client-id") }
@@ -82,7 +86,7 @@ func (c *call) terminateV2(*v2pb.NotifyClientTerminationRequest) (proto.Message,
 }
 
 func (c *call) routeV2(req *v2pb.QueryRouteRequest) (proto.Message, error) {
-	topic := nameV2(req.GetTopic())
+	topic := c.nameV2(req.GetTopic())
 	queues, err := c.gateway.Route(c.ctx, c.from, topic)
 	if err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ var anyQueue = gateway.Queue{Broker: "tminus", ID: -1, Read: true, Write: true}
 
 // assignV2 gives a consumer of an ordered group a loop for each queue, so that one queue holds up no other.
 func (c *call) assignV2(req *v2pb.QueryAssignmentRequest) (proto.Message, error) {
-	name := subscriptionV2(req.GetGroup(), req.GetTopic())
+	name := c.subscriptionV2(req.GetGroup(), req.GetTopic())
 	group, err := c.gateway.Group(c.ctx, c.from, name)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (c *call) receiveV2(req *v2pb.ReceiveMessageRequest) (proto.Message, error)
 	queue := req.GetMessageQueue()
 	filter := req.GetFilterExpression()
 	r := consume.Request{
-		Subscription: subscriptionV2(req.GetGroup(), queue.GetTopic()),
+		Subscription: c.subscriptionV2(req.GetGroup(), queue.GetTopic()),
 		Most:         int(req.GetBatchSize()), Wait: c.wait(req.GetLongPollingTimeout()),
 		Invisible: req.GetInvisibleDuration().AsDuration(),
 	}
@@ -104,7 +104,7 @@ func (c *call) ackV2(req *v2pb.AckMessageRequest) (proto.Message, error) {
 	if len(handles) == 0 {
 		return nil, refuse(v2pb.Code_BAD_REQUEST, "the call names no receipt handle")
 	}
-	errs, err := c.gateway.Ack(c.ctx, c.from, subscriptionV2(req.GetGroup(), req.GetTopic()), handles)
+	errs, err := c.gateway.Ack(c.ctx, c.from, c.subscriptionV2(req.GetGroup(), req.GetTopic()), handles)
 	if err != nil {
 		return nil, err
 	}
@@ -124,13 +124,13 @@ func (c *call) ackV2(req *v2pb.AckMessageRequest) (proto.Message, error) {
 
 // changeInvisible returns the handle even after an error, since clients replace theirs with it.
 func (c *call) changeInvisible(req *v2pb.ChangeInvisibleDurationRequest) (proto.Message, error) {
-	name := subscriptionV2(req.GetGroup(), req.GetTopic())
+	name := c.subscriptionV2(req.GetGroup(), req.GetTopic())
 	err := c.gateway.Hide(c.ctx, c.from, name, req.GetReceiptHandle(), req.GetInvisibleDuration().AsDuration(), 0)
 	return &v2pb.ChangeInvisibleDurationResponse{Status: statusV2(err), ReceiptHandle: req.GetReceiptHandle()}, nil
 }
 
 func (c *call) deadLetterV2(req *v2pb.ForwardMessageToDeadLetterQueueRequest) (proto.Message, error) {
-	err := c.gateway.DeadLetter(c.ctx, c.from, subscriptionV2(req.GetGroup(), req.GetTopic()), req.GetReceiptHandle())
+	err := c.gateway.DeadLetter(c.ctx, c.from, c.subscriptionV2(req.GetGroup(), req.GetTopic()), req.GetReceiptHandle())
 	if isStale(err) { // a client repeats this call for ever, until it is answered OK
 		stale := &v2pb.Status{Code: v2pb.Code_OK, Message: "nothing was done: " + err.Error()}
 		return &v2pb.ForwardMessageToDeadLetterQueueResponse{Status: stale}, nil

@@ -56,6 +56,8 @@ func (c *call) sendOneV2(m *v2pb.Message, entry *v2pb.SendResultEntry) error {
 	if err != nil {
 		return err
 	}
+	in.topic = c.nameV2(m.GetTopic())
+	in.group = in.topic
 	sent, transaction, err := c.submit(&in)
 	if err != nil {
 		return err
@@ -72,6 +74,7 @@ func (c *call) sendOneV2(m *v2pb.Message, entry *v2pb.SendResultEntry) error {
 	return nil
 }
 
+// inboundV2 leaves out the topic and the group, whose names depend on the call.
 func inboundV2(m *v2pb.Message) (inbound, error) {
 	system := m.GetSystemProperties()
 	kind := system.GetMessageType()
@@ -83,9 +86,8 @@ func inboundV2(m *v2pb.Message) (inbound, error) {
 			"the message group takes %d bytes, and the limit is %d; shorten it",
 			len(system.GetMessageGroup()), maxMessageGroup)
 	}
-	topic := nameV2(m.GetTopic())
 	return inbound{
-		topic: topic, group: topic, id: system.GetMessageId(), tag: system.GetTag(), keys: system.GetKeys(),
+		id: system.GetMessageId(), tag: system.GetTag(), keys: system.GetKeys(),
 		shardingKey: system.GetMessageGroup(), trace: system.GetTraceContext(), properties: m.GetUserProperties(),
 		body: m.GetBody(), compressed: system.GetBodyEncoding() == v2pb.Encoding_GZIP,
 		born: system.GetBornTimestamp(), bornHost: system.GetBornHost(),
@@ -105,6 +107,6 @@ func (c *call) endTransactionV2(req *v2pb.EndTransactionRequest) (proto.Message,
 }
 
 func (c *call) recall(req *v2pb.RecallMessageRequest) (proto.Message, error) {
-	id, err := c.gateway.Withdraw(c.ctx, c.from, nameV2(req.GetTopic()), req.GetRecallHandle())
+	id, err := c.gateway.Withdraw(c.ctx, c.from, c.nameV2(req.GetTopic()), req.GetRecallHandle())
 	return &v2pb.RecallMessageResponse{Status: okV2(), MessageId: text(id)}, err
 }

@@ -95,7 +95,7 @@ func (c *call) completeSettings(known *client, settings *v2pb.Settings) error {
 		known.isProducer.Store(true)
 		c.list(c.clientID(), "", "")
 		for _, topic := range publishing.GetTopics() { // a half's producer group is its topic
-			known.producer.Join(c.from.Identity, nameV2(topic), false)
+			known.producer.Join(c.from.Identity, c.nameV2(topic), false)
 		}
 		return nil
 	}
@@ -108,7 +108,7 @@ func (c *call) completeSettings(known *client, settings *v2pb.Settings) error {
 	if entries := subscription.GetSubscriptions(); len(entries) > 0 {
 		topic = entries[0].GetTopic()
 	}
-	name := subscriptionV2(subscription.GetGroup(), topic)
+	name := c.subscriptionV2(subscription.GetGroup(), topic)
 	c.list(c.clientID(), "", name.Group)
 	group, err := c.gateway.Group(c.ctx, c.from, name)
 	if err != nil {
@@ -117,12 +117,9 @@ func (c *call) completeSettings(known *client, settings *v2pb.Settings) error {
 	subscription.Fifo = new(group.Ordered)
 	subscription.ReceiveBatchSize = new(int32(consume.MaxBatch))
 	subscription.LongPollingTimeout = durationpb.New(defaultWait)
-	waits := &v2pb.CustomizedBackoff{}
-	for _, level := range group.Levels {
-		waits.Next = append(waits.Next, durationpb.New(min(level, consume.MaxInvisible)))
-	}
-	settings.BackoffPolicy = &v2pb.RetryPolicy{
-		MaxAttempts: group.MaxAttempts, Strategy: &v2pb.RetryPolicy_CustomizedBackoff{CustomizedBackoff: waits},
+	settings.BackoffPolicy = retriesByLevel(group.MaxAttempts, group.Levels)
+	if isEarlyNode(c.header("x-mq-language"), c.header("x-mq-client-version")) {
+		settings.BackoffPolicy = retriesForEarlyNode(group.MaxAttempts, group.Levels)
 	}
 	return nil
 }
