@@ -68,7 +68,8 @@ func compareServices(t *testing.T, inOurFile proto.Message, theirs protoreflect.
 			t.Errorf("%s has no method %s", theirs.FullName(), our.Name())
 			continue
 		}
-		if our.IsStreamingClient() != their.IsStreamingClient() || our.IsStreamingServer() != their.IsStreamingServer() {
+		if our.IsStreamingClient() != their.IsStreamingClient() ||
+			our.IsStreamingServer() != their.IsStreamingServer() {
 			t.Errorf("%s streams in other directions than ours", their.FullName())
 		}
 		c.messages(our.Input(), their.Input())

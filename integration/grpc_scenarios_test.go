@@ -81,8 +81,10 @@ func filtersByTag(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 }
 
 func filtersBySQL(t *testing.T, e rig.Endpoint, lib *rig.Library) {
-	passesOnlyMatches(t, lib, rig.ConsumerConfig{NameServer: e, SQL: true, Filter: "amount IS NOT NULL AND amount > 10.0"},
-		func(m *rig.Message) { m.Properties["amount"] = "99.5" }, func(m *rig.Message) { m.Properties["amount"] = "9.5" })
+	cfg := rig.ConsumerConfig{NameServer: e, SQL: true, Filter: "amount IS NOT NULL AND amount > 10.0"}
+	passesOnlyMatches(t, lib, cfg,
+		func(m *rig.Message) { m.Properties["amount"] = "99.5" },
+		func(m *rig.Message) { m.Properties["amount"] = "9.5" })
 }
 
 // passesOnlyMatches needs a filter that newMessage matches.
@@ -330,7 +332,8 @@ func broadcasts(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 }
 
 func pullsOverGRPC(t *testing.T, e rig.Endpoint, lib *rig.Library) {
-	sendsPlainAndTimed(t, joinAtTheEnd(t, lib, smallTopic(t, e), rig.ConsumerConfig{NameServer: e, Pull: true}), rig.Sync)
+	a := joinAtTheEnd(t, lib, smallTopic(t, e), rig.ConsumerConfig{NameServer: e, Pull: true})
+	sendsPlainAndTimed(t, a, rig.Sync)
 }
 
 func sendLargeAndTimed(t *testing.T, a *app) []sent {

@@ -37,8 +37,8 @@ public class GrpcDriver extends Driver {
 
     @Override
     Client consume(String instance, Wire.Config config, Consumer<Wire.Delivery> received) throws ClientException {
-        var filters = Map.of(config.topic,
-                new FilterExpression(config.filter, config.sql ? FilterExpressionType.SQL92 : FilterExpressionType.TAG));
+        var kind = config.sql ? FilterExpressionType.SQL92 : FilterExpressionType.TAG;
+        var filters = Map.of(config.topic, new FilterExpression(config.filter, kind));
         if (config.simple) {
             SimpleConsumer consumer = PROVIDER.newSimpleConsumerBuilder().setClientConfiguration(settings(config))
                     .setConsumerGroup(config.group).setSubscriptionExpressions(filters)
@@ -146,7 +146,7 @@ public class GrpcDriver extends Driver {
                 builder.setTransactionChecker(message -> {
                     checked.accept(delivery(message));
                     String answer = message.getProperties().get(Wire.ON_CHECK);
-                    return answer.equals("UNDECIDED") ? TransactionResolution.UNKNOWN : TransactionResolution.valueOf(answer);
+                    return TransactionResolution.valueOf(answer.equals("UNDECIDED") ? "UNKNOWN" : answer);
                 });
             }
             producer = builder.build();

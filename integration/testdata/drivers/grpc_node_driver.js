@@ -60,7 +60,8 @@ async function produce(instance, config) {
 
 async function consume(instance, config) {
   const filter = new FilterExpression(config.filter, config.sql ? FilterType.SQL : FilterType.TAG);
-  const settings = { ...options(config), consumerGroup: config.group, subscriptions: new Map([[ config.topic, filter ]]) };
+  const subscriptions = new Map([[ config.topic, filter ]]);
+  const settings = { ...options(config), consumerGroup: config.group, subscriptions };
   if (config.simple) {
     return receive(instance, config, new SimpleConsumer({ ...settings, awaitDuration: 2000 }));
   }

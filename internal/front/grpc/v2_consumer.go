@@ -86,7 +86,8 @@ func (c *call) sendMessagesV2(topic *v2pb.Resource, messages []consume.Message, 
 	for i := range messages {
 		m := c.messageV2(topic, &messages[i])
 		m.SystemProperties.InvisibleDuration = invisible
-		replies = append(replies, &v2pb.ReceiveMessageResponse{Content: &v2pb.ReceiveMessageResponse_Message{Message: m}})
+		content := &v2pb.ReceiveMessageResponse_Message{Message: m}
+		replies = append(replies, &v2pb.ReceiveMessageResponse{Content: content})
 	}
 	for _, r := range replies {
 		if err := c.send(r); err != nil {
