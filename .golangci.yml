@@ -207,6 +207,7 @@ linters:
             - github.com/tminus-mq/tminus/codec
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay$
+            - github.com/tminus-mq/tminus/internal/adminapi
             - github.com/tminus-mq/tminus/internal/client
             - github.com/tminus-mq/tminus/internal/metrics
             - github.com/tminus-mq/tminus/internal/policy

@@ -20,19 +20,21 @@ func bridgeCommand() *cobra.Command {
 		Short: "Move topics and their consumers from one cluster to another",
 		Long: `Move topics and their consumers from one cluster to another, without losing a message.
 
-The order is plan, run, cutover for each group, moving the producers, and verify. run goes on
-throughout, and the others are used beside it, with the same --data-dir. Once it has started,
-that directory knows the ends, topics and groups, so only accounts and TLS need repeating.`,
+The order is plan, run, cutover for each group, moving the producers, and finish. run goes on
+until finish takes its place, and the others are used beside it, with the same --data-dir. Once
+it has started, that directory knows the ends, topics and groups, so only accounts and TLS
+need repeating.`,
 		Example: `  tminus bridge plan --from 10.0.0.1:9876 --to 10.0.1.1:9876 --topic orders --group GID_billing
   tminus bridge run  --from 10.0.0.1:9876 --to 10.0.1.1:9876 --topic orders --group GID_billing
   tminus bridge cutover --group GID_billing
-  tminus bridge verify`,
+  tminus bridge finish --to-admin 10.0.1.1:9880`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("name a step: plan, run, cutover or verify; see tminus bridge --help")
+			return errors.New("name a step: plan, run, cutover, finish, verify or timers; see tminus bridge --help")
 		},
 	}
-	cmd.AddCommand(bridgePlanCommand(), bridgeRunCommand(), bridgeCutoverCommand(), bridgeVerifyCommand())
+	cmd.AddCommand(bridgePlanCommand(), bridgeRunCommand(), bridgeCutoverCommand(), bridgeFinishCommand(),
+		bridgeVerifyCommand(), bridgeTimersCommand())
 	return cmd
 }
 

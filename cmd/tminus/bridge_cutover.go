@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +27,8 @@ has not consumed. Its offsets at the source stay as they are. --topic leaves the
 			"when going back, the --data-dir `directory` of the bridge that runs the other way")
 		f.addWait(cmd, "how long to wait for a run that is behind the group and getting no closer")
 	}, func(cmd invocation, f *bridgeFlags) error {
+		var notes strings.Builder
+		opts.WouldRefuse = func(why error) { fmt.Fprintf(&notes, "A cutover would be refused now: %s.\n", why) }
 		placements, err := bridge.Cutover(cmd.Context(), f.cfg, opts)
 		if err != nil {
 			return err
@@ -36,14 +40,18 @@ has not consumed. Its offsets at the source stay as they are. --topic leaves the
 				repeats += p.Repeats
 				return fmt.Sprintf("%s\t%d\t%d\t%d", printable(p.String()), p.Offset, p.Waiting, p.Repeats)
 			})
-		if err != nil || f.asJSON {
+		if err != nil {
+			return err
+		}
+		if f.asJSON {
+			_, err = io.WriteString(cmd.stderr, notes.String())
 			return err
 		}
 		next := "Start the group on the target"
 		if opts.DryRun {
 			next = "Nothing was changed"
 		}
-		return cmd.print(fmt.Sprintf("%s. %d message(s) wait there, of which it has consumed %d.",
-			next, waiting, repeats))
+		return cmd.print(fmt.Sprintf("%s%s. %d message(s) wait there, of which it has consumed %d.",
+			notes.String(), next, waiting, repeats))
 	})
 }

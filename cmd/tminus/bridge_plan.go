@@ -58,6 +58,10 @@ func adviseOn(plans []bridge.TopicPlan) string {
 				"Queues of %s will share target queues, so a group that is behind at its cutover gets some "+
 					"messages again.\n", from)
 		}
+		if len(p.LeftOut) > 0 {
+			fmt.Fprintf(&b, "%s is also consumed by %s. Name each with --group, or it cannot be cut over.\n",
+				from, printable(strings.Join(p.LeftOut, ", ")))
+		}
 		if p.Expired > 0 {
 			fmt.Fprintf(&b, "%d message(s) of %s expired before they were copied.\n", p.Expired, from)
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"log/slog"
 	"math"
 	"net"
@@ -19,8 +20,7 @@ import (
 )
 
 func bridgeRunCommand() *cobra.Command {
-	var opts bridge.RunOptions
-	var metricsAddr string
+	var run runFlags
 	cmd := &cobra.Command{
 		Use:   "run",
 		Short: "Copy messages until stopped",
@@ -28,34 +28,54 @@ func bridgeRunCommand() *cobra.Command {
 It outlasts an outage of either side, and after a stop or a crash goes on where it was.`,
 	}
 	return bridgeStep(cmd, func(f *bridgeFlags) {
-		fs := cmd.Flags()
-		f.addQueues(cmd)
-		fs.Var(flagvalue.New(&opts.Rate, parseRate, strconv.Itoa), "rate",
-			"the most `messages` a second, over all topics (default: no limit)")
-		fs.Var(flagvalue.New(&metricsAddr, parseMetricsAddr, flagvalue.Text), "metrics",
-			"serve /metrics on this `address`, like 127.0.0.1:9881")
-		flagvalue.Bool(fs, &opts.Once, "once", "stop when it has caught up")
+		run.add(cmd, f)
+		flagvalue.Bool(cmd.Flags(), &run.opts.Once, "once", "stop when it has caught up")
 		f.addWait(cmd, "with --once, how long a queue may be stalled")
-		flagvalue.Bool(fs, &opts.SkipRefused, "skip-refused",
-			"give up a message that the target calls illegal, instead of stalling its queue")
 	}, func(cmd invocation, f *bridgeFlags) error {
-		screen := &statusScreen{
-			out: cmd.stdout, asJSON: f.asJSON, terminal: isTerminal(cmd.stdout) && !f.asJSON,
+		stop, err := run.watch(cmd, f, cmd.stdout)
+		if err != nil {
+			return err
 		}
-		defer screen.close()
-		opts.Progress = screen.show
-		if screen.terminal && isTerminal(cmd.stderr) {
-			f.cfg.Logger = slog.New(slog.NewTextHandler(overwriting{cmd.stderr}, nil))
-		}
-		if metricsAddr != "" {
-			stop, err := serveBridgeMetrics(metricsAddr, &opts, f.cfg.Logger)
-			if err != nil {
-				return err
-			}
-			defer stop()
-		}
-		return bridge.Run(cmd.Context(), f.cfg, opts)
+		defer stop()
+		return bridge.Run(cmd.Context(), f.cfg, run.opts)
 	})
+}
+
+// runFlags are those of the steps that copy.
+type runFlags struct {
+	opts        bridge.RunOptions
+	metricsAddr string
+}
+
+func (r *runFlags) add(cmd *cobra.Command, f *bridgeFlags) {
+	fs := cmd.Flags()
+	f.addQueues(cmd)
+	fs.Var(flagvalue.New(&r.opts.Rate, parseRate, strconv.Itoa), "rate",
+		"the most `messages` a second, over all topics (default: no limit)")
+	fs.Var(flagvalue.New(&r.metricsAddr, parseMetricsAddr, flagvalue.Text), "metrics",
+		"serve /metrics on this `address`, like 127.0.0.1:9881")
+	flagvalue.Bool(fs, &r.opts.SkipRefused, "skip-refused",
+		"give up a message that the target calls illegal, instead of stalling its queue")
+}
+
+// watch shows the progress of the copying on out, and serves its metrics, until stop is called.
+func (r *runFlags) watch(cmd invocation, f *bridgeFlags, out io.Writer) (stop func(), err error) {
+	screen := &statusScreen{out: out, asJSON: f.asJSON, terminal: isTerminal(out) && !f.asJSON}
+	r.opts.Progress = screen.show
+	if screen.terminal && isTerminal(cmd.stderr) {
+		f.cfg.Logger = slog.New(slog.NewTextHandler(overwriting{cmd.stderr}, nil))
+	}
+	if r.metricsAddr == "" {
+		return screen.close, nil
+	}
+	stopMetrics, err := serveBridgeMetrics(r.metricsAddr, &r.opts, f.cfg.Logger)
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		stopMetrics()
+		screen.close()
+	}, nil
 }
 
 func parseRate(s string) (int, error) {

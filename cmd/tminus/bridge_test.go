@@ -13,17 +13,22 @@ import (
 func TestBridgeMisuseIsExplainedInOneLine(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"":                      "name a step",
-		"plan --topic t":        "--from, --to and --topic are needed",
-		"plan --topic a b":      "write --topic a,b",
-		"plan --topic %RETRY%g": "name that with --group",
-		"plan --group a=b.c":    `--group: the new name "b.c"`,
-		"plan --from localhost": "host:port",
-		"run --rate fast":       "like 5000",
-		"run --metrics a:b":     "like 127.0.0.1:9881",
-		"run --to-tls-ca x.pem": "add --to-tls",
-		"cutover":               "name the one group",
-		"verify":                "has no checkpoint",
+		"":                          "name a step",
+		"plan --topic t":            "--from, --to and --topic are needed",
+		"plan --topic a b":          "write --topic a,b",
+		"plan --topic %RETRY%g":     "name that with --group",
+		"plan --group a=b.c":        `--group: the new name "b.c"`,
+		"plan --from localhost":     "host:port",
+		"run --rate fast":           "like 5000",
+		"run --metrics a:b":         "like 127.0.0.1:9881",
+		"run --to-tls-ca x.pem":     "add --to-tls",
+		"cutover":                   "name the one group",
+		"verify":                    "has no checkpoint",
+		"finish":                    "has no checkpoint",
+		"finish --to-admin x":       "not an admin address",
+		"timers":                    "name the source with --from",
+		"finish --from-admin :9880": "are both",
+		"timers --from-levels soon": "--from-levels",
 		"run --from 127.0.0.1:1 --to http://127.0.0.1:1 --topic t": "identical",
 	} {
 		tminus(t, "", strings.Fields("bridge "+args)...).expect(t, exitMisused, want)
@@ -49,9 +54,46 @@ func TestBridgeStepsSayWhatTheyFound(t *testing.T) {
 		"http://127.0.0.1:")
 	step("cutover", "--group", "GID_billing").expect(t, 0, "Start the group on the target. 1 message(s) wait there")
 	step("cutover", "--group", "GID_payments").expect(t, exitMisused, "use the source's, --group GID_billing")
-	step("verify").expect(t, 0, "Nothing is lost: 1 message(s) intact, 0 repeated.")
+	step("verify").expect(t, 0, "so far is copied: 1 message(s) intact, 0 repeated.", "only with --from-admin")
 	send()
 	step("verify", "--json").expect(t, exitFailed, `"missing":1`, "messages are lost: 1 missing")
+}
+
+func TestBridgeFinishSaysWhatItLeftUndone(t *testing.T) {
+	t.Parallel()
+	source, target, dir := tminustest.Start(t), tminustest.Start(t), t.TempDir()
+	step := func(name string, more ...string) outcome {
+		return tminus(t, "", append([]string{"bridge", name, "--data-dir", dir}, more...)...)
+	}
+	tminus(t, "", "send", "--namesrv", source.Addr(), "--topic", "orders", "--delay", "1h", "x").expect(t, 0)
+	step("run", "--from", source.Addr(), "--to", target.Addr(), "--topic", "orders", "--once").expect(t, 0)
+	admin := "--from-admin=" + source.AdminURL()
+	step("timers", admin).expect(t, 0, "orders  held  1 ", "1 delay(s) are pending")
+	step("timers", admin, "--list", "--json").expect(t, 0, `"kind":"held"`, `"topic":"orders"`)
+	step("verify", admin).expect(t, 0, "1 delay(s) are pending at the source")
+
+	// The embedded broker does not list its retries.
+	step("finish", admin, "--to-admin", target.AdminURL()).expect(t, exitFailed,
+		"Took over 1 delay(s).", "Not counted: the levels and retries of", "keep the source")
+	step("timers", admin, "--json").expect(t, 0, `"pending":0,"taken_over":1`)
+	tminus(t, "", "pending", "list", "--admin", target.AdminURL()).expect(t, 0, "orders")
+}
+
+func TestBridgeLetsTheSourceGoOnlyWhenNoDelayIsLeft(t *testing.T) {
+	for _, c := range []struct {
+		delays bridge.Census
+		done   bool
+	}{
+		{bridge.Census{DelayCount: bridge.DelayCount{TakenOver: 4}}, true},
+		{bridge.Census{DelayCount: bridge.DelayCount{Pending: 1}}, false},
+		{bridge.Census{Unlisted: []string{"ONS"}}, false},
+	} {
+		notes, err := judgeFinish(bridge.Finished{Verdict: bridge.Verdict{Delays: c.delays}})
+		if strings.Contains(notes, "Nothing is lost") != c.done || strings.Contains(notes, "switched off") != c.done ||
+			(err == nil) != c.done {
+			t.Errorf("%+v gives %q and %v", c.delays, notes, err)
+		}
+	}
 }
 
 func TestBridgeDoesNotEchoAPassword(t *testing.T) {
@@ -80,7 +122,7 @@ func TestBridgeVerdictSaysHowMuchWasCompared(t *testing.T) {
 			"2 expired on the target unconsumed",
 		},
 	} {
-		all, notes := sumFindings([]bridge.Finding{c.found})
+		all, notes := sumFindings(bridge.Verdict{Findings: []bridge.Finding{c.found}})
 		err := failureOf(all)
 		if !strings.Contains(notes, c.verdict) || all.Aged > 0 && strings.Contains(notes, "Nothing is lost") ||
 			!strings.Contains(fmt.Sprint(err), c.failure) {

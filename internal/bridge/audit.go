@@ -131,6 +131,8 @@ func (a *audit) passUpTo(ctx context.Context, offset int64) error {
 		switch a.step(); {
 		case a.lane.isEcho(a.state.ID, m):
 			a.Echoes++
+		case a.ledger.covers(m, a.lane.Source):
+			a.TakenOver++
 		case m.QueueOffset < a.agedBelow:
 			a.Aged++
 		default:

@@ -6,7 +6,7 @@
 // out of date without harm: that is why [Cutover] and [Verify] can read it while [Run]
 // is writing it, and why a bridge that was killed finds what it had already sent.
 //
-// The steps are [Plan], [Run], [Cutover] and [Verify].
+// The steps are [Plan], [Run], [Cutover] and [Finish]. [Verify] and [Timers] can be used at any time.
 package bridge
 
 import (
@@ -52,6 +52,8 @@ type bridge struct {
 	cfg      Config
 	from, to *side
 	state    *checkpoint
+	// ledger is nil in the steps that do not need it.
+	ledger *ledger
 	// resumed says that the directory already knew all that cfg names.
 	resumed bool
 }
@@ -88,15 +90,21 @@ func open(cfg Config) (*bridge, error) {
 
 // openStarted is [open] for a step that only makes sense of what has been copied.
 func openStarted(cfg Config) (*bridge, error) {
-	if state, err := load(cfg.Dir); err != nil {
+	if state, err := loadStarted(cfg.Dir); err != nil {
 		return nil, err
-	} else if state == nil {
-		return nil, misuse("%s has no checkpoint; start tminus bridge run first, or name its directory with --data-dir",
-			cfg.Dir)
 	} else if err := state.knowsAll(cfg); err != nil {
 		return nil, Misuse{err}
 	}
 	return open(cfg)
+}
+
+func loadStarted(dir string) (*checkpoint, error) {
+	state, err := load(dir)
+	if state == nil && err == nil {
+		return nil, misuse("%s has no checkpoint; start tminus bridge run first, or name its directory with --data-dir",
+			dir)
+	}
+	return state, err
 }
 
 func (b *bridge) close() {

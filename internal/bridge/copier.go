@@ -173,9 +173,11 @@ func (c *copier) copyPage(ctx context.Context, p page) error {
 			c.record(rest[:1], at)
 		} else if l.isEcho(c.state.ID, m) {
 			c.pass(m, func(counts *Counts) { counts.Echoes++ })
+		} else if c.ledger.covers(m, l.Source) {
+			c.pass(m, func(*Counts) {})
 		} else {
 			for n < min(len(rest), c.limiter.Burst()) && rest[n].QueueOffset == m.QueueOffset+int64(n) &&
-				!l.isEcho(c.state.ID, &rest[n]) {
+				!l.isEcho(c.state.ID, &rest[n]) && !c.ledger.covers(&rest[n], l.Source) {
 				if _, ok := l.found[rest[n].QueueOffset]; ok {
 					break
 				}

@@ -12,6 +12,8 @@ import (
 type CutoverOptions struct {
 	// DryRun changes nothing, and lets the group be running.
 	DryRun bool
+	// WouldRefuse, if set, is told in a dry run of each side on which the group is running.
+	WouldRefuse func(why error)
 	// Rewind disregards the offsets that the group has on the target.
 	Rewind bool
 	// Opposite is the directory of the bridge that runs the other way, if there is one.
@@ -55,7 +57,7 @@ func Cutover(ctx context.Context, cfg Config, opts CutoverOptions) ([]Placement,
 		bridge: b, opts: opts, oldGroup: b.state.From.wire(group.From), newGroup: b.state.To.wire(group.To),
 		consumed: map[Queue]int64{},
 	}
-	if err := c.loadOpposite(); err != nil {
+	if err := c.loadOpposite(ctx); err != nil {
 		return nil, err
 	}
 	sources, targets, err := c.queues(ctx)
@@ -65,12 +67,13 @@ func Cutover(ctx context.Context, cfg Config, opts CutoverOptions) ([]Placement,
 	if !slices.ContainsFunc(sources, func(q Queue) bool { return isRetry(q.Topic) }) {
 		b.warnNeverRan(group)
 	}
-	if !opts.DryRun {
-		if err := checkStopped(ctx, b.from, c.oldGroup, sources); err != nil {
+	for _, err := range []error{
+		checkStopped(ctx, b.from, c.oldGroup, sources), checkStopped(ctx, b.to, c.newGroup, targets),
+	} {
+		if err != nil && !opts.DryRun {
 			return nil, err
-		}
-		if err := checkStopped(ctx, b.to, c.newGroup, targets); err != nil {
-			return nil, err
+		} else if err != nil && opts.WouldRefuse != nil {
+			opts.WouldRefuse(err)
 		}
 	}
 	if err := c.readOffsets(ctx, sources); err != nil {
@@ -89,25 +92,6 @@ func Cutover(ctx context.Context, cfg Config, opts CutoverOptions) ([]Placement,
 		}
 	}
 	return placements, nil
-}
-
-func (c *cutover) loadOpposite() (err error) {
-	if c.opts.Opposite == "" {
-		return nil
-	}
-	switch c.opposite, err = load(c.opts.Opposite); {
-	case err != nil:
-		return err
-	case c.opposite == nil:
-		return misuse("--opposite %s has no checkpoint; name the --data-dir of the bridge that runs the other way",
-			c.opts.Opposite)
-	case !overlap(c.opposite.From.NameServers, c.state.To.NameServers) ||
-		!overlap(c.opposite.To.NameServers, c.state.From.NameServers):
-		return misuse("--opposite %s is a bridge from %v to %v, which is not this one reversed; "+
-			"leave it out, which repeats more",
-			c.opts.Opposite, c.opposite.From.NameServers, c.opposite.To.NameServers)
-	}
-	return nil
 }
 
 // queues returns those that the group reads on each side. That includes target queues that
@@ -149,12 +133,7 @@ func (b *bridge) sources(ctx context.Context) (all []Queue, err error) {
 }
 
 func checkStopped(ctx context.Context, s *side, group string, queues []Queue) error {
-	asked := map[string]bool{}
-	for _, q := range queues {
-		if asked[q.Broker] {
-			continue
-		}
-		asked[q.Broker] = true
+	for _, q := range onePerBroker(queues) {
 		if members, err := s.Members(ctx, group, q); err != nil {
 			return err
 		} else if len(members) > 0 {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/server"
 )
 
 func cutOver(t *testing.T, cfg Config, opts CutoverOptions) []Placement {
@@ -107,11 +109,11 @@ func TestCutoverRefusesWhatWouldSkipOrRepeat(t *testing.T) {
 	catchUp(t, cfg)
 
 	for side, c := range map[string]*cluster{sourceSide: source, targetSide: target} {
-		join := codec.NewRequest(codec.Heartbeat)
-		join.Body = []byte(`{"clientID":"10.0.0.7@billing","consumerDataSet":[{"groupName":"GID_billing",` +
-			`"messageModel":"CLUSTERING"}]}`)
-		c.call(join)
+		c.join(billing)
 		expectError(t, try(cfg), "1 consumer(s) on the "+side, "10.0.0.7@billing")
+		var foreseen error
+		cutOver(t, cfg, CutoverOptions{DryRun: true, WouldRefuse: func(why error) { foreseen = why }})
+		expectError(t, foreseen, "1 consumer(s) on the "+side)
 		c.call(codec.NewRequest(codec.UnregisterClient, pair("clientID", "10.0.0.7@billing"),
 			pair("consumerGroup", billing)))
 	}
@@ -153,6 +155,43 @@ func TestGoingBackResumesAmongTheOriginals(t *testing.T) {
 
 	_, err := Cutover(t.Context(), back, CutoverOptions{Opposite: back.Dir})
 	expectError(t, err, "not this one reversed")
+}
+
+func TestGoingBackWorksByAnotherAddressOfTheOldCluster(t *testing.T) {
+	t.Parallel()
+	old, fresh := startCluster(t), startCluster(t)
+	old.create("inst%"+orders, 1)
+	for range 10 {
+		old.send(newOrder("inst%"+orders, 0))
+	}
+	proxy := startCluster(t, func(c *server.Config) {
+		c.Upstream = []string{old.Addr()}
+		c.Namespace, _ = compat.ParseNamespace("add=inst")
+	})
+	forth, back := between(proxy, fresh), between(fresh, old)
+	back.To.Namespace = "inst"
+	rounds(t, forth, back)
+	fresh.commit(billing, 0, 7)
+	if p := cutOver(t, back, CutoverOptions{Opposite: forth.Dir}); p[len(p)-1].Offset != 7 {
+		t.Errorf("got %+v, want offset 7", p)
+	}
+
+	elsewhere := between(fresh, startCluster(t))
+	catchUp(t, elsewhere)
+	_, err := Cutover(t.Context(), elsewhere, CutoverOptions{Opposite: forth.Dir})
+	expectError(t, err, "not this one reversed")
+}
+
+func TestPlanNamesTheGroupsThatWereLeftOut(t *testing.T) {
+	t.Parallel()
+	source, _, cfg := pairOfClusters(t, 1)
+	source.fill(1, 0)
+	for _, group := range []string{billing, "GID_audit", cfg.OwnGroup} {
+		source.commit(group, 0, 1)
+	}
+	plans, err := Plan(t.Context(), cfg)
+	must(t, err)
+	same(t, "the groups", plans[0].LeftOut, []string{"GID_audit"})
 }
 
 func TestGoingBackNeedsTheOriginalsOfWhatIsUnconsumed(t *testing.T) {

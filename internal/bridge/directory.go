@@ -54,6 +54,10 @@ func store(dir string, data []byte) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
+	return syncDir(dir)
+}
+
+func syncDir(dir string) error {
 	parent, err := os.Open(dir)
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"bytes"
 	"context"
 	"slices"
 	"strings"
@@ -41,10 +40,6 @@ func (c *copier) findOpposites(ctx context.Context, messages []message) error {
 
 func (c *copier) targetHasOriginal(ctx context.Context, m *message) (bool, error) {
 	origin := Queue{Topic: c.sink.Target.Topic, Broker: m.via.broker, ID: m.via.queue}
-	queues, err := c.to.queues(ctx, origin.Topic, 0)
-	if !slices.Contains(queues, origin) {
-		return false, err
-	}
-	original, err := c.to.at(ctx, origin, m.via.offset)
-	return original != nil && original.BornTime == m.BornTime && bytes.Equal(original.Body, m.Body), err
+	original, err := c.to.find(ctx, origin, m.via.offset)
+	return isOriginal(original, m), err
 }

@@ -144,6 +144,15 @@ func (c *cluster) commit(group string, queue int, offset int64) {
 		pair("consumerGroup", group), codec.Int("commitOffset", offset)))
 }
 
+// join makes the cluster's client a consumer of a group.
+func (c *cluster) join(group string) {
+	c.t.Helper()
+	heartbeat := codec.NewRequest(codec.Heartbeat)
+	heartbeat.Body = fmt.Appendf(nil,
+		`{"clientID":"10.0.0.7@billing","consumerDataSet":[{"groupName":%q,"messageModel":"CLUSTERING"}]}`, group)
+	c.call(heartbeat)
+}
+
 // committed returns the billing group's offset in queue 0.
 func (c *cluster) committed() int64 {
 	c.t.Helper()
@@ -240,9 +249,11 @@ func (r *running) await(what string, wanted func(Status) bool) {
 // verify returns the findings' sum.
 func verify(t *testing.T, cfg Config) (sum Finding) {
 	t.Helper()
-	findings, err := Verify(t.Context(), cfg, nil)
+	verdict, err := Verify(t.Context(), cfg, VerifyOptions{})
 	must(t, err)
-	for _, f := range findings {
+	for _, f := range verdict.Findings {
+		sum.TakenOver += f.TakenOver
+		sum.Pending += f.Pending
 		sum.Intact, sum.Missing, sum.Altered, sum.Repeated = sum.Intact+f.Intact, sum.Missing+f.Missing, sum.Altered+
 			f.Altered, sum.Repeated+f.Repeated
 		sum.Expired, sum.Refused, sum.Echoes, sum.Aged = sum.Expired+f.Expired, sum.Refused+f.Refused, sum.Echoes+

@@ -89,18 +89,18 @@ func (c *cutover) consumedAsCopies(ctx context.Context, q Queue, oldest int64) (
 	if c.opposite == nil {
 		return 0, nil
 	}
-	l := c.opposite.laneOf(q)
+	l := c.opposite.laneOf(translate(q, c.state.To, c.opposite.From))
 	if l == nil {
 		return 0, nil
 	}
-	s := l.sink
-	offset, ok := c.consumed[s.Target]
-	first, _, err := c.from.bounds(ctx, s.Target, 0)
+	copies := translate(l.sink.Target, c.opposite.To, c.state.From)
+	offset, ok := c.consumed[copies]
+	first, _, err := c.from.bounds(ctx, copies, 0)
 	if err != nil || !ok || offset < first || len(l.Marks) == 0 {
 		return 0, err
 	}
 	unconsumed := l.Next
-	err = c.from.scan(ctx, s.Target, max(offset, l.Marks[0].Target), l.Marks.last().Target+1, func(m *message) bool {
+	err = c.from.scan(ctx, copies, max(offset, l.Marks[0].Target), l.Marks.last().Target+1, func(m *message) bool {
 		isCopy := m.via.isFrom(c.opposite.ID, q)
 		if isCopy {
 			unconsumed = min(unconsumed, m.via.offset)
@@ -110,7 +110,7 @@ func (c *cutover) consumedAsCopies(ctx context.Context, q Queue, oldest int64) (
 	if err == nil && unconsumed < min(oldest, l.Next) { // copies are not sent back
 		return 0, fmt.Errorf(
 			"group %s has yet to consume copies in %s whose originals have expired from %s; let it catch up first",
-			c.oldGroup, s.Target, q)
+			c.oldGroup, copies, q)
 	}
 	if l.Refused.Count > 0 { // these never crossed
 		unconsumed = min(unconsumed, l.Refused.First)

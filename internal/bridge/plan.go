@@ -2,8 +2,12 @@ package bridge
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
 
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // TopicPlan is how one topic, or one group's retry topic, is copied.
@@ -18,6 +22,8 @@ type TopicPlan struct {
 	Lag     int64       `json:"lag"`
 	Expired int64       `json:"expired"`
 	Groups  []GroupPlan `json:"groups,omitempty"`
+	// LeftOut has the groups that consume the topic at the source, and were not named.
+	LeftOut []string `json:"left_out,omitempty"`
 }
 
 // GroupPlan is where a group stands in a topic at the source.
@@ -76,6 +82,40 @@ func (b *bridge) plan(ctx context.Context, st stream) (p TopicPlan, err error) {
 	}
 	if isRetry(st.from) {
 		p.Groups[0].DeadLetters, err = b.from.count(ctx, b.state.From.wire(compat.DeadLetterPrefix+st.groups[0].From))
+	} else {
+		p.LeftOut, err = b.leftOut(ctx, st)
 	}
 	return p, err
+}
+
+// leftOut asks each broker of a topic for the groups that are consuming it, or have an offset in it.
+func (b *bridge) leftOut(ctx context.Context, st stream) (groups []string, err error) {
+	queues, err := b.from.queues(ctx, st.from, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range onePerBroker(queues) {
+		req := wire.AboutTopic(wire.GetTopicConsumers, st.from, wire.Field(wire.FieldBroker, q.Broker))
+		reply, err := b.from.ask(ctx, q, req, "a request for the groups of topic "+st.from)
+		if refusalOf(err) != nil {
+			b.cfg.Logger.Warn("cannot tell whether a group was left out", "error", err)
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		var list struct {
+			Groups []string `json:"groupList"`
+		}
+		if err := json.Unmarshal(reply.Body, &list); err != nil {
+			return nil, b.from.failed(fmt.Errorf("the groups of topic %s: %w", st.from, err))
+		}
+		for _, group := range list.Groups {
+			group = b.state.From.bare(group)
+			if _, named := find(st.groups, group); !named && group != b.state.From.bare(b.cfg.OwnGroup) {
+				groups = append(groups, group)
+			}
+		}
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups), nil
 }

@@ -65,6 +65,11 @@ type runner struct {
 
 // Run copies until ctx ends. It then waits for what is in flight, writes a last checkpoint and returns nil.
 func Run(ctx context.Context, cfg Config, opts RunOptions) error {
+	return withRunner(ctx, cfg, opts, func(r *runner) error { return r.run(ctx) })
+}
+
+// withRunner calls work with the directory locked, and every queue that is to be copied in the checkpoint.
+func withRunner(ctx context.Context, cfg Config, opts RunOptions, work func(*runner) error) error {
 	trial, err := open(cfg) // so that a mistake makes no directory
 	if err != nil {
 		return err
@@ -80,6 +85,9 @@ func Run(ctx context.Context, cfg Config, opts RunOptions) error {
 		return err
 	}
 	defer b.close()
+	if b.ledger, err = loadLedger(cfg.Dir, b.state.ID); err != nil {
+		return err
+	}
 
 	r := &runner{
 		bridge: b, opts: opts, limiter: rate.NewLimiter(rate.Inf, maxBatch),
@@ -97,7 +105,7 @@ func Run(ctx context.Context, cfg Config, opts RunOptions) error {
 			return err
 		}
 	}
-	return r.run(ctx)
+	return work(r)
 }
 
 // begin needs both sides for a new topic. A bridge that resumes outlasts an outage, but not a refusal.
@@ -122,6 +130,9 @@ func (r *runner) begin(ctx context.Context) error {
 }
 
 var errCaughtUp = errors.New("caught up")
+
+// lossInRun is the error of a run that caught up, but could not copy everything.
+type lossInRun struct{ error }
 
 func (r *runner) run(outer context.Context) error {
 	ctx, stop := context.WithCancelCause(outer)
@@ -162,9 +173,8 @@ func (r *runner) run(outer context.Context) error {
 	case !errors.Is(err, errCaughtUp):
 		return err
 	case status.Expired+status.Refused > 0:
-		return fmt.Errorf("caught up, but %d message(s) had expired at the source and %d were refused by the target; "+
-			"tminus bridge verify says where",
-			status.Expired, status.Refused)
+		return lossInRun{fmt.Errorf("caught up, but %d message(s) had expired at the source and %d were refused "+
+			"by the target; tminus bridge verify says where", status.Expired, status.Refused)}
 	}
 	return nil
 }

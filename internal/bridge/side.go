@@ -78,6 +78,21 @@ func refusalOf(err error) *codec.Command {
 	return f.refusal
 }
 
+// faultSide returns the side at which a request failed, or "".
+func faultSide(err error) string {
+	f, _ := errors.AsType[fault](err)
+	return f.side
+}
+
+// ask returns the reply of a queue's broker, if that is a success.
+func (s *side) ask(ctx context.Context, q Queue, req *codec.Command, what string) (*codec.Command, error) {
+	reply, err := s.Call(ctx, q, req)
+	if err == nil && reply.Code != codec.Success {
+		return nil, s.Refused(what, reply)
+	}
+	return reply, err
+}
+
 func (s *side) queues(ctx context.Context, topic string, perm int32) ([]Queue, error) {
 	route, err := s.Route(ctx, topic)
 	if err != nil {

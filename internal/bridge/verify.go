@@ -18,7 +18,7 @@ const (
 )
 
 // Finding is the comparison of one source queue with its copies. Each message from where copying
-// began counts once in Intact, Missing, Altered, Expired, Echoes or Aged.
+// began counts once in Intact, Missing, Altered, Expired, Echoes, TakenOver or Aged.
 type Finding struct {
 	Source Queue `json:"source"`
 	Target Queue `json:"target,omitzero"`
@@ -37,11 +37,16 @@ type Finding struct {
 	Reordered int64 `json:"reordered"`
 	// Echoes came from the target, so they have no copy.
 	Echoes int64 `json:"echoes"`
+	// TakenOver were given to the target while they were delayed, so they have no copy either.
+	TakenOver int64 `json:"taken_over"`
 	// Aged could not be compared, since one side no longer keeps them.
 	Aged int64 `json:"aged"`
 	// Unconfirmed are the latest copies in the target queue, if it has not said that it flushed or
 	// replicated them. Where source queues share a target queue, the first of them has the count.
 	Unconfirmed int64 `json:"unconfirmed"`
+
+	// Pending are the delays that only the source has, and has yet to deliver to this queue.
+	Pending int64 `json:"pending"`
 
 	// Examples describes the first few that are lost.
 	Examples []string `json:"examples,omitempty"`
@@ -56,18 +61,73 @@ func (f *Finding) example(format string, args ...any) {
 	}
 }
 
-// Verify compares all that the source holds when it is called with the copies, byte for byte.
-// If a run is behind, it waits for that. progress, if set, is told the share that is done.
-func Verify(ctx context.Context, cfg Config, progress func(done float64)) ([]Finding, error) {
+// VerifyOptions are the settings of [Verify] alone.
+type VerifyOptions struct {
+	DelayOptions
+	// Progress, if set, is told the share of the comparison that is done.
+	Progress func(done float64)
+}
+
+// Verdict is what [Verify] found.
+type Verdict struct {
+	Findings []Finding `json:"findings"`
+	// Delays are those of the topics and groups that were verified.
+	Delays Census `json:"delays"`
+	// OtherDelays counts the rest that their brokers have.
+	OtherDelays int64 `json:"other_delays"`
+}
+
+// Verify counts the source's delays, and compares all that the source has delivered with the copies,
+// byte for byte. If a run is behind, it waits for that.
+func Verify(ctx context.Context, cfg Config, opts VerifyOptions) (v Verdict, err error) {
 	b, err := openStarted(cfg)
 	if err != nil {
-		return nil, err
+		return v, err
 	}
 	defer b.close()
+	if b.ledger, err = loadLedger(cfg.Dir, b.state.ID); err != nil {
+		return v, err
+	}
 	sources, err := b.sources(ctx)
 	if err != nil {
-		return nil, err
+		return v, err
 	}
+	// The delays come first, so that one that fires meanwhile is counted twice, and not missed.
+	pending, err := b.countDelays(ctx, opts.DelayOptions, sources, &v)
+	if err != nil {
+		return v, err
+	}
+	v.Findings, err = b.compare(ctx, sources, opts.Progress)
+	for i := range v.Findings {
+		v.Findings[i].Pending = pending[v.Findings[i].Source]
+	}
+	return v, err
+}
+
+// countDelays puts the totals in v, and returns what is pending for each queue.
+func (b *bridge) countDelays(
+	ctx context.Context, opts DelayOptions, sources []Queue, v *Verdict,
+) (pending map[Queue]int64, err error) {
+	chosen := map[string]bool{}
+	for _, st := range b.chosen() {
+		chosen[st.from] = true
+	}
+	pending = map[Queue]int64{}
+	v.Delays.Unlisted, err = b.listDelays(ctx, opts, onePerBroker(sources), func(d Delay) error {
+		if !chosen[d.Topic] {
+			v.OtherDelays++
+			return nil
+		}
+		v.Delays.add(d)
+		if !d.TakenOver {
+			pending[d.Queue]++
+		}
+		return nil
+	})
+	return pending, err
+}
+
+func (b *bridge) compare(ctx context.Context, sources []Queue, progress func(done float64)) (_ []Finding, err error) {
 	firsts, ends := map[Queue]int64{}, map[Queue]int64{}
 	for _, q := range sources {
 		var next int64

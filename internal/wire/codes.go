@@ -10,6 +10,7 @@ const (
 	GetMinOffset           codec.Code = 31
 	GetEarliestTime        codec.Code = 32
 	NotifyMembersChanged   codec.Code = 40
+	GetDelayOffsets        codec.Code = 45
 	PutKV                  codec.Code = 100
 	GetKV                  codec.Code = 101
 	DeleteKV               codec.Code = 102
