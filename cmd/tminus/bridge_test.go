@@ -73,8 +73,13 @@ func TestBridgeFinishSaysWhatItLeftUndone(t *testing.T) {
 	step("verify", admin).expect(t, 0, "1 delay(s) are pending at the source")
 
 	// The embedded broker does not list its retries.
-	step("finish", admin, "--to-admin", target.AdminURL()).expect(t, exitFailed,
-		"Took over 1 delay(s).", "Not counted: the levels and retries of", "keep the source")
+	got := step("finish", admin, "--to-admin", target.AdminURL())
+	progress, complaint, _ := strings.Cut(got.stderr, "\ntminus: ")
+	if !strings.Contains(progress, "taking over delays") {
+		t.Errorf("the progress is %q", progress)
+	}
+	got.stderr = "tminus: " + complaint
+	got.expect(t, exitFailed, "Took over 1 delay(s).", "Not counted: the levels and retries of", "keep the source")
 	step("timers", admin, "--json").expect(t, 0, `"pending":0,"taken_over":1`)
 	tminus(t, "", "pending", "list", "--admin", target.AdminURL()).expect(t, 0, "orders")
 }

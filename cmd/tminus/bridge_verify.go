@@ -36,12 +36,13 @@ that the source has yet to deliver, which it counts too.`,
 			return err
 		}
 		all, notes := sumFindings(verdict)
-		if f.asJSON {
-			_, err = io.WriteString(cmd.stderr, describeUnlisted(verdict.Delays))
-		} else {
+		failure := failureOf(all)
+		if !f.asJSON {
 			_, err = io.WriteString(cmd.stdout, notes)
+		} else if failure == nil {
+			_, err = io.WriteString(cmd.stderr, describeUnlisted(verdict.Delays))
 		}
-		return cmp.Or(err, failureOf(all))
+		return cmp.Or(err, failure)
 	})
 }
 
@@ -103,7 +104,8 @@ func sumFindings(v bridge.Verdict) (all bridge.Finding, notes string) {
 		}
 	}
 	if d := v.Delays; d.Pending > 0 {
-		fmt.Fprintf(&b, "%d delay(s) are pending at the source, the last until %s.\n", d.Pending, describeDue(d.LastDue))
+		fmt.Fprintf(&b, "%d delay(s) are pending at the source, the last until %s.\n",
+			d.Pending, describeDue(d.LastDue))
 	}
 	b.WriteString(describeUnlisted(v.Delays))
 	switch {

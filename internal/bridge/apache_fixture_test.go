@@ -209,7 +209,8 @@ func (a *apache) fire(records ...codec.Record) {
 // finish runs that step, with the target's admin address.
 func finish(t *testing.T, cfg Config, target *cluster, opts DelayOptions) Finished {
 	t.Helper()
-	done, err := Finish(t.Context(), cfg, FinishOptions{Admin: target.admin(), Verify: VerifyOptions{DelayOptions: opts}})
+	done, err := Finish(t.Context(), cfg,
+		FinishOptions{Admin: target.admin(), Verify: VerifyOptions{DelayOptions: opts}})
 	must(t, err)
 	for _, f := range done.Findings {
 		if f.Lost() {

@@ -80,7 +80,7 @@ type delayReader struct {
 	progress rate.Sometimes
 }
 
-// readAll takes a queue of each broker that is to be read. A refusal is a gap, and no error.
+// readAll takes a queue of each broker that is to be read. What a broker does not answer is a gap, and no error.
 func (r *delayReader) readAll(ctx context.Context, brokers []Queue) error {
 	r.progress = rate.Sometimes{Interval: progressPeriod}
 	r.progress.Do(func() {}) // short work logs nothing
@@ -110,7 +110,7 @@ func (r *delayReader) readBroker(ctx context.Context, q Queue) error {
 		what string
 		read func(context.Context, Queue) error
 	}{{"levels and retries", r.readLevels}, {"timers", r.readWheel}} {
-		if err := part.read(ctx, q); refusalOf(err) != nil && faultSide(err) == sourceSide {
+		if err := part.read(ctx, q); faultSide(err) == sourceSide && ctx.Err() == nil {
 			r.gap("the %s of %s cannot be listed: %v", part.what, q.Broker, err)
 		} else if err != nil {
 			return err

@@ -51,7 +51,8 @@ func TestFinishTakesOverWhatIsLiveUnderItsOwnDueTime(t *testing.T) {
 	live(now+2*hour, source.atLevel(3, retry))
 	live(now+2*hour, source.atLevel(3, twin))
 	live(now+2*hour, source.atLevel(3, twin))
-	live(now+hour-300, source.inWheel(time.Hour, newOrder(orders, 0), codec.Int(compat.PropertyDeliverAt, now+hour-300)))
+	at := now + hour - 300
+	live(at, source.inWheel(time.Hour, newOrder(orders, 0), codec.Int(compat.PropertyDeliverAt, at)))
 	live(now+hour-200, source.inWheel(time.Hour, newOrder(orders, 0), codec.Int(compat.PropertyDelayMillis, hour-200)))
 	distant := newOrder(orders, 0)
 	live(now+100*hour, source.inWheel(100*time.Hour, distant))

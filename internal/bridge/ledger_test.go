@@ -19,7 +19,8 @@ func TestLedgerFormat1StaysReadable(t *testing.T) {
 	must(t, err)
 	q := Queue{Topic: orders, Broker: "broker-a", ID: 3}
 	fired := &message{Record: codec.Record{BornTime: 5, ReconsumeTimes: 1, Flag: 2, Body: []byte("hi"),
-		Properties: codec.ParseProperties("UNIQ_KEY\x01u\x02KEYS\x01k\x02TAGS\x01t\x02DELAY\x013\x02REAL_TOPIC\x01orders")}}
+		Properties: codec.ParseProperties(
+			"UNIQ_KEY\x01u\x02KEYS\x01k\x02TAGS\x01t\x02DELAY\x013\x02REAL_TOPIC\x01orders")}}
 	released := &message{Record: codec.Record{BornTime: 5, Properties: codec.Pairs{pair("TMINUS_ID", "AB")}}}
 	if !l.covers(fired, q) || !l.covers(released, q) || l.first[brokerPrint(fired, q)] != 4096 {
 		t.Errorf("it has %x, and lacks %x or %x", l.first, brokerPrint(fired, q), heldPrint(released, "AB"))
@@ -35,7 +36,8 @@ func TestABrokersStatusGivesItsClockAndItsTimersProgress(t *testing.T) {
 	v, err := parseVitals([]byte(`{"table":{"bootTimestamp":"500","timerReadBehind":"2","timerOffsetBehind":"7",`+
 		`"dispatchBehindBytes":"9","runtime":"[ 1,000 days, 1 hours, 1 minutes, 1 seconds ]"}}`), time.Time{})
 	const clock = 500 + 24_001*hour + 61_000
-	if want := (vitals{clock: clock, dispatching: true, hasWheel: true, firedUpTo: clock - 3000, unqueued: 7}); v != want {
+	want := vitals{clock: clock, dispatching: true, hasWheel: true, firedUpTo: clock - 3000, unqueued: 7}
+	if v != want {
 		t.Errorf("got %+v, %v; want %+v", v, err, want)
 	}
 }
@@ -43,7 +45,8 @@ func TestABrokersStatusGivesItsClockAndItsTimersProgress(t *testing.T) {
 func FuzzParseLedger(f *testing.F) {
 	f.Add([]byte(ledgerHeader + "0123456789abcdef01234567 cut"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if l, err := parseLedger(data); err == nil && (l.size > int64(len(data)) || int(l.size) < len(l.first)*takenSize) {
+		l, err := parseLedger(data)
+		if err == nil && (l.size > int64(len(data)) || int(l.size) < len(l.first)*takenSize) {
 			t.Errorf("%d bytes are read as %+v", len(data), l)
 		}
 	})

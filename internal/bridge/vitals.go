@@ -93,11 +93,8 @@ func after(t time.Time, ms int64) time.Time {
 // awaitDispatch allows a broker a moment to show in its queues all that it has stored.
 func (s *side) awaitDispatch(ctx context.Context, q Queue) error {
 	for began := time.Now(); time.Since(began) < dispatchTime; {
-		v, err := s.vitals(ctx, q)
-		if refusalOf(err) != nil {
-			return nil
-		} else if err != nil || !v.dispatching {
-			return err
+		if v, _ := s.vitals(ctx, q); !v.dispatching { // a broker that does not tell is reported with its delays
+			return ctx.Err()
 		}
 		if err := client.Sleep(ctx, pollPeriod); err != nil {
 			return err
