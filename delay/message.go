@@ -63,6 +63,9 @@ type Entry struct {
 	Size   int    // of the payload; the store fills it in
 	// MaybeSent says that a broker may have it already, so a cancel may come too late.
 	MaybeSent bool
+	// Reserved is when its latest reservation by a [Transferer] ends, in epoch milliseconds, or 0.
+	// After that time, it says that a broker may be holding the message too.
+	Reserved int64
 }
 
 // Position returns the entry's place in its lane.

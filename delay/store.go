@@ -61,8 +61,8 @@ type Store interface {
 	Settle(ctx context.Context, term Term, outcomes []Outcome) error
 
 	// Edit cancels or reschedules a waiting or parked message, and returns it as it
-	// was. It is atomic against Claim: a message in flight gets [ErrTooLate], and
-	// one that is gone [ErrNotFound].
+	// was. It is atomic against Claim: a message in flight or reserved gets [ErrTooLate],
+	// and one that is gone [ErrNotFound].
 	Edit(ctx context.Context, id ID, change Change) (Entry, error)
 
 	// Get returns one message, or [ErrNotFound].

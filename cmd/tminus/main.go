@@ -79,8 +79,8 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
-	root.AddCommand(serveCommand(), sendCommand(), consumeCommand(), pendingCommand(), checkCommand(), benchCommand(),
-		bridgeCommand(), versionCommand())
+	root.AddCommand(serveCommand(), sendCommand(), consumeCommand(), pendingCommand(), statusCommand(), checkCommand(),
+		benchCommand(), bridgeCommand(), versionCommand())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Value.Type() != "int" {
 			return fmt.Errorf("--%s: %w", bad.GetFlag().Name, bad.Unwrap())

@@ -24,10 +24,9 @@ type pending struct {
 
 func pendingCommand() *cobra.Command {
 	p := &pending{}
-	var addr string
 	cmd := &cobra.Command{
 		Use:   "pending",
-		Short: "List, cancel, move and back up held messages",
+		Short: "List, cancel, move, hand over and back up held messages",
 		Long: `Work on the messages that a running tminus holds, through its admin address.
 
 An ID is whichever you have: the message id that the client shows (UNIQ_KEY),
@@ -36,27 +35,33 @@ the TMINUS_ID, a key such as an order number, or a timer's name.`,
 			"  tminus pending reschedule order-18 --by 10m",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
-			p.api.Token = strings.TrimSpace(cmp.Or(p.api.Token, os.Getenv("TMINUS_ADMIN_TOKEN")))
-			p.api.Base, err = adminapi.ParseBase(
-				strings.TrimSpace(cmp.Or(addr, os.Getenv("TMINUS_ADMIN"), "127.0.0.1:9880")))
-			if err != nil {
-				return fmt.Errorf("--admin: %w", err)
-			}
-			return nil
-		},
+	}
+	p.connect(cmd)
+	cmd.AddCommand(p.listCommand(), p.showCommand(), p.historyCommand(), p.topicsCommand(), p.rescheduleCommand(),
+		p.editCommand(adminapi.Cancel, "Cancel a message, so that it is not sent from now on", new(adminapi.Edit)),
+		p.editCommand(adminapi.Release, "Make a message due now", new(adminapi.Edit)),
+		p.retryCommand(), p.moveCommand(), p.handoverCommand(),
+		p.pauseCommand(true), p.pauseCommand(false), p.purgeCommand(), p.exportCommand(), p.importCommand())
+	return cmd
+}
+
+// connect gives a command, and those below it, the flags that say where the server is.
+func (p *pending) connect(cmd *cobra.Command) {
+	var addr string
+	cmd.PersistentPreRunE = func(*cobra.Command, []string) (err error) {
+		p.api.Token = strings.TrimSpace(cmp.Or(p.api.Token, os.Getenv("TMINUS_ADMIN_TOKEN")))
+		p.api.Base, err = adminapi.ParseBase(
+			strings.TrimSpace(cmp.Or(addr, os.Getenv("TMINUS_ADMIN"), "127.0.0.1:9880")))
+		if err != nil {
+			return fmt.Errorf("--admin: %w", err)
+		}
+		return nil
 	}
 	fs := cmd.PersistentFlags()
 	fs.StringVar(&addr, "admin", "", "the server's admin `address`, or a URL (or TMINUS_ADMIN; default 127.0.0.1:9880)")
 	fs.StringVar(&p.api.Token, "admin-token", "",
 		"the server's `token` (or TMINUS_ADMIN_TOKEN, which other users cannot see)")
 	jsonFlag(fs, &p.asJSON)
-	cmd.AddCommand(p.listCommand(), p.showCommand(), p.historyCommand(), p.topicsCommand(), p.rescheduleCommand(),
-		p.editCommand(adminapi.Cancel, "Cancel a message, so that it is not sent from now on", new(adminapi.Edit)),
-		p.editCommand(adminapi.Release, "Make a message due now", new(adminapi.Edit)),
-		p.editCommand(adminapi.Retry, "Try a parked message again", new(adminapi.Edit)),
-		p.pauseCommand(true), p.pauseCommand(false), p.purgeCommand(), p.exportCommand(), p.importCommand())
-	return cmd
 }
 
 // oneArgument takes a word that is not blank.

@@ -26,15 +26,17 @@ several messages have it, they are listed and nothing is changed, unless --all i
 is 1 if a message was not changed, or none is found. A note follows the answer if the
 message may have been delivered already, or cannot go now.`,
 		Args: oneArgument("message id or key"),
-		RunE: work(func(cmd invocation) error {
-			answer, err := p.api.Edit(cmd.Context(), verb, cmd.args[0], *edit)
-			return cmp.Or(p.printResults(cmd.stdout, answer), err)
-		}),
+		RunE: work(func(cmd invocation) error { return p.edit(cmd, verb, *edit) }),
 	}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().Var(flagvalue.NonEmpty(&edit.Topic), "topic", "look only in this `topic`")
 	cmd.Flags().BoolVar(&edit.All, "all", false, "change every message that has the key")
 	return cmd
+}
+
+func (p *pending) edit(cmd invocation, verb adminapi.Verb, edit adminapi.Edit) error {
+	answer, err := p.api.Edit(cmd.Context(), verb, cmd.args[0], edit)
+	return cmp.Or(p.printResults(cmd.stdout, answer), err)
 }
 
 func (p *pending) printResults(w io.Writer, answer adminapi.Results) error {

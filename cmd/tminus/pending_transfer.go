@@ -3,15 +3,18 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
+	"github.com/tminus-mq/tminus/internal/server"
 )
 
 // importStep is how much of a file goes in one request.
@@ -19,45 +22,71 @@ const importStep = 2 << 20
 
 func (p *pending) exportCommand() *cobra.Command {
 	var filter adminapi.Filter
+	var dataDir string
 	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Write held messages to standard output, as JSON Lines",
 		Long: `Write held messages to standard output, one JSON object a line, for import. Nothing is
 removed. Releases go on meanwhile; pause the topics to move them to another tminus.
-Unconfirmed copies have been delivered, and are left out.`,
+Unconfirmed copies have been delivered, and are left out.
+
+With --data-dir it reads the directory of a stopped server, which it opens as a start does.`,
 		Example: "  tminus pending export > backup.jsonl\n" +
 			"  tminus pending export --topic orders | tminus pending import --admin 10.0.0.2:9880 -",
 		Args: cobra.NoArgs,
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if dataDir != "" && cmd.Flags().Changed("admin") {
+				return errors.New("give --admin for a running server, or --data-dir for a stopped one, and not both")
+			}
+			return nil
+		},
 		RunE: work(func(cmd invocation) error {
-			out := bufio.NewWriterSize(cmd.stdout, 64<<10)
-			terminal := isTerminal(cmd.stdout)
-			var total, lines int64
-			if isTerminal(cmd.stderr) && !terminal {
-				count, err := p.api.Count(cmd.Context(), filter)
-				if err != nil {
-					return err
-				}
-				total = count.Count - count.Unconfirmed
+			if dataDir == "" {
+				return export(cmd, p.api, filter)
 			}
-			drawn := newBar(cmd.stderr, "exporting", total, inMessages)
-			err := p.api.Export(cmd.Context(), filter, func(line []byte) error {
-				lines++
-				if terminal {
-					line = []byte(escapeControls(string(line)))
-				}
-				drawn.add(1)
-				_, err := out.Write(line)
-				return err
+			log := slog.New(slog.NewTextHandler(cmd.stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+			return server.ReadStopped(cmd.Context(), dataDir, log, func(held server.Stopped) error {
+				return export(cmd, held, filter)
 			})
-			drawn.close()
-			if err = cmp.Or(err, out.Flush()); err == nil && isTerminal(cmd.stderr) {
-				cmd.PrintErrln("exported", plural(lines, "message"))
-			}
-			return err
 		}),
 	}
 	filterFlags(cmd.Flags(), &filter)
+	cmd.Flags().Var(flagvalue.NonEmpty(&dataDir), "data-dir", "read the `directory` of a server that is not running")
 	return cmd
+}
+
+// exporter is a running server, or a stopped one.
+type exporter interface {
+	Count(context.Context, adminapi.Filter) (adminapi.Count, error)
+	Export(ctx context.Context, f adminapi.Filter, write func(line []byte) error) error
+}
+
+func export(cmd invocation, from exporter, filter adminapi.Filter) error {
+	out := bufio.NewWriterSize(cmd.stdout, 64<<10)
+	terminal := isTerminal(cmd.stdout)
+	var total, lines int64
+	if isTerminal(cmd.stderr) && !terminal {
+		count, err := from.Count(cmd.Context(), filter)
+		if err != nil {
+			return err
+		}
+		total = count.Count - count.Unconfirmed
+	}
+	drawn := newBar(cmd.stderr, "exporting", total, inMessages)
+	err := from.Export(cmd.Context(), filter, func(line []byte) error {
+		lines++
+		if terminal {
+			line = []byte(escapeControls(string(line)))
+		}
+		drawn.add(1)
+		_, err := out.Write(line)
+		return err
+	})
+	drawn.close()
+	if err = cmp.Or(err, out.Flush()); err == nil && isTerminal(cmd.stderr) {
+		cmd.PrintErrln("exported", plural(lines, "message"))
+	}
+	return err
 }
 
 func (p *pending) importCommand() *cobra.Command {

@@ -12,6 +12,7 @@ const (
 	maybeSentFlag = 2
 	stopsFlag     = 4
 	originFlag    = 8
+	reservedFlag  = 16
 )
 
 // record is a message as it is stored.
@@ -25,7 +26,7 @@ type record struct {
 
 // appendRecord writes what a message's key does not hold: flags (1), the number of unclean stops if
 // there were any, the accepted time (8), the remark, the timer's name and the origin if it has either,
-// the number of keys and each key, and then the payload.
+// the end of its reservation if it has had one, the number of keys and each key, and then the payload.
 func appendRecord(b []byte, m *delay.Message, stops uint64) []byte {
 	var flags byte
 	if m.Pinned {
@@ -37,6 +38,9 @@ func appendRecord(b []byte, m *delay.Message, stops uint64) []byte {
 	if m.Timer != "" || m.Origin != "" {
 		flags |= originFlag
 	}
+	if m.Reserved != 0 {
+		flags |= reservedFlag
+	}
 	if stops > 0 {
 		b = binary.AppendUvarint(append(b, flags|stopsFlag), stops)
 	} else {
@@ -46,6 +50,9 @@ func appendRecord(b []byte, m *delay.Message, stops uint64) []byte {
 	b = appendText(b, m.Remark)
 	if flags&originFlag != 0 {
 		b = appendText(appendText(b, m.Timer), m.Origin)
+	}
+	if flags&reservedFlag != 0 {
+		b = binary.AppendUvarint(b, uint64(m.Reserved))
 	}
 	b = binary.AppendUvarint(b, uint64(len(m.Keys)))
 	for _, key := range m.Keys {
@@ -69,6 +76,9 @@ func parseRecord(e delay.Entry, value []byte) (record, error) {
 	if flags&originFlag != 0 {
 		e.Timer = d.text()
 		e.Origin = d.text()
+	}
+	if flags&reservedFlag != 0 {
+		e.Reserved = int64(d.uvarint())
 	}
 	for n := d.uvarint(); n > 0 && d.err == nil; n-- {
 		e.Keys = append(e.Keys, d.text())

@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 )
 
 // Settle implements [delay.Store].
@@ -78,7 +79,7 @@ func (tx *txn) land(flight *record, o delay.Outcome, r *record) error {
 		return nil
 	}
 	if delivered {
-		if err := tx.endTimer(&flight.Entry, true); err != nil {
+		if err := tx.endTimer(&flight.Entry, history.Delivered); err != nil {
 			return err
 		}
 	}

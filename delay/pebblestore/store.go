@@ -23,7 +23,7 @@ import (
 
 // formatVersion is that of the layout in keys.go and record.go. Version 2 only adds to
 // version 1: unconfirmed copies, the flag for a message that may have been sent, stops.go, named timers,
-// the history and consumers' leases.
+// the history, reservations and consumers' leases.
 const (
 	formatVersion = 2
 	formatKey     = "format"
@@ -78,6 +78,7 @@ var (
 	_ delay.Meta              = (*Store)(nil)
 	_ delay.CopyKeeper        = (*Store)(nil)
 	_ delay.ConditionalEditor = (*Store)(nil)
+	_ delay.Transferer        = (*Store)(nil)
 )
 
 // Open opens the store in dir, or creates it. It refuses a directory that another

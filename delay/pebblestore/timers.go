@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 	"github.com/tminus-mq/tminus/internal/timers"
 )
@@ -102,13 +103,13 @@ func (tx *txn) swapTimer(swap timers.Swap) {
 }
 
 // endTimer updates the record of a message's name, if it has one.
-func (tx *txn) endTimer(m *delay.Entry, delivered bool) error {
+func (tx *txn) endTimer(m *delay.Entry, how history.Kind) error {
 	if m.Timer == "" {
 		return nil
 	}
 	stored, err := tx.s.readTimer(timers.NameKey(m.Lane.Topic, m.Timer))
 	if err == nil {
-		tx.swapTimer(timers.End(stored, m, delivered, tx.events.Now))
+		tx.swapTimer(timers.End(stored, m, how, tx.events.Now))
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 )
 
 // Add implements [delay.Store].
@@ -104,7 +105,7 @@ func (s *Store) edit(id delay.ID, seen *delay.Entry, change delay.Change) (was d
 		if err != nil {
 			return err
 		}
-		if m.State == delay.UnconfirmedCopy {
+		if m.State == delay.UnconfirmedCopy || m.IsReserved(tx.events.Now) {
 			return delay.ErrTooLate
 		}
 		// The key of a record is made of its state, lane and position.
@@ -115,7 +116,7 @@ func (s *Store) edit(id delay.ID, seen *delay.Entry, change delay.Change) (was d
 		tx.remove(&m)
 		tx.events.Edited(&was, change)
 		if change.Cancel {
-			return tx.endTimer(&was, false)
+			return tx.endTimer(&was, history.Cancelled)
 		}
 		m.Due = change.Due
 		m.Lane.Level = change.Level

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 )
 
 // claims remembers what this process has in flight, so that the usual settlement needs no read.
@@ -185,7 +186,7 @@ func (p *plan) settle(r *record, o delay.Outcome) {
 	entry := r.entry()
 	p.events.Settled(&entry, &o)
 	if isDelivered(o) {
-		p.endTimer(&entry, true)
+		p.endTimer(&entry, history.Delivered)
 	}
 	if o.Fate == delay.Remove {
 		p.remove(&r.Entry)

@@ -15,6 +15,7 @@ import (
 //   - as varints: the level, the due time, that less the time of acceptance, and the payload's size;
 //   - unless it waits, the remark, after its length;
 //   - the timer's name and the origin, each after its length, if it has either;
+//   - the end of its reservation, as a varint, if it has had one;
 //   - the number of keys, and each key after twice its length. A key of capital hexadecimal digits,
 //     as most UNIQ_KEYs are, is stored as the bytes that they spell, after twice their number plus one.
 const (
@@ -23,6 +24,7 @@ const (
 	parkedFlag
 	copyFlag
 	originFlag
+	reservedFlag
 )
 
 // maxInline bounds the size of a hash of records, and what a scan reads in vain.
@@ -46,6 +48,9 @@ func flagsOf(e *delay.Entry) (flags byte) {
 	if e.Timer != "" || e.Origin != "" {
 		flags |= originFlag
 	}
+	if e.Reserved != 0 {
+		flags |= reservedFlag
+	}
 	return flags
 }
 
@@ -62,6 +67,9 @@ func encodeRecord(m *delay.Message, lane laneID) []byte {
 	}
 	if flags&originFlag != 0 {
 		b = appendName(appendName(b, m.Timer), m.Origin)
+	}
+	if flags&reservedFlag != 0 {
+		b = binary.AppendUvarint(b, uint64(m.Reserved))
 	}
 	b = binary.AppendUvarint(b, uint64(len(m.Keys)))
 	for _, key := range m.Keys {
@@ -121,7 +129,7 @@ func parseRecord(id delay.ID, stored string) record {
 	r.Size = int(size)
 	r.Pinned = flags&pinnedFlag != 0
 	r.MaybeSent = flags&maybeSentFlag != 0
-	switch flags &^ (pinnedFlag | maybeSentFlag | originFlag) {
+	switch flags &^ (pinnedFlag | maybeSentFlag | originFlag | reservedFlag) {
 	case 0:
 		r.State = delay.Waiting
 	case parkedFlag:
@@ -136,6 +144,9 @@ func parseRecord(id delay.ID, stored string) record {
 	if flags&originFlag != 0 {
 		r.Timer = strings.Clone(d.name())
 		r.Origin = strings.Clone(d.name())
+	}
+	if flags&reservedFlag != 0 {
+		r.Reserved = int64(d.varint())
 	}
 	for count := d.varint(); count > 0 && !d.short; count-- {
 		r.Keys = append(r.Keys, d.key())

@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/timers"
 )
 
@@ -94,15 +95,15 @@ func (p *plan) swapTimer(swap timers.Swap) {
 	}
 }
 
-// ending is a named message that leaves by a delivery or an edit.
+// ending is a named message that leaves by a delivery, an edit or a handover.
 type ending struct {
-	message   delay.Entry
-	delivered bool
+	message delay.Entry
+	how     history.Kind
 }
 
-func (p *plan) endTimer(m *delay.Entry, delivered bool) {
+func (p *plan) endTimer(m *delay.Entry, how history.Kind) {
 	if m.Timer != "" {
-		p.endings = append(p.endings, ending{message: *m, delivered: delivered})
+		p.endings = append(p.endings, ending{message: *m, how: how})
 	}
 }
 
@@ -114,7 +115,7 @@ func (s *shard) planEndings(ctx context.Context, p *plan) error {
 	}
 	records, err := timerStore{s}.Read(ctx, keys)
 	for i, stored := range records {
-		p.swapTimer(timers.End(stored, &p.endings[i].message, p.endings[i].delivered, p.events.Now))
+		p.swapTimer(timers.End(stored, &p.endings[i].message, p.endings[i].how, p.events.Now))
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 )
 
 const (
@@ -172,10 +173,11 @@ func (s *shard) edit(
 	var was delay.Entry
 	err := s.update(ctx, []delay.ID{id}, func(found []record) (*plan, error) {
 		r := &found[0]
+		p := s.newPlan()
 		switch {
 		case r.isAbsent():
 			return nil, delay.ErrNotFound
-		case r.mark != "" || r.State == delay.UnconfirmedCopy:
+		case r.mark != "" || r.State == delay.UnconfirmedCopy || r.IsReserved(p.events.Now):
 			return nil, delay.ErrTooLate
 		case r.damaged:
 			return nil, errDamagedRecord
@@ -183,12 +185,11 @@ func (s *shard) edit(
 			return nil, delay.ErrChanged
 		}
 		was = r.Entry
-		p := s.newPlan()
 		p.expect(r)
 		p.events.Edited(&was, change)
 		if change.Cancel {
 			p.remove(&was)
-			p.endTimer(&was, false)
+			p.endTimer(&was, history.Cancelled)
 			return p, nil
 		}
 		moved := r.Message

@@ -1,6 +1,6 @@
 // Package storetest checks an implementation of [delay.Store] and [delay.Meta]
-// against their contracts. Call [Run] from a test. The checks of [delay.CopyKeeper] and
-// [delay.ConditionalEditor] are skipped for a store that does not implement them.
+// against their contracts. Call [Run] from a test. The checks of [delay.CopyKeeper],
+// [delay.ConditionalEditor] and [delay.Transferer] are skipped for a store that does not implement them.
 package storetest
 
 import (
@@ -52,6 +52,10 @@ func Run(t *testing.T, open func(t *testing.T) Subject) {
 		{"ACrashMarksWhatWasInFlight", aCrashMarksWhatWasInFlight},
 		{"EditIfNeedsWhatWasSeen", editIfNeedsWhatWasSeen},
 		{"ConcurrentEditsAddUp", concurrentEditsAddUp},
+		{"AMoveChangesOnlyTheQueue", aMoveChangesOnlyTheQueue},
+		{"AReservationKeepsEditsAway", aReservationKeepsEditsAway},
+		{"AReservationRunsOut", aReservationRunsOut},
+		{"CancelRacesReservation", cancelRacesReservation},
 		{"AgreesWithAModel", agreesWithAModel},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(&fixture{T: t, Subject: open(t)}) })

@@ -148,7 +148,7 @@ func (cfg Config) apply(
 	}
 	result.Message.Due = adminapi.Time(edited.Is.Due)
 	result.Message.Level = edited.Is.Lane.Level
-	result.Message.State = states[edited.Is.State]
+	result.Message.State = pending.StateName(edited.Is.State)
 	result.Message.Remark = edited.Is.Remark
 	result.Message.MaybeSent = edited.Is.MaybeSent
 	if err != nil {
@@ -182,9 +182,12 @@ func (cfg Config) noteOn(ctx context.Context, outcome adminapi.Outcome, e delay.
 		notes = append(notes, "its topic is paused, so it does not go until that is resumed")
 	}
 	const maybeSent = "it may have been delivered already, because an earlier send of it was not confirmed"
-	if e.MaybeSent && outcome == adminapi.Cancelled {
+	switch {
+	case e.Reserved != 0:
+		notes = append(notes, "a handover of it was not confirmed, so its broker may still deliver it at the old time")
+	case e.MaybeSent && outcome == adminapi.Cancelled:
 		notes = append(notes, maybeSent)
-	} else if e.MaybeSent {
+	case e.MaybeSent:
 		notes = append(notes, maybeSent+", so it may arrive twice")
 	}
 	return strings.Join(notes, "; ")
@@ -197,7 +200,7 @@ func outcomeOf(err error, e delay.Entry) (adminapi.Outcome, string) {
 		return adminapi.TooLate, "too late: it was delivered, and a copy is kept only in case the broker loses it: " +
 			e.Remark
 	case errors.Is(err, delay.ErrTooLate):
-		return adminapi.TooLate, "too late: it is being delivered; " +
+		return adminapi.TooLate, "too late: it is being delivered or handed over; " +
 			"if the broker does not take it, it can be changed again"
 	case errors.Is(err, delay.ErrNotFound):
 		return adminapi.NotFound, "not found: it has just been delivered or cancelled"

@@ -3,7 +3,6 @@ package admin
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -20,34 +19,10 @@ const (
 	maxPage     = 1000
 )
 
-var states = [...]adminapi.State{
-	delay.Waiting: adminapi.Waiting, delay.InFlight: adminapi.InFlight, delay.Parked: adminapi.Parked,
-	delay.UnconfirmedCopy: adminapi.Unconfirmed,
-}
-
 func newQuery(f adminapi.Filter) (pending.Query, error) {
-	q := pending.Query{
-		Topic: strings.TrimSpace(f.Topic), Key: strings.TrimSpace(f.Key), Level: f.Level, From: int64(f.DueAfter),
-		Until: int64(f.DueBefore),
-	}
-	if f.State != "" {
-		state, err := adminapi.ParseState(string(f.State))
-		if err != nil {
-			return q, badRequest(err)
-		}
-		q.State = delay.State(slices.Index(states[:], state))
-	}
-	const farOff = 1 << 48 // beyond the year 9999
-	switch {
-	case q.Level < 0 || q.Level > delay.MaxLevels:
-		return q, refuse(http.StatusBadRequest, "level is %d, and must be from 1 to %d", q.Level, delay.MaxLevels)
-	case min(q.From, q.Until) < 0 || max(q.From, q.Until) > farOff:
-		return q, refuse(http.StatusBadRequest,
-			"the due times are from %s to %s; give times from 1970 to 9999, in milliseconds if as numbers", f.DueAfter,
-			f.DueBefore)
-	case q.Until != 0 && q.From > q.Until:
-		return q, refuse(http.StatusBadRequest, "nothing is due after %s and before %s; swap the two", f.DueAfter,
-			f.DueBefore)
+	q, err := pending.NewQuery(f)
+	if err != nil {
+		return q, badRequest(err)
 	}
 	return q, nil
 }
@@ -84,7 +59,7 @@ func (cfg Config) summarize(h *hold.Held) adminapi.Message {
 	m := adminapi.Message{
 		ID: h.Envelope.ID, UniqueKey: h.Envelope.UniqueKey(), Timer: h.Timer,
 		Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
-		State: states[h.State], Paused: cfg.Pending.Schedule.IsPaused(h.Lane.Topic),
+		State: pending.StateName(h.State), Paused: cfg.Pending.Schedule.IsPaused(h.Lane.Topic),
 		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted),
 		Keys: policy.SplitKeys(send.Properties.Get(codec.PropertyKeys)), Tag: send.Properties.Get(codec.PropertyTags),
 		Size: len(send.Body), Remark: h.Remark, MaybeSent: h.MaybeSent,

@@ -31,7 +31,7 @@ func (cfg Config) overview(r exchange) error {
 	stats := cfg.Hold.Stats()
 	o := adminapi.Overview{
 		Now: cfg.now(), Totals: sum.Totals, OverdueMs: sum.Overdue.Milliseconds(), Levels: levelsOf(sum),
-		Connections: cfg.Load().Connections,
+		Connections: cfg.Load().Connections, NotServing: describe(cfg.PortTrouble()),
 		Store: adminapi.Store{
 			Kind: cfg.StoreKind, Shards: stats.Shards, Leading: stats.Leading, Readable: unreadable == nil,
 			Trouble: describe(cmp.Or(unreadable, unwritable)),
@@ -46,7 +46,11 @@ func (cfg Config) overview(r exchange) error {
 	}
 	o.Lateness = latenessOf(minute)
 	for _, p := range cfg.Pending.Peers(sum) {
-		o.Upstream = append(o.Upstream, adminapi.Peer{Broker: p.Broker, Addr: p.Addr, Trouble: describe(p.Trouble)})
+		peer := adminapi.Peer{Broker: p.Broker, Addr: p.Addr, Trouble: describe(p.Trouble)}
+		if t := sum.Brokers[p.Broker]; t != nil {
+			peer.Held = t.Held + t.Parked
+		}
+		o.Upstream = append(o.Upstream, peer)
 	}
 	return r.ok(o)
 }

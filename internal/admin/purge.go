@@ -10,7 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/internal/pending"
 )
 
-// errOnlyCopies answers a purge or an export that asks for unconfirmed copies alone.
+// errOnlyCopies answers a bulk change or an export that asks for unconfirmed copies alone.
 var errOnlyCopies = refuse(http.StatusConflict, "too late: unconfirmed messages have been delivered, and their "+
 	"copies are kept only in case the broker loses them; they go by themselves, and cannot be purged or exported")
 
@@ -19,16 +19,9 @@ func (cfg Config) purge(r exchange) error {
 	if err != nil {
 		return err
 	}
-	p := pending.Purge{AcceptedBy: int64(cfg.now()), Limit: request.Limit, By: r.actor(history.API)}
-	if p.Query, err = newQuery(request.Filter); err != nil {
-		return err
-	} else if p.Query == (pending.Query{}) && !request.All {
-		return refuse(http.StatusBadRequest, `there is no filter; give one, or "all":true to cancel every held message`)
-	} else if p.Query.State == delay.UnconfirmedCopy {
-		return errOnlyCopies
-	} else if p.Limit < 0 {
-		return refuse(http.StatusBadRequest, "limit is %d; give 1 or more, or leave it out", p.Limit)
-	} else if p.After, err = parseCursor(request.Cursor); err != nil {
+	p := pending.Purge{AcceptedBy: int64(cfg.now()), By: r.actor(history.API)}
+	bulk := adminapi.Bulk{Filter: request.Filter, All: request.All, Limit: request.Limit, Cursor: request.Cursor}
+	if p.Stretch, err = newStretch(bulk, "cancel every held"); err != nil {
 		return err
 	}
 	if request.AcceptedBy != 0 {

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/inflate"
@@ -89,7 +88,7 @@ func (cfg Config) show(r exchange) error {
 	send := &h.Envelope.Send
 	d := adminapi.Detail{
 		Message: cfg.summarize(&h), Group: send.Group, AccessKey: h.Envelope.AccessKey,
-		Born: adminapi.Time(send.BornTime), Properties: propertyMap(send.Properties),
+		Born: adminapi.Time(send.BornTime), Properties: pending.PropertyMap(send.Properties),
 	}
 	body, err := inflate.Body(send.SysFlag, send.Body)
 	if err != nil {
@@ -102,12 +101,4 @@ func (cfg Config) show(r exchange) error {
 		d.Binary = body
 	}
 	return r.ok(d)
-}
-
-func propertyMap(properties codec.Pairs) map[string]string {
-	m := make(map[string]string, len(properties))
-	for _, p := range properties {
-		m[p.Name] = p.Value
-	}
-	return m
 }

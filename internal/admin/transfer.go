@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,13 +12,10 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/history"
-	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/pending"
 )
 
@@ -39,63 +35,21 @@ func (cfg Config) export(r exchange) error {
 	}
 	r.w.Header().Set("Content-Type", adminapi.ExportType)
 	out := bufio.NewWriterSize(r.w, 64<<10)
-	lines := json.NewEncoder(out)
-	name := rand.Text()
-	number := int64(0)
-	lines.SetEscapeHTML(false)
-	var trouble error
-	for h, err := range cfg.Pending.Messages(r.Context(), q, delay.Position{}, math.MaxInt) {
-		switch {
-		case err != nil && number == 0:
-			return err
-		case err != nil:
-			trouble = fmt.Errorf("the store failed after %d messages: %w; export again", number, err)
-		case h.State == delay.UnconfirmedCopy: // it has been delivered
-		case h.Unreadable != nil:
-			remedy := "cancel that message"
-			if errors.Is(h.Unreadable, delay.ErrNewerFormat) {
-				remedy = "upgrade tminus, or " + remedy
-			}
-			trouble = fmt.Errorf("it lacks %s, and any others like it: %w; %s", h.Envelope.ID, h.Unreadable, remedy)
-		default:
-			number++
-			if lines.Encode(newEntry(&h, name, number)) != nil {
-				return nil // the client has gone
-			}
-		}
-	}
-	if trouble != nil {
-		_ = lines.Encode(adminapi.Failure{Error: trouble.Error()})
+	var gone error // the client has
+	trouble := cfg.Pending.Export(r.Context(), q, func(line []byte) error {
+		_, gone = out.Write(line)
+		return gone
+	})
+	if _, incomplete := errors.AsType[pending.Incomplete](trouble); incomplete {
+		_ = json.NewEncoder(out).Encode(adminapi.Failure{Error: trouble.Error()})
+	} else if trouble != nil && gone == nil {
+		return trouble
 	}
 	if out.Flush() == nil && trouble != nil {
 		_ = http.NewResponseController(r.w).Flush()
 		panic(http.ErrAbortHandler) // so that no client takes what it has for the whole
 	}
 	return nil
-}
-
-func newEntry(h *hold.Held, export string, number int64) adminapi.Entry {
-	send := &h.Envelope.Send
-	var exact []byte
-	if text := codec.FormatProperties(send.Properties); !utf8.ValidString(text) {
-		exact = []byte(text)
-	}
-	version := 1 // which an older tminus can import
-	if h.Timer != "" {
-		version = adminapi.ExportVersion
-	}
-	return adminapi.Entry{
-		Version: version, Timer: h.Timer, Export: export, Number: number,
-		ID: h.Envelope.ID, Topic: h.Lane.Topic, Broker: h.Lane.Broker, Queue: h.Lane.Queue, Level: h.Lane.Level,
-		Due: adminapi.Time(h.Due), Accepted: adminapi.Time(h.Accepted), Parked: h.State == delay.Parked,
-		Remark:    h.Remark,
-		MaybeSent: h.MaybeSent || h.State == delay.InFlight,
-		Group:     send.Group, AccessKey: h.Envelope.AccessKey, Born: adminapi.Time(send.BornTime), Flag: send.Flag,
-		SysFlag:        send.SysFlag,
-		ReconsumeTimes: send.ReconsumeTimes, MaxReconsumeTimes: send.MaxReconsumeTimes, Template: send.Template,
-		TemplateQueues: send.TemplateQueues,
-		Properties:     propertyMap(send.Properties), ExactProperties: exact, Body: append([]byte{}, send.Body...),
-	}
 }
 
 // importer gathers the entries of one request into batches.

@@ -160,6 +160,11 @@ func (c Client) Purge(ctx context.Context, p Purge) (Purged, error) {
 	return post[Purged](ctx, c, "purge", p)
 }
 
+// Overview returns the state of the replica that answers, and of the schedule.
+func (c Client) Overview(ctx context.Context) (Overview, error) {
+	return call[Overview](ctx, c, "overview", nil, nil)
+}
+
 // Topics lists those that hold something, or are paused.
 func (c Client) Topics(ctx context.Context) (Topics, error) {
 	return call[Topics](ctx, c, "topics", nil, nil)

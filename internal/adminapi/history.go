@@ -57,6 +57,9 @@ func (c Client) History(ctx context.Context, id, topic string, limit int) (Histo
 
 // Ending says how a message ended, as the end of a sentence.
 func (e *Event) Ending() string {
+	if e.Event == "handed_over" {
+		return fmt.Sprintf("it was handed over at %s, %s, which delivers it", e.At, e.Note)
+	}
 	text := fmt.Sprintf("it was %s at %s", e.Event, e.At)
 	if e.Delivery != nil {
 		text += fmt.Sprintf(", to queue %d of %s at offset %d", e.Queue, e.Broker, e.Offset)

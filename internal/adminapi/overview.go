@@ -62,6 +62,8 @@ type Overview struct {
 	Upstream     []Peer    `json:"upstream"`
 	Refusals     []Refusal `json:"refusals"` // newest first
 	Connections  int       `json:"connections"`
+	// NotServing is why this replica fails /readyz, apart from its store.
+	NotServing string `json:"not_serving,omitempty"`
 }
 
 // Store is how the schedule's store is doing.
@@ -92,6 +94,7 @@ type Second struct {
 type Peer struct {
 	Broker  string `json:"broker,omitempty"`
 	Addr    string `json:"addr"`
+	Held    int64  `json:"held,omitempty"` // for a broker, parked messages included
 	Trouble string `json:"trouble,omitempty"`
 }
 

@@ -27,18 +27,22 @@ const (
 	Parked
 	Retried
 	Delivered
+	Moved
+	HandedOver
 )
 
 var kindNames = map[Kind]string{
 	Accepted: "accepted", Rescheduled: "rescheduled", Replaced: "replaced", Cancelled: "cancelled",
-	Parked: "parked", Retried: "retried", Delivered: "delivered",
+	Parked: "parked", Retried: "retried", Delivered: "delivered", Moved: "moved", HandedOver: "handed_over",
 }
 
 // String returns the name that the API uses.
 func (k Kind) String() string { return cmp.Or(kindNames[k], "unknown") }
 
 // Ends reports whether the message is gone after such an event.
-func (k Kind) Ends() bool { return k == Replaced || k == Cancelled || k == Delivered }
+func (k Kind) Ends() bool {
+	return k == Replaced || k == Cancelled || k == Delivered || k == HandedOver
+}
 
 // Event is one thing that happened to a message. Times are in epoch milliseconds.
 type Event struct {

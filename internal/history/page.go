@@ -2,6 +2,7 @@ package history
 
 import (
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
@@ -61,6 +62,23 @@ func (p *Page) Edited(was *delay.Entry, change delay.Change) {
 		e = Removal(Cancelled, *was, p.Now, change.By)
 	case was.State == delay.Parked && change.Due <= p.Now:
 		e.Kind = Retried
+	}
+	p.Add(e)
+}
+
+// Transferred adds the event for a transfer, if there is one.
+func (p *Page) Transferred(was *delay.Entry, t delay.Transfer) {
+	e := Event{At: p.Now, Message: *was, By: t.By, Remark: t.Remark}
+	switch t.Kind {
+	case delay.Move:
+		e.Kind = Moved
+		e.Remark = fmt.Sprintf("from queue %d of %s to queue %d of %s",
+			was.Lane.Queue, was.Lane.Broker, t.Queue, t.Broker)
+	case delay.HandOver:
+		e.Kind = HandedOver
+		e.Message.MaybeSent = t.MaybeSent
+	default:
+		return
 	}
 	p.Add(e)
 }

@@ -237,7 +237,7 @@ func (s *Service) Commit(ctx context.Context, broker string, body []byte) error 
 		return fmt.Errorf("store %s: %w", h.envelope.ID, err)
 	}
 	s.countStep(step, answer)
-	if answer.Result == timers.WasDelivered || answer.Result == timers.MayArrive {
+	if answer.IsTooLate() {
 		s.cfg.Logger.Warn("a cancel in a transaction was committed too late",
 			"topic", step.Message.Lane.Topic, "timer", step.Message.Timer)
 	}

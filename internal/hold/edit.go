@@ -13,7 +13,7 @@ import (
 // has succeeded, so this many edits of one message can be made at the same time.
 const maxEditAttempts = 100
 
-// Every edit fails with [delay.ErrTooLate] for a message in flight and for an unconfirmed copy,
+// Every edit fails with [delay.ErrTooLate] for a message in flight, reserved or an unconfirmed copy,
 // with [delay.ErrNotFound] once the message has gone, and with [delay.ErrChanged] if other edits
 // have kept it from being made. After any other error it may have been made.
 
@@ -60,6 +60,13 @@ func (s *Schedule) Edit(
 	}
 	err := fmt.Errorf("%w, %d times in a row; try again", delay.ErrChanged, maxEditAttempts)
 	return Edited{Was: seen, Is: seen}, err
+}
+
+// Move gives a message a queue of another broker, if it is still as it was seen.
+func (s *Schedule) Move(ctx context.Context, seen delay.Entry, broker string, queue int32, by history.Actor) error {
+	seen.Due += s.Clock.offset.Load()
+	move := delay.Transfer{Kind: delay.Move, Broker: broker, Queue: queue, By: s.encodeActor(by)}
+	return s.schedulerOf(seen.ID).Transfer(ctx, seen, move)
 }
 
 // editIf is one attempt. A store that cannot edit on a condition edits without one.

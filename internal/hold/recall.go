@@ -80,6 +80,7 @@ func (s *Service) View(
 		return codec.Record{}, err
 	}
 	send := h.Envelope.Send
+	send.Queue = h.Lane.Queue // it may have been moved
 	policy.MarkReleased(&send, h.Envelope.ID, h.Lane.Level, h.Due)
 	return codec.Record{
 		Topic: send.Topic, Queue: send.Queue, QueueOffset: -1, LogOffset: int64(id),

@@ -40,6 +40,8 @@ type ScheduleConfig struct {
 // Schedule is the held messages of every shard, and the schedulers that release them.
 // It knows nothing of brokers or clients, and is safe for concurrent use.
 //
+// One that is made of a configuration alone releases nothing, and can only be read.
+//
 // The stores keep times on the [Clock], which tests can move. The exported methods take and
 // return real times. Only a [delay.Position] stays as it is stored, so that it outlasts a move.
 type Schedule struct {

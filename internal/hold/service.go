@@ -34,6 +34,7 @@ type Service struct {
 
 	cfg      Config
 	counters counters
+	releaser *releaser
 
 	commits     commits
 	stopReading context.CancelFunc
@@ -55,9 +56,10 @@ func New(ctx context.Context, cfg Config) (s *Service, err error) {
 	for _, reason := range policy.Reasons() {
 		s.refusalLogs[reason] = &rate.Sometimes{First: 3, Interval: time.Second}
 	}
-	cfg.Scheduler.Sink = &releaser{clock: cfg.Clock, counters: &s.counters, confirmer: &confirmer{
+	s.releaser = &releaser{clock: cfg.Clock, counters: &s.counters, confirmer: &confirmer{
 		cluster: cfg.Cluster, stored: map[string]storedRelease{}, confirmed: map[string]storedRelease{},
 	}}
+	cfg.Scheduler.Sink = s.releaser
 	cfg.Scheduler.ReadAhead = s.hasNotice
 	cfg.Scheduler.OnDelivered = s.counters.delivered
 	cfg.Scheduler.Logger = cfg.Logger

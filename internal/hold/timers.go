@@ -66,6 +66,9 @@ func (s *Service) refusalOf(ctx context.Context, step *timers.Step, answer timer
 		return refuseTwin(name)
 	case timers.WasDelivered:
 		return policy.Illegal(policy.ReasonTooLate, "too late: timer %q was delivered at %s", name, at)
+	case timers.WasHandedOver:
+		return policy.Illegal(policy.ReasonTooLate,
+			"too late: timer %q was handed over to its broker at %s, and the broker delivers it", name, at)
 	case timers.MayArrive:
 		return policy.Illegal(policy.ReasonTooLate, "too late: timer %q may have been delivered, since it had been "+
 			"sent when it was cancelled at %s; it is not sent again", name, at)
@@ -94,9 +97,12 @@ func (s *Schedule) endInHistory(ctx context.Context, cancel *delay.Entry) (timer
 		}
 		accepted = m.Accepted
 		answer = timers.Answer{Result: timers.Cancelled, At: e.At}
-		if e.Kind == history.Delivered {
+		switch {
+		case e.Kind == history.Delivered:
 			answer.Result = timers.WasDelivered
-		} else if m.MaybeSent {
+		case e.Kind == history.HandedOver:
+			answer.Result = timers.WasHandedOver
+		case m.MaybeSent:
 			answer.Result = timers.MayArrive
 		}
 	}

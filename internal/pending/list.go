@@ -16,22 +16,6 @@ const (
 	openBytes = 8 << 20
 )
 
-// Query selects held messages. Zero fields match everything. Times are epoch milliseconds.
-type Query struct {
-	Topic string
-	// Key is any id that a user may have: one of KEYS, the UNIQ_KEY, the TMINUS_ID, or a timer's name.
-	Key         string
-	Level       int
-	State       delay.State
-	From, Until int64 // the earliest and the latest due time
-}
-
-// matches leaves the key out, which never changes.
-func (q Query) matches(h *delay.Entry) bool {
-	return (q.Topic == "" || q.Topic == h.Lane.Topic) && (q.Level == 0 || q.Level == h.Lane.Level) &&
-		(q.State == 0 || q.State == h.State) && (q.From == 0 || h.Due >= q.From) && (q.Until == 0 || h.Due <= q.Until)
-}
-
 // Messages yields what matches and comes after a position, in order of due time. It is no
 // snapshot: what is added or moved meanwhile is seen only if that is further on. expected
 // is about how many will be taken.

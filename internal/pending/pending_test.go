@@ -96,7 +96,10 @@ func TestAPurgeSparesOtherTopicsAndLaterSends(t *testing.T) {
 			f.add("orders", "old", time.Hour)
 		}
 		f.add("coupons", "coupon", time.Hour)
-		p := pending.Purge{Query: pending.Query{Topic: "orders"}, AcceptedBy: time.Now().UnixMilli(), Limit: 1}
+		p := pending.Purge{
+			Stretch:    pending.Stretch{Query: pending.Query{Topic: "orders"}, Limit: 1},
+			AcceptedBy: time.Now().UnixMilli(),
+		}
 		f.advance(time.Second)
 		f.add("orders", "new", 2*time.Hour)
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
@@ -15,38 +14,32 @@ import (
 // maxSweeps bounds the passes that follow a purge's first.
 const maxSweeps = 3
 
-var errSpared = errors.New("the message no longer matches")
-
 // Purge is one stretch of cancelling all that matches a query. It leaves unconfirmed copies alone.
 type Purge struct {
-	Query Query
-	By    history.Actor
+	Stretch
+	By history.Actor
 	// AcceptedBy spares what was accepted after this time, in epoch milliseconds.
 	AcceptedBy int64
-	// After is where to go on from. It is zero at the start, and again at the end.
-	After delay.Position
-	// Limit is about how many to look at, or 0 for all.
-	Limit int64
 
 	adminapi.Purged // the counts so far
 
 	inFlight map[delay.ID]bool // counted as too late, but they may wait again
 }
 
-// Purge works until the limit or the end, and updates p even if it fails. It rests for as
-// long as it has worked, to leave the store to the releases.
+// Purge works until the limit or the end, and updates p even if it fails.
 //
 // A reschedule can move a message to a place that the purge has passed. So at the end it sweeps
 // from the start again, until that cancels nothing.
 func (s *Service) Purge(ctx context.Context, p *Purge) error {
 	p.inFlight = map[delay.ID]bool{}
-	ended, err := s.purgePass(ctx, p, false)
+	ended, err := s.walk(ctx, &p.Stretch, func(page []hold.Listed) error { return s.purgePage(ctx, p, page, false) })
 	if !ended {
 		return err
 	}
+	sweep := func(page []hold.Listed) error { return s.purgePage(ctx, p, page, true) }
 	for range maxSweeps {
 		before := p.Cancelled
-		if _, err := s.purgePass(ctx, p, true); err != nil {
+		if _, err := s.walk(ctx, &Stretch{Query: p.Query}, sweep); err != nil {
 			return err
 		}
 		if p.Cancelled == before {
@@ -55,37 +48,6 @@ func (s *Service) Purge(ctx context.Context, p *Purge) error {
 	}
 	p.After = delay.Position{}
 	return nil
-}
-
-// purgePass reports whether it reached the end. A sweep has no limit, and leaves p.After as it is.
-func (s *Service) purgePass(ctx context.Context, p *Purge, sweep bool) (bool, error) {
-	after := p.After
-	if sweep {
-		after = delay.Position{}
-	}
-	clock := s.Schedule.Clock
-	began := clock.Uptime()
-	var seen int64
-	for page, err := range s.pages(ctx, p.Query, after, pageSize/4) {
-		if err == nil {
-			err = s.purgePage(ctx, p, page, sweep)
-		}
-		if err != nil {
-			return false, err
-		}
-		if !sweep {
-			p.After = page[len(page)-1].Position
-			seen += int64(len(page))
-		}
-		if p.Limit > 0 && seen >= p.Limit {
-			return false, nil
-		}
-		if err := clock.Sleep(ctx, min(clock.Uptime()-began, time.Second)); err != nil {
-			return false, err
-		}
-		began = clock.Uptime()
-	}
-	return true, nil
 }
 
 func (s *Service) purgePage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {

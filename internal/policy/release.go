@@ -14,15 +14,19 @@ const (
 	propertyTombstone = "TIMER_DEL_UNIQKEY"
 )
 
+// delayNames are the properties that a broker's levels and timer read or write.
+var delayNames = []string{
+	codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis, compat.PropertyDeliverAt,
+	propertyTimerOut, "TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL",
+}
+
 // withoutDelay returns a cleaned copy of the properties, less those that would make a
 // broker delay the message or keep it as a half, or are left over from an earlier delay.
 // __STARTDELIVERTIME stays: brokers ignore it, and ONS consumers read it.
 func withoutDelay(properties codec.Pairs) codec.Pairs {
 	p := cleaned(properties)
-	p.Delete(codec.PropertyDelayLevel, compat.PropertyDelaySeconds, compat.PropertyDelayMillis,
-		compat.PropertyDeliverAt, propertyTimerOut,
-		"TIMER_ENQUEUE_MS", "TIMER_DEQUEUE_MS", "TIMER_ROLL_TIMES", "TIMER_DELAY_LEVEL", compat.PropertyID,
-		compat.PropertyLevel, compat.PropertyDue, compat.PropertyBorn)
+	p.Delete(delayNames...)
+	p.Delete(compat.PropertyID, compat.PropertyLevel, compat.PropertyDue, compat.PropertyBorn)
 	p.Delete(keptNames...)
 	p.Delete(PropertyTimer, PropertyCancel, PropertyWasTimer, codec.PropertyTransaction)
 	return p

@@ -25,6 +25,7 @@ const (
 	wasDelivered        // a broker has it
 	wasRemoved          // and no broker has it
 	mayBeSent           // it was removed, but a broker may have it
+	handedOver          // a broker holds it until it is due
 )
 
 func removalOf(m *delay.Entry) ending {
@@ -41,7 +42,12 @@ type life struct {
 	absolute bool
 	ending   ending
 	endedAt  int64
+	// heldUntil is its due time, if it has ended and a broker may be holding it until then.
+	heldUntil int64
 }
+
+// forgottenAt returns until when a life that has ended is remembered.
+func (l life) forgottenAt() int64 { return max(l.endedAt, l.heldUntil) + endMemory }
 
 func (l life) isHeld() bool { return l.id != 0 && l.ending == notEnded }
 
@@ -105,12 +111,15 @@ func openRecord(key Key, stored []byte) *openedRecord {
 
 func (r *record) isHalf() bool { return r.deadline != 0 }
 
+// forgottenAt returns until when the latest use of a name is remembered.
+func (r *record) forgottenAt() int64 { return max(r.last.at+endMemory, r.life.forgottenAt()) }
+
 // swap returns the change. It deletes a name's record when nothing in it matters any more.
 func (r *openedRecord) swap(now int64) Swap {
 	s := Swap{Key: r.key, Old: r.stored, OldExpiry: r.oldExpiry}
 	if !r.isHalf() {
 		r.forget(now)
-		r.expiry = max(r.last.at, r.life.endedAt) + endMemory
+		r.expiry = r.forgottenAt()
 		if r.life.isHeld() || r.halves > 0 {
 			r.expiry = 0
 		} else if r.expiry <= now {
@@ -125,7 +134,7 @@ func (r *openedRecord) swap(now int64) Swap {
 // forget drops what is too old, so that answers do not depend on when the record is deleted.
 func (r *record) forget(now int64) {
 	r.past = slices.DeleteFunc(r.past, func(p pastSend) bool { return p.until <= now })
-	if r.life.ending != notEnded && r.life.endedAt+endMemory <= now {
+	if r.life.ending != notEnded && r.life.forgottenAt() <= now {
 		r.life = life{}
 	}
 }
@@ -151,12 +160,20 @@ func (r *record) remember(p pastSend) {
 	r.past = r.past[max(len(r.past)-maxPast, 0):]
 }
 
+// endMessage is end for a message that is at hand.
+func (r *record) endMessage(m *delay.Entry, how ending, now int64) {
+	r.end(how, now)
+	if m.Reserved != 0 {
+		r.life.heldUntil = m.Due
+	}
+}
+
 // end records that the timer's message has gone.
 func (r *record) end(how ending, now int64) {
 	l := &r.life
 	l.ending = how
 	l.endedAt = now
-	if how != wasDelivered {
+	if how != wasDelivered && how != handedOver {
 		r.remember(pastSend{twin: l.twin, fate: undone, until: now + undoMemory})
 	} else if l.absolute {
 		r.remember(pastSend{twin: l.twin, fate: delivered, until: now + endMemory, ref: int64(l.id)})
@@ -167,7 +184,7 @@ func (r *record) encode() []byte {
 	b := packed.AppendInts(make([]byte, 0, 96), r.expiry, r.steps, r.halves)
 	b = packed.AppendInts(b, r.last.number, r.last.at, r.last.process, r.last.sequence)
 	b = packed.AppendTexts(packed.AppendBool(b, r.last.cancel), r.last.by)
-	b = packed.AppendInts(b, int64(r.life.id), r.life.twin, int64(r.life.ending), r.life.endedAt)
+	b = packed.AppendInts(b, int64(r.life.id), r.life.twin, int64(r.life.ending), r.life.endedAt, r.life.heldUntil)
 	b = packed.AppendInts(packed.AppendBool(b, r.life.absolute), int64(len(r.past)))
 	for _, p := range r.past {
 		b = packed.AppendInts(b, p.twin, int64(p.fate), p.until, p.ref)
@@ -186,7 +203,8 @@ func parseRecord(stored []byte) (record, error) {
 		number: in.Int(), at: in.Int(), process: in.Int(), sequence: in.Int(), cancel: in.Bool(), by: in.Text(),
 	}
 	r.life = life{
-		id: delay.ID(in.Int()), twin: in.Int(), ending: ending(in.Int()), endedAt: in.Int(), absolute: in.Bool(),
+		id: delay.ID(in.Int()), twin: in.Int(), ending: ending(in.Int()), endedAt: in.Int(),
+		heldUntil: in.Int(), absolute: in.Bool(),
 	}
 	for range in.Count() {
 		r.past = append(r.past, pastSend{twin: in.Int(), fate: fate(in.Int()), until: in.Int(), ref: in.Int()})

@@ -9,7 +9,7 @@ func FuzzRecord(f *testing.F) {
 	full := record{
 		expiry: 1, steps: 2, halves: 3, number: 4, deadline: 5, name: NameKey("orders", "name"),
 		last: lastStep{number: 6, cancel: true, at: 7, by: "shop", process: 8, sequence: 9},
-		life: life{id: 10, twin: -11, absolute: true, ending: mayBeSent, endedAt: 12},
+		life: life{id: 10, twin: -11, absolute: true, ending: mayBeSent, endedAt: 12, heldUntil: 16},
 		past: []pastSend{{twin: 13, fate: prepared, until: 14, ref: 15}},
 	}
 	if got, err := parseRecord(full.encode()); err != nil || !reflect.DeepEqual(got, full) {

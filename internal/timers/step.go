@@ -33,8 +33,9 @@ const (
 	Cancelled
 	// NoTimer answers a cancel when no life of the name is remembered.
 	NoTimer
-	// WasDelivered and MayArrive answer a cancel that is too late.
+	// WasDelivered, WasHandedOver and MayArrive answer a cancel that is too late.
 	WasDelivered
+	WasHandedOver
 	MayArrive
 	// Refused means that the send looks like a retry of one that a later step has undone.
 	Refused
@@ -47,6 +48,11 @@ type Answer struct {
 	At     int64    // when the life ended, for a cancel that is too late
 	// Stored and Removed say what the step did to the schedule.
 	Stored, Removed bool
+}
+
+// IsTooLate reports whether a cancel has not kept the timer from its broker.
+func (a Answer) IsTooLate() bool {
+	return a.Result == WasDelivered || a.Result == WasHandedOver || a.Result == MayArrive
 }
 
 // decision works out one step on one name. It does no I/O.
@@ -179,7 +185,7 @@ func (d *decision) removeHeld(kind history.Kind) {
 		}
 		d.write.Remove = d.held
 		d.write.Events = append(d.write.Events, history.Removal(kind, *d.held, at, d.step.By))
-		d.name.end(removalOf(d.held), d.now)
+		d.name.endMessage(d.held, removalOf(d.held), d.now)
 	}
 }
 
@@ -204,6 +210,8 @@ func (d *decision) cancel() Answer {
 		answer.Result = NoTimer
 	case wasDelivered:
 		answer.Result = WasDelivered
+	case handedOver:
+		answer.Result = WasHandedOver
 	case wasRemoved:
 		answer.Result = Cancelled
 	case mayBeSent:

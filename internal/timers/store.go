@@ -89,16 +89,19 @@ func Unchanged(seen, now *delay.Entry) bool {
 	return seen.State == now.State && seen.Lane == now.Lane && seen.Due == now.Due && seen.MaybeSent == now.MaybeSent
 }
 
-// End returns the change to a timer's record when its message has been delivered, or else cancelled by
-// an edit. stored is the record under the message's [NameKey].
-func End(stored []byte, m *delay.Entry, delivered bool, now int64) Swap {
+// End returns the change to a timer's record when its message has been delivered, handed over, or
+// cancelled by an edit. stored is the record under the message's [NameKey].
+func End(stored []byte, m *delay.Entry, event history.Kind, now int64) Swap {
 	r := openRecord(NameKey(m.Lane.Topic, m.Timer), stored)
 	if r.life.id == m.ID && r.life.isHeld() {
 		how := removalOf(m)
-		if delivered {
+		switch event {
+		case history.Delivered:
 			how = wasDelivered
+		case history.HandedOver:
+			how = handedOver
 		}
-		r.end(how, now)
+		r.endMessage(m, how, now)
 	}
 	return r.swap(now)
 }

@@ -157,7 +157,7 @@ func (t *Table) Restore(
 			w.Add = append(w.Add, m)
 		case r.life.isHeld():
 			passed.Held++
-		case max(r.last.at, r.life.endedAt)+endMemory > now && !again:
+		case r.forgottenAt() > now && !again:
 			passed.Gone++
 		default:
 			r.life = life{id: m.ID}
