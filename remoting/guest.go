@@ -87,6 +87,19 @@ func (g *Guest) Charge(n int) error {
 	return g.conn.checkBudget()
 }
 
+// Reserve is [Guest.Charge] for a reply that the client can ask for again. It reports false, and charges
+// nothing, if earlier work has congested the connection, or the engine has no room for so large a reply.
+func (g *Guest) Reserve(n int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	e := g.conn.engine
+	if g.closed || g.conn.Congested() || n > smallShare && e.total.Load() > e.opts.TotalBytes/2 {
+		return false
+	}
+	g.conn.Charge(n)
+	return true
+}
+
 // Congested is [Conn.Congested].
 func (g *Guest) Congested() bool { return g.conn.Congested() }
 

@@ -48,6 +48,7 @@ Flags win, then the environment.`,
 				return err
 			}
 			<-cmd.Context().Done()
+			s.Drain()
 			cfg.Logger.Info("stopping")
 			if err := s.Close(); err != nil {
 				return err

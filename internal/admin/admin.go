@@ -105,7 +105,7 @@ func (cfg Config) ready(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	if err := cfg.PortTrouble(); err != nil {
-		text(w, http.StatusServiceUnavailable, "ports: "+err.Error())
+		text(w, http.StatusServiceUnavailable, err.Error())
 		return
 	}
 	text(w, http.StatusOK, "ready")

@@ -49,7 +49,7 @@ func (g *Gateway) Admit(
 	}
 	a := Admission{Caller: caller, Stranger: err != nil}
 	a.Renaming = g.cfg.Namespace.ToBroker(req, renamed)
-	if a.Renaming != (compat.Renaming{}) && !kind.IsForNameServers() && !g.mayEdit(caller, broker) {
+	if a.Renaming != (compat.Renaming{}) && !kind.IsForNameServers() && !g.MayEdit(caller, broker) {
 		return a, policy.Illegal(policy.ReasonAccount, "broker %s enforces ACL, so tminus needs the sender's account "+
 			"to sign what --namespace renames; put it in --acl", broker)
 	}
@@ -67,8 +67,8 @@ func (g *Gateway) NoteDenied(client netip.AddrPort, code codec.Code, why error) 
 		"client", client.String(), "request", int(code), "reason", why, "so_far", total)
 }
 
-// mayEdit reports whether the broker would take a caller's request with a change in it.
-func (g *Gateway) mayEdit(caller auth.Caller, broker string) bool {
+// MayEdit reports whether the broker would take a caller's request with a change in it.
+func (g *Gateway) MayEdit(caller auth.Caller, broker string) bool {
 	return caller.AccessKey != "" || !g.cfg.Upstream.KnownSettings(broker).ACL
 }
 

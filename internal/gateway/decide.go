@@ -51,7 +51,7 @@ func (g *Gateway) Inspect(s *Submission) (delayed bool, err error) {
 	}
 
 	// ONS names a transaction's first check-back differently from Apache.
-	if s.Send.IsHalf() && g.mayEdit(s.Caller, s.Broker) && compat.TranslateImmunity(&s.Send) {
+	if s.Send.IsHalf() && g.MayEdit(s.Caller, s.Broker) && compat.TranslateImmunity(&s.Send) {
 		s.setProperties(s.Send.Properties)
 	}
 	if delayed {
@@ -59,7 +59,7 @@ func (g *Gateway) Inspect(s *Submission) (delayed bool, err error) {
 	}
 	g.notePastTime(&s.Send)
 	// A 5.x broker whose timer is off refuses even a time that has passed.
-	if g.cfg.Upstream.KnownSettings(s.Broker).TimerOff && g.mayEdit(s.Caller, s.Broker) && policy.DropTimer(&s.Send) {
+	if g.cfg.Upstream.KnownSettings(s.Broker).TimerOff && g.MayEdit(s.Caller, s.Broker) && policy.DropTimer(&s.Send) {
 		s.setProperties(s.Send.Properties)
 	}
 	return false, nil

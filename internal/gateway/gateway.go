@@ -3,11 +3,10 @@
 // A front end turns its protocol's request into the broker's own, a [codec.Command]. The checks
 // then run in one order:
 //
-//  1. the server is not stopping ([Gateway.Draining]);
-//  2. who the caller is, the broker's names for topics and groups, and the caller's rights on
+//  1. who the caller is, the broker's names for topics and groups, and the caller's rights on
 //     those names ([Gateway.Admit]);
-//  3. for a send, whether it asks for a delay that can be kept ([Gateway.Inspect]);
-//  4. whether the broker would take it, and who is to hold it ([Gateway.Accept]).
+//  2. for a send, whether it asks for a delay that can be kept ([Gateway.Inspect]);
+//  3. whether the broker would take it, and who is to hold it ([Gateway.Accept]).
 //
 // [Gateway.Send] does all of this, and waits for the answer. A front end that runs on an event
 // loop calls the steps itself, and relays what is not held. The other methods that take an [Origin]
@@ -31,9 +30,6 @@ import (
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/upstream"
 )
-
-// drainPoll is how often a stop looks whether all answers have been given.
-const drainPoll = 2 * time.Millisecond
 
 // Holder keeps delayed messages. [hold.Service] is one.
 type Holder interface {
@@ -127,7 +123,6 @@ type Gateway struct {
 	producers  producers
 	nextQueue  [256]atomic.Uint32 // by a hash of the topic, so that each topic takes its own turns
 	draining   atomic.Bool
-	unanswered atomic.Int64
 }
 
 // New returns a gateway.
@@ -135,25 +130,18 @@ func New(cfg Config) *Gateway {
 	return &Gateway{Held: cfg.Holder, cfg: cfg, producers: producers{groups: map[string]*producerGroup{}}}
 }
 
-// Draining reports whether the server is stopping. New work that a client would bring again
-// is then answered with [Gateway.RefuseForStop].
+// Draining reports whether the server is stopping. Requests for messages are then answered with
+// [Gateway.RefuseForStop]. Sends are served until their front end closes.
 func (g *Gateway) Draining() bool { return g.draining.Load() }
+
+// ErrStopping is the answer of [Gateway.RefuseForStop].
+var ErrStopping = &Error{Code: codec.ServiceNotAvailable, Remark: "the server is shutting down; try again"}
 
 // RefuseForStop counts a request that came too late, and returns its answer.
 func (g *Gateway) RefuseForStop() *Error {
 	g.Counters.Stopping.Add(1)
-	return &Error{Code: codec.ServiceNotAvailable, Remark: "tminus is shutting down; try again"}
+	return ErrStopping
 }
-
-// AddUnanswered counts answers that a stop must wait for: 1 for a new one, and -1 when it is given.
-func (g *Gateway) AddUnanswered(n int) { g.unanswered.Add(int64(n)) }
 
 // StopAccepting makes [Gateway.Draining] true.
 func (g *Gateway) StopAccepting() { g.draining.Store(true) }
-
-// AwaitAnswers returns when every request that was taken in has its answer, or ctx ends.
-func (g *Gateway) AwaitAnswers(ctx context.Context) {
-	for g.unanswered.Load() > 0 && ctx.Err() == nil {
-		<-g.cfg.Clock.After(drainPoll)
-	}
-}

@@ -171,32 +171,6 @@ func TestAWrappedErrorKeepsItsCodeAndItsText(t *testing.T) {
 	}
 }
 
-func TestAStopWaitsForTheSendsThatItHasTakenIn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t)
-		f.cfg.Intercept = func(*codec.Command) gateway.Interception {
-			return func(context.Context) (*codec.Command, bool) {
-				<-f.cfg.Clock.After(time.Second)
-				return nil, true
-			}
-		}
-		g := gateway.New(f.cfg)
-		first := make(chan error, 1)
-		go func() {
-			_, err := g.Send(t.Context(), gateway.Origin{}, message("orders"))
-			first <- err
-		}()
-		synctest.Wait()
-
-		g.StopAccepting()
-		_, err := g.Send(t.Context(), gateway.Origin{}, message("orders"))
-		equal(f, "a new send", gateway.AsError(err).Code, codec.ServiceNotAvailable)
-		g.AwaitAnswers(t.Context())
-		equal(f, "relayed when the wait ends", len(f.relayed), 1)
-		f.must(<-first)
-	})
-}
-
 func TestClientsAreListedOldestFirstUntilTheyLeave(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)

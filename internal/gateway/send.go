@@ -30,11 +30,6 @@ func (g *Gateway) Send(ctx context.Context, from Origin, message codec.Send) (Se
 
 // send is told whether the message is a half that no broker is to coordinate.
 func (g *Gateway) send(ctx context.Context, from Origin, message codec.Send, kept bool) (Sent, error) {
-	g.AddUnanswered(1) // before the next check, so that a stop cannot miss it
-	defer g.AddUnanswered(-1)
-	if g.Draining() {
-		return Sent{}, g.RefuseForStop()
-	}
 	if err := checkFrameSize(&message); err != nil {
 		return Sent{}, err
 	}

@@ -15,7 +15,7 @@ import (
 func (s *Server) adminConfig() admin.Config {
 	cfg := admin.Config{
 		Hold: s.hold, Pending: s.Pending, StoreKind: "pebble",
-		Clients: s.gateway.Clients, Load: s.proxy.Load, NameServer: s.proxy.NameServerAddr, PortTrouble: s.proxy.Ready,
+		Clients: s.gateway.Clients, Load: s.proxy.Load, NameServer: s.proxy.NameServerAddr, PortTrouble: s.notServing,
 		Token: s.cfg.AdminToken, Loopback: isLoopback(s.AdminAddr()), Logger: s.cfg.Logger,
 	}
 	if s.cfg.Redis != "" {

@@ -32,6 +32,7 @@ type Config struct {
 
 	RerouteAfter time.Duration
 	TestClock    bool
+	Drain        time.Duration
 
 	KeepUnconfirmed      time.Duration
 	KeepUnconfirmedBytes int64

@@ -32,6 +32,8 @@ func (c *Config) Flags(fs *pflag.FlagSet) {
 		"the `range` of ports that stand for the upstream's brokers, four apart; 0 picks free ones")
 	fs.Var(flagvalue.New(&c.Advertise, front.ParseAdvertise, front.Advertise.String), "advertise",
 		"the `host` that routes name, or host:port when embedded (default: the address on which the client arrived)")
+	fs.Var(flagvalue.Duration(&c.Drain), "drain",
+		"how long to go on serving after SIGTERM, but not as a name server, while clients move to another replica")
 	c.storeFlags(fs)
 	flagvalue.Bool(fs, &c.Adopt, "adopt",
 		"release held messages into an upstream other than the one they were accepted for")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -204,4 +205,47 @@ func TestHooksAndTheListOfClientsCoverGRPC(t *testing.T) {
 	equal(t, "a hooked receive", a.receiveStatus(), v2pb.Code_TOO_MANY_REQUESTS)
 	_, clients := f.get("/api/v1/clients")
 	contains(t, clients, `"protocol":"grpc"`, a.ID, `"consumer_groups":["shop"]`)
+}
+
+func TestManyLargeRepliesAtOnceAreServedOrShed(t *testing.T) {
+	f := prepareEmbedded(t)
+	f.cfg.MaxFrame = 1 << 20
+	f.cfg.Limits.ConnBytes = 4 << 20
+	a := f.start().newApp()
+	const count = 16
+	a.receiveStatus() // the group starts here
+	for range count {
+		a.send(a.delayed(strings.Repeat("x", 900<<10), time.Hour))
+	}
+	var receivers errgroup.Group
+	for range count {
+		receivers.Go(func() error {
+			for {
+				_, status, err := a.Receive(t.Context(), a.receiveRequest(1, patience))
+				if err != nil || status.GetCode() == v2pb.Code_OK {
+					return err
+				} else if status.GetCode() != v2pb.Code_TOO_MANY_REQUESTS {
+					return fmt.Errorf("got %v", status)
+				}
+			}
+		})
+	}
+	f.advance(time.Hour)
+	must(t, receivers.Wait())
+	equal(t, "closed connections", f.frontEnd().Dropped.Load(), 0)
+	eventually(t, "the budget is free again", func() bool { return f.heldBytes() < 64<<10 })
+}
+
+func TestAStopDoesNotWaitForAnUnfinishedHandshake(t *testing.T) {
+	f := prepareEmbedded(t).start()
+	conn := f.dialRaw(f.Addr())
+	_, err := io.WriteString(conn, "PRI * HTTP/2.0")
+	must(t, err)
+	_, err = conn.Read(make([]byte, 1)) // the server's settings
+	must(t, err)
+	must(t, conn.SetDeadline(time.Now().Add(patience))) // well before the handshake's own limit
+	stopped := make(chan error, 1)
+	go func() { stopped <- f.Close() }()
+	_, err = io.Copy(io.Discard, conn)
+	must(t, errors.Join(err, <-stopped))
 }

@@ -108,30 +108,6 @@ func TestWhatStopsAStart(t *testing.T) {
 	f.expectRefusal("--data-dir", "newer tminus")
 }
 
-func TestAStopAnswersTheSendsItHasTaken(t *testing.T) {
-	f := start(t)
-	arrived, proceed := make(chan struct{}), make(chan struct{})
-	f.broker.on(codec.SendMessageV2, func(req *codec.Command) *codec.Command {
-		close(arrived)
-		<-proceed
-		return req.Reply(codec.Success, "")
-	})
-	c, other := f.dialBroker(), f.dialBroker()
-	other.expect(codec.Success, codec.NewRequest(codec.Heartbeat))
-	answered, closed := make(chan error, 1), make(chan error, 1)
-	go func() {
-		_, err := c.Call(t.Context(), order("x").Command())
-		answered <- err
-	}()
-	<-arrived
-	go func() { closed <- f.Close() }()
-	eventually(t, "new work is refused", func() bool {
-		return other.call(codec.NewRequest(codec.PullMessage)).Code == codec.ServiceNotAvailable
-	})
-	close(proceed)
-	must(t, errors.Join(<-answered, <-closed))
-}
-
 func TestTheClockRoute(t *testing.T) {
 	f := prepare(t)
 	f.cfg.AdminToken = "sesame"

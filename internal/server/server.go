@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"github.com/tminus-mq/tminus/internal/consume"
 	front "github.com/tminus-mq/tminus/internal/front/remoting"
 	"github.com/tminus-mq/tminus/internal/gateway"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/leases"
 	"github.com/tminus-mq/tminus/internal/pending"
@@ -62,6 +64,7 @@ type Server struct {
 
 	found adminapi.Totals // at the start
 
+	draining atomic.Bool
 	stopping atomic.Bool
 	stops    []func() error // in order of starting
 }
@@ -107,6 +110,28 @@ func (s *Server) AdminAddr() string {
 // Stats returns the counters.
 func (s *Server) Stats() (hold.Stats, gateway.Load) { return s.hold.Stats(), s.proxy.Load() }
 
+// Drain makes clients move to other replicas, and serves them for as long as --drain gives them to do so.
+func (s *Server) Drain() {
+	if s.cfg.Drain == 0 {
+		return
+	}
+	s.cfg.Logger.Info("draining", "for", delay.FormatDuration(s.cfg.Drain))
+	s.draining.Store(true)
+	s.proxy.StopNaming(s.refusalOf(history.GRPC) == nil || s.refusalOf(history.HTTP) == nil)
+	<-s.clock.Real().After(s.cfg.Drain)
+}
+
+// notServing returns why a load balancer should bring no more clients, or nil.
+func (s *Server) notServing() error {
+	if s.draining.Load() {
+		return errors.New("this replica is draining, and will stop")
+	}
+	if err := s.proxy.Ready(); err != nil {
+		return fmt.Errorf("ports: %w", err)
+	}
+	return nil
+}
+
 // Close stops the parts in the reverse of their order of starting: clients are
 // answered, then releases in flight are settled, and then the stores close.
 func (s *Server) Close() error {
@@ -131,7 +156,6 @@ func within(limit time.Duration, stop func(context.Context) error) func() error 
 }
 
 func (s *Server) startHold(ctx context.Context) (err error) {
-
 	schedule := s.stores
 	schedule.History = s.cfg.historyLimits()
 	schedule.Meta = s.meta

@@ -81,6 +81,12 @@ func (s *Server) Kill() {
 	}
 }
 
+// Stop ends the server with SIGTERM, and waits for it.
+func (s *Server) Stop(t testing.TB) {
+	t.Helper()
+	_ = s.proc.terminate() // a JVM reports the signal in its exit status
+}
+
 // Freeze stops the server with SIGSTOP. Its connections stay open, and its kernel
 // still accepts new ones and their data.
 func (s *Server) Freeze(t testing.TB) {

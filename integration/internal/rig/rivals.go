@@ -15,8 +15,26 @@ import (
 // StartHAProxy relays TCP to one address, on one thread, and returns where it listens.
 func StartHAProxy(t testing.TB, to string) (*Daemon, string) {
 	t.Helper()
-	addr, d := loopback(FreePorts(t, 1)), NewDaemon(t, "haproxy", "polling", "haproxy", "-V", "-db", "-f",
-		"haproxy.cfg")
+	addr := loopback(FreePorts(t, 1))
+	return startHAProxy(t, "bind "+addr, "server only "+to), addr
+}
+
+// StartBalancer forwards a range of 127.0.0.1's ports to the same ports of each host, as docs/operations.md says.
+// It checks /healthz on the admin port.
+func StartBalancer(t testing.TB, first, last, admin int, hosts ...string) {
+	t.Helper()
+	lines := []string{
+		fmt.Sprintf("bind 127.0.0.1:%d-%d", first, last), "option redispatch 1", "option httpchk GET /healthz",
+	}
+	for _, host := range hosts {
+		lines = append(lines, fmt.Sprintf("server %s %[1]s check port %d inter 1s", host, admin))
+	}
+	startHAProxy(t, lines...)
+}
+
+func startHAProxy(t testing.TB, lines ...string) *Daemon {
+	t.Helper()
+	d := NewDaemon(t, "haproxy", "polling", "haproxy", "-V", "-db", "-f", "haproxy.cfg")
 	must(t, os.WriteFile(filepath.Join(d.Dir, "haproxy.cfg"), fmt.Appendf(nil, `global
   nbthread 1
   maxconn 2000
@@ -25,11 +43,10 @@ listen broker
   timeout connect 5s
   timeout client 2m
   timeout server 2m
-  bind %s
-  server only %s
-`, addr, to), 0o600))
+  %s
+`, strings.Join(lines, "\n  ")), 0o600))
 	d.Start(t)
-	return d, addr
+	return d
 }
 
 // StartApacheProxy starts RocketMQ 5's own proxy, in cluster mode. `make bench` fetches it.

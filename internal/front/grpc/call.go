@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/tminus-mq/tminus/internal/consume"
 	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/wire"
 	"github.com/tminus-mq/tminus/internal/wire/v2pb"
@@ -30,6 +31,8 @@ type call struct {
 	conn   *conn
 	from   gateway.Origin
 	held   int // bytes that are charged until it ends
+	// reserved is charged for messages that are not yet encoded. Their replies take it over.
+	reserved int
 }
 
 // dialect is what the two protocols do differently for every call.
@@ -48,7 +51,7 @@ func (s *Server) stream(d dialect, name string, serve func(*call) error) grpc.St
 		ctx := stream.Context()
 		c := &call{Server: s, ctx: ctx, stream: stream, conn: connOf(ctx)}
 		defer c.conn.Recover()
-		defer func() { c.conn.Charge(-c.held) }()
+		defer func() { c.conn.Charge(-c.held - c.reserved) }()
 		if err = c.identify(d); err != nil {
 			c.conn.settle(streamWindow)
 		} else if err = serve(c); err == nil {
@@ -61,7 +64,7 @@ func (s *Server) stream(d dialect, name string, serve func(*call) error) grpc.St
 		if err != nil {
 			return err
 		}
-		return stream.SendMsg(&reply{message: answer, conn: c.conn})
+		return stream.SendMsg(&reply{message: answer, call: c})
 	}
 	return grpc.StreamDesc{StreamName: name, Handler: handle}
 }
@@ -170,8 +173,18 @@ func (c *call) checkRoom() error {
 	return nil
 }
 
+// reserve makes room for messages that have been read. Many calls may have passed [call.checkRoom] together.
+func (c *call) reserve(messages []consume.Message) error {
+	size := consume.SizeOf(messages)
+	if size > 0 && !c.conn.Reserve(size) {
+		return c.gateway.RefuseForRoom()
+	}
+	c.reserved += size
+	return nil
+}
+
 func (c *call) send(answer proto.Message) error {
-	if err := c.stream.SendMsg(&reply{message: answer, conn: c.conn}); err != nil {
+	if err := c.stream.SendMsg(&reply{message: answer, call: c}); err != nil {
 		return streamError{err}
 	}
 	return nil

@@ -18,7 +18,7 @@ type request struct {
 // reply is charged to its connection until the library has written it, which may be long after the call.
 type reply struct {
 	message proto.Message
-	conn    *conn
+	call    *call
 }
 
 func (meteredCodec) Name() string { return "proto" }
@@ -39,13 +39,18 @@ func (meteredCodec) Marshal(from any) (mem.BufferSlice, error) {
 		return nil, err
 	}
 	if !mem.IsBelowBufferPoolingThreshold(cap(b)) { // the library does not tell when it has written a small one
-		r.conn.Charge(cap(b))
+		more := cap(b)
+		if taken := min(more, r.call.reserved); taken > 0 {
+			r.call.reserved -= taken
+			more -= taken
+		}
+		r.call.conn.Charge(more)
 	}
 	return mem.BufferSlice{mem.NewBuffer(&b, r)}, nil
 }
 
 // Put implements [mem.BufferPool]. The library calls it when it no longer needs the bytes.
-func (r *reply) Put(b *[]byte) { r.conn.Charge(-cap(*b)) }
+func (r *reply) Put(b *[]byte) { r.call.conn.Charge(-cap(*b)) }
 
 // Get implements [mem.BufferPool].
 func (*reply) Get(length int) *[]byte { return new(make([]byte, length)) }

@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/peer"
 
@@ -32,6 +33,8 @@ type conn struct {
 	*gateway.Link
 	reading   chan struct{} // a semaphore
 	described sync.Once
+	// endHandshake spares the connection from being closed as soon as the server stops.
+	endHandshake func() bool
 
 	mu        sync.Mutex
 	unsettled int
@@ -66,6 +69,14 @@ func connOf(ctx context.Context) *conn {
 	return addr.conn
 }
 
+// SetDeadline is called without a time when the handshake is over.
+func (c *conn) SetDeadline(t time.Time) error {
+	if t.IsZero() {
+		c.endHandshake()
+	}
+	return c.Link.SetDeadline(t)
+}
+
 func (c *conn) Read(b []byte) (int, error) {
 	n, err := c.Link.Read(b)
 	c.mu.Lock()
@@ -85,6 +96,7 @@ func (c *conn) settle(size int) {
 }
 
 func (c *conn) Close() error {
+	c.endHandshake()
 	c.mu.Lock()
 	clients := c.clients
 	c.clients = nil

@@ -81,7 +81,7 @@ func Start(cfg Config) *Server {
 	s.grpc.RegisterService(s.serviceV1(), nil)
 	go func() {
 		defer close(s.served)
-		_ = s.grpc.Serve(listener{cfg.Listener}) // it fails only once it is closed
+		_ = s.grpc.Serve(listener{Listener: cfg.Listener, server: s}) // it fails only once it is closed
 	}()
 	return s
 }
@@ -94,14 +94,20 @@ func (s *Server) Close(ctx context.Context) {
 	<-s.served
 }
 
-type listener struct{ *gateway.Listener }
+type listener struct {
+	*gateway.Listener
+	server *Server
+}
 
 func (l listener) Accept() (net.Conn, error) {
 	link, err := l.AcceptLink()
 	if err != nil {
 		return nil, err
 	}
-	return newConn(link), nil
+	c := newConn(link)
+	// A stop of the library would wait for a handshake that the client has left unfinished.
+	c.endHandshake = context.AfterFunc(l.server.stopping, func() { _ = link.Close() })
+	return c, nil
 }
 
 func refuseUnknown(_ any, stream grpc.ServerStream) error {

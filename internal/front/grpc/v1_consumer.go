@@ -74,10 +74,14 @@ func (c *call) receiveV1(req *v1pb.ReceiveMessageRequest) (proto.Message, error)
 	if err != nil {
 		return nil, err
 	}
-	if err = c.send(&v1pb.ReceiveMessageResponse{
-		Common: okV1(), Messages: c.messagesV1(partition.GetTopic(), delivery.Messages),
-		DeliveryTimestamp: timestamppb.Now(), InvisibleDuration: req.GetInvisibleDuration(),
-	}); err != nil {
+	err = c.reserve(delivery.Messages)
+	if err == nil {
+		err = c.send(&v1pb.ReceiveMessageResponse{
+			Common: okV1(), Messages: c.messagesV1(partition.GetTopic(), delivery.Messages),
+			DeliveryTimestamp: timestamppb.Now(), InvisibleDuration: req.GetInvisibleDuration(),
+		})
+	}
+	if err != nil {
 		c.gateway.Release(c.ctx, delivery)
 	}
 	return nil, err
@@ -147,8 +151,11 @@ func (c *call) pull(req *v1pb.PullMessageRequest) (proto.Message, error) {
 		Group: nameV1(req.GetGroup()), Queue: queueV1(req.GetPartition()), Offset: max(req.GetOffset(), 0),
 		Filter: filterV1(req.GetFilterExpression()), Most: int(req.GetBatchSize()), Wait: c.waitV1(req.GetAwaitTime()),
 	})
+	if err := cmp.Or(err, c.reserve(page.Messages)); err != nil {
+		return nil, err
+	}
 	return &v1pb.PullMessageResponse{
 		Common: okV1(), MinOffset: page.First, NextOffset: page.Next, MaxOffset: page.End,
 		Messages: c.messagesV1(req.GetPartition().GetTopic(), page.Messages),
-	}, err
+	}, nil
 }

@@ -70,7 +70,6 @@ func (c *call) receiveV2(req *v2pb.ReceiveMessageRequest) (proto.Message, error)
 		none := &v2pb.Status{Code: v2pb.Code_MESSAGE_NOT_FOUND, Message: "no new message"}
 		return &v2pb.ReceiveMessageResponse{Content: &v2pb.ReceiveMessageResponse_Status{Status: none}}, nil
 	}
-	c.hold(consume.SizeOf(delivery.Messages))
 	// Clients pass nothing on to their application unless the whole stream arrives.
 	if err = c.sendMessagesV2(queue.GetTopic(), delivery.Messages, req.GetInvisibleDuration()); err != nil {
 		c.gateway.Release(c.ctx, delivery)
@@ -79,6 +78,9 @@ func (c *call) receiveV2(req *v2pb.ReceiveMessageRequest) (proto.Message, error)
 }
 
 func (c *call) sendMessagesV2(topic *v2pb.Resource, messages []consume.Message, invisible *durationpb.Duration) error {
+	if err := c.reserve(messages); err != nil {
+		return err
+	}
 	replies := []*v2pb.ReceiveMessageResponse{
 		{Content: &v2pb.ReceiveMessageResponse_Status{Status: okV2()}},
 		{Content: &v2pb.ReceiveMessageResponse_DeliveryTimestamp{DeliveryTimestamp: timestamppb.Now()}},

@@ -57,6 +57,12 @@ func (e *exchange) consume() error {
 	if len(delivery.Messages) == 0 {
 		return errNoMessage
 	}
+	size := consume.SizeOf(delivery.Messages)
+	if !e.link.Reserve(size) {
+		e.gateway.Release(e.r.Context(), delivery)
+		return e.gateway.RefuseForRoom()
+	}
+	e.held += size
 	e.deliver(delivery)
 	return nil
 }
@@ -87,7 +93,6 @@ func (e *exchange) receive() (none gateway.Delivery, err error) {
 }
 
 func (e *exchange) deliver(delivery gateway.Delivery) {
-	e.hold(consume.SizeOf(delivery.Messages))
 	var answer struct {
 		Messages []messageXML `xml:"Message"`
 	}

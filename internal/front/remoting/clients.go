@@ -19,6 +19,7 @@ const (
 type clientInfo struct {
 	listed        *gateway.Connection
 	heard         bool // a request has been read
+	failsFast     bool // see [wire.FailsFast]
 	heartbeatRead time.Time
 }
 
@@ -34,6 +35,7 @@ func (c *clientInfo) note(r *request, now time.Time) {
 		return // unreachable, as the head has been read
 	}
 	c.heard = true
+	c.failsFast = wire.FailsFast(cmd)
 	if beat {
 		c.heartbeatRead = now
 	}

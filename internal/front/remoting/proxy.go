@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -50,6 +51,10 @@ type Proxy struct {
 	ports       *ports
 	advertiseIP netip.Addr
 
+	sessions   sync.Map     // a set of *session
+	unanswered atomic.Int64 // the sum of the sessions' own, also of those that have gone
+	unnamed    atomic.Bool  // see [Proxy.StopNaming]
+
 	life    context.Context //nolint:containedctx // ends the work that is done off the event loops
 	end     context.CancelFunc
 	workers sync.WaitGroup
@@ -57,7 +62,6 @@ type Proxy struct {
 
 // Start binds the brokers' remembered ports and begins to serve.
 func Start(ctx context.Context, cfg Config) (*Proxy, error) {
-
 	cfg.Limits.Logger = cfg.Logger
 	engine, err := remoting.NewEngine(cfg.Limits)
 	if err != nil {
@@ -93,12 +97,12 @@ func (p *Proxy) acceptAs(r role) func(*remoting.Conn) remoting.Handler {
 }
 
 // Close answers the sends and the pulls that it has taken in, for as long as ctx allows, and
-// then closes every connection. New sends get 14 meanwhile, which clients retry.
+// closes every connection. Clients retry what comes later.
 func (p *Proxy) Close(ctx context.Context) error {
 	p.cfg.Gateway.StopAccepting()
 	_ = p.cfg.Listener.Close()
 	p.ports.close()
-	p.cfg.Gateway.AwaitAnswers(ctx)
+	p.dismissAll(ctx)
 	p.end()
 	err := p.engine.Close(ctx)
 	p.workers.Wait()

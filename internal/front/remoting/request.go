@@ -65,6 +65,7 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 
 	switch r.kind {
 	case wire.Send:
+		s.farewell.busy = s.now
 		if r.cmd != nil && s.divertSend(r, s.link.state == down) {
 			return nil
 		}
@@ -92,6 +93,7 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 		s.link.keepHeartbeat(out)
 	}
 	s.waiting.add(r.note)
+	s.keepPull(h, out)
 	return out
 }
 
@@ -107,9 +109,8 @@ func (s *session) shed(n note) bool {
 	switch {
 	case n.head.IsOneWay() || !n.kind.IsRetried() && !n.kind.IsForNameServers():
 		return false
-	case s.gateway.Draining():
-		refusal := s.gateway.RefuseForStop()
-		s.answer(n.head, refusal.Code, refusal.Remark)
+	case s.isLeaving():
+		s.turnAway(n)
 	case s.client.Congested():
 		s.gateway.Counters.Shed.Add(1)
 		s.answer(n.head, codec.ServiceNotAvailable,

@@ -16,7 +16,13 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 	if !h.IsReply() {
 		return s.rewriteRequest(f, h)
 	}
+	if h.Code == wire.NoSubscription && s.pullAgain(h.Opaque) {
+		return nil
+	}
 	n := s.waiting.remove(h.Opaque)
+	if n.kind == wire.Pull {
+		s.farewell.busy = s.now
+	}
 	switch {
 	case n.answered:
 		return nil
@@ -36,6 +42,8 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 		return f
 	case len(f.Body()) == 0:
 		return f
+	case n.head.Code == codec.GetConsumerList:
+		return listMembersOnce(f)
 	case n.repeatable() && s.client.Unsent() > 0 && s.client.Congested():
 		s.gateway.Counters.Shed.Add(1)
 		return n.head.Reply(codec.ServiceNotAvailable,

@@ -19,7 +19,7 @@ const workerCost = 4 << 10
 
 // session is one client connection, and the upstream connection that is its alone:
 // a broker ties group membership and check-backs to the connection. Both are on one
-// event loop, which owns everything here but working.
+// event loop, which owns everything here but the atomic counts.
 type session struct {
 	p       *Proxy
 	gateway *gateway.Gateway
@@ -35,6 +35,9 @@ type session struct {
 	waiting waiting
 	now     time.Time    // of the last tick
 	working atomic.Int64 // workers that may yet have something to forward
+
+	farewell   farewell
+	unanswered atomic.Int64 // requests that tminus itself is to answer
 }
 
 func newSession(p *Proxy, r role, client *remoting.Conn) *session {
@@ -42,6 +45,7 @@ func newSession(p *Proxy, r role, client *remoting.Conn) *session {
 	s.link.session = s
 	s.waiting.session = s
 	s.info.listed = s.gateway.Connect(client.RemoteAddr(), history.Remoting, r.broker.Name)
+	p.sessions.Store(s, nil)
 	return s
 }
 
@@ -91,13 +95,15 @@ func (s *session) dropReply(h codec.Head, reason string) {
 // reserve counts an answer that is to come, and the bytes kept for it.
 func (s *session) reserve(size int) {
 	s.client.Charge(size)
-	s.gateway.AddUnanswered(1)
+	s.unanswered.Add(1)
+	s.p.unanswered.Add(1)
 }
 
 // unreserve is for when that answer has been given.
 func (s *session) unreserve(size int) {
 	s.client.Charge(-size)
-	s.gateway.AddUnanswered(-1)
+	s.unanswered.Add(-1)
+	s.p.unanswered.Add(-1)
 }
 
 // work runs what a request has to wait for off the loop, on the connection's budget.
@@ -147,8 +153,8 @@ func (s *session) OnTick(_ *remoting.Conn, now time.Time) {
 		s.client.Close(nil)
 		return
 	}
-	if s.gateway.Draining() {
-		s.waiting.endPolls()
+	if s.isLeaving() {
+		s.dismiss()
 	}
 	s.waiting.expire()
 	s.link.maintain()
@@ -156,6 +162,8 @@ func (s *session) OnTick(_ *remoting.Conn, now time.Time) {
 
 func (s *session) OnClose(_ *remoting.Conn, err error) {
 	s.gone = true
+	s.p.sessions.Delete(s)
+	s.takeKept()
 	s.gateway.Disconnect(s.info.listed)
 	if errors.Is(err, codec.ErrMalformed) || errors.Is(err, remoting.ErrOverBudget) ||
 		errors.Is(err, remoting.ErrFrameTimeout) {

@@ -39,11 +39,14 @@ func (n note) repeatable() bool { return n.kind == wire.Pull && n.head.Code != c
 type waiting struct {
 	*session
 	requests map[int32]note
+	pulls    map[int32]codec.Frame // see [session.keepPull]
+	sends    int                   // how many of the requests are sends
 	swept    time.Time
 }
 
 func (w *waiting) add(n note) {
 	matters := n.kind.IsRetried() || n.kind == wire.Query || n.kind == wire.Heartbeat ||
+		n.head.Code == codec.GetConsumerList ||
 		n.Renaming != compat.Renaming{} && compat.ReplyHasNames(n.head.Code)
 	if w.isOneWaySend(n.head) {
 		w.link.oneWays.seen = true
@@ -84,6 +87,7 @@ func (w *waiting) forget(id int32) note {
 	n, ok := w.requests[id]
 	if ok {
 		delete(w.requests, id)
+		w.takePull(id)
 		w.count(n.kind, -1)
 	}
 	return n
@@ -91,8 +95,8 @@ func (w *waiting) forget(id int32) note {
 
 func (w *waiting) count(k wire.Kind, n int) {
 	w.client.Charge(n * waitingCost)
-	if k == wire.Send || k == wire.Pull {
-		w.gateway.AddUnanswered(n)
+	if k == wire.Send {
+		w.sends += n
 	}
 }
 
@@ -103,19 +107,17 @@ func (w *waiting) drain(visit func(note)) {
 	w.requests = nil
 }
 
-// endPolls answers the pulls that wait, for a stop. Old clients do not notice a closed connection, and would
-// wait 30 s for an answer. After "nothing new" they would ask again at once, on the connection that is closing.
+// endPolls answers the pulls that wait, for a stop. After "nothing new", their clients would ask again at once,
+// on the connection that is closing.
 func (w *waiting) endPolls() {
 	for id, n := range w.requests {
 		if n.kind != wire.Pull {
 			continue
 		}
 		w.answerError(n.head, w.gateway.RefuseForStop())
-		w.count(wire.Pull, -1)
 		n.kind = wire.Other
 		n.answered = true
 		w.requests[id] = n
-		w.count(wire.Other, 1)
 	}
 }
 

@@ -1,0 +1,124 @@
+package server_test
+
+import (
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/internal/wire"
+	"github.com/tminus-mq/tminus/internal/wire/v2pb"
+	"github.com/tminus-mq/tminus/remoting"
+)
+
+// stopUnderSend begins a stop while the broker has a send of the connection, and makes a second send.
+// It returns all that the connection gets after the first send's answer.
+func (f *fixture) stopUnderSend(language string) (rest []byte) {
+	t := f.t
+	arrived, proceed := make(chan struct{}), make(chan struct{})
+	f.broker.on(codec.SendMessageV2, func(req *codec.Command) *codec.Command {
+		close(arrived) // a second send would panic
+		<-proceed
+		return req.Reply(codec.Success, "")
+	})
+	conn := f.dialRaw(f.brokerAddr())
+	write := func(opaque int32, req *codec.Command) {
+		req.Opaque = opaque
+		req.Language = language
+		_, err := conn.Write(req.Encode())
+		must(t, err)
+	}
+	expect := func(opaque int32, code codec.Code) {
+		frame, err := remoting.ReadFrame(conn)
+		must(t, err)
+		h, err := frame.Head()
+		must(t, err)
+		equal(t, "the next reply", []int32{h.Opaque, int32(h.Code)}, []int32{opaque, int32(code)})
+	}
+	write(1, order("first").Command())
+	<-arrived
+	write(2, codec.NewRequest(codec.PullMessage))
+	stopped := make(chan error, 1)
+	go func() { stopped <- f.Close() }()
+	expect(2, codec.ServiceNotAvailable)
+
+	write(3, order("second").Command())
+	write(4, codec.NewRequest(codec.PullMessage))
+	expect(4, codec.ServiceNotAvailable) // so the second send is kept
+	close(proceed)
+	expect(1, codec.Success)
+	rest, err := io.ReadAll(conn)
+	must(t, errors.Join(err, <-stopped))
+	return rest
+}
+
+func TestAStopRefusesALateSendOnlyAsItCloses(t *testing.T) {
+	refusal, err := codec.Decode(start(t).stopUnderSend("GO"))
+	must(t, err)
+	equal(t, "the request", refusal.Opaque, 3)
+	equal(t, "its answer", refusal.Code, codec.ServiceNotAvailable)
+}
+
+func TestAStopAsksApachesJavaClientToHangUp(t *testing.T) {
+	equal(t, "the last bytes", start(t).stopUnderSend("JAVA"), wire.HangUpFrame())
+}
+
+func TestADrainEndsOnlyTheNameServer(t *testing.T) {
+	for name, protocols := range map[string][]string{"alone": {"remoting"}, "on a shared port": {"remoting", "grpc"}} {
+		t.Run(name, func(t *testing.T) {
+			f := prepare(t)
+			f.cfg.Protocols = protocols
+			f.cfg.Drain = time.Nanosecond
+			names := f.start().dial(f.Addr())
+			names.expect(codec.Success, routeRequest("orders"))
+			brokerAddr := f.brokerAddr()
+			f.Drain()
+
+			status, text := f.get("/readyz")
+			equal(t, "readiness", status, http.StatusServiceUnavailable)
+			contains(t, text, "draining")
+			if reply, err := names.Call(t.Context(), routeRequest("orders")); err == nil {
+				t.Errorf("a look-up got %+v, and not a closed connection", reply)
+			}
+			f.dial(brokerAddr).expect(codec.Success, order("held", startAt, in(time.Hour)).Command())
+			if len(protocols) > 1 {
+				f.newApp().route(v2pb.Code_OK)
+			} else if conn, err := net.Dial("tcp", f.Addr()); err == nil {
+				t.Error("the port is still open", conn.Close())
+			}
+		})
+	}
+}
+
+func TestAConsumerOnANewConnectionNeedsNoHeartbeat(t *testing.T) {
+	f := start(t)
+	f.broker.on(codec.PullMessage, func(req *codec.Command) *codec.Command {
+		if req.Fields.Get("sysFlag") != "7" || req.Fields.Get("subscription") != "*" {
+			return req.Reply(wire.NoSubscription, "")
+		}
+		return req.Reply(codec.PullNotFound, "")
+	})
+	pull := func(kind string) *codec.Command {
+		return codec.NewRequest(codec.PullMessage,
+			wire.Field("sysFlag", "3"), wire.Field("subVersion", "1700000000000"), wire.Field("expressionType", kind))
+	}
+	c := f.dialBroker()
+	c.expect(codec.PullNotFound, pull("TAG"))
+	c.expect(wire.NoSubscription, pull("SQL92"))
+	c.expect(codec.Success, codec.NewRequest(codec.Heartbeat))
+	c.expect(wire.NoSubscription, pull("TAG")) // the broker has heard it, and has its reason
+}
+
+func TestAConsumerOnTwoReplicasIsOneMember(t *testing.T) {
+	f := start(t)
+	for listed, want := range map[string]string{`"b","a","b"`: `"a","b"`, `"b", "a"`: `"b", "a"`} {
+		const form = `{"consumerIdList":[IDS]}`
+		f.broker.answer(codec.GetConsumerList, strings.Replace(form, "IDS", listed, 1))
+		got := f.dialBroker().expect(codec.Success, codec.NewRequest(codec.GetConsumerList)).Body
+		equal(t, "the members", string(got), strings.Replace(form, "IDS", want, 1))
+	}
+}
