@@ -10,13 +10,14 @@ services:
       TMINUS_UPSTREAM: namesrv:9876
       TMINUS_REDIS: redis://redis:6379
       TMINUS_ADVERTISE: 127.0.0.1 # where clients find the published ports; "tminus" for clients in this file
-      TMINUS_BROKER_PORTS: 19911-19915
+      TMINUS_BROKER_PORTS: 19911-19971
+      TMINUS_PROTOCOLS: remoting,grpc,http
       TMINUS_ADMIN: 0.0.0.0:9880
       TMINUS_ADMIN_TOKEN: ${TMINUS_ADMIN_TOKEN:?choose a token for the console}
     ports:
       - 127.0.0.1:9876:9876
       - 127.0.0.1:9880:9880
-      - 127.0.0.1:19909-19915:19909-19915 # two brokers, each with its VIP port two below
+      - 127.0.0.1:19909-19971:19909-19971 # 16 masters and slaves, each with its VIP port two below
     depends_on:
       redis: {condition: service_healthy}
       broker: {condition: service_started}

@@ -230,7 +230,8 @@ func TestRedisClaimsWhatIsThereAndNotWhatItForesaw(t *testing.T) {
 	must(t, err)
 	release := func(until int64, want ...byte) {
 		t.Helper()
-		claimed, _, err := store.Claim(t.Context(), term, lane, delay.Window{Until: 1000 + until, Messages: 9, Bytes: 99})
+		claimed, _, err := store.Claim(t.Context(), term, lane,
+			delay.Window{Until: 1000 + until, Messages: 9, Bytes: 99})
 		must(t, err)
 		var got []byte
 		for _, m := range claimed {

@@ -132,6 +132,9 @@ func (s *Store) Writable(context.Context) error {
 	return cmp.Or(s.db.Damaged(), s.disk.Check(s.opts.MinFree))
 }
 
+// Fullness returns how near the disk is to [Options.MinFree], from 0 to 1.
+func (s *Store) Fullness() float64 { return s.disk.Fullness(s.opts.MinFree) }
+
 // Wake returns nil: only this process writes to the store.
 func (*Store) Wake() <-chan delay.LaneInfo { return nil }
 

@@ -83,6 +83,7 @@ type DB struct {
 	lossWord atomic.Pointer[string]
 	unfit    atomic.Pointer[error] // why nothing more may be added
 	full     atomic.Bool           // a master has reached maxmemory, so no history is written
+	fullness atomic.Uint64         // the bits of a float64
 	tooFew   atomic.Bool           // at the start, a master had fewer replicas than writes wait for
 
 	mended    atomic.Int64 // how many damaged values have been repaired

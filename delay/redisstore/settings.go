@@ -21,7 +21,7 @@ type settings struct {
 	fsync          string
 	lazyInRewrites bool
 	replicas       int
-	full           bool
+	fullness       float64 // of maxmemory, or 0 with no limit
 }
 
 // checkSettings refuses a Redis that would lose messages in ordinary running.
@@ -88,8 +88,12 @@ func readSettings(ctx context.Context, node *redis.Client) (settings, error) {
 	replicas, _ := strconv.Atoi(info["Replication"]["connected_slaves"]) // 0 if hidden
 	used, _ := strconv.ParseInt(info["Memory"]["used_memory"], 10, 64)
 	limit, _ := strconv.ParseInt(info["Memory"]["maxmemory"], 10, 64)
+	var fullness float64
+	if limit > 0 {
+		fullness = min(float64(used)/float64(limit), 1)
+	}
 	return settings{
-		replicas: replicas, full: limit > 0 && used >= limit,
+		replicas: replicas, fullness: fullness,
 		// the second is Valkey's
 		version: server["redis_version"], mode: cmp.Or(server["redis_mode"], server["server_mode"]),
 		policy: cmp.Or(info["Memory"]["maxmemory_policy"], config["maxmemory-policy"]),

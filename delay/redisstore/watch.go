@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 
@@ -65,12 +66,13 @@ func (db *DB) recheckSettings(ctx context.Context, note func(master, warning str
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var objection atomic.Pointer[error]
-	var full atomic.Bool
+	var mu sync.Mutex
+	var fullest float64
 	err := db.client.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
 		s, err := readSettings(ctx, node)
-		if s.full {
-			full.Store(true)
-		}
+		mu.Lock()
+		fullest = max(fullest, s.fullness)
+		mu.Unlock()
 		if warning, unfit := s.judge(db.url.topology, db.opts.AllowNoAOF); unfit != nil {
 			objection.Store(new(fmt.Errorf("redis %s: %w", node.Options().Addr, unfit)))
 		} else if err == nil {
@@ -78,13 +80,18 @@ func (db *DB) recheckSettings(ctx context.Context, note func(master, warning str
 		}
 		return err
 	})
-	db.full.Store(full.Load())
+	db.full.Store(fullest == 1)
+	db.fullness.Store(math.Float64bits(fullest))
 	if unfit := objection.Load(); unfit != nil {
 		db.setUnfit(*unfit)
 	} else if err == nil && db.unfit.Swap(nil) != nil {
 		db.opts.Logger.Info("Redis's settings are safe again")
 	}
 }
+
+// Fullness returns how near the fullest master was to its maxmemory a few seconds ago, from 0 to 1.
+// It is 0 if none has a limit, or tells it.
+func (db *DB) Fullness() float64 { return math.Float64frombits(db.fullness.Load()) }
 
 func (db *DB) setUnfit(err error) {
 	if was := db.unfit.Swap(&err); was == nil || (*was).Error() != err.Error() {

@@ -10,6 +10,28 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer"
           description: Unless another replica is up, clients cannot send, and held messages wait.
+      # With service discovery, a target that has gone is not down. It is no longer listed.
+      - alert: TminusVanished
+        expr: count by (job) (last_over_time(up{job=~"tminus.*"}[1d])) unless count by (job) (up{job=~"tminus.*"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Job {{ $labels.job }} has no replica any more"
+          description: Clients cannot send, and held messages wait. If it was removed on purpose, this ends in a day.
+      - alert: TminusNotScraped
+        expr: absent(up{job=~"tminus.*"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No tminus is being scraped, so no other rule can fire
+          description: Check that it runs, and that its job's name starts with tminus.
+      - alert: TminusStoreNearlyFull
+        expr: max by (job) (tminus_store_full_ratio) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The store is {{ $value | humanizePercentage }} full"
+          description: When it is full, delayed sends are refused. Free some disk, or raise Redis's maxmemory.
       - alert: TminusStoreFailing
         expr: tminus_store_up == 0
         for: 30s
@@ -38,6 +60,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot release to broker {{ $labels.broker }}"
           description: Its plain sends fail, and its delayed messages wait or are rerouted. If it was retired, restart tminus.
+      - alert: TminusHeldForMissingBroker
+        expr: max by (job, broker) (tminus_broker_held_messages) > 0 and max by (job, broker) (tminus_broker_up) == 0
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} messages are held for broker {{ $labels.broker }}, which no replica can reach"
+          description: If it is gone for good, give them to another broker with tminus pending move.
       - alert: TminusBrokerWithoutPort
         expr: tminus_brokers_without_port > 0
         for: 5m

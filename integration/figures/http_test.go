@@ -53,7 +53,7 @@ func (c onsHTTP) call(ctx context.Context, method, topic, query, body string) ([
 	if err != nil {
 		return nil, err
 	}
-	defer reply.Body.Close()
+	defer func() { _ = reply.Body.Close() }()
 	text, err := io.ReadAll(reply.Body)
 	var answer struct {
 		Code     string

@@ -334,7 +334,7 @@ func (s *grpcSide) playOrderedGroup() {
 	first := s.receive("first")
 	messages, code := s.tryReceive(s.receiveRequest(), rig.Patience)
 	s.note("Receive behind an unacknowledged FIFO message", append(idsOf(messages), code)...)
-	s.change("Change in an ordered group", handleIn(first), time.Second)
+	s.change("Change in an ordered group", handleIn(first))
 	messages = s.receiveUntil(s.oneAtATime(), "first")
 	s.note("Retry in an ordered group", strings.Join(idsOf(messages), ","),
 		fmt.Sprint("delivery_attempt=", messages[0].GetSystemProperties().GetDeliveryAttempt()))
@@ -485,10 +485,10 @@ func (s *grpcSide) changeOf(handle string, to time.Duration) *v2pb.ChangeInvisib
 	}
 }
 
-// change returns the handle that counts from now on.
-func (s *grpcSide) change(what, handle string, to time.Duration) string {
+// change hides a message for a second. It returns the handle that counts from now on.
+func (s *grpcSide) change(what, handle string) string {
 	var reply v2pb.ChangeInvisibleDurationResponse
-	s.see(what, "ChangeInvisibleDuration", s.changeOf(handle, to), &reply)
+	s.see(what, "ChangeInvisibleDuration", s.changeOf(handle, time.Second), &reply)
 	return reply.GetReceiptHandle()
 }
 
@@ -508,7 +508,7 @@ func (s *grpcSide) playAcks() {
 	req.Group = named(s.group.GetName() + "-other")
 	s.seeCode("Acknowledgement under another group", method, req)
 
-	handle = s.change("Change", s.take("f"), time.Second)
+	handle = s.change("Change", s.take("f"))
 	time.Sleep(2 * time.Second)
 	s.seeCode("A late acknowledgement, before the next delivery", method, s.ackOf(handle))
 }
@@ -520,7 +520,7 @@ func (s *grpcSide) playChange() {
 	s.seeCode("Change to 13 h", method, s.changeOf(first, 13*time.Hour))
 	s.seeCode("Change to less than nothing", method, s.changeOf(first, -time.Second))
 	s.seeCode("Change with a bad handle", method, s.changeOf("nonsense", time.Minute))
-	second := s.change("Change", first, time.Second)
+	second := s.change("Change", first)
 	s.note("Handle after a change", map[bool]string{true: "same", false: "new"}[first == second])
 	s.seeMessage("Delivery of a retry", s.receive("retried"))
 	s.seeCode("Acknowledgement after the next delivery", "AckMessage", s.ackOf(second))
@@ -564,7 +564,7 @@ func (s *grpcSide) playLastAttempt() {
 		messages, _ := s.tryReceive(s.receiveRequest(), rig.Patience)
 		for _, m := range messages {
 			s.note("Attempts with one retry", fmt.Sprint(m.GetSystemProperties().GetDeliveryAttempt()))
-			s.change("Change", handleIn(m), time.Second)
+			s.change("Change", handleIn(m))
 		}
 		if len(s.stored(letters.Name)) == 0 {
 			return fmt.Errorf("%s is empty", letters.Name)

@@ -41,7 +41,7 @@ func runApplications(t *testing.T, e rig.Endpoint, levels bool, restarts func())
 		topic := e.NewTopic(t, "restarts").Name
 		a := &application{name: lib.Name, due: map[string]rig.Millis{}}
 		a.consumer = lib.Consumer(t, rig.ConsumerConfig{NameServer: e, Topic: topic})
-		producer := lib.Producer(t, rig.ProducerConfig{NameServer: e})
+		producer := lib.Producer(t, rig.ProducerConfig{NameServer: e, OwnTimeout: true})
 		producer.Send(t, rig.Sync, rig.Message{Topic: topic, Key: "first", Body: []byte("first")})
 		a.consumer.Await(t, "first")
 		apps = append(apps, a)

@@ -21,6 +21,8 @@ type Config struct {
 	Pending *pending.Service
 	// StoreKind is "pebble" or "redis".
 	StoreKind string
+	// StoreFullness returns how near the store is to refusing sends, from 0 to 1.
+	StoreFullness func() float64
 	// NameServer returns the address for a client that reached this machine at local.
 	NameServer func(local netip.Addr) string
 	// Clients and Load tell of the front end.

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/metrics"
 	"github.com/tminus-mq/tminus/internal/policy"
@@ -31,7 +33,8 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out, stats := metrics.Series(ch), c.Hold.Stats()
 	sum, unreadable, unwritable := c.survey(context.Background())
-	if unreadable == nil { // a 0 would be a lie
+	read := unreadable == nil
+	if read { // a 0 would be a lie
 		for level, t := range sum.Levels {
 			out.Gauge("held_messages", "Messages that wait or are in flight, in the whole schedule.", t.Held, "level",
 				strconv.Itoa(level))
@@ -44,14 +47,20 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		unreadable = unwritable
 	}
 	out.Up("store_up", "Whether the schedule can be read and written.", unreadable)
+	out.Put(prometheus.GaugeValue, "store_full_ratio",
+		"How near the store is to refusing sends: to --min-free-disk, or to maxmemory.", c.StoreFullness())
 	out.Gauge("paused_topics", "Topics whose releases are paused.", int64(len(c.Pending.Schedule.Paused())))
 	out.Gauge("shards", "Shards of the schedule.", int64(stats.Shards))
 	out.Gauge("shards_led", "Shards whose messages this replica releases.", int64(stats.Leading))
 	for _, p := range c.Pending.Peers(sum) {
 		if p.Broker == "" {
 			out.Up("name_server_up", "Whether a name server answers.", p.Trouble, "addr", p.Addr)
-		} else {
-			out.Up("broker_up", "Whether a broker's master answers, and takes sends.", p.Trouble, "broker", p.Broker)
+			continue
+		}
+		out.Up("broker_up", "Whether a broker's master answers, and takes sends.", p.Trouble, "broker", p.Broker)
+		if read {
+			out.Gauge("broker_held_messages", "Messages that wait or are in flight, by the broker that they are for.",
+				cmp.Or(sum.Brokers[p.Broker], &adminapi.Totals{}).Held, "broker", p.Broker)
 		}
 	}
 

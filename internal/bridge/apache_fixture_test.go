@@ -40,7 +40,7 @@ type apache struct {
 const apacheLevels = "1s 1h 2h"
 
 // apachePair returns a source with two queues and a group that has run, a target, and a bridge that has begun.
-func apachePair(t *testing.T, options ...func(*server.Config)) (*apache, *cluster, Config) {
+func apachePair(t *testing.T) (*apache, *cluster, Config) {
 	t.Helper()
 	a := &apache{
 		cluster: startCluster(t), now: time.Now().Unix() * 1000,
@@ -48,7 +48,7 @@ func apachePair(t *testing.T, options ...func(*server.Config)) (*apache, *cluste
 	}
 	a.create(orders, 2)
 	a.create("%RETRY%"+billing, 1)
-	target := startCluster(t, append(options, withAdmin)...)
+	target := startCluster(t, withAdmin)
 	cfg := between(a.cluster, target)
 	cfg.From.Dial = a.listen()
 	cfg.Topics[0].To = "purchases"

@@ -169,13 +169,15 @@ func (c *copier) copyPage(ctx context.Context, p page) error {
 	for rest := p.messages; len(rest) > 0; {
 		m, n := &rest[0], 1
 		c.expireUpTo(m.QueueOffset)
-		if at, ok := l.found[m.QueueOffset]; ok && at > l.Marks.last().Target {
+		at, found := l.found[m.QueueOffset]
+		switch {
+		case found && at > l.Marks.last().Target:
 			c.record(rest[:1], at)
-		} else if l.isEcho(c.state.ID, m) {
+		case l.isEcho(c.state.ID, m):
 			c.pass(m, func(counts *Counts) { counts.Echoes++ })
-		} else if c.ledger.covers(m, l.Source) {
+		case c.ledger.covers(m, l.Source):
 			c.pass(m, func(*Counts) {})
-		} else {
+		default:
 			for n < min(len(rest), c.limiter.Burst()) && rest[n].QueueOffset == m.QueueOffset+int64(n) &&
 				!l.isEcho(c.state.ID, &rest[n]) && !c.ledger.covers(&rest[n], l.Source) {
 				if _, ok := l.found[rest[n].QueueOffset]; ok {

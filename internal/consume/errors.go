@@ -29,7 +29,8 @@ var (
 
 func checkInvisible(d, least time.Duration) error {
 	if d < least || d > MaxInvisible {
-		return fmt.Errorf("%w: it is %s; give from %s to %s", ErrInvisible, d, least, delay.FormatDuration(MaxInvisible))
+		return fmt.Errorf("%w: it is %s; give from %s to %s",
+			ErrInvisible, d, least, delay.FormatDuration(MaxInvisible))
 	}
 	return nil
 }
@@ -67,6 +68,7 @@ func refusalOf(p *wire.PullRequest, reply *codec.Command) error {
 	case code != codec.TopicNotExist && code != wire.BadSubscription:
 		code = codec.ServiceNotAvailable
 	}
-	return policy.Refuse(code, policy.ReasonUpstream, "broker %s answered %d to a pull from topic %s by group %s: %.300s%s",
+	return policy.Refuse(code, policy.ReasonUpstream,
+		"broker %s answered %d to a pull from topic %s by group %s: %.300s%s",
 		p.Queue.Broker, reply.Code, p.Queue.Topic, p.Group, reply.Remark, advice)
 }

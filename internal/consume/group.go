@@ -140,6 +140,6 @@ func (g group) owns(retry *codec.Record) bool {
 // noteLost is for messages that a broker no longer has.
 func (g group) noteLost(q leases.Queue, count int64) {
 	total := g.Stats.Lost.Add(count)
-	g.cfg.Logger.Warn("a broker has deleted messages before they were acknowledged; consume faster, or keep them longer",
+	g.cfg.Logger.Warn("a broker has deleted unacknowledged messages; consume faster, or keep them longer",
 		"group", g.name.Group, "queue", g.at(q).String(), "messages", count, "so_far", total)
 }

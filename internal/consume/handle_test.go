@@ -14,7 +14,8 @@ func FuzzHandle(f *testing.F) {
 	if h, err := parseHandle(name, good); h != (handle{Claim: claim, deadline: 9}) {
 		f.Fatalf("got %+v (%v)", h, err)
 	}
-	if _, err := parseHandle(leases.Subscription{Group: "other", Topic: "orders"}, good); !errors.Is(err, ErrBadHandle) {
+	other := leases.Subscription{Group: "other", Topic: "orders"}
+	if _, err := parseHandle(other, good); !errors.Is(err, ErrBadHandle) {
 		f.Fatalf("another group's handle got %v", err)
 	}
 	f.Add(good)

@@ -24,7 +24,9 @@ func (s *Service) Pull(ctx context.Context, signer compat.Credentials, req wire.
 	if err := s.cfg.Cluster.MayConsume(ctx, req.Queue.Broker, req.Group, req.Queue.Topic, signer); err != nil {
 		return Page{}, err
 	}
-	g := group{Service: s, name: leases.Subscription{Group: req.Group, Topic: req.Queue.Topic}, account: signer.AccessKey}
+	g := group{
+		Service: s, name: leases.Subscription{Group: req.Group, Topic: req.Queue.Topic}, account: signer.AccessKey,
+	}
 	q := leases.Queue{Broker: req.Queue.Broker, ID: req.Queue.ID}
 	req.Most = min(max(req.Most, 1), MaxBatch)
 	wait := min(req.Wait, upstream.PollWait)
@@ -39,7 +41,9 @@ func (s *Service) Pull(ctx context.Context, signer compat.Credentials, req wire.
 }
 
 // pullPatiently returns nothing once the wait is over, which a broker notices seconds late, or the server stops.
-func (g group) pullPatiently(ctx context.Context, q leases.Queue, req wire.PullRequest, nothing pulled) (pulled, error) {
+func (g group) pullPatiently(
+	ctx context.Context, q leases.Queue, req wire.PullRequest, nothing pulled,
+) (pulled, error) {
 	waiting, stop := context.WithTimeout(ctx, req.Wait)
 	defer stop()
 	defer context.AfterFunc(g.interrupted, stop)()

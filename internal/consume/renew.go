@@ -69,7 +69,9 @@ func (s *Service) keepRenewed(r *Request, messages []Message) {
 	defer s.renewals.mu.Unlock()
 	for i := range messages {
 		l := &messages[i].lease
-		kept := &renewal{name: r.Subscription, holder: r.Holder, request: r.ID, since: s.cfg.RealClock.Uptime(), lease: *l}
+		kept := &renewal{
+			name: r.Subscription, holder: r.Holder, request: r.ID, since: s.cfg.RealClock.Uptime(), lease: *l,
+		}
 		s.renewals.byToken[l.Token] = kept
 		r.Holder.held[l.Token] = kept
 	}

@@ -231,7 +231,8 @@ func (g *Gateway) checkQueue(ctx context.Context, q wire.Queue, caller auth.Call
 		return err
 	}
 	if on, _ := layout.QueuesOn(q.Broker); q.ID < 0 || q.ID >= on.Read {
-		return policy.Unavailable(policy.ReasonQueue, "topic %s has no queue %d on broker %.130q now; refresh the route",
+		return policy.Unavailable(policy.ReasonQueue,
+			"topic %s has no queue %d on broker %.130q now; refresh the route",
 			q.Topic, q.ID, q.Broker)
 	}
 	return nil

@@ -118,11 +118,11 @@ type Gateway struct {
 	Held
 	Counters Counters
 
-	cfg        Config
-	clients    sync.Map // a set of *Connection
-	producers  producers
-	nextQueue  [256]atomic.Uint32 // by a hash of the topic, so that each topic takes its own turns
-	draining   atomic.Bool
+	cfg       Config
+	clients   sync.Map // a set of *Connection
+	producers producers
+	nextQueue [256]atomic.Uint32 // by a hash of the topic, so that each topic takes its own turns
+	draining  atomic.Bool
 }
 
 // New returns a gateway.
@@ -134,13 +134,10 @@ func New(cfg Config) *Gateway {
 // [Gateway.RefuseForStop]. Sends are served until their front end closes.
 func (g *Gateway) Draining() bool { return g.draining.Load() }
 
-// ErrStopping is the answer of [Gateway.RefuseForStop].
-var ErrStopping = &Error{Code: codec.ServiceNotAvailable, Remark: "the server is shutting down; try again"}
-
 // RefuseForStop counts a request that came too late, and returns its answer.
 func (g *Gateway) RefuseForStop() *Error {
 	g.Counters.Stopping.Add(1)
-	return ErrStopping
+	return &Error{Code: codec.ServiceNotAvailable, Remark: "the server is shutting down; try again"}
 }
 
 // StopAccepting makes [Gateway.Draining] true.

@@ -79,7 +79,8 @@ func (g *Gateway) EndTransaction(ctx context.Context, from Origin, id string, co
 		wire.Field(wire.FieldProducerGroup, t.group), codec.Int("tranStateTableOffset", t.number),
 		codec.Int("commitLogOffset", t.logOffset), codec.Int("commitOrRollback", decision),
 		wire.Field("fromTransactionCheck", strconv.FormatBool(onCheck)),
-		wire.Field("msgId", t.uniqueKey), wire.Field("transactionId", t.uniqueKey), wire.Field(wire.FieldBroker, t.broker))
+		wire.Field("msgId", t.uniqueKey), wire.Field("transactionId", t.uniqueKey),
+		wire.Field(wire.FieldBroker, t.broker))
 	admission, err := g.enter(ctx, from, req)
 	if err := cmp.Or(err, g.CheckTopic(req.Fields.Get(wire.FieldTopic))); err != nil {
 		return err

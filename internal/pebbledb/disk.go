@@ -30,10 +30,7 @@ type Disk struct {
 func (d *Disk) Check(floor uint64) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if now := d.Clock.Uptime(); now >= d.next {
-		d.next = now + diskInterval
-		d.usage, d.err = d.FS.GetDiskUsage(d.Dir)
-	}
+	d.refresh()
 	switch {
 	case errors.Is(d.err, vfs.ErrUnsupported): // in memory
 	case d.err != nil:
@@ -43,4 +40,26 @@ func (d *Disk) Check(floor uint64) error {
 			delay.ErrFull, d.usage.AvailBytes>>20, floor>>20)
 	}
 	return nil
+}
+
+// Fullness returns the share of the disk above floor that is in use, from 0 to 1. It is 0 if that is not known.
+func (d *Disk) Fullness(floor uint64) float64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.refresh()
+	switch {
+	case d.err != nil:
+		return 0
+	case d.usage.AvailBytes <= floor:
+		return 1
+	}
+	used := float64(d.usage.UsedBytes)
+	return used / (used + float64(d.usage.AvailBytes-floor))
+}
+
+func (d *Disk) refresh() {
+	if now := d.Clock.Uptime(); now >= d.next {
+		d.next = now + diskInterval
+		d.usage, d.err = d.FS.GetDiskUsage(d.Dir)
+	}
 }

@@ -184,6 +184,16 @@ func TestEverySeriesThatIsUsedExistsFromTheStart(t *testing.T) {
 	}
 }
 
+func TestMetricsTellWhatWaitsForABrokerAndHowFullTheStoreIs(t *testing.T) {
+	f := start(t)
+	f.dialBroker().holdOrder("one", "", time.Hour)
+	_, exposed := f.get("/metrics")
+	contains(t, exposed, `tminus_broker_held_messages{broker="a"} 1`+"\n", "tminus_store_full_ratio 0.")
+	f.cfg.MinFree = 1 << 60
+	_, exposed = f.start().get("/metrics")
+	contains(t, exposed, "tminus_store_full_ratio 1\n")
+}
+
 func TestNameServerDiscovery(t *testing.T) {
 	f := start(t)
 	for _, path := range []string{"/nsaddr", "/nsaddr-unit?nofix=1", "/rocketmq/nsaddr"} {

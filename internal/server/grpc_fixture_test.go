@@ -172,7 +172,9 @@ func (a *app) consumerSettings() *v2pb.Settings {
 }
 
 func (a *app) producerSettings() *v2pb.Settings {
-	return &v2pb.Settings{PubSub: &v2pb.Settings_Publishing{Publishing: &v2pb.Publishing{Topics: []*v2pb.Resource{a.topic}}}}
+	return &v2pb.Settings{
+		PubSub: &v2pb.Settings_Publishing{Publishing: &v2pb.Publishing{Topics: []*v2pb.Resource{a.topic}}},
+	}
 }
 
 // settings opens a telemetry stream. It returns the answer, and a function that waits for the next command.
@@ -182,7 +184,8 @@ func (a *app) settings(own *v2pb.Settings) (*v2pb.TelemetryCommand, func() *v2pb
 	a.t.Cleanup(cancel)
 	stream, err := a.Stream(ctx, "Telemetry")
 	must(a.t, err)
-	_ = stream.SendMsg(&v2pb.TelemetryCommand{Command: &v2pb.TelemetryCommand_Settings{Settings: own}}) // the read tells
+	first := &v2pb.TelemetryCommand{Command: &v2pb.TelemetryCommand_Settings{Settings: own}}
+	_ = stream.SendMsg(first) // the read tells
 	next := func() *v2pb.TelemetryCommand {
 		a.t.Helper()
 		var command v2pb.TelemetryCommand

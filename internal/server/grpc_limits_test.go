@@ -43,7 +43,8 @@ func TestGRPCNeedsTheSameRightsAsRemoting(t *testing.T) {
 	f.start()
 	signedBy := func(key string) *app { return f.newAppWith(grpcclient.Config{Credentials: credentials(key)}) }
 	wrong := compat.Credentials{AccessKey: "shop", Secret: compat.NewSecret("guess")}
-	for _, stranger := range []*app{f.newApp(), signedBy("nobody"), f.newAppWith(grpcclient.Config{Credentials: wrong})} {
+	guesser := f.newAppWith(grpcclient.Config{Credentials: wrong})
+	for _, stranger := range []*app{f.newApp(), signedBy("nobody"), guesser} {
 		stranger.route(v2pb.Code_UNAUTHORIZED)
 		stranger.refused(v2pb.Code_UNAUTHORIZED, stranger.message("x"))
 		equal(t, "a receive", stranger.receiveStatus(), v2pb.Code_UNAUTHORIZED)
@@ -62,7 +63,8 @@ func TestGRPCNeedsTheSameRightsAsRemoting(t *testing.T) {
 	reader.endTransaction(v2pb.Code_FORBIDDEN, shop.send(half).GetTransactionId(), v2pb.TransactionResolution_COMMIT)
 	reader.refused(v2pb.Code_FORBIDDEN, reader.message("x"))
 	reader.expect(v2pb.Code_FORBIDDEN, "RecallMessage",
-		&v2pb.RecallMessageRequest{Topic: reader.topic, RecallHandle: held.GetRecallHandle()}, &v2pb.RecallMessageResponse{})
+		&v2pb.RecallMessageRequest{Topic: reader.topic, RecallHandle: held.GetRecallHandle()},
+		&v2pb.RecallMessageResponse{})
 	equal(t, "a denied topic", shop.reading("private").receiveStatus(), v2pb.Code_FORBIDDEN)
 	equal(t, "the staging topic", root.reading("TMINUS_STAGING_EMBEDDED").receiveStatus(), v2pb.Code_FORBIDDEN)
 	equal(t, "a broker's topic", root.reading("SCHEDULE_TOPIC_XXXX").receiveStatus(), v2pb.Code_ILLEGAL_TOPIC)
@@ -120,7 +122,8 @@ func TestBadCallsGetTheirStatus(t *testing.T) {
 	f := prepareEmbedded(t)
 	f.cfg.MaxFrame = 64 << 10
 	a := f.start().newApp()
-	contains(t, a.expect(v2pb.Code_BAD_REQUEST, "SendMessage", wrapperspb.Bytes([]byte{0xff}), &v2pb.SendMessageResponse{}),
+	garbage := wrapperspb.Bytes([]byte{0xff})
+	contains(t, a.expect(v2pb.Code_BAD_REQUEST, "SendMessage", garbage, &v2pb.SendMessageResponse{}),
 		"not a SendMessageRequest")
 	large := &v2pb.SendMessageRequest{Messages: []*v2pb.Message{a.message(strings.Repeat("x", 64<<10))}}
 	err := a.Call(t.Context(), "SendMessage", large, &v2pb.SendMessageResponse{})
@@ -128,13 +131,14 @@ func TestBadCallsGetTheirStatus(t *testing.T) {
 	contains(t, err.Error(), "65536")
 	equal(t, "an unknown call", status.Code(a.Call(t.Context(), "GetOffset", large, large)), codes.Unimplemented)
 
+	long := strings.Repeat("x", 17<<10)
 	for code, spoil := range map[v2pb.Code]func(*v2pb.Message){
 		v2pb.Code_ILLEGAL_TOPIC:                func(m *v2pb.Message) { m.Topic = nil },
 		v2pb.Code_ILLEGAL_MESSAGE_ID:           func(m *v2pb.Message) { m.SystemProperties = nil },
 		v2pb.Code_ILLEGAL_MESSAGE_TAG:          func(m *v2pb.Message) { m.SystemProperties.Tag = new("a|b") },
 		v2pb.Code_ILLEGAL_MESSAGE_PROPERTY_KEY: func(m *v2pb.Message) { m.UserProperties["a"] = "\x02DELAY\x013" },
 		v2pb.Code_ILLEGAL_DELIVERY_TIME:        func(m *v2pb.Message) { m.UserProperties[startAt] = "soon" },
-		v2pb.Code_MESSAGE_PROPERTIES_TOO_LARGE: func(m *v2pb.Message) { m.UserProperties["a"] = strings.Repeat("x", 17<<10) },
+		v2pb.Code_MESSAGE_PROPERTIES_TOO_LARGE: func(m *v2pb.Message) { m.UserProperties["a"] = long },
 		v2pb.Code_UNSUPPORTED:                  func(m *v2pb.Message) { m.SystemProperties.MessageType = 5 },
 	} {
 		m := a.message("x")
@@ -166,7 +170,8 @@ func TestManyLargeSendsAtOnceAreServedOrShed(t *testing.T) {
 			req := &v2pb.SendMessageRequest{Messages: []*v2pb.Message{a.message(body)}}
 			var reply v2pb.SendMessageResponse
 			err := a.Call(t.Context(), "SendMessage", req, &reply)
-			if code := reply.GetStatus().GetCode(); err == nil && code != v2pb.Code_OK && code != v2pb.Code_TOO_MANY_REQUESTS {
+			code := reply.GetStatus().GetCode()
+			if err == nil && code != v2pb.Code_OK && code != v2pb.Code_TOO_MANY_REQUESTS {
 				err = fmt.Errorf("got %v", reply.GetStatus())
 			}
 			return err

@@ -53,7 +53,8 @@ func TestGRPCDelaysAreHeldAndCanBeRecalled(t *testing.T) {
 	f.advance(day)
 	got := a.receive(1)[0].GetSystemProperties()
 	equal(t, "the type", got.GetMessageType(), v2pb.MessageType_DELAY)
-	equal(t, "the time", got.GetDeliveryTimestamp().AsTime(), kept.GetSystemProperties().GetDeliveryTimestamp().AsTime())
+	equal(t, "the time", got.GetDeliveryTimestamp().AsTime(),
+		kept.GetSystemProperties().GetDeliveryTimestamp().AsTime())
 	a.expect(v2pb.Code_BAD_REQUEST, "RecallMessage",
 		&v2pb.RecallMessageRequest{Topic: a.topic, RecallHandle: keptHandle}, &reply)
 }
@@ -106,7 +107,8 @@ func TestEachMessageOfACallGetsItsOwnStatus(t *testing.T) {
 
 func (a *app) endTransaction(code v2pb.Code, id string, resolution v2pb.TransactionResolution) {
 	a.t.Helper()
-	a.expect(code, "EndTransaction", &v2pb.EndTransactionRequest{Topic: a.topic, TransactionId: id, Resolution: resolution},
+	a.expect(code, "EndTransaction",
+		&v2pb.EndTransactionRequest{Topic: a.topic, TransactionId: id, Resolution: resolution},
 		&v2pb.EndTransactionResponse{})
 }
 

@@ -90,7 +90,8 @@ func (a httpApp) newRequest(ctx context.Context, method, query, body string) (*h
 	}
 	if a.key != "" {
 		mac := hmac.New(sha1.New, []byte(a.secret))
-		fmt.Fprintf(mac, "%s\n%s\n\n%s\n%s", method, req.Header.Get("Content-MD5"), req.Header.Get("Date"), target)
+		_, _ = fmt.Fprintf(mac, "%s\n%s\n\n%s\n%s",
+			method, req.Header.Get("Content-MD5"), req.Header.Get("Date"), target)
 		req.Header.Set("Authorization", "MQ "+a.key+":"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 	}
 	return req, nil
@@ -106,7 +107,7 @@ func (a httpApp) try(ctx context.Context, method, query, body string) (reply htt
 	if err != nil {
 		return reply, err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	text, err := io.ReadAll(response.Body)
 	reply = httpReply{status: response.StatusCode, text: string(text)}
 	if err == nil && len(text) > 0 {
@@ -185,7 +186,9 @@ func (a httpApp) receive(query string, bodies ...string) (all []httpMessage) {
 		reply := a.poll(fmt.Sprintf("&numOfMessages=%d&waitseconds=20%s", min(len(bodies)-len(all), 16), query))
 		all = append(all, a.expect(reply, "200").Messages...)
 	}
-	slices.SortFunc(all, func(x, y httpMessage) int { return slices.Index(bodies, x.Body) - slices.Index(bodies, y.Body) })
+	slices.SortFunc(all, func(x, y httpMessage) int {
+		return slices.Index(bodies, x.Body) - slices.Index(bodies, y.Body)
+	})
 	equal(a.t, "the bodies", httpBodies(all), bodies)
 	return all
 }

@@ -132,9 +132,12 @@ func TestTheBrokerCanSayThatAGroupIsOrdered(t *testing.T) {
 	a.sendInOrder("a", "a1", "a2")
 	first := a.receive(1)[0]
 	a.receiveNothing()
-	forward := &v2pb.ForwardMessageToDeadLetterQueueRequest{Group: a.group, Topic: a.topic, ReceiptHandle: handleOf(first)}
+	forward := &v2pb.ForwardMessageToDeadLetterQueueRequest{
+		Group: a.group, Topic: a.topic, ReceiptHandle: handleOf(first),
+	}
 	for range 2 {
-		a.expect(v2pb.Code_OK, "ForwardMessageToDeadLetterQueue", forward, &v2pb.ForwardMessageToDeadLetterQueueResponse{})
+		a.expect(v2pb.Code_OK, "ForwardMessageToDeadLetterQueue", forward,
+			&v2pb.ForwardMessageToDeadLetterQueueResponse{})
 	}
 	equal(t, "the next", bodiesIn(a.receive(1)), []string{"a2"})
 	dead := a.reading("%DLQ%shop")

@@ -148,7 +148,8 @@ func TestAStopAnswersThePullsThatWait(t *testing.T) {
 	queue := wire.Queue{Topic: "orders", Broker: broker.Name}
 	answered := make(chan *codec.Command, 1)
 	go func() {
-		reply, _ := c.Call(t.Context(), wire.PullRequest{Group: "shop", Queue: queue, Offset: 1, Wait: time.Minute}.Command())
+		pull := wire.PullRequest{Group: "shop", Queue: queue, Offset: 1, Wait: time.Minute}
+		reply, _ := c.Call(t.Context(), pull.Command())
 		answered <- reply
 	}()
 	eventually(t, "the pull has created its group", func() bool {

@@ -15,13 +15,14 @@ import (
 	"github.com/tminus-mq/tminus/remoting"
 )
 
-// stopUnderSend begins a stop while the broker has a send of the connection, and makes a second send.
-// It returns all that the connection gets after the first send's answer.
+// stopUnderSend begins a stop while the broker has a send of the connection. A second send comes before that
+// is answered, and a third before the second is. It returns all that the connection gets after the second answer.
 func (f *fixture) stopUnderSend(language string) (rest []byte) {
 	t := f.t
-	arrived, proceed := make(chan struct{}), make(chan struct{})
+	arrived, proceed := make(chan struct{}, 3), make(chan struct{})
+	defer close(proceed)
 	f.broker.on(codec.SendMessageV2, func(req *codec.Command) *codec.Command {
-		close(arrived) // a second send would panic
+		arrived <- struct{}{}
 		<-proceed
 		return req.Reply(codec.Success, "")
 	})
@@ -46,11 +47,16 @@ func (f *fixture) stopUnderSend(language string) (rest []byte) {
 	go func() { stopped <- f.Close() }()
 	expect(2, codec.ServiceNotAvailable)
 
-	write(3, order("second").Command())
-	write(4, codec.NewRequest(codec.PullMessage))
-	expect(4, codec.ServiceNotAvailable) // so the second send is kept
-	close(proceed)
-	expect(1, codec.Success)
+	for earlier := int32(1); earlier <= 3; earlier += 2 {
+		write(earlier+2, order("later").Command())
+		write(earlier+3, codec.NewRequest(codec.PullMessage))
+		expect(earlier+3, codec.ServiceNotAvailable) // so the send has been read
+		proceed <- struct{}{}
+		expect(earlier, codec.Success)
+		if earlier == 1 {
+			<-arrived
+		}
+	}
 	rest, err := io.ReadAll(conn)
 	must(t, errors.Join(err, <-stopped))
 	return rest
@@ -59,7 +65,7 @@ func (f *fixture) stopUnderSend(language string) (rest []byte) {
 func TestAStopRefusesALateSendOnlyAsItCloses(t *testing.T) {
 	refusal, err := codec.Decode(start(t).stopUnderSend("GO"))
 	must(t, err)
-	equal(t, "the request", refusal.Opaque, 3)
+	equal(t, "the request", refusal.Opaque, 5)
 	equal(t, "its answer", refusal.Code, codec.ServiceNotAvailable)
 }
 

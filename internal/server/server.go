@@ -62,7 +62,8 @@ type Server struct {
 	gateway *gateway.Gateway
 	proxy   *front.Proxy
 
-	found adminapi.Totals // at the start
+	fullness func() float64  // of the store
+	found    adminapi.Totals // at the start
 
 	draining atomic.Bool
 	stopping atomic.Bool

@@ -115,5 +115,6 @@ func (s *Server) openPebble(ctx context.Context, machine delay.Clock) (delay.Clo
 	s.stores.AddShard(store)
 	s.meta = store
 	s.leases = store.Leases()
+	s.fullness = store.Fullness
 	return machine, nil
 }

@@ -129,7 +129,8 @@ func (c *Cluster) MaySend(ctx context.Context, broker, topic string, signer comp
 	settings, err := c.Settings(c.withoutWaitingFor(ctx, broker), broker)
 	switch {
 	case err != nil:
-		return policy.Unavailable(policy.ReasonUpstream, "broker %s has never answered; try again when it is up", broker)
+		return policy.Unavailable(policy.ReasonUpstream,
+			"broker %s has never answered; try again when it is up", broker)
 	case isOpen(settings):
 		return nil
 	case settings.ACL && signer.AccessKey == "":

@@ -64,7 +64,8 @@ func QueryOffset(group string, q Queue) *codec.Command {
 
 // UpdateOffset sets that.
 func UpdateOffset(group string, q Queue, offset int64) *codec.Command {
-	return AboutQueue(codec.UpdateConsumerOffset, q, Field(FieldConsumerGroup, group), codec.Int("commitOffset", offset))
+	return AboutQueue(codec.UpdateConsumerOffset, q,
+		Field(FieldConsumerGroup, group), codec.Int("commitOffset", offset))
 }
 
 // DeadLetter asks a broker to copy one of its records to a group's dead-letter topic.

@@ -46,6 +46,8 @@ type ProducerConfig struct {
 	Naming
 	// Transactional producers send with [Commit], [Rollback] and [Undecided] only.
 	Transactional bool
+	// OwnTimeout leaves a plain producer of remoting its library's time-out for a send, in place of 15 s.
+	OwnTimeout bool
 }
 
 // A Producer is a running producer. It takes a topic's queues in turn.

@@ -39,6 +39,7 @@ type event struct {
 type driverConfig struct {
 	ConsumerConfig
 	Transactional bool `json:"transactional"`
+	OwnTimeout    bool `json:"ownTimeout"`
 }
 
 func produceRequest(cfg ProducerConfig) request {
@@ -46,7 +47,8 @@ func produceRequest(cfg ProducerConfig) request {
 		NameServer: cfg.NameServer, Credentials: cfg.Credentials, Naming: cfg.Naming,
 		Group: cmp.Or(cfg.Group, Unique("GID_producer")),
 	}
-	return request{Op: "PRODUCE", Client: Unique("producer"), Config: &driverConfig{common, cfg.Transactional}}
+	config := &driverConfig{ConsumerConfig: common, Transactional: cfg.Transactional, OwnTimeout: cfg.OwnTimeout}
+	return request{Op: "PRODUCE", Client: Unique("producer"), Config: config}
 }
 
 // OrderlyGroup starts the name of an orderly consumer's default group, so that --ordered-groups can match it.

@@ -44,8 +44,10 @@ func (b goBackend) produce(name string, cfg *driverConfig, checks *Inbox) (insta
 		producer.WithGroupName(cfg.Group),
 		producer.WithNamespace(cfg.Namespace),
 		producer.WithCredentials(primitive.Credentials{AccessKey: cfg.AccessKey, SecretKey: cfg.SecretKey}),
-		producer.WithSendMsgTimeout(15 * time.Second),
 		producer.WithQueueSelector(goSelector{producer.NewHashQueueSelector(), producer.NewRoundRobinQueueSelector()}),
+	}
+	if !cfg.OwnTimeout {
+		options = append(options, producer.WithSendMsgTimeout(15*time.Second))
 	}
 	if b.tls {
 		options = append(options, producer.WithTls(true))

@@ -164,7 +164,9 @@ public class ApacheDriver extends Driver {
         Plain(String instance, Wire.Config config) throws Exception {
             producer = new DefaultMQProducer(config.group, signer(config));
             configure(producer, instance, config);
-            producer.setSendMsgTimeout(15_000);
+            if (!config.ownTimeout) {
+                producer.setSendMsgTimeout(15_000);
+            }
             producer.start();
         }
 

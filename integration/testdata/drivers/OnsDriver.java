@@ -72,7 +72,9 @@ public class OnsDriver extends Driver {
         }
         settings.setProperty(PropertyKeyConst.GROUP_ID, config.group);
         settings.setProperty(PropertyKeyConst.InstanceName, instance);
-        settings.setProperty(PropertyKeyConst.SendMsgTimeoutMillis, "15000");
+        if (!config.ownTimeout) {
+            settings.setProperty(PropertyKeyConst.SendMsgTimeoutMillis, "15000");
+        }
         // It does not start without keys, though an open broker ignores them.
         settings.setProperty(PropertyKeyConst.AccessKey, Objects.requireNonNullElse(config.accessKey, "exampleKey"));
         settings.setProperty(PropertyKeyConst.SecretKey, Objects.requireNonNullElse(config.secretKey, "exampleSecret"));

@@ -33,6 +33,7 @@ final class Wire {
         String accessKey;
         String secretKey;
         boolean transactional;
+        boolean ownTimeout;
         String topic;
         boolean orderly;
         boolean pull;

@@ -83,7 +83,8 @@ func (in *inbound) toSend(maxBody int) (send codec.Send, err error) {
 		return send, refuse(v2pb.Code_MESSAGE_BODY_EMPTY, "the body is empty; send at least one byte")
 	case size > maxBody:
 		return send, refuse(v2pb.Code_MESSAGE_BODY_TOO_LARGE,
-			"the body takes %d bytes, and the limit is %d; send less, or raise the broker's maxMessageSize", size, maxBody)
+			"the body takes %d bytes, and the limit is %d; send less, or raise the broker's maxMessageSize",
+			size, maxBody)
 	}
 	send.Properties = in.toProperties()
 	return send, nil
@@ -127,7 +128,8 @@ func (in *inbound) checkFields() error {
 		return refuse(v2pb.Code_ILLEGAL_MESSAGE_ID, "%.60q is not a message id; give 1 to %d bytes of text",
 			in.id, wire.MaxNameLength)
 	case strings.Contains(in.tag, "|") || hasControl(in.tag):
-		return refuse(v2pb.Code_ILLEGAL_MESSAGE_TAG, "the tag %.60q has a | or a control character; leave it out", in.tag)
+		return refuse(v2pb.Code_ILLEGAL_MESSAGE_TAG,
+			"the tag %.60q has a | or a control character; leave it out", in.tag)
 	case hasControl(in.shardingKey):
 		return refuse(v2pb.Code_ILLEGAL_MESSAGE_GROUP, "the message group %.60q has a control character; leave it out",
 			in.shardingKey)

@@ -17,7 +17,9 @@ import (
 func FuzzInbound(f *testing.F) {
 	seed, _ := proto.Marshal(&v2pb.Message{
 		Body: []byte("body"), UserProperties: map[string]string{"a": "b"},
-		SystemProperties: &v2pb.SystemProperties{MessageId: "1", Keys: []string{"k"}, DeliveryTimestamp: timestamppb.Now()},
+		SystemProperties: &v2pb.SystemProperties{
+			MessageId: "1", Keys: []string{"k"}, DeliveryTimestamp: timestamppb.Now(),
+		},
 	})
 	f.Add(seed)
 	f.Fuzz(func(t *testing.T, encoded []byte) {

@@ -89,8 +89,9 @@ func (c *call) pollCommand(req *v1pb.PollCommandRequest) (proto.Message, error) 
 	}
 	instance, name := splitInstance(check.Topic)
 	command := &v1pb.RecoverOrphanedTransactionCommand{
-		OrphanedTransactionalMessage: c.messageV1(&v1pb.Resource{ResourceNamespace: instance, Name: name}, &check.Message),
-		TransactionId:                check.TransactionID,
+		OrphanedTransactionalMessage: c.messageV1(&v1pb.Resource{ResourceNamespace: instance, Name: name},
+			&check.Message),
+		TransactionId: check.TransactionID,
 	}
 	return &v1pb.PollCommandResponse{
 		Type: &v1pb.PollCommandResponse_RecoverOrphanedTransactionCommand{RecoverOrphanedTransactionCommand: command},
@@ -129,7 +130,8 @@ func (c *call) messageV1(topic *v1pb.Resource, m *consume.Message) *v1pb.Message
 		Tag: out.tag, MessageGroup: out.shardingKey, TraceContext: out.trace,
 		BodyDigest:    &v1pb.Digest{Type: v1pb.DigestType_MD5, Checksum: out.digest},
 		BornTimestamp: out.born, BornHost: out.bornHost, StoreTimestamp: out.stored, StoreHost: out.storeHost,
-		PartitionId: m.Queue, PartitionOffset: m.QueueOffset, ReceiptHandle: m.Handle, DeliveryAttempt: max(m.Attempt, 1),
+		PartitionId: m.Queue, PartitionOffset: m.QueueOffset, ReceiptHandle: m.Handle,
+		DeliveryAttempt: max(m.Attempt, 1),
 	}
 	if out.due != nil {
 		system.TimedDelivery = &v1pb.SystemAttribute_DeliveryTimestamp{DeliveryTimestamp: out.due}

@@ -97,7 +97,7 @@ func (e *exchange) write(status int, id, root string, body any) error {
 	e.hold(document.Len())
 	header := e.w.Header()
 	header.Set("Content-Type", "text/xml;charset=utf-8")
-	header["x-mq-request-id"] = []string{id} //nolint:staticcheck // Python finds it only in lower case
+	header["x-mq-request-id"] = []string{id} // Python finds it only in lower case
 
 	control := http.NewResponseController(e.w)
 	_ = control.SetWriteDeadline(time.Now().Add(e.cfg.RequestTimeout)) // on a closed socket the write fails too

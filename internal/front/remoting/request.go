@@ -44,7 +44,7 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 		s.deny(h, refusal)
 		return nil
 	}
-	if s.shed(r.note) {
+	if s.shed(r) {
 		return nil
 	}
 	if size := len(f) - len(f.Body()); size > maxHeader {
@@ -105,15 +105,15 @@ func (p *Proxy) looksInside(r *request) bool {
 
 // shed refuses new work that clients will bring again. A one-way send would be
 // lost, so it is taken for as long as the hard limit allows.
-func (s *session) shed(n note) bool {
+func (s *session) shed(r *request) bool {
 	switch {
-	case n.head.IsOneWay() || !n.kind.IsRetried() && !n.kind.IsForNameServers():
+	case r.head.IsOneWay() || !r.kind.IsRetried() && !r.kind.IsForNameServers():
 		return false
 	case s.isLeaving():
-		s.turnAway(n)
+		s.turnAway(r)
 	case s.client.Congested():
 		s.gateway.Counters.Shed.Add(1)
-		s.answer(n.head, codec.ServiceNotAvailable,
+		s.answer(r.head, codec.ServiceNotAvailable,
 			"tminus has too many bytes in flight for this connection; slow down and try again")
 	default:
 		return false

@@ -163,7 +163,7 @@ func (s *session) OnTick(_ *remoting.Conn, now time.Time) {
 func (s *session) OnClose(_ *remoting.Conn, err error) {
 	s.gone = true
 	s.p.sessions.Delete(s)
-	s.takeKept()
+	s.client.Charge(-len(s.farewell.kept))
 	s.gateway.Disconnect(s.info.listed)
 	if errors.Is(err, codec.ErrMalformed) || errors.Is(err, remoting.ErrOverBudget) ||
 		errors.Is(err, remoting.ErrFrameTimeout) {

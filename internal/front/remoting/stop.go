@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
-	"github.com/tminus-mq/tminus/internal/gateway"
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
@@ -14,9 +13,10 @@ import (
 //
 //  1. Pulls get 14, the waiting ones too. Their clients pull again after 3 s at most.
 //  2. New sends are kept without an answer, which stops the threads that made them.
-//  3. When the earlier requests are answered and the connection is quiet, the kept sends get 14, and the connection
-//     closes in the same moment. So their retries find a new connection. A client that fails its requests when it closes
-//     a connection itself is asked to do that, which leaves no request in doubt.
+//  3. When the earlier requests are answered and the connection is quiet, the kept sends are served.
+//  4. As soon as those are answered, the connection closes. Sends that have come since get 14 in the same moment, so
+//     their retries find a new connection. A client that fails its requests when it closes a connection itself is
+//     asked to do that, which leaves no request in doubt.
 
 const (
 	// quietTime is how long a client may take to follow a reply with its next request. It allows for the
@@ -30,9 +30,11 @@ const (
 
 // farewell is a session's progress through those steps.
 type farewell struct {
-	busy   time.Time    // when the client last got messages, or had a send served
-	kept   []codec.Head // the sends of step 2
-	saidAt time.Time    // when step 3 began
+	busy    time.Time // when the client last got messages, or had a send served
+	kept    []byte    // whole frames
+	serving bool      // step 3 is running
+	served  bool      // and has run
+	saidAt  time.Time // when step 4 began
 }
 
 // StopNaming makes the clients of this name server go to another. Brokers' ports are served as before.
@@ -66,27 +68,29 @@ func (p *Proxy) dismissAll(ctx context.Context) {
 }
 
 func (s *session) isLeaving() bool {
-	return s.gateway.Draining() || !s.role.isBroker() && s.p.unnamed.Load()
+	return s.gateway.Draining() && !s.farewell.serving || !s.role.isBroker() && s.p.unnamed.Load()
 }
 
 // turnAway deals with a request that a client will bring again, on a connection that is about to close.
-func (s *session) turnAway(n note) {
-	refusal := s.gateway.RefuseForStop()
+func (s *session) turnAway(r *request) {
 	switch {
-	case n.kind.IsForNameServers(): // after a refusal, clients would not try their next name server
-	case n.kind == wire.Pull || !s.farewell.saidAt.IsZero() || s.client.Congested():
-		s.answerError(n.head, refusal)
+	case r.kind.IsForNameServers(): // after a refusal, clients would not try their next name server
+		s.gateway.Counters.Stopping.Add(1)
+	case r.kind == wire.Pull || !s.farewell.saidAt.IsZero() || s.client.Congested():
+		s.answerError(r.head, s.gateway.RefuseForStop())
 	default:
-		s.client.Charge(waitingCost)
-		s.farewell.kept = append(s.farewell.kept, n.head)
+		s.client.Charge(len(r.frame))
+		s.farewell.kept = append(s.farewell.kept, r.frame...)
 	}
 }
 
-func (s *session) takeKept() []codec.Head {
+// takeKept passes each kept send to visit, and returns the frames that visit returns.
+func (s *session) takeKept(visit func(codec.Frame, codec.Head) codec.Frame) []byte {
 	kept := s.farewell.kept
 	s.farewell.kept = nil
-	s.client.Charge(-len(kept) * waitingCost)
-	return kept
+	s.client.Charge(-len(kept))
+	run, _ := filter(kept, visit) // their headers have been read before
+	return run
 }
 
 // dismiss takes the next step that is due. It is called until the connection has closed.
@@ -95,24 +99,37 @@ func (s *session) dismiss() {
 		return
 	}
 	s.waiting.endPolls()
-	if !s.farewell.saidAt.IsZero() {
+	f := &s.farewell
+	switch {
+	case !f.saidAt.IsZero():
 		s.client.Post(s.closeOnceSent)
-		return
+	case s.waiting.sends > 0 || s.unanswered.Load() > 0:
+	case !f.served && time.Since(f.busy) < quietTime:
+	case !f.served && len(f.kept) > 0:
+		f.served = true
+		f.serving = true
+		s.link.forward(s.takeKept(s.take))
+		f.serving = false
+	default:
+		s.hangUp()
 	}
-	if s.waiting.sends > 0 || s.unanswered.Load() > 0 || time.Since(s.farewell.busy) < quietTime {
-		return
-	}
+}
+
+func (s *session) hangUp() {
 	s.farewell.saidAt = time.Now()
-	kept := s.takeKept()
+	s.takeKept(func(_ codec.Frame, h codec.Head) codec.Frame {
+		refusal := s.gateway.RefuseForStop()
+		if !s.info.failsFast { // which would spend a second attempt on this connection
+			s.answerError(h, refusal)
+		}
+		return nil
+	})
 	// Posts run after the answers that are queued have been written.
 	if s.info.failsFast {
 		s.client.Post(func() { s.client.Write(wire.HangUpFrame()) })
-		return
+	} else {
+		s.client.Post(s.closeOnceSent)
 	}
-	for _, h := range kept {
-		s.answerError(h, gateway.ErrStopping)
-	}
-	s.client.Post(s.closeOnceSent)
 }
 
 func (s *session) closeOnceSent() {

@@ -230,7 +230,9 @@ func followsAModel(f *fixture) {
 			same(f, "the removal", got, err, []leases.Removal{leases.Removed})
 			model = slices.Delete(model, at, at+1)
 		}
-		want := leases.Position{Queue: queue, Mark: leases.Mark{Serial: 1}, Next: next, Oldest: next, Leases: len(model)}
+		want := leases.Position{
+			Queue: queue, Mark: leases.Mark{Serial: 1}, Next: next, Oldest: next, Leases: len(model),
+		}
 		for i := range model {
 			want.Oldest = min(want.Oldest, model[i].Offset)
 			want.NoteDeadline(&model[i])
