@@ -103,20 +103,27 @@ func TestADrainEndsOnlyTheNameServer(t *testing.T) {
 func TestAConsumerOnANewConnectionNeedsNoHeartbeat(t *testing.T) {
 	f := start(t)
 	f.broker.on(codec.PullMessage, func(req *codec.Command) *codec.Command {
-		if req.Fields.Get("sysFlag") != "7" || req.Fields.Get("subscription") != "*" {
-			return req.Reply(wire.NoSubscription, "")
+		if req.Fields.Get("sysFlag") != "7" {
+			return req.Reply(wire.NoSubscription, "unknown")
 		}
-		return req.Reply(codec.PullNotFound, "")
+		return req.Reply(codec.PullNotFound, req.Fields.Get("expressionType")+" "+req.Fields.Get("subscription"))
 	})
-	pull := func(kind string) *codec.Command {
-		return codec.NewRequest(codec.PullMessage,
-			wire.Field("sysFlag", "3"), wire.Field("subVersion", "1700000000000"), wire.Field("expressionType", kind))
-	}
 	c := f.dialBroker()
-	c.expect(codec.PullNotFound, pull("TAG"))
-	c.expect(wire.NoSubscription, pull("SQL92"))
-	c.expect(codec.Success, codec.NewRequest(codec.Heartbeat))
-	c.expect(wire.NoSubscription, pull("TAG")) // the broker has heard it, and has its reason
+	filterOf := func(kind, version string) string {
+		return c.call(codec.NewRequest(codec.PullMessage,
+			wire.Field("consumerGroup", "shop"), wire.Field("topic", "orders"), wire.Field("sysFlag", "3"),
+			wire.Field("subVersion", version), wire.Field("expressionType", kind))).Remark
+	}
+	const javas, gos = "1700000000000", "0"
+	equal(t, "Java's tags, after a crash", filterOf("TAG", javas), "TAG *")
+	equal(t, "Java's SQL, after a crash", filterOf("SQL92", javas), "unknown")
+	equal(t, "Go, after a crash", filterOf("TAG", gos), "unknown")
+
+	c.expect(codec.Success, withBody(codec.NewRequest(codec.Heartbeat), []byte(`{"consumerDataSet":[{"groupName":"shop",
+		"subscriptionDataSet":[{"topic":"orders","expressionType":"SQL92","subString":"amount > 5"}]}]}`)))
+	equal(t, "after a heartbeat, when the broker has its reason", filterOf("TAG", javas), "unknown")
+	c = f.start().dialBroker()
+	equal(t, "after a stop", filterOf("TAG", gos), "SQL92 amount > 5")
 }
 
 func TestAConsumerOnTwoReplicasIsOneMember(t *testing.T) {

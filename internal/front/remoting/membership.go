@@ -1,6 +1,8 @@
 package remoting
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -39,29 +41,40 @@ func (w *waiting) takePull(id int32) codec.Frame {
 	return f
 }
 
-// pullAgain repeats a pull whose subscription the broker does not know, and reports whether it did.
-// The repeat asks for every tag. That is safe, because brokers compare only hashes, and so every consumer
-// compares the tags itself. No consumer checks an SQL filter, so such a pull must wait for the heartbeat.
-func (s *session) pullAgain(id int32) bool {
-	f := s.waiting.takePull(id)
-	n := s.waiting.requests[id]
+// pullAgain takes over the refusal of a pull whose subscription the broker does not know, and reports whether it did.
+// If the subscription can be found, the pull is repeated with it.
+func (s *session) pullAgain(h codec.Head, refusal codec.Frame) bool {
+	f := s.waiting.takePull(h.Opaque)
+	n := s.waiting.requests[h.Opaque]
 	if f == nil || n.answered || !s.gateway.MayEdit(n.Caller, s.role.broker.Name) {
 		return false
 	}
-	pull, err := codec.Decode(f)
-	if err != nil {
-		return false // unreachable, as the head has been read
-	}
-	kind := pull.Fields.Get("expressionType")
-	version, _ := strconv.ParseInt(pull.Fields.Get("subVersion"), 10, 64) // a push consumer always has one
-	if kind != "" && kind != "TAG" || version <= 0 {
+	r := &request{note: s.waiting.remove(h.Opaque), frame: f, edited: true}
+	refusal = slices.Clone(refusal)
+	s.work(r, len(f)+len(refusal), func(ctx context.Context) codec.Frame {
+		if r.decode() && s.p.addSubscription(ctx, r.cmd) {
+			return s.outbound(r)
+		}
+		s.client.Post(func() { s.client.Write(refusal) })
+		return nil
+	})
+	return true
+}
+
+// addSubscription reports whether it could. A replica saves its consumers' subscriptions when it stops, but not
+// when it crashes. Then a Java consumer of tags is given every tag, which is safe: brokers compare only hashes, so it
+// compares the tags itself. The Go client, whose pulls have no version, says TAG even for an SQL filter.
+func (p *Proxy) addSubscription(ctx context.Context, pull *codec.Command) bool {
+	fields := &pull.Fields
+	found, saved := p.savedSubscription(ctx, fields.Get(wire.FieldConsumerGroup), fields.Get(wire.FieldTopic))
+	version, _ := strconv.ParseInt(fields.Get("subVersion"), 10, 64) // 0 if it has none
+	if !saved && (version <= 0 || cmp.Or(fields.Get("expressionType"), "TAG") != "TAG") {
 		return false
 	}
-	flags, _ := strconv.Atoi(pull.Fields.Get("sysFlag")) // it was read once already
-	pull.Fields.Set("sysFlag", strconv.Itoa(flags|wire.PullHasFilter))
-	pull.Fields.Set("subscription", "*")
-	s.gateway.Sign(pull, n.Caller, s.role.broker.Name, true)
-	s.link.forward(pull.Encode())
+	flags, _ := strconv.Atoi(fields.Get("sysFlag")) // it was read once already
+	fields.Set("sysFlag", strconv.Itoa(flags|wire.PullHasFilter))
+	fields.Set("subscription", cmp.Or(found.Expression, "*"))
+	fields.Set("expressionType", cmp.Or(found.Kind, "TAG"))
 	return true
 }
 

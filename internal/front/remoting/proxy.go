@@ -51,6 +51,7 @@ type Proxy struct {
 	ports       *ports
 	advertiseIP netip.Addr
 
+	saved      savedSubscriptions
 	sessions   sync.Map     // a set of *session
 	unanswered atomic.Int64 // the sum of the sessions' own, also of those that have gone
 	unnamed    atomic.Bool  // see [Proxy.StopNaming]
@@ -102,6 +103,7 @@ func (p *Proxy) Close(ctx context.Context) error {
 	p.cfg.Gateway.StopAccepting()
 	_ = p.cfg.Listener.Close()
 	p.ports.close()
+	p.saveSubscriptions(ctx)
 	p.dismissAll(ctx)
 	p.end()
 	err := p.engine.Close(ctx)

@@ -16,7 +16,7 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 	if !h.IsReply() {
 		return s.rewriteRequest(f, h)
 	}
-	if h.Code == wire.NoSubscription && s.pullAgain(h.Opaque) {
+	if h.Code == wire.NoSubscription && s.pullAgain(h, f) {
 		return nil
 	}
 	n := s.waiting.remove(h.Opaque)
