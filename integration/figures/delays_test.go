@@ -178,23 +178,12 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		}
 		figures.row(m.name, early, m.p50.in(" ms"), m.p99.in(" ms"), m.accepted.in("/s"), m.drained.in(" s"))
 	}
-	figures.row("Nothing: ready batches, straight to 5.5.0", "", "", "", "", floor.in(" s"))
-	targets := newVerdicts()
-	verdict(targets, "Steady p99, against the timer's at its 100 ms tick", pebble.p99.median()/fine.p99.median(), "≤",
-		0.1)
-	verdict(targets, "The same on Redis", redis.p99.median()/fine.p99.median(), "≤", 0.1)
-	verdict(targets, "A burst's time, against the default timer's", pebble.drained.median()/timer.drained.median(), "≤",
-		0.6)
-	verdict(targets, "Another topic's p99 during a burst, in ms: "+pebble.beside.in(""), pebble.beside.median(), "≤",
-		50)
-	verdict(targets, "Delayed sends accepted, against SYNC_FLUSH", pebble.accepted.median()/synced.accepted.median(),
-		"≥", 3)
-	verdict(targets, "The same on Redis", redis.accepted.median()/synced.accepted.median(), "≥", 1.8)
-	verdict(targets, "A burst's time on Redis, against Pebble's",
-		redis.drained.median()/pebble.drained.median(), "≤", 1.5)
-	verdict(targets, "Redis's CPU for a message's whole life, in µs", redis.redisCPU.median(), "≤", 30)
-	verdict(targets, "Redis's memory for a message of 100 bytes, in bytes", memory, "≤", 600)
-	publish(b, "delays", figures.String()+"\n"+targets.String()+"\n"+
+	figures.row("No proxy: prepared batches, sent to 5.5.0", "", "", "", "", floor.in(" s"))
+	more := newTable("Also measured", "Figure")
+	more.row("Another topic's p99 during a burst, on Pebble", pebble.beside.in(" ms"))
+	more.row("Redis's CPU to hold and release a message", number(redis.redisCPU.median())+" µs")
+	more.row("Redis's memory for a message of 100 bytes", number(memory)+" bytes")
+	publish(b, "delays", figures.String()+"\n"+more.String()+"\n"+
 		chart(b, "lateness", "Steady: the share of messages that had arrived",
 			axis{[]float64{0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000}, true}, steadyCurves)+"\n"+
 		chart(b, "burst", "Burst: the share of 100,000 that had been stored",

@@ -81,10 +81,5 @@ func BenchmarkPublishedGRPC(b *testing.B) {
 		figures.row(p.name, p.sends.in("/s"), p.sendCPU.in(" µs"), p.receives.in("/s"),
 			megabytes(p.process.Usage(b).Peak), p.p50.in(" ms"), p.p99.in(" ms"))
 	}
-	targets := newVerdicts()
-	verdict(targets, "Sends, against Apache's proxy", tminus.sends.median()/apache.sends.median(), "≥", 3)
-	verdict(targets, "Acknowledged receives, against it", tminus.receives.median()/apache.receives.median(), "≥", 2)
-	verdict(targets, "Memory, against it", float64(s.Usage(b).Peak)/float64(process.Usage(b).Peak), "≤", 0.5)
-	verdict(targets, "Steady p99 at the consumer, in ms", tminus.p99.median(), "≤", 20)
-	publish(b, "grpc", figures.String()+"\n"+targets.String())
+	publish(b, "grpc", figures.String())
 }

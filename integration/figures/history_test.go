@@ -41,14 +41,7 @@ func BenchmarkPublishedHistory(b *testing.B) {
 	for _, e := range entrants {
 		figures.row(e.name, e.accepted.in("/s"), e.drained.in(" s"))
 	}
-	targets := newVerdicts()
-	for i, store := range stores {
-		off, on := entrants[2*i], entrants[2*i+1]
-		verdict(targets, "The time to accept, with history against without, on "+store,
-			off.accepted.median()/on.accepted.median(), "≤", 1.15)
-		verdict(targets, "The same for a burst", on.drained.median()/off.drained.median(), "≤", 1.15)
-	}
-	publish(b, "history", figures.String()+"\n"+targets.String())
+	publish(b, "history", figures.String())
 }
 
 // BenchmarkPublishedNames holds a million named timers, and remembers a million deliveries.

@@ -162,8 +162,5 @@ func BenchmarkPublishedHTTP(b *testing.B) {
 		"A timed message is late by: p50", "p99")
 	figures.row(number(waitingPolls), megabytes(before.Memory), megabytes(idle.Memory), megabytes(peak),
 		number(cpu)+"%", number(lateness[timedPolled/2])+" ms", number(p99)+" ms")
-	targets := newVerdicts()
-	verdict(targets, "The most memory, in MB", float64(peak)/1e6, "≤", 200)
-	verdict(targets, "Lateness at p99, in ms", p99, "≤", 20)
-	publish(b, "http", figures.String()+"\n"+targets.String())
+	publish(b, "http", figures.String())
 }

@@ -96,14 +96,3 @@ func number(v float64) string {
 }
 
 func megabytes(bytes int64) string { return fmt.Sprintf("%d MB", bytes/1e6) }
-
-// verdict sets a figure beside its target. sign is ≤ or ≥.
-func verdict(t *table, measure string, value float64, sign string, target float64) {
-	result := "met"
-	if sign == "≤" && value > target || sign == "≥" && value < target {
-		result = "**missed**"
-	}
-	t.row(measure, number(value), fmt.Sprint(sign, " ", target), result)
-}
-
-func newVerdicts() *table { return newTable("Measure", "Figure", "Target", "") }

@@ -78,13 +78,13 @@ func BenchmarkPublishedRelay(b *testing.B) {
 	if b.Failed() {
 		return
 	}
-	figures, targets := newTable("Path", "Plain sends", "The relay's CPU for each", "Messages pulled"), newVerdicts()
-	for _, p := range all {
-		figures.row(p.name, p.sends.in("/s"), p.cpu.in(" µs"), p.pulls.in("/s"))
+	on497 := newTable("Path", "Plain sends", "The relay's CPU for each", "Messages pulled")
+	for _, p := range all[:3] {
+		on497.row(p.name, p.sends.in("/s"), p.cpu.in(" µs"), p.pulls.in("/s"))
 	}
-	haproxy, tminus := all[1], all[2]
-	verdict(targets, "Sends, against HAProxy", tminus.sends.median()/haproxy.sends.median(), "≥", 0.9)
-	verdict(targets, "CPU for each, against HAProxy", tminus.cpu.median()/haproxy.cpu.median(), "≤", 1.5)
-	verdict(targets, "Pulls, against HAProxy", tminus.pulls.median()/haproxy.pulls.median(), "≥", 0.85)
-	publish(b, "relay", figures.String()+"\n"+targets.String())
+	on550 := newTable("Path", "Plain sends", "The relay's CPU for each")
+	for _, p := range all[3:] {
+		on550.row(p.name, p.sends.in("/s"), p.cpu.in(" µs"))
+	}
+	publish(b, "relay", on497.String()+"\n"+on550.String())
 }

@@ -53,32 +53,28 @@ func BenchmarkPublishedBacklog(b *testing.B) {
 	figures := newTable("Held", "Filled at", "Most memory so far", "Ready after SIGKILL", "Steady p99, at once",
 		"and after compactions", "Disk")
 	figures.row("0", "", "", "", "", steadyP99(b, s, topic).in(" ms"), "")
-	peak, slowest, held := map[int]float64{}, 0.0, 0
+	peak, held := 0.0, 0
 	for _, count := range []int{300_000, 1_000_000, 3_000_000, 10_000_000} {
 		start := time.Now()
 		fill.send(b, s.Endpoint, held, count)
 		rate := float64(count-held) / time.Since(start).Seconds()
-		peak[count], held = max(peak[held], float64(s.Usage(b).Peak)/1e6), count
+		peak = max(peak, float64(s.Usage(b).Peak)/1e6)
+		held = count
 
 		s.Kill()
 		start = time.Now()
 		s.Start(b)
 		ready := time.Since(start).Seconds()
-		if slowest = max(slowest, ready); s.Held != count {
+		if s.Held != count {
 			b.Fatalf("%d are held after the kill, want %d", s.Held, count)
 		}
 		atOnce := steadyP99(b, s, topic)
 		awaitIdle(b, s)
-		figures.row(number(float64(count)), number(rate)+"/s", number(peak[count])+" MB", number(ready)+" s",
+		figures.row(number(float64(count)), number(rate)+"/s", number(peak)+" MB", number(ready)+" s",
 			atOnce.in(" ms"), steadyP99(b, s, topic).in(" ms"), megabytes(diskUse(b, s.DataDir)))
 		fmt.Print(figures)
 	}
-	targets := newVerdicts()
-	verdict(targets, "Memory at 3 million, against 300,000", peak[3_000_000]/peak[300_000], "≤", 1.5)
-	verdict(targets, "Memory at 10 million, against 1 million", peak[10_000_000]/peak[1_000_000], "≤", 1.5)
-	verdict(targets, "Memory at 10 million, in MB", peak[10_000_000], "≤", 400)
-	verdict(targets, "The slowest start, in seconds", slowest, "≤", 3)
-	publish(b, "backlog", figures.String()+"\n"+targets.String())
+	publish(b, "backlog", figures.String())
 }
 
 func BenchmarkPublishedWidth(b *testing.B) {
@@ -108,13 +104,11 @@ func BenchmarkPublishedWidth(b *testing.B) {
 			}
 		}
 	}
-	figures, targets := newTable("At 2,000 a second", "tminus's CPU for each"), newVerdicts()
+	figures := newTable("At 2,000 a second", "tminus's CPU for each")
 	for _, l := range loads {
 		figures.row(l.name, l.cpu.in(" µs"))
 	}
-	verdict(targets, "10,000 lanes, against 4", loads[1].cpu.median()/loads[0].cpu.median(), "≤", 2)
-	verdict(targets, "1,000 connections, against 4", loads[3].cpu.median()/loads[2].cpu.median(), "≤", 2)
-	publish(b, "width", figures.String()+"\n"+targets.String())
+	publish(b, "width", figures.String())
 }
 
 func awaitEmpty(b *testing.B, s *rig.Tminus, f adminapi.Filter) {

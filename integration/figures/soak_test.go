@@ -56,7 +56,7 @@ func stolen(b *testing.B) time.Duration {
 func BenchmarkPublishedSoak(b *testing.B) {
 	c, topic := startWarm(b)
 	s, figures := c.Proxy(b), newTable("After", "Written so far", "Memory", "Goroutines", "Disk", "CPU for each", "p50",
-		"p99", "Taken by the host")
+		"p99", "Steal time")
 	written := int64(0)
 	for minutes := 4; minutes <= 20; minutes += 4 {
 		cfg := settings(s.Endpoint, topic, bench.Steady)
