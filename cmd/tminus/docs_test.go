@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -96,5 +97,26 @@ func TestLinksLeadSomewhere(t *testing.T) {
 				t.Errorf("%s links to %s%s", page, l[1], l[2])
 			}
 		}
+	}
+}
+
+// The integration suite runs the English guide's other examples.
+func TestTheGuidesHaveTheCodeThatIsTested(t *testing.T) {
+	block, comment := regexp.MustCompile("(?s)```(\\w+)\n(.*?)```"), regexp.MustCompile(` // .*`)
+	const english, chinese, tested = "docs/guide.md", "docs/guide.zh-CN.md", "integration/tminustest/guide_test.go"
+	texts := readAll(t, english, chinese, tested)
+	code := func(file string) string { return comment.ReplaceAllString(texts["../../"+file], "") }
+
+	if !slices.Equal(block.FindAllString(code(english), -1), block.FindAllString(code(chinese), -1)) {
+		t.Errorf("the code in %s differs from that in %s", chinese, english)
+	}
+	var goCode string
+	for _, b := range block.FindAllStringSubmatch(code(english), -1) {
+		if b[1] == "go" {
+			goCode += b[2]
+		}
+	}
+	if goCode == "" || !strings.HasSuffix(code(tested), goCode) {
+		t.Errorf("%s must end with the Go code of %s:\n%s", tested, english, goCode)
 	}
 }

@@ -165,13 +165,19 @@ func RunProgram(t testing.TB, peer, file string, nameServer Endpoint) string {
 	t.Helper()
 	source, err := filepath.Abs(filepath.Join("testdata", "programs", file))
 	must(t, err)
+	return RunJava(t, peer, source, string(nameServer))
+}
+
+// RunJava is [RunProgram] for a source file at any absolute path, and any argument.
+func RunJava(t testing.TB, peer, source, argument string) string {
+	t.Helper()
 	release := sync.OnceFunc(claimCore())
 	defer release()
 	defer time.AfterFunc(programStart, release).Stop()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*Patience)
 	defer cancel()
 
-	cmd, err := clientJVM(ctx, Unique(peer), jars(peer), source, string(nameServer))
+	cmd, err := clientJVM(ctx, Unique(peer), jars(peer), source, argument)
 	must(t, err)
-	return output(t, file+" on "+peer, cmd)
+	return output(t, filepath.Base(source)+" on "+peer, cmd)
 }
