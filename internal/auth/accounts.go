@@ -1,6 +1,3 @@
-// Package auth decides who a request is from and whether they may make it, by a file
-// in the format of Apache's plain_acl.yml. Start with [Parse]; then call
-// [Accounts.Identify] and [Caller.Permit] for each request.
 package auth
 
 import (

@@ -1,12 +1,3 @@
-// Package bridge moves topics, and the groups that consume them, from one cluster to another.
-//
-// Each source queue is a lane, which is copied in order to one target queue, its sink.
-// Every copy says where its original lies, so the target itself is the map from source
-// offsets to target offsets. The checkpoint is a small index into that map, and may be
-// out of date without harm: that is why [Cutover] and [Verify] can read it while [Run]
-// is writing it, and why a bridge that was killed finds what it had already sent.
-//
-// The steps are [Plan], [Run], [Cutover] and [Finish]. [Verify] and [Timers] can be used at any time.
 package bridge
 
 import (

@@ -1,11 +1,3 @@
-// Package broker is a single-node RocketMQ name server and broker, in process.
-//
-// It answers as Apache RocketMQ 4.9.7 does, but for the differences listed in
-// docs/compatibility.md. What it acknowledges is synced, and when the disk is
-// slow it stops reading requests instead of answering "busy". It opens no port:
-// the proxy reaches it through [Broker.Dial], like any other upstream.
-//
-// Start with [Open]. The requests that it serves are listed in requests.go.
 package broker
 
 import (

@@ -1,5 +1,3 @@
-// Package pebbledb is what tminus's Pebble databases have in common: their options, the pace of
-// their compactions, and what happens when their files are damaged or missing. Start with [Open].
 package pebbledb
 
 import (

@@ -1,7 +1,3 @@
-// Package policy is tminus's rules for a delayed send: what it asks for, what is refused,
-// who holds it, and what it carries when it is released. Everything here is a pure function.
-//
-// [Policy.Read] finds the delay in a send, and [Policy.Plan] decides who holds it.
 package policy
 
 import (

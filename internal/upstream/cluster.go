@@ -1,7 +1,3 @@
-// Package upstream is tminus's view of the cluster behind it: name servers and
-// their fail-over, where each broker is and how it is set up, and what it would
-// say to a send. What it learns it remembers, so that an outage, or a restart in
-// the middle of one, does not stop delayed sends. Start with [Open].
 package upstream
 
 import (
