@@ -29,7 +29,7 @@ func cancel(order string) *primitive.Message {
 func TestOnlyTheUnpaidOrderTimesOut(t *testing.T) {
 	server := tminustest.Start(t)
 	p := newProducer(server.Addr()) // your rocketmq.Producer
-	defer p.Shutdown()
+	t.Cleanup(func() { _ = p.Shutdown() })
 	for _, m := range []*primitive.Message{
 		timeOut("order-17", 30*time.Minute),
 		timeOut("order-17", 45*time.Minute),
