@@ -34,7 +34,6 @@ var grpcRows = []row{
 	{"named", "Named timers", 0, grpcSetup, onEndpoint(replacesAndCancelsTimers)},
 	{"recall", "Recall", rig.Recalls, grpcSetup, onEndpoint(recallsOverGRPC)},
 	{"broadcast", "ONS: broadcast", rig.ONSAPI, grpcSetup, onEndpoint(broadcasts)},
-	{"pull", "ONS: `PullConsumer`", rig.Pulling, grpcSetup, onEndpoint(pullsOverGRPC)},
 	{"to-remoting", "To a remoting consumer", 0, grpcSetup, onEndpoint(reachesARemotingConsumer)},
 	{"from-remoting", "From a remoting producer, compressed", 0, grpcSetup, onEndpoint(readsARemotingProducer)},
 	{"instance", "Instance ids", rig.Namespaces, grpcSetup, onEndpoint(keepsItsInstance)},

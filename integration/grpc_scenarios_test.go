@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
+	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
@@ -163,7 +164,8 @@ func (a *failingApp) expectDead(t *testing.T, messages ...sent) {
 		}
 		for n, d := range attempts {
 			checkIntact(t, s, d)
-			if d.Retries != n {
+			// Python's ordered consumer retries by itself, and does not count that in the message.
+			if d.Retries != n && (!a.cfg.Orderly || a.lib.Name != rig.GRPCPython.Name) {
 				t.Errorf("delivery %d of %s counts %d retries", n, s.Key, d.Retries)
 			}
 		}
@@ -257,9 +259,15 @@ func delaysATransaction(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	begin := func(wait time.Duration, local, onCheck rig.Mode) sent {
 		m := newTimedMessage(a.topic, rig.Now().Add(wait))
 		m.Properties[rig.OnCheck] = string(onCheck)
-		return sent{m, producer.Send(t, local, m), m.DeliverAt}
+		given := m
+		// With setStartDeliverTime, ons-client 2.0 sends no half, so nobody checks back.
+		if lib.Has(rig.ONSAPI) && local == rig.Undecided {
+			given.DeliverAt = 0
+			given.Properties[compat.PropertyStartDeliverTime] = m.DeliverAt.String()
+		}
+		return sent{m, producer.Send(t, local, given), m.DeliverAt}
 	}
-	rolledBack := begin(time.Second, rig.Rollback, rig.Rollback)
+	rolledBack := begin(2*shortDelay, rig.Rollback, rig.Rollback)
 	committed := begin(2*shortDelay, rig.Commit, rig.Undecided)
 	checked := begin(shortDelay, rig.Undecided, rig.Commit)
 
@@ -329,11 +337,6 @@ func broadcasts(t *testing.T, e rig.Endpoint, lib *rig.Library) {
 	messages := sendLargeAndTimed(t, first)
 	first.expectAll(t, messages)
 	second.expectAll(t, messages)
-}
-
-func pullsOverGRPC(t *testing.T, e rig.Endpoint, lib *rig.Library) {
-	a := joinAtTheEnd(t, lib, smallTopic(t, e), rig.ConsumerConfig{NameServer: e, Pull: true})
-	sendsPlainAndTimed(t, a, rig.Sync)
 }
 
 func sendLargeAndTimed(t *testing.T, a *app) []sent {

@@ -36,7 +36,7 @@ const (
 
 	onsAbilities    = ONSAPI | Signing | Namespaces | AddressURLs
 	apacheAbilities = Batches | DelayLevels | Signing | Namespaces
-	v1Abilities     = ONSAPI | Modes | Transactions | RetryLimit | Pulling | Signing | Namespaces
+	v1Abilities     = ONSAPI | Modes | Transactions | RetryLimit | Signing | Namespaces
 	v2Abilities     = Transactions | Receiving | Signing | Namespaces
 )
 
@@ -79,8 +79,8 @@ var (
 
 // The gRPC libraries. Each runs in one process, shared by all tests. The Java ones use TLS, as they do by default.
 var (
-	ONS200  = grpcLibrary("ons-2.0.0", v1Abilities, inJVM("ons-2.0.0", "OnsPullDriver"))
-	ONS2011 = grpcLibrary("ons-2.0.11", v1Abilities, inJVM("ons-2.0.11", "OnsPullDriver"))
+	ONS200  = grpcLibrary("ons-2.0.0", v1Abilities, inJVM("ons-2.0.0", "OnsDriver"))
+	ONS2011 = grpcLibrary("ons-2.0.11", v1Abilities, inJVM("ons-2.0.11", "OnsDriver"))
 
 	GRPCJava507 = grpcLibrary("grpc-java-5.0.7", v2Abilities, inJVM("grpc-java-5.0.7", "GrpcDriver"))
 	GRPCJava520 = grpcLibrary("grpc-java-5.2.0", v2Abilities|Recalls, inJVM("grpc-java-5.2.0", "GrpcRecallDriver"))

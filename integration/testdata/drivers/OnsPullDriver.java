@@ -7,7 +7,7 @@ import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 
-/** Adds the PullConsumer of ons-client 1.8.8 and 2.0, which earlier releases lack. */
+/** Adds the PullConsumer of ons-client 1.8.8, which other releases lack. */
 public final class OnsPullDriver extends OnsDriver {
     public static void main(String[] args) throws IOException {
         new OnsPullDriver().serve();

@@ -140,7 +140,6 @@ func (c *call) messageV1(topic *v1pb.Resource, m *consume.Message) *v1pb.Message
 }
 
 func (c *call) messagesV1(topic *v1pb.Resource, messages []consume.Message) []*v1pb.Message {
-	c.hold(consume.SizeOf(messages))
 	all := make([]*v1pb.Message, len(messages))
 	for i := range messages {
 		all[i] = c.messageV1(topic, &messages[i])

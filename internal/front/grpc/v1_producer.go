@@ -11,12 +11,22 @@ import (
 	"github.com/tminus-mq/tminus/internal/wire/v1pb"
 )
 
+// timedPrefix starts the transaction id of a message that is no half. A topic and a recall handle follow.
+//
+// If a message in a transaction has a delivery time, ons-client 2.0 sends it as a plain timed one, and still
+// commits or rolls it back. Nothing in the send tells it apart, so no check-back is possible. But a rollback can
+// recall it.
+const timedPrefix = "timed "
+
 func (c *call) sendV1(req *v1pb.SendMessageRequest) (proto.Message, error) {
 	if err := c.checkRoom(); err != nil {
 		return nil, err
 	}
 	in := inboundV1(req.GetMessage())
-	_, transaction, err := c.submit(&in)
+	sent, transaction, err := c.submit(&in)
+	if !in.half && sent.RecallHandle != "" {
+		transaction = timedPrefix + in.topic + " " + sent.RecallHandle
+	}
 	return &v1pb.SendMessageResponse{Common: okV1(), MessageId: in.id, TransactionId: transaction}, err
 }
 
@@ -38,7 +48,16 @@ func inboundV1(m *v1pb.Message) inbound {
 }
 
 func (c *call) endTransactionV1(req *v1pb.EndTransactionRequest) (proto.Message, error) {
-	return outcome(c.gateway.EndTransaction(c.ctx, c.from, req.GetTransactionId(),
-		req.GetResolution() == v1pb.EndTransactionRequest_COMMIT,
-		req.GetSource() == v1pb.EndTransactionRequest_SERVER_CHECK))
+	commit := req.GetResolution() == v1pb.EndTransactionRequest_COMMIT
+	timed, isTimed := strings.CutPrefix(req.GetTransactionId(), timedPrefix)
+	switch {
+	case isTimed && commit:
+		return outcome(nil)
+	case isTimed:
+		topic, handle, _ := strings.Cut(timed, " ")
+		_, err := c.gateway.Withdraw(c.ctx, c.from, topic, handle)
+		return outcome(err)
+	}
+	checked := req.GetSource() == v1pb.EndTransactionRequest_SERVER_CHECK
+	return outcome(c.gateway.EndTransaction(c.ctx, c.from, req.GetTransactionId(), commit, checked))
 }
