@@ -9,7 +9,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 # What is tested is what is shipped, and every target shares one build cache.
 export CGO_ENABLED := 0
 
-.PHONY: build dist run test race integration matrix conformance setups faults everything bench lint fuzz generate
+.PHONY: build dist run test race integration matrix conformance setups faults everything bench screenshot lint fuzz generate
 
 build: ## bin/tminus
 	go build -o bin/tminus ./cmd/tminus
@@ -55,6 +55,9 @@ everything: ## all tests and checks, with no sampling; about an hour
 
 bench: ## tminus and its peers in turn, for about an hour; rewrites docs/performance.md. BENCH=Relay runs one part
 	TMINUS_BENCH=1 integration/run -v -timeout 3h -run '^$$' -bench '^BenchmarkPublished$(BENCH)' -benchtime 1x $(ARGS)
+
+screenshot: ## retakes the READMEs' pictures of the console; needs a quiet machine and a Chinese font
+	TMINUS_PICTURES=$(CURDIR)/docs/images integration/run -run '^TestConsolePicture$$'
 
 lint: $(GOLANGCI_LINT)
 	go vet -tags integration ./...

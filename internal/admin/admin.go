@@ -51,15 +51,17 @@ func (cfg Config) routes() []route {
 	filter := func(more ...string) []string { return append(more, adminapi.FilterParameters...) }
 	return []route{
 		{http.MethodGet, "/openapi.json", nil, describeAPI},
+		{http.MethodGet, "/server", nil, cfg.server},
 		{http.MethodGet, "/overview", nil, cfg.overview},
 		{http.MethodGet, "/levels", nil, cfg.levels},
-		{http.MethodGet, "/histogram", []string{"from", "step", "buckets"}, cfg.histogram},
+		{http.MethodGet, "/histogram", []string{"from", "step", "buckets", "edges"}, cfg.histogram},
 		{http.MethodGet, "/clients", nil, cfg.clients},
 		{http.MethodGet, "/topics", nil, cfg.topics},
 		{http.MethodPost, "/topics/{topic}/pause", nil, cfg.setPaused(true)},
 		{http.MethodPost, "/topics/{topic}/resume", nil, cfg.setPaused(false)},
 		{http.MethodGet, "/messages", filter("limit", "cursor"), cfg.list},
 		{http.MethodGet, "/count", filter(), cfg.count},
+		{http.MethodGet, "/lookup", []string{"ids"}, cfg.lookUp},
 		{http.MethodGet, "/messages/{id}", []string{"topic"}, cfg.show},
 		{http.MethodPost, "/messages/{id}/cancel", nil, cfg.edit(adminapi.Cancel)},
 		{http.MethodPost, "/messages/{id}/reschedule", nil, cfg.edit(adminapi.Reschedule)},
@@ -116,12 +118,17 @@ func (cfg Config) ready(w http.ResponseWriter, r *http.Request) {
 // nameServer serves /nsaddr, which clients configured with ONSAddr fetch unsigned.
 // They may put a suffix on it, such as a unit's name.
 func (cfg Config) nameServer(w http.ResponseWriter, r *http.Request) {
-	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if !ok || !strings.HasPrefix(r.PathValue("name"), "nsaddr") {
+	if !strings.HasPrefix(r.PathValue("name"), "nsaddr") {
 		http.NotFound(w, r)
 		return
 	}
-	text(w, http.StatusOK, cfg.NameServer(local.AddrPort().Addr().Unmap()))
+	text(w, http.StatusOK, cfg.nameServerFor(r))
+}
+
+// nameServerFor returns the address at which the sender of a request can reach the name server.
+func (cfg Config) nameServerFor(r *http.Request) string {
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr) // the admin address is always TCP's
+	return cfg.NameServer(local.AddrPort().Addr().Unmap())
 }
 
 // changed logs a change, with where it came from.

@@ -3,6 +3,7 @@ package admin
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/getkin/kin-openapi/openapi3"
 )
@@ -42,6 +43,22 @@ func FuzzCursor(f *testing.F) {
 	f.Fuzz(func(t *testing.T, cursor string) {
 		if p, err := parseCursor(cursor); err == nil && (p.Due < 0 || formatCursor(p) != cursor) {
 			t.Errorf("%q was read as %v", cursor, p)
+		}
+	})
+}
+
+func FuzzEdges(f *testing.F) {
+	now := time.UnixMilli(1_800_000_000_000)
+	f.Add("1800000000000,1800000060000,2027-01-16T00:00:00+08:00")
+	f.Add("1800000000000,1800000000001")
+	f.Fuzz(func(t *testing.T, list string) {
+		edges, err := parseEdges(list, now)
+		if err != nil {
+			return
+		}
+		if len(edges) < 2 || !slices.IsSortedFunc(edges, time.Time.Compare) ||
+			edges[len(edges)-1].Sub(edges[0]) > maxSpan {
+			t.Errorf("%q was read as %v", list, edges)
 		}
 	})
 }

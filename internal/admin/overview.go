@@ -26,6 +26,15 @@ func (cfg Config) survey(ctx context.Context) (sum pending.Summary, unreadable, 
 	return sum, unreadable, <-ready
 }
 
+// server does not read the store, so it answers during an outage.
+func (cfg Config) server(r exchange) error {
+	return r.ok(adminapi.Server{
+		Now: cfg.now(), NameServer: cfg.nameServerFor(r.Request),
+		MaxDelayMs: cfg.Pending.Policy.MaxDelay.Milliseconds(),
+		TestClock:  cfg.Advance != nil, ClockOffsetMs: cfg.Pending.Schedule.Clock.Offset().Milliseconds(),
+	})
+}
+
 func (cfg Config) overview(r exchange) error {
 	sum, unreadable, unwritable := cfg.survey(r.Context())
 	stats := cfg.Hold.Stats()

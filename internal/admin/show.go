@@ -94,6 +94,8 @@ func (cfg Config) show(r exchange) error {
 	if err != nil {
 		body = send.Body
 		d.BodyNote = "shown as it was sent: it is marked as compressed, but " + err.Error()
+	} else {
+		d.Compression = inflate.Name(send.SysFlag)
 	}
 	if utf8.Valid(body) {
 		d.Body = string(body)

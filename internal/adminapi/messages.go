@@ -51,12 +51,21 @@ type Detail struct {
 	Body       string            `json:"body,omitempty"`
 	Binary     []byte            `json:"body_base64,omitempty"` // in place of a body that is not UTF-8
 	BodyNote   string            `json:"body_note,omitempty"`   // why it is not as the application gave it
+
+	Compression string `json:"compression,omitempty"` // the one that the body was sent in, if it has been undone
 }
 
 // Page is some of a listing.
 type Page struct {
 	Messages []Message `json:"messages"`
 	Next     string    `json:"next,omitempty"` // a cursor, unless this is the end
+	Now      Time      `json:"now"`
+}
+
+// Lookup is what has become of some messages. One that is in neither list is gone, and it is not known how.
+type Lookup struct {
+	Messages []Message `json:"messages"`
+	Ended    []Event   `json:"ended"`
 	Now      Time      `json:"now"`
 }
 

@@ -43,10 +43,19 @@ type Topics struct {
 // Histogram is what falls due when.
 type Histogram struct {
 	From    Time    `json:"from"`
-	StepMs  int64   `json:"step_ms"`
+	StepMs  int64   `json:"step_ms"` // 0 if the request gave edges
 	Counts  []int64 `json:"counts"`
 	Earlier int64   `json:"earlier"`
 	Later   int64   `json:"later"`
+}
+
+// Server is what a replica can say of itself without its store.
+type Server struct {
+	Now           Time   `json:"now"`
+	NameServer    string `json:"name_server"` // the address to give to clients
+	MaxDelayMs    int64  `json:"max_delay_ms"`
+	TestClock     bool   `json:"test_clock"`
+	ClockOffsetMs int64  `json:"clock_offset_ms"` // how far the test clock has been moved in all
 }
 
 // Overview is the state of one replica, and of the schedule.

@@ -21,6 +21,19 @@ const (
 	kindZstd = 0x200
 )
 
+// Name returns the compression that a system flag names, or "" for none.
+func Name(sysFlag int32) string {
+	switch {
+	case sysFlag&codec.SysCompressed == 0:
+		return ""
+	case sysFlag&kindMask == kindLZ4:
+		return "lz4"
+	case sysFlag&kindMask == kindZstd:
+		return "zstd"
+	}
+	return "zlib"
+}
+
 // Body returns a body as the application gave it, if that is no larger than a frame.
 func Body(sysFlag int32, body []byte) ([]byte, error) {
 	if sysFlag&codec.SysCompressed == 0 {

@@ -72,6 +72,10 @@ func TestBadRequestsAreExplained(t *testing.T) {
 		"histogram?step=90s": "whole minutes", "histogram?step=30d": "within 500d",
 		"histogram?from=1980-01-01T00:00:00Z":   "within 500d of now",
 		"count?due_before=1970-01-01T00:00:00Z": "the epoch",
+
+		"histogram?edges=" + in(time.Hour): "give from 2 to 501", "histogram?edges=1,2&step=1m": "give it alone",
+		"histogram?edges=" + in(time.Hour) + "," + in(0): "in a later minute",
+		"lookup?ids=order-17":                            "give TMINUS_IDs", "lookup?ids=" + strings.Repeat(",", 100): "the limit is 100",
 	} {
 		contains(t, api[adminapi.Failure](f, 400, "GET /"+query, "").Error, want)
 	}

@@ -66,8 +66,8 @@ func TestShowHasTheBodyAsTheApplicationGaveIt(t *testing.T) {
 	}
 	d, err := f.client().Show(t.Context(), "a/b?#..")
 	must(t, err)
-	equal(t, "the message", []string{d.Body, d.Tag, d.Group, d.Properties["KEYS"], d.UniqueKey},
-		[]string{"取消订单", "unpaid", "shop", "a/b?#..", d.ID})
+	equal(t, "the message", []string{d.Body, d.Tag, d.Group, d.Properties["KEYS"], d.UniqueKey, d.Compression},
+		[]string{"取消订单", "unpaid", "shop", "a/b?#..", d.ID, "zlib"})
 	d, err = f.client().Show(t.Context(), "..")
 	must(t, err)
 	equal(t, "a body that does not inflate", string(api[adminapi.Detail](f, 200, "GET /messages/"+d.ID, "").Binary),
@@ -244,6 +244,35 @@ func TestTheHistogramCountsEachMessageOnce(t *testing.T) {
 		"")
 	equal(t, "the counts", fmt.Sprint(h.Earlier, h.Counts, h.Later), "2 [3 1 1] 2")
 	equal(t, "by default", len(api[adminapi.Histogram](f, 200, "GET /histogram", "").Counts), 60)
+	h = api[adminapi.Histogram](f, 200, fmt.Sprintf("GET /histogram?edges=%d,%d,%d",
+		from.UnixMilli(), from.Add(time.Hour).UnixMilli(), from.Add(3*step).UnixMilli()), "")
+	equal(t, "with unequal buckets", fmt.Sprint(h.Earlier, h.Counts, h.Later, h.StepMs), "2 [1 4] 2 0")
+}
+
+func TestALookUpSaysWhatHasBecomeOfEachMessage(t *testing.T) {
+	f := start(t)
+	c := f.dialBroker()
+	delivered := c.holdOrder("a", "", time.Minute)
+	cancelled := c.holdOrder("b", "", 2*time.Hour)
+	waiting := c.holdOrder("c", "", 2*time.Hour)
+	unknown := waiting[:len(waiting)-8] + "FFFFFF00"
+	api[adminapi.Results](f, 200, "POST /messages/"+cancelled+"/cancel", "")
+	f.advance(time.Hour)
+
+	found := api[adminapi.Lookup](f, 200,
+		"GET /lookup?ids="+strings.Join([]string{delivered, unknown, waiting, cancelled}, ","), "")
+	var got []string
+	for _, m := range found.Messages {
+		got = append(got, m.ID+" "+string(m.State))
+	}
+	for _, e := range found.Ended {
+		got = append(got, e.ID+" "+e.Event)
+	}
+	equal(t, "the answer", got, []string{waiting + " waiting", delivered + " delivered", cancelled + " cancelled"})
+
+	server := api[adminapi.Server](f, 200, "GET /server", "")
+	equal(t, "the server", fmt.Sprint(server.NameServer == f.Addr(), server.TestClock, server.ClockOffsetMs),
+		"true true 3600000")
 }
 
 func TestAHeldMessageIsFoundByItsOffsetID(t *testing.T) {

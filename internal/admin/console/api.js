@@ -1,27 +1,69 @@
 // Calls /api/v1. The token lasts as long as the tab.
 
+import { span, withLocalTimes } from "./format.js";
+import { sentences, t } from "./language.js";
+
+const patience = 15000;
+
 export const token = {
   get: () => sessionStorage.getItem("token"),
   set: (value) => sessionStorage.setItem("token", value),
+  forget: () => sessionStorage.removeItem("token"),
 };
 
-async function call(path, options) {
-  const doubt = options.method ? " The change may or may not have been made." : "";
+// A Refusal is an answer that has an error. Any other failure has no answer.
+class Refusal extends Error {
+  constructor(answer) {
+    super(serverSentence(answer.error));
+    this.answer = answer;
+  }
+}
+
+// serverSentence makes a sentence of an error or a note of the server's. Those are always in English.
+export const serverSentence = (text) => `${text[0].toUpperCase()}${withLocalTimes(text.slice(1))}.`;
+
+async function call(path, options, timeout) {
+  const doubt = options.method && t("The change may or may not have been made.");
+  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  const signal = AbortSignal.timeout(timeout);
   let reply;
+  let answer;
   try {
-    reply = await fetch(`api/v1/${path}`, { ...options, headers: token.get() ? { Authorization: `Bearer ${token.get()}` } : {} });
+    reply = await fetch(`api/v1/${path}`, { ...options, headers, signal });
+    answer = await reply.json();
   } catch {
-    throw new Error(`tminus does not answer at ${location.host}. Check that it is running.${doubt}`);
+    throw new Error(sentences(silence(reply, signal.aborted && timeout), doubt));
   }
   if (reply.status === 401) dispatchEvent(new Event("unauthorized"));
-  const answer = await reply.json().catch(() => ({ error: `The answer was HTTP ${reply.status}, and not tminus's. Check what stands in front of it.${doubt}` }));
-  if (answer.error) throw new Error(answer.error[0].toUpperCase() + answer.error.slice(1));
+  if (typeof answer.error === "string") throw new Refusal(answer);
+  if (!reply.ok) throw new Error(sentences(silence(reply), doubt));
   return answer;
 }
 
-export function get(path, parameters = {}) {
-  const given = Object.entries(parameters).filter(([, value]) => value);
-  return call(`${path}?${new URLSearchParams(given)}`, { signal: AbortSignal.timeout(15000) });
+// silence says why there is no answer from tminus.
+function silence(reply, timeout) {
+  if (timeout) return t("tminus has not answered within {0}.", span(timeout));
+  if (reply) return t("The answer was HTTP {0}, and not tminus's. Check what stands in front of it.", reply.status);
+  return t("tminus does not answer at {0}. Check that it is running.", location.host);
 }
 
-export const post = (path, body = {}) => call(path, { method: "POST", body: JSON.stringify(body) });
+// given leaves out the fields that are empty.
+export const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
+
+export const get = (path, parameters = {}, timeout = patience) =>
+  call(`${path}?${new URLSearchParams(given(parameters))}`, {}, timeout);
+
+export const post = (path, body = {}, timeout = patience) =>
+  call(path, { method: "POST", body: JSON.stringify(given(body)) }, timeout);
+
+// lookUp returns what each message now is, by its id. One that is gone has only gone, and perhaps ended.
+export async function lookUp(ids) {
+  const perCall = 100;
+  const found = new Map(ids.map((id) => [id, { gone: true }]));
+  for (let i = 0; i < ids.length; i += perCall) {
+    const { messages, ended } = await get("lookup", { ids: ids.slice(i, i + perCall).join() });
+    for (const m of messages) found.set(m.id, m);
+    for (const event of ended) found.set(event.id, { gone: true, ended: event });
+  }
+  return found;
+}

@@ -1,32 +1,81 @@
 // Who is connected.
 
 import { get } from "./api.js";
-import { empty, fill, h, heading, table } from "./dom.js";
-import { plural, relative } from "./format.js";
+import { h } from "./dom.js";
+import { count, relative } from "./format.js";
+import { sentences, t } from "./language.js";
+import { Feed, redraw, server } from "./live.js";
+import { choices, code, copyable, empty, heading, input, placeholder, table } from "./parts.js";
+import { here, place } from "./place.js";
 
 const shown = 500;
-const protocols = { remoting: "remoting", grpc: "gRPC", http: "ONS HTTP" };
+
+export const protocolNames = { remoting: "remoting", grpc: "gRPC", http: "ONS HTTP" };
 
 function connectedTo(c) {
   if (c.protocol !== "remoting") return "–";
-  return c.broker ? `broker ${c.broker}` : "name server";
+  return c.broker ? t("Broker {0}", c.broker) : t("Name server");
+}
+
+function groups(c) {
+  const line = (role, names) => names && h("div", {}, h("small", {}, role), " ", names.join(", "));
+  return [line(t("produces as"), c.producer_groups), line(t("consumes as"), c.consumer_groups)];
+}
+
+function mentions(c, text) {
+  const facts = [c.addr, c.client_id, c.language, c.version, c.access_key, c.producer_groups, c.consumer_groups];
+  return facts.join("\n").toLowerCase().includes(text.trim().toLowerCase());
+}
+
+function rows(clients, now) {
+  if (clients.length === 0) return empty(t("No client matches"));
+  const foot = clients.length > shown
+    ? t("The oldest {0} of {1} connections. Search to find the others.", shown, clients.length)
+    : t("{0} connection(s)", clients.length);
+  return [
+    table([
+      [t("Address"), (c) => c.addr, "mono"],
+      [t("Protocol"), (c) => protocolNames[c.protocol]],
+      [t("Connected to"), connectedTo],
+      [t("Library"), (c) => [c.language, c.version].filter(Boolean).join(" · ") || "–"],
+      [t("Client id"), (c) => (c.client_id ? copyable(c.client_id) : "–"), "wrap"],
+      [t("Groups"), groups, "wrap"],
+      clients.some((c) => c.access_key) && [t("Account"), (c) => c.access_key ?? "–", "wrap"],
+      [t("Since"), (c) => relative(c.since, now)],
+    ], clients.slice(0, shown), (c) => ({ key: `${c.addr} ${c.broker} ${c.protocol} ${c.since}` })),
+    h("p", { class: "foot" }, foot),
+  ];
 }
 
 export function clients() {
-  const results = h("section", { class: "card", id: "results" });
-  async function load() {
-    const { clients, now } = await get("clients");
-    const groups = (c) => [["produces as", c.producer_groups], ["consumes as", c.consumer_groups]]
-      .map(([role, names]) => names && h("div", {}, h("small", {}, role), " ", names.join(", ")));
-    fill(results, clients.length === 0 ? empty("No client is connected", "Give an application tminus's ", h("code", {}, "--listen"), " address as its name server.") : [
-      table([
-        ["Address", (c) => c.addr, "mono"], ["Protocol", (c) => protocols[c.protocol]], ["Connected to", connectedTo],
-        ["Language", (c) => c.language ?? "–"], ["Version", (c) => c.version ?? "–"], ["Client id", (c) => c.client_id ?? "–", "text"],
-        ["Groups", groups, "wrap"], ["Account", (c) => c.access_key ?? "–", "text"], ["Since", (c) => relative(c.since, now)],
-      ], clients.slice(0, shown)),
-      h("p", { class: "foot" }, plural(clients.length, "connection"), clients.length > shown && `; the oldest ${shown} are shown, and /api/v1/clients has all`),
-    ]);
+  const feed = new Feed(() => get("clients"));
+  let search = "";
+  const typed = (event) => {
+    search = event.target.value;
+    redraw();
+  };
+
+  function list({ clients: all, now }) {
+    if (all.length === 0) {
+      const address = code(server.value.name_server);
+      return empty(t("No client is connected"), t("Give an application {0} as its name server or endpoint.", address));
+    }
+    const chosen = place().query.protocol ?? "";
+    const over = (protocol) => all.filter((c) => (!protocol || c.protocol === protocol) && mentions(c, search));
+    const links = Object.entries({ "": t("All"), ...protocolNames }).map(([protocol, name]) =>
+      [`${name} ${count(over(protocol).length)}`, here({ protocol }), protocol === chosen]);
+    const label = t("Address, id or group");
+    return [
+      h("div", { class: "head" }, choices(t("Protocol"), links),
+        input({ type: "search", value: search, placeholder: label, "aria-label": label, oninput: typed })),
+      rows(over(chosen), now),
+    ];
   }
-  const lead = "Connections to this replica. A remoting client has one for the name server, and one for each broker.";
-  return { element: h("div", { class: "stack" }, heading("Clients", lead), results), load };
+
+  const draw = () => [
+    heading(t("Clients"), sentences(t("Connections to this replica."),
+      t("A remoting client has one for the name server, and one for each broker."))),
+    h("section", { class: "card", id: "results" }, feed.value ? list(feed.value) : placeholder(feed)),
+  ];
+  return { feeds: [feed], draw };
 }

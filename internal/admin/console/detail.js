@@ -1,115 +1,90 @@
-// One message, and what can be done to it.
+// One message, held or gone.
 
-import { get, post } from "./api.js";
-import { banner, confirm, fill, h, modal, pill, toast } from "./dom.js";
-import { bytes, localTime, relative, zone } from "./format.js";
+import { get, lookUp } from "./api.js";
+import { drawBody, readBody } from "./body.js";
+import { h } from "./dom.js";
+import { cancel, release, retry } from "./edit.js";
+import { exactTime, relative } from "./format.js";
+import { t } from "./language.js";
+import { Feed, now, server } from "./live.js";
+import { banner, button, copyable, modal, placeholder } from "./parts.js";
+import { here, link } from "./place.js";
+import { reschedule } from "./reschedule.js";
+import { ending, sentWarning, statePills, unconfirmedAdvice } from "./state.js";
+import { timeline } from "./timeline.js";
 
-const shownText = 64 << 10;
-const shownBytes = 2 << 10;
-
-export const statePill = (m) => [mainPill(m), mayBeSent(m) && [" ", pill("warn", "maybe sent")]];
-
-const mayBeSent = (m) => m.maybe_sent && m.state !== "unconfirmed";
-const sentWarning = (m) => mayBeSent(m) && banner("warn", "It may have been delivered already.", "An earlier send of it was not confirmed.");
-
-function mainPill(m) {
-  if (m.state === "unconfirmed") return pill("warn", "unconfirmed");
-  if (m.state === "parked") return pill("bad", "parked");
-  if (m.state === "in_flight") return pill("good", "in flight");
-  return m.paused ? pill("warn", "paused") : pill("plain", "waiting");
+// load fetches the body and the properties only once, and again after a reschedule, which changes the properties.
+// They stay in sight when the message goes.
+async function load(id, before) {
+  const found = (await lookUp([id])).get(id);
+  const contents = before?.contents;
+  if (found.gone) return { m: { ...(before?.m ?? found.ended), ...found, id }, contents };
+  if (contents && before.m.due === found.due) return { m: found, contents };
+  const all = await get(`messages/${id}`);
+  return { m: found, contents: { ...all, body: readBody(all) } };
 }
 
-const facts = (pairs) => h("dl", {}, pairs.filter(([, value]) => value !== undefined).map(([name, value, kind]) => [h("dt", {}, name), h("dd", { class: kind }, value)]));
+export function detail(id) {
+  const message = new Feed((before) => load(id.toUpperCase(), before));
+  const history = new Feed(() => get("history", { id }));
+  const close = () => (location.hash = here({ open: "" }));
+  // A selection that starts inside and ends on the backdrop also makes a click there, so go by the press.
+  const closeOutside = (event) => event.target === event.currentTarget && event.offsetX < 0 && close();
 
-export async function showDetail(listed, now, refresh) {
-  const content = h("div", { class: "content" });
-  const dialog = modal("drawer", h("div", { class: "head" }, h("h2", {}, "Message"), h("button", { type: "button", class: "quiet", onclick: () => dialog.close() }, "Close")), content);
-  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
-  const done = () => {
-    dialog.close();
-    refresh();
-  };
-  try {
-    const m = await get(`messages/${listed.id}`);
-    const button = (id, name, act, kind) => h("button", { type: "button", id, class: kind, onclick: () => act(m, done) }, name);
-    fill(content,
-      m.state === "unconfirmed" ? banner("warn", "Delivered. A copy is kept in case the broker loses it:", m.remark) : [
-        h("div", { class: "actions" }, m.state === "parked" ? button("retry", "Retry", retry) : button("release", "Release now", release),
-          button("reschedule", "Reschedule", reschedule), button("cancel", "Cancel message", cancel, "danger")),
-        m.remark && banner("bad", "Why it cannot be delivered:", m.remark),
-        sentWarning(m),
-      ],
-      facts([
-        ["State", statePill(m)], ["Due", `${localTime(m.due, true)} (${relative(m.due, now)})`], ["Level", m.level], ["Topic", m.topic],
-        ["Queue", `${m.queue} on ${m.broker}`], ["Keys", m.keys?.join(" ")], ["Tag", m.tag], ["Message id", m.unique_key, "mono"], ["TMINUS_ID", m.id, "mono"],
-        ["Accepted", Date.parse(m.accepted) ? localTime(m.accepted, true) : undefined], ["Producer group", m.group], ["Account", m.access_key],
+  function draw(notices) {
+    const error = server.error ?? message.error;
+    const { m, contents } = message.value ?? {};
+    return modal({ key: id, class: "drawer", "aria-label": t("Message"), onmousedown: closeOutside }, close,
+      h("div", { class: "top" },
+        h("div", { class: "head" },
+          h("h2", {}, t("Message")), button(t("Close"), close, { id: "close", class: "quiet" })),
+        error && banner("bad", error.message)),
+      h("div", { class: "content" }, !m ? placeholder(message) : [
+        standing(m), sentWarning(m), facts(m, contents),
+        h("h3", {}, t("History")), timeline(history, false),
+        contents && [drawBody(m, contents), h("h3", {}, t("Properties")), properties(contents)],
       ]),
-      h("h3", {}, "Properties"), facts(Object.entries(m.properties).map(([name, value]) => [name, value, "mono"])),
-      h("h3", {}, "Body ", h("small", {}, bytes(m.size), " as sent")), body(m));
-  } catch (error) {
-    fill(content, banner("bad", "Cannot show it.", error.message));
-    refresh();
+      notices);
   }
+  return { feeds: [message, history], draw };
 }
 
-function body(m) {
-  const binary = m.body_base64 && atob(m.body_base64);
-  const text = binary
-    ? Array.from(binary.slice(0, shownBytes), (c) => c.charCodeAt(0).toString(16).padStart(2, "0")).join(" ")
-    : (m.body ?? "").slice(0, shownText);
-  const cut = binary ? binary.length > shownBytes : m.body?.length > shownText;
-  const notes = [m.body_note, binary && "Not UTF-8 text, so shown in hex.", cut && "Only the start is shown; tminus pending show prints all of it."];
-  return [h("pre", { id: "body" }, text), notes.map((note) => note && h("p", { class: "note" }, note))];
+// standing is what can be done to the message, or why nothing can.
+function standing(m) {
+  if (m.gone) return banner("plain", ending(m.ended));
+  if (m.state === "unconfirmed") {
+    return banner("warn", t("It has been delivered."), unconfirmedAdvice(), h("p", {}, m.remark));
+  }
+  return [
+    h("div", { class: "actions" },
+      m.state === "parked"
+        ? button(t("Retry"), () => retry(m), { id: "retry" })
+        : button(t("Release now"), () => release(m), { id: "release" }),
+      button(t("Reschedule"), () => reschedule(m), { id: "reschedule" }),
+      button(t("Cancel message"), () => cancel(m), { id: "cancel", class: "danger" })),
+    m.remark && banner("bad", t("Why it cannot be delivered:"), m.remark),
+  ];
 }
 
-const named = (m) => [h("strong", {}, m.keys?.join(" ") ?? m.unique_key), " in ", h("strong", {}, m.topic)];
-
-async function change(m, verb, request, done) {
-  const answer = await post(`messages/${m.id}/${verb}`, request);
-  const { outcome, message, note } = answer.results[0];
-  const when = outcome === "rescheduled" ? ` to ${localTime(message.due)}, ${relative(message.due, answer.now)}` : "";
-  toast(`${outcome[0].toUpperCase()}${outcome.slice(1)} ${m.keys?.[0] ?? m.unique_key}${when}${note ? `; ${note}` : ""}.`);
-  done();
+function facts(m, contents) {
+  const fact = (name, value, kind) => Boolean(value) && [h("dt", {}, name), h("dd", { class: kind }, value)];
+  const text = (value) => value && copyable(value);
+  const searchFor = (key) => copyable(key, h("a", { href: link("messages", { key, topic: m.topic }) }, key));
+  return h("dl", { id: "facts" },
+    fact(t("State"), statePills(m)),
+    fact(t("Due"), m.due && [exactTime(m.due), " ", !m.gone && h("small", {}, relative(m.due, now()))]),
+    fact(t("Topic"), text(m.topic)),
+    fact(t("Timer name"), m.timer && searchFor(m.timer)),
+    fact(t("Keys"), m.keys?.map(searchFor)),
+    fact(t("Tag"), text(m.tag)),
+    fact(t("Message id"), text(m.unique_key), "mono"),
+    fact("TMINUS_ID", text(m.id), "mono"),
+    fact(t("Level"), m.level),
+    fact(t("Queue"), m.broker && t("{0} on broker {1}", String(m.queue), m.broker)),
+    fact(t("Accepted at"), Date.parse(m.accepted) > 0 && exactTime(m.accepted)),
+    fact(t("Producer group"), text(contents?.group)),
+    fact(t("Account"), text(contents?.access_key)));
 }
 
-const cancel = (m, done) => confirm({
-  title: "Cancel this message?", action: "Cancel message", danger: true,
-  body: [h("p", {}, named(m), " will not be sent from now on. This cannot be undone."), sentWarning(m)],
-  act: () => change(m, "cancel", {}, done),
-});
-
-const release = (m, done) => confirm({
-  title: "Release this message now?", action: "Release now",
-  body: h("p", {}, named(m), ` becomes due now, and not at ${localTime(m.due)}.`),
-  act: () => change(m, "release", {}, done),
-});
-
-export const retry = (m, done) => confirm({
-  title: "Retry this message?", action: "Retry",
-  body: h("p", {}, named(m), " goes to the broker again. If that still refuses it, it is parked again."),
-  act: () => change(m, "retry", {}, done),
-});
-
-function reschedule(m, done) {
-  const ways = { delay: "Deliver it this long from now", by: "Postpone it by", due: `Deliver it at, in ${zone}` };
-  const choice = (name, input) => {
-    const radio = h("input", { type: "radio", name: "way", value: name, checked: name === "delay", "aria-label": ways[name] });
-    const field = h("input", { name, id: `new-${name}`, autocomplete: "off", oninput: () => (radio.checked = true), onclick: () => (radio.checked = true), ...input });
-    return h("div", { class: "choice" }, radio, h("label", {}, ways[name], field));
-  };
-  confirm({
-    title: "Reschedule this message", action: "Reschedule",
-    body: [
-      h("p", {}, named(m), ` is due at ${localTime(m.due)}. It keeps its id.`),
-      choice("delay", { placeholder: "90s, 30m or 7d", autofocus: true }),
-      choice("by", { placeholder: "10m" }),
-      choice("due", { type: "datetime-local", step: 1, value: localTime(m.due).replace(" ", "T") }),
-    ],
-    act: (form) => {
-      const way = form.get("way");
-      const value = form.get(way).trim();
-      if (!value) throw new Error("Say when it is to be delivered.");
-      return change(m, "reschedule", { [way]: way === "due" ? new Date(value).toISOString() : value }, done);
-    },
-  });
-}
+const properties = (contents) => h("dl", { class: "mono" },
+  Object.entries(contents.properties).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));

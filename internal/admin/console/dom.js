@@ -1,17 +1,91 @@
-// Builds elements. Text only ever becomes text nodes, so nothing that a producer sent is markup.
+// Describes elements, and updates the page to match. A node that is described again is kept, and with it
+// the focus, the scroll position and the selection. Text only ever becomes text nodes, so nothing that a
+// producer sent is markup.
 
-function build(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value !== undefined && value !== false) element.setAttribute(name, value === true ? "" : value);
+// h describes an element. Children that are false, null or undefined are left out. Besides HTML's attributes:
+//   - key names an element among its siblings. Without one, it is known by its position.
+//   - onmount is called with the element, once it is in the page.
+//   - value and checked are set only when their description changes, so that what the user types stays.
+export const h = (tag, attributes = {}, ...children) => ({ tag, attributes, children });
+
+// For each element: the attributes that it was last given, and its child nodes by name.
+const lastAttributes = new WeakMap();
+const lastChildren = new WeakMap();
+
+// render makes an element's children match their descriptions.
+export function render(parent, children) {
+  const old = lastChildren.get(parent) ?? new Map();
+  const nodes = new Map();
+  for (const [name, child] of named(children)) {
+    const node = old.get(name) ?? create(child, parent);
+    update(node, child);
+    nodes.set(name, node);
   }
-  return fill(element, children);
+  for (const [name, node] of old) {
+    if (!nodes.has(name)) remove(node);
+  }
+  arrange(parent, nodes.values());
+  lastChildren.set(parent, nodes);
 }
 
-export const h = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
+// named yields each child with its name. A child that is left out still has a position, so others keep theirs.
+function* named(children, path = "") {
+  for (const [i, child] of children.entries()) {
+    const position = `${path}.${i}`;
+    if (Array.isArray(child)) yield* named(child, position);
+    else if (child?.attributes?.key !== undefined) yield [`${child.tag} ${path} ${child.attributes.key}`, child];
+    else if (child !== false && child != null) yield [`${child.tag ?? "text"}${position}`, child];
+  }
+}
 
-export const svg = (tag, attributes = {}, ...children) =>
-  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+function create(child, parent) {
+  if (!child.tag) return document.createTextNode("");
+  const namespace = child.tag === "svg" ? "http://www.w3.org/2000/svg" : parent.namespaceURI;
+  const element = document.createElementNS(namespace, child.tag);
+  if (child.attributes.onmount) queueMicrotask(() => child.attributes.onmount(element));
+  return element;
+}
+
+function remove(node) {
+  if (node instanceof HTMLDialogElement) node.close(); // gives the focus back
+  node.remove();
+}
+
+function update(node, child) {
+  if (!child.tag) {
+    const text = visible(String(child));
+    if (node.data !== text) node.data = text;
+    return;
+  }
+  render(node, child.children); // first, because a select needs its options before its value
+  const old = lastAttributes.get(node) ?? {};
+  for (const name of Object.keys({ ...old, ...child.attributes })) {
+    if (old[name] !== child.attributes[name]) setAttribute(node, name, child.attributes[name]);
+  }
+  lastAttributes.set(node, child.attributes);
+}
+
+function setAttribute(element, name, value) {
+  if (name === "key" || name === "onmount") return;
+  if (name.startsWith("on") || name === "value" || name === "checked") element[name] = value ?? null;
+  else if (name === "style") element.style.cssText = value ?? ""; // the page's security policy forbids the attribute
+  else if (value === undefined || value === false) element.removeAttribute(name);
+  else element.setAttribute(name, value === true ? "" : value);
+}
+
+// arrange puts nodes in order. Moving a node drops its focus and selection, so the others move around that one.
+function arrange(parent, nodes) {
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    const staysAhead = next && node !== next && inUse(node) && isAfter(node, next);
+    if (node === next || staysAhead) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+const inUse = (node) => node.contains(document.activeElement) || node.contains(getSelection().anchorNode);
+
+const isAfter = (node, other) => other.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
 
 // Control codes and changes of direction would be invisible, or would reorder what is around them.
 const hidden = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
@@ -21,61 +95,4 @@ function escape(c) {
   return (code.length > 2 ? "\\u" : "\\x") + code;
 }
 
-// fill replaces an element's children, and leaves out those that are false, null or undefined.
-export function fill(element, ...children) {
-  const kept = children.flat(Infinity).filter((child) => child !== false && child != null);
-  element.replaceChildren(...kept.map((child) => (child instanceof Node ? child : String(child).replaceAll("\r\n", "\n").replace(hidden, escape))));
-  return element;
-}
-
-export const card = (title, aside, ...body) => h("section", { class: "card" }, h("div", { class: "head" }, h("h2", {}, title), aside), body);
-
-export const pill = (tone, text) => h("span", { class: `pill ${tone}` }, text);
-
-export const empty = (title, ...advice) => h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, advice));
-
-export const banner = (tone, title, ...advice) => h("div", { class: `banner ${tone}`, role: "alert" }, h("strong", {}, title), " ", advice);
-
-export const heading = (title, lead) => h("div", { class: "title" }, h("h1", {}, title), h("p", {}, lead));
-
-// table takes columns as [heading, cell(row), class].
-export function table(columns, rows, rowAttributes = () => ({})) {
-  const line = (row) => h("tr", rowAttributes(row), columns.map(([, cell, kind]) => h("td", { class: kind }, cell(row))));
-  return h("div", { class: "scroll" },
-    h("table", {}, h("thead", {}, h("tr", {}, columns.map(([name, , kind]) => h("th", { class: kind }, name)))), h("tbody", {}, rows.map(line))));
-}
-
-let toastTimer;
-
-export function toast(text) {
-  const box = fill(document.getElementById("toast"), text);
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(box), 10000);
-}
-
-// modal shows a dialog, which is removed when it closes.
-export function modal(kind, ...children) {
-  const dialog = h("dialog", { class: kind, onclose: () => dialog.remove() }, children);
-  document.body.append(dialog);
-  dialog.showModal();
-  return dialog;
-}
-
-// confirm runs act when the user agrees. If that fails, the dialog stays and says why.
-export function confirm({ title, body, action, danger, act }) {
-  const problem = h("div");
-  const agree = h("button", { type: "submit", class: danger ? "danger solid" : "solid" }, action);
-  const submit = async (event) => {
-    event.preventDefault();
-    agree.disabled = true;
-    try {
-      await act(new FormData(event.target));
-      dialog.close();
-    } catch (error) {
-      fill(problem, banner("bad", "", error.message));
-      agree.disabled = false;
-    }
-  };
-  const dialog = modal("confirm", h("form", { onsubmit: submit }, h("h2", {}, title), body, problem,
-    h("div", { class: "actions" }, h("button", { type: "button", class: "back", onclick: () => dialog.close() }, "Go back"), agree)));
-}
+const visible = (text) => text.replaceAll("\r\n", "\n").replace(hidden, escape);

@@ -1,82 +1,139 @@
-// Routes between the views, and keeps the live ones fresh.
+// Chooses the view for the URL, and draws the page around it.
 
 import { token } from "./api.js";
+import { closeDialog, drawDialog, drawNotices } from "./change.js";
 import { clients } from "./clients.js";
-import { banner, fill, h } from "./dom.js";
+import { detail } from "./detail.js";
+import { h, render } from "./dom.js";
+import { language, switchLanguage, t } from "./language.js";
+import { followServer, refreshFeeds, server, stopFeeds } from "./live.js";
 import { messages, parked } from "./messages.js";
 import { overview } from "./overview.js";
+import { banner, button, placeholder } from "./parts.js";
+import { expectScroll, here, link, place, restoreScroll, saveScroll } from "./place.js";
+import { signInForm } from "./signin.js";
+import { testClockButton } from "./testclock.js";
 import { topics } from "./topics.js";
 
-const views = { "": overview, messages, parked, topics, clients };
-const main = document.querySelector("main");
-const period = 2000;
-let current;
+// A view is given the URL's parameters. It returns its feeds, the main one first, and a function that draws it.
+const views = {
+  "": { start: overview, title: () => t("Overview") },
+  messages: { start: messages, title: () => t("Messages") },
+  parked: { start: parked, title: () => t("Parked") },
+  topics: { start: topics, title: () => t("Topics") },
+  clients: { start: clients, title: () => t("Clients") },
+};
 
-// A view returns its element, and a function that loads its data. It is live unless it says not.
+// A view goes on when only these parameters change.
+const viewOptions = { open: "", rows: "", range: "", protocol: "" };
+
+const themes = { auto: () => t("Theme: auto"), light: () => t("Theme: light"), dark: () => t("Theme: dark") };
+let theme = localStorage.getItem("theme") ?? "auto";
+
+let signedIn = false;
+let view;
+let drawer; // of the open message
+
+const viewName = () => (Object.hasOwn(views, place().view) ? place().view : "");
+
+function stop(part) {
+  for (const feed of part?.feeds ?? []) feed.stop();
+}
+
 function route() {
-  const [name, query] = location.hash.replace(/^#\/?/, "").split("?");
-  const key = Object.hasOwn(views, name) ? name : "";
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#/${key}` ? "page" : null;
-    if (link.ariaCurrent) document.title = `${link.textContent} · tminus`;
+  if (!signedIn) return;
+  const { query } = place();
+  const address = here(viewOptions);
+  if (view?.address === address) {
+    view.feeds[0].refresh();
+    saveScroll();
+  } else {
+    stop(view);
+    view = { ...views[viewName()].start(query), address };
+    expectScroll();
   }
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  fill(document.getElementById("toast"));
-
-  const problem = h("div");
-  async function refresh() {
-    try {
-      await view.load();
-      fill(problem);
-      view.element.classList.remove("stale");
-      return true;
-    } catch (error) {
-      fill(problem, banner("bad", "Cannot load this view.", error.message));
-      view.element.classList.add("stale");
-      return false;
-    }
+  if (drawer?.id !== query.open) {
+    stop(drawer);
+    drawer = query.open ? { ...detail(query.open), id: query.open } : undefined;
   }
-  async function poll(first) {
-    if (view !== current) return;
-    const reading = !getSelection().isCollapsed || document.hidden;
-    if (first || !reading) await refresh();
-    if (view.live !== false) setTimeout(poll, period);
-  }
-  const view = (current = views[key](new URLSearchParams(query), refresh));
-  fill(main, problem, view.element);
-  poll(true);
+  closeDialog();
 }
 
 function signIn() {
-  if (!current) return;
-  current = null;
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  const field = h("input", { type: "password", name: "token", required: true, pattern: "[ -~]+", autocomplete: "current-password" });
-  const submit = (event) => {
-    event.preventDefault();
-    token.set(field.value.trim());
-    route();
-  };
-  fill(main, h("form", { class: "card sign-in", onsubmit: submit },
-    h("h1", {}, "Sign in"),
-    h("p", {}, "Enter the value that this server was given as ", h("code", {}, "--admin-token"), ". It is kept until you close the tab."),
-    Boolean(token.get()) && banner("bad", "That token is wrong.", "Check the server's flags, or TMINUS_ADMIN_TOKEN."),
-    h("label", {}, "Token", field),
-    h("button", { type: "submit", class: "solid" }, "Sign in")));
-  field.focus();
+  signedIn = true;
+  followServer();
+  route();
 }
 
-const themes = ["auto", "light", "dark"];
-const themeButton = document.getElementById("theme");
+function askForToken() {
+  signedIn = false;
+  view = undefined;
+  drawer = undefined;
+  stopFeeds();
+  closeDialog();
+}
 
-function setTheme(theme) {
-  document.documentElement.dataset.theme = theme;
+function signOut() {
+  token.forget();
+  askForToken();
+}
+
+function nextTheme() {
+  const names = Object.keys(themes);
+  theme = names[(names.indexOf(theme) + 1) % names.length];
   localStorage.setItem("theme", theme);
-  fill(themeButton, `Theme: ${theme}`);
+  draw();
 }
 
-themeButton.addEventListener("click", () => setTheme(themes[(themes.indexOf(localStorage.getItem("theme")) + 1) % themes.length]));
-setTheme(localStorage.getItem("theme") ?? "auto");
-addEventListener("unauthorized", signIn);
+function otherLanguage() {
+  switchLanguage();
+  refreshFeeds(); // for their errors, which are already text
+  draw();
+}
+
+function header() {
+  const tab = ([name, { title }]) =>
+    h("a", { href: link(name), "aria-current": name === viewName() && "page" }, title());
+  const [other, otherName] = language === "zh" ? ["en", "English"] : ["zh", "中文"];
+  return h("header", {}, h("div", { class: "bar" },
+    h("a", { class: "brand", href: link("") },
+      h("img", { src: "console/icon.svg", alt: "", width: 26, height: 26 }), "tminus"),
+    signedIn && h("nav", { "aria-label": t("Views") }, Object.entries(views).map(tab)),
+    h("div", { class: "tools" },
+      signedIn && testClockButton(),
+      button(otherName, otherLanguage, { id: "language", class: "quiet", lang: other }),
+      button(themes[theme](), nextTheme, { id: "theme", class: "quiet" }),
+      signedIn && token.get() && button(t("Sign out"), signOut, { id: "sign-out", class: "quiet" }))));
+}
+
+// Views need the server's time, so they wait for its first answer.
+function content() {
+  const error = server.error ?? view.feeds[0].error;
+  return [
+    h("div", { id: "problem" }, error && banner("bad", error.message, t("What is shown may be out of date."))),
+    h("div", { key: viewName(), class: error ? "stack stale" : "stack" },
+      server.value ? view.draw() : placeholder(server)),
+  ];
+}
+
+function draw() {
+  const ready = signedIn && server.value;
+  const open = ready && drawer;
+  document.documentElement.lang = language === "zh" ? "zh-CN" : "en";
+  document.documentElement.dataset.theme = theme;
+  const title = `${signedIn ? views[viewName()].title() : t("Sign in")} · tminus`;
+  if (document.title !== title) document.title = title;
+  render(document.getElementById("page"), [
+    header(),
+    h("main", {}, signedIn ? content() : signInForm(signIn)),
+    open ? drawer.draw(drawNotices()) : drawNotices(), // nothing behind a dialog can be read out or clicked
+    drawDialog(),
+  ]);
+  if (ready && view.feeds[0].value) restoreScroll();
+}
+
+addEventListener("redraw", draw);
+addEventListener("unauthorized", askForToken);
 addEventListener("hashchange", route);
-route();
+setInterval(() => document.hidden || draw(), 1000); // for the times that count down
+signIn();

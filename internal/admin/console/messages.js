@@ -1,80 +1,134 @@
 // Searching held messages, and the parked ones.
 
 import { get } from "./api.js";
-import { retry, showDetail, statePill } from "./detail.js";
-import { empty, fill, h, heading, table, toast } from "./dom.js";
-import { localTime, plural, relative, zone } from "./format.js";
+import { purge, retryAll } from "./bulk.js";
+import { h } from "./dom.js";
+import { retry } from "./edit.js";
+import { filterForm, readFilter, respell } from "./filter.js";
+import { localTime, relative, zone } from "./format.js";
+import { sentences, t } from "./language.js";
+import { Listing, mostRows, pageSize, wantedRows } from "./listing.js";
+import { Feed, now } from "./live.js";
+import { banner, button, card, copyable, empty, heading, nothingHeld, placeholder, table } from "./parts.js";
+import { here, place } from "./place.js";
+import { statePills, unconfirmedAdvice } from "./state.js";
+import { timeline } from "./timeline.js";
 
-const pageSize = 50;
+export function messages(query) {
+  const filter = readFilter(query);
+  const view = search(filter, query.cursor);
+  const draw = () => [
+    heading(t("Messages"), t("Find one by its key, its id or its timer's name, and open it to cancel or move it.")),
+    filterForm(filter, false, view.reload),
+    filter.state === "unconfirmed" && banner("warn", t("These have been delivered."), unconfirmedAdvice()),
+    view.draw(Object.keys(filter).length > 0 ? noMatch(filter) : nothingHeld()),
+  ];
+  return { feeds: view.feeds, draw };
+}
 
-const idOf = (m) => h("button", { type: "button", class: "link mono" }, m.unique_key);
-const keysOf = (m) => m.keys?.join(" ") ?? "–";
+export function parked(query) {
+  const filter = readFilter({ ...query, state: "parked" });
+  const view = search(filter, query.cursor);
+  const nothingParked = () => empty(t("Nothing is parked"),
+    t("A message that the broker keeps refusing would wait here, until you retry or cancel it."));
+  const draw = () => [
+    heading(t("Parked"), t("These could not be delivered. They never expire: mend the cause, and retry.")),
+    filterForm(filter, true, view.reload),
+    view.draw(Object.keys(filter).length > 1 ? noMatch(filter) : nothingParked()),
+  ];
+  return { feeds: view.feeds, draw };
+}
 
-// listing keeps the pages that have been loaded. It is not live, so that no row moves under the pointer.
-function listing(filter, refresh, columns, nothing) {
-  const element = h("section", { class: "card", id: "results" });
-  let rows = [];
-  async function load(cursor) {
-    const page = await get("messages", { ...filter, limit: pageSize, cursor });
-    rows = cursor ? rows.concat(page.messages) : page.messages;
-    const more = (event) => {
-      event.target.disabled = true;
-      load(page.next).catch((error) => toast(error.message)).finally(() => (event.target.disabled = false));
-    };
-    fill(element, rows.length === 0 ? nothing : [
-      table(columns(page.now), rows, (m) => ({ class: "open", onclick: () => getSelection().isCollapsed && showDetail(m, page.now, refresh) })),
-      h("div", { class: "foot" }, h("span", {}, `${page.next ? "The first " : ""}${plural(rows.length, "message")}, soonest first · times in ${zone}`),
-        page.next && h("button", { type: "button", onclick: more }, "Show more")),
-    ]);
+const noMatch = ({ key }) => empty(t("No held message matches"), key && sentences(
+  t("Keys, ids and names must match in full."),
+  t("For one that has been delivered or cancelled, see the history below.")));
+
+// search is what the two views share: the rows, their count and, for a key, its history.
+function search(filter, cursor) {
+  const listing = new Listing(filter, cursor);
+  const counts = new Feed(() => countMatches(filter));
+  const history = filter.key && new Feed(async (before) => {
+    const answer = await get("history", { id: filter.key, topic: filter.topic });
+    if (!before && answer.events.length === 0) await correctSpelling(filter.key);
+    return answer;
+  });
+
+  const results = (nothing) => {
+    if (!listing.value) return placeholder(listing);
+    if (listing.value.rows.length === 0) return [nothing, cursor && foot(listing, cursor)];
+    return [head(filter, counts), rows(filter, listing.value.rows), foot(listing, cursor)];
+  };
+  const draw = (nothing) => [
+    h("section", { class: "card", id: "results" }, results(nothing)),
+    history && card("history", t("History of {0}", filter.key), null, timeline(history, true)),
+  ];
+  return { feeds: [listing, counts, history].filter(Boolean), draw, reload: () => listing.reload() };
+}
+
+async function correctSpelling(key) {
+  const found = await respell(key);
+  if (found !== key && place().query.key?.trim() === key) location.replace(here({ key: found }));
+}
+
+async function countMatches(filter) {
+  const all = await get("count", filter);
+  if (filter.state) return { ...all, parked: filter.state === "parked" ? all.count : 0 };
+  return { ...all, parked: (await get("count", { ...filter, state: "parked" })).count };
+}
+
+function head(filter, { value, error }) {
+  if (!value || error) {
+    return h("div", { class: "head" }, h("h2", { id: "count" }, error ? t("The count is unknown") : t("Counting…")));
   }
-  return { element, load };
+  const purgeable = Object.keys(filter).length > 0 && value.count > value.unconfirmed;
+  return h("div", { class: "head" }, h("h2", { id: "count" }, t("{0} message(s)", value.count)),
+    h("div", { class: "actions" },
+      value.parked > 0 && button(t("Retry {0} parked…", value.parked), () => retryAll(filter), { id: "retry-all" }),
+      purgeable && button(t("Cancel all of these…"), () => purge(filter), { id: "purge", class: "danger" })));
 }
 
-export function messages(query, refresh) {
-  const filter = Object.fromEntries(["key", "topic", "state", "level", "due_after", "due_before"].map((name) => [name, query.get(name) ?? ""]));
-  const filtered = Object.values(filter).some(Boolean);
-  const results = listing(filter, refresh, (now) => [
-    ["Message id", idOf], ["Topic", (m) => m.topic, "text"], ["Keys", keysOf, "text"], ["Tag", (m) => m.tag ?? "–", "text"],
-    ["Due", (m) => localTime(m.due)], ["When", (m) => relative(m.due, now)], ["Level", (m) => m.level, "number"], ["State", statePill],
-  ], filtered
-    ? empty("No held message matches", "Keys and ids must match in full. A message that has been delivered or cancelled is no longer here. ", h("a", { href: "#/messages" }, "Show all"))
-    : empty("Nothing is held", "Try ", h("code", {}, "tminus send --topic orders --key order-17 --delay 30m hello")));
-  const element = h("div", { class: "stack" }, heading("Messages", "Find one by its order number or any of its ids, and open it to cancel, move or release it."),
-    searchForm(filter, refresh), results.element);
-  return { element, load: () => results.load(), live: false };
+function rows(filter, all) {
+  const isParked = filter.state === "parked";
+  const some = (field) => all.some((m) => m[field]);
+  const retryButton = (m) => !m.gone && m.state === "parked" && button(t("Retry"), () => retry(m), { class: "retry" });
+  const columns = [
+    [t("Message id"), (m) => copyable(m.unique_key, h("a", { href: here({ open: m.id }) }, m.unique_key)), "id mono"],
+    [t("Topic"), (m) => m.topic, "wrap"],
+    [t("Keys"), (m) => m.keys?.join(" ") ?? "–", "wrap"],
+    some("timer") && [t("Timer name"), (m) => m.timer ?? "–", "wrap"],
+    !isParked && some("tag") && [t("Tag"), (m) => m.tag ?? "–", "wrap"],
+    !isParked && [t("Due"), (m) => localTime(m.due)],
+    [isParked ? t("Was due") : t("When"), (m) => (m.gone ? "–" : relative(m.due, now())), "when"],
+    !isParked && [t("Level"), (m) => m.level, "number"],
+    [t("State"), statePills, "state"],
+    (isParked || filter.state === "unconfirmed") && [t("Why"), (m) => m.remark, "wrap wide"],
+    isParked && ["", retryButton],
+  ];
+  const opened = place().query.open;
+  return table(columns, all, (m) => ({
+    key: m.id,
+    class: ["open", m.gone && "gone", m.id === opened && "opened"].filter(Boolean).join(" "),
+    onclick: (event) => isPlainClick(event) && (location.hash = here({ open: m.id })),
+  }));
 }
 
-function searchForm(filter, refresh) {
-  const field = (label, name, more) => h("label", { class: name }, label, h("input", { name, value: filter[name], autocomplete: "off", spellcheck: "false", ...more }));
-  const time = (label, name) => field(label, name, { type: "datetime-local", step: 1, value: filter[name] && localTime(Number(filter[name])).toString().replace(" ", "T") });
-  const option = (value, name) => h("option", { value, selected: filter.state === value }, name);
-  const submit = (event) => {
-    event.preventDefault();
-    const given = [...new FormData(event.target)].filter(([, value]) => value.trim());
-    const inMs = (name, value) => new Date(value).getTime() + (name === "due_before" ? 999 : 0);
-    const hash = `#/messages?${new URLSearchParams(given.map(([name, value]) => [name, name.startsWith("due") ? inMs(name, value) : value.trim()]))}`;
-    if (hash === location.hash) refresh();
-    else location.hash = hash;
-  };
-  return h("form", { class: "card search", role: "search", onsubmit: submit },
-    field("Key or id", "key", { type: "search", placeholder: "order-17, or any id" }),
-    field("Topic", "topic"),
-    h("label", {}, "State", h("select", { name: "state" }, option("", "Any"), option("waiting", "Waiting"), option("in_flight", "In flight"), option("parked", "Parked"),
-      option("unconfirmed", "Unconfirmed"))),
-    field("Level", "level", { type: "number", min: 1 }),
-    time("Due from", "due_after"), time("Due until", "due_before"),
-    h("button", { type: "submit", class: "solid" }, "Search"));
+// isPlainClick is false for a click on a control of the row, and for one that ends a selection in it.
+function isPlainClick({ target, currentTarget: row }) {
+  const selection = getSelection();
+  return !target.closest("a, button") && (selection.isCollapsed || !selection.containsNode(row, true));
 }
 
-export function parked(_, refresh) {
-  const again = (m) => (event) => {
-    event.stopPropagation();
-    retry(m, refresh);
-  };
-  const results = listing({ state: "parked" }, refresh, (now) => [
-    ["Message id", idOf], ["Topic", (m) => m.topic, "text"], ["Keys", keysOf, "text"], ["Was due", (m) => relative(m.due, now)],
-    ["Why", (m) => m.remark, "wrap wide"], ["", (m) => h("button", { type: "button", class: "retry", onclick: again(m) }, "Retry")],
-  ], empty("Nothing is parked", "A message that the broker keeps refusing would wait here, with its remark, until you retry or cancel it."));
-  const element = h("div", { class: "stack" }, heading("Parked", "These could not be delivered. They never expire: mend the cause, and retry."), results.element);
-  return { element, load: () => results.load(), live: false };
+function foot(listing, cursor) {
+  const { rows: all, next, outdated, shifted } = listing.value;
+  const showMore = () => location.replace(here({ rows: Math.min(wantedRows() + pageSize, mostRows) }));
+  const more = wantedRows() < mostRows
+    ? button(t("Show more"), showMore, { id: "more" })
+    : h("a", { id: "later", href: here({ cursor: next, rows: "" }) }, t("Later messages"));
+  return h("div", { class: "foot paging" },
+    h("span", {}, t("{0} shown, soonest first", all.length), " · ", t("times in {0}", zone)),
+    h("span", { id: "changed", role: "status" },
+      outdated && [t("The list has changed."), " ", button(t("Update it"), () => listing.reload())],
+      !outdated && shifted && t("The list had changed, so the earlier rows were updated too.")),
+    h("div", { class: "actions" },
+      cursor && h("a", { href: here({ cursor: "", rows: "" }) }, t("Back to the first")), next && more));
 }

@@ -1,37 +1,70 @@
 // What each topic holds, and pausing it.
 
-import { get, post } from "./api.js";
-import { confirm, empty, fill, h, heading, pill, table, toast } from "./dom.js";
-import { count, localTime, plural, relative } from "./format.js";
+import { get, post, serverSentence } from "./api.js";
+import { ask } from "./change.js";
+import { h } from "./dom.js";
+import { count, localTime, relative } from "./format.js";
+import { sentences, t } from "./language.js";
+import { Feed } from "./live.js";
+import { button, copyable, empty, heading, input, pill, placeholder, strong, table } from "./parts.js";
+import { link } from "./place.js";
 
-function toggle(t, refresh) {
-  const [verb, action] = t.paused ? ["resume", "Resume"] : ["pause", "Pause"];
-  const name = h("strong", {}, t.topic);
-  confirm({
-    title: `${action} this topic?`, action,
-    body: t.paused
-      ? h("p", {}, "Whatever in ", name, " has fallen due meanwhile starts to go at once.")
-      : h("p", {}, "The ", plural(t.held, "message"), " of ", name, " will wait, even when due, until you resume. New sends are still accepted."),
-    act: async () => {
-      const { note } = await post(`topics/${encodeURIComponent(t.topic)}/${verb}`);
-      toast(`${action}d ${t.topic}${note ? `; ${note}` : ""}.`);
-      refresh();
-    },
-  });
+async function setPaused(topic, verb, text) {
+  const { note } = await post(`topics/${encodeURIComponent(topic)}/${verb}`);
+  return { text, warning: note && serverSentence(note) };
 }
 
-export function topics(_, refresh) {
-  const results = h("section", { class: "card", id: "results" });
-  async function load() {
-    const { topics, now } = await get("topics");
-    const link = (t, n, state = "") => (n ? h("a", { href: `#/messages?${new URLSearchParams({ topic: t.topic, state })}` }, count(n)) : "0");
-    fill(results, topics.length === 0 ? empty("No topic holds anything", "A topic shows here from its first delayed message.") : table([
-      ["Topic", (t) => t.topic, "wrap wide"], ["Held", (t) => link(t, t.held), "number"], ["Parked", (t) => link(t, t.parked, "parked"), "number"],
-      ["Unconfirmed", (t) => link(t, t.unconfirmed, "unconfirmed"), "number"],
-      ["First due", (t) => (t.next_due ? `${localTime(t.next_due)} (${relative(t.next_due, now)})` : "–")],
-      ["Releases", (t) => (t.paused ? pill("warn", "paused") : pill("good", "running"))],
-      ["", (t) => h("button", { type: "button", class: "toggle", onclick: () => toggle(t, refresh) }, t.paused ? "Resume" : "Pause")],
-    ], topics));
+const pause = (topic) => ask({
+  title: t("Pause a topic"),
+  action: () => t("Pause"),
+  body: () => h("p", {}, sentences(t("The messages of {0} will wait, even when due, until you resume.", strong(topic)),
+    t("New sends are still accepted."))),
+  act: () => setPaused(topic, "pause", t("Paused {0}.", topic)),
+});
+
+const resume = (topic) => ask({
+  title: t("Resume a topic"),
+  action: () => t("Resume"),
+  body: () => h("p", {}, t("Whatever in {0} has fallen due meanwhile starts to go at once.", strong(topic))),
+  act: () => setPaused(topic, "resume", t("Resumed {0}.", topic)),
+});
+
+function pauseForm() {
+  const submit = (event) => {
+    event.preventDefault();
+    pause(event.target.topic.value.trim());
+  };
+  return h("form", { class: "card search", id: "pause", onsubmit: submit },
+    h("label", { class: "key" }, t("Pause any topic, also one that holds nothing yet"),
+      input({ name: "topic", required: true, pattern: ".*\\S.*", placeholder: "orders" })),
+    h("button", { type: "submit" }, t("Pause")));
+}
+
+function list({ topics, now }) {
+  if (topics.length === 0) {
+    return empty(t("No topic holds anything"), t("A topic shows here from its first delayed message."));
   }
-  return { element: h("div", { class: "stack" }, heading("Topics", "A paused topic takes delayed sends, and releases none."), results), load };
+  const number = ({ topic }, n, state) => (n ? h("a", { href: link("messages", { topic, state }) }, count(n)) : "0");
+  const firstDue = ({ next_due: due }) => (due ? [localTime(due), " ", h("small", {}, relative(due, now))] : "–");
+  const toggle = ({ topic, paused }) =>
+    button(paused ? t("Resume") : t("Pause"), () => (paused ? resume(topic) : pause(topic)), { class: "toggle" });
+  return table([
+    [t("Topic"), (row) => copyable(row.topic), "wrap wide"],
+    [t("Held"), (row) => number(row, row.held), "number"],
+    [t("Parked"), (row) => number(row, row.parked, "parked"), "number"],
+    [t("Unconfirmed"), (row) => number(row, row.unconfirmed, "unconfirmed"), "number"],
+    [t("First due"), firstDue],
+    [t("Releases"), (row) => (row.paused ? pill("warn", t("paused")) : pill("good", t("running")))],
+    ["", toggle],
+  ], topics, (row) => ({ key: row.topic }));
+}
+
+export function topics() {
+  const feed = new Feed(() => get("topics"));
+  const draw = () => [
+    heading(t("Topics"), t("A paused topic takes delayed sends, and releases none.")),
+    pauseForm(),
+    h("section", { class: "card", id: "results" }, feed.value ? list(feed.value) : placeholder(feed)),
+  ];
+  return { feeds: [feed], draw };
 }
