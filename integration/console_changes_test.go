@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp/kb"
+
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 )
@@ -43,6 +45,9 @@ func previewsInLocalTime(t *testing.T, o *consoleOperator) {
 	o.Press("10m")
 	o.Expect("#preview", onScreen(shifted(was.Due, 10*time.Minute), shanghai), "10m later")
 	o.Screenshot("reschedule")
+	o.Evaluate(`document.querySelector("#way-by").focus()`)
+	o.Press(kb.ArrowDown + kb.ArrowDown)
+	o.Await(`[document.activeElement.id, document.activeElement.checked]`, "way-due,true")
 	o.Click("#way-delay")
 	o.Await("document.activeElement.id", "new-delay")
 	o.Press("10m")

@@ -9,13 +9,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 )
 
 func TestConsoleLists(t *testing.T) {
-	rig.OnTurn(t, 1)
+	rig.OnTurn(t, 3)
 	t.Parallel()
 	runConsoleCases(t,
 		consoleCase{"the place is kept", keepsThePlace},
@@ -101,14 +103,18 @@ func countsAndPurges(t *testing.T, o *consoleOperator) {
 	o.Expect(dialog, "0 of 1,200 done")
 	o.Click(dialog + " .stop")
 	resume()
-	o.Expect(notices, "Cancelled 512 messages", "You stopped it")
-	o.Expect("#count", "688 messages")
+	o.Expect(notices, "You stopped it")
+	left, err := o.api.Count(t.Context(), adminapi.Filter{Topic: "coupons"})
+	must(t, err)
+	o.Expect(notices, fmt.Sprintf("Cancelled %s messages", humanize.Comma(1200-left.Count)))
+	rest := humanize.Comma(left.Count) + " messages"
+	o.Expect("#count", rest)
 
 	o.Click("#purge")
-	o.Expect(confirming, "Cancel 688 messages")
+	o.Expect(confirming, "Cancel "+rest)
 	mustAccept(t, o.conn, timedSend("coupons", "after-the-count", time.Hour))
 	o.Click(confirming)
-	o.Expect(notices, "Cancelled 688 messages")
+	o.Expect(notices, "Cancelled "+rest)
 	o.ExpectCount(resultRows, 1)
 	o.Expect(resultRows, "after-the-count")
 	o.expectCounted(adminapi.Filter{Topic: "orders"}, 3)
@@ -209,5 +215,6 @@ func showsATimersHistory(t *testing.T, o *consoleOperator) {
 
 	o.tminus.Stop(t)
 	o.tminus.Start(t, "--history", "0")
+	o.Reload()
 	o.Expect(drawer, "History is off", "the history does not say what became of it")
 }

@@ -56,6 +56,9 @@ func keepsFocusScrollAndSelection(t *testing.T, o *consoleOperator) {
 	o.Expect(resultRows, "a-first")
 	o.ExpectCount(resultRows, 30)
 	o.Await(state, "toggle,topic-20,40,half-typed")
+
+	o.Type("#results input", "TOPIC-3")
+	o.ExpectCount(resultRows, 10)
 }
 
 func keepsClicksAndAlerts(t *testing.T, o *consoleOperator) {
@@ -64,7 +67,8 @@ func keepsClicksAndAlerts(t *testing.T, o *consoleOperator) {
 	o.load("")
 	o.Expect("[role=alert]", "Some topics release nothing")
 	o.Evaluate(`(window.announced = 0, window.alertBox = document.querySelector("[role=alert]"),
-		new MutationObserver(() => announced++).observe(alertBox, {subtree: true, childList: true, characterData: true}))`)
+		new MutationObserver(() => announced++)
+			.observe(alertBox, {subtree: true, childList: true, characterData: true}))`)
 
 	release := o.Hold(`.choices a[href$="7d"]`)
 	for i := range 2 {
@@ -83,6 +87,9 @@ func goesOnWithASelection(t *testing.T, o *consoleOperator) {
 	o.selectText("h1")
 	o.Click(resultRows + " a")
 	o.Expect(drawer, "first")
+	o.DoubleClick("#facts .pill")
+	o.awaitRefreshes("lookup", 2)
+	o.Await("getSelection()", "waiting")
 
 	o.load("")
 	o.Expect("#health", "up")
@@ -108,6 +115,8 @@ func keepsRowsTrue(t *testing.T, o *consoleOperator) {
 	soon, cancelled, later, moved := o.row("soon"), o.row("cancelled"), o.row("later"), o.row("far-0")
 	o.load("messages")
 	o.Expect(soon, "waiting")
+	o.Evaluate(fmt.Sprintf(`document.querySelector(%q).focus()`, soon+" a"))
+	o.selectText(soon + " td:nth-child(3) div")
 
 	o.edit(adminapi.Cancel, "cancelled", adminapi.Edit{})
 	o.edit(adminapi.Reschedule, "far-0", adminapi.Edit{Delay: "3d12h30m"}) // beyond the rows that are shown
@@ -117,6 +126,7 @@ func keepsRowsTrue(t *testing.T, o *consoleOperator) {
 	o.Expect(moved, "in 3d 12h", "waiting")
 	o.Expect("#changed", "The list has changed")
 	o.Expect("#count", "71 messages")
+	o.Await("[document.activeElement.innerText, getSelection()]", "soon,soon")
 	o.Screenshot("changed")
 
 	// What the open message says of its time is within seconds of the truth, and counts down.

@@ -131,6 +131,12 @@ func (b *Browser) Click(selector string) {
 	b.Hold(selector)()
 }
 
+// DoubleClick selects the word in the middle of an element.
+func (b *Browser) DoubleClick(selector string) {
+	b.t.Helper()
+	b.do("double-click "+selector, chromedp.DoubleClick(chromedp.CSS(selector)))
+}
+
 // Hold waits for an element, scrolls to it if need be, and presses the mouse button on it until release is called.
 func (b *Browser) Hold(selector string) (release func()) {
 	b.t.Helper()

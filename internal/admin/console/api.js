@@ -5,6 +5,9 @@ import { sentences, t } from "./language.js";
 
 const patience = 15000;
 
+// longPatience is for requests that may have to go through very many messages.
+export const longPatience = 60000;
+
 export const token = {
   get: () => sessionStorage.getItem("token"),
   set: (value) => sessionStorage.setItem("token", value),
@@ -22,17 +25,19 @@ class Refusal extends Error {
 // serverSentence makes a sentence of an error or a note of the server's. Those are always in English.
 export const serverSentence = (text) => `${text[0].toUpperCase()}${withLocalTimes(text.slice(1))}.`;
 
-async function call(path, options, timeout) {
-  const doubt = options.method && t("The change may or may not have been made.");
+// call gives up after timeout, or when signal says that the answer is no longer wanted.
+async function call(path, request, { timeout = patience, signal } = {}) {
+  const doubt = request.method && t("The change may or may not have been made.");
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const signal = AbortSignal.timeout(timeout);
+  const deadline = AbortSignal.timeout(timeout);
+  const either = signal ? AbortSignal.any([signal, deadline]) : deadline;
   let reply;
   let answer;
   try {
-    reply = await fetch(`api/v1/${path}`, { ...options, headers, signal });
+    reply = await fetch(`api/v1/${path}`, { ...request, headers, signal: either });
     answer = await reply.json();
   } catch {
-    throw new Error(sentences(silence(reply, signal.aborted && timeout), doubt));
+    throw new Error(sentences(silence(reply, deadline.aborted && timeout), doubt));
   }
   if (reply.status === 401) dispatchEvent(new Event("unauthorized"));
   if (typeof answer.error === "string") throw new Refusal(answer);
@@ -50,18 +55,18 @@ function silence(reply, timeout) {
 // given leaves out the fields that are empty.
 export const given = (fields) => Object.fromEntries(Object.entries(fields).filter(([, value]) => value));
 
-export const get = (path, parameters = {}, timeout = patience) =>
-  call(`${path}?${new URLSearchParams(given(parameters))}`, {}, timeout);
+export const get = (path, parameters = {}, limits) =>
+  call(`${path}?${new URLSearchParams(given(parameters))}`, {}, limits);
 
-export const post = (path, body = {}, timeout = patience) =>
-  call(path, { method: "POST", body: JSON.stringify(given(body)) }, timeout);
+export const post = (path, body = {}, limits) =>
+  call(path, { method: "POST", body: JSON.stringify(given(body)) }, limits);
 
 // lookUp returns what each message now is, by its id. One that is gone has only gone, and perhaps ended.
-export async function lookUp(ids) {
+export async function lookUp(ids, signal) {
   const perCall = 100;
   const found = new Map(ids.map((id) => [id, { gone: true }]));
   for (let i = 0; i < ids.length; i += perCall) {
-    const { messages, ended } = await get("lookup", { ids: ids.slice(i, i + perCall).join() });
+    const { messages, ended } = await get("lookup", { ids: ids.slice(i, i + perCall).join() }, { signal });
     for (const m of messages) found.set(m.id, m);
     for (const event of ended) found.set(event.id, { gone: true, ended: event });
   }

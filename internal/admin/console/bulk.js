@@ -1,6 +1,6 @@
 // Cancelling or retrying all that matches a filter.
 
-import { get, post } from "./api.js";
+import { get, longPatience, post } from "./api.js";
 import { ask } from "./change.js";
 import { h } from "./dom.js";
 import { describeFilter } from "./filter.js";
@@ -10,7 +10,7 @@ import { banner } from "./parts.js";
 
 // A request takes on about this many messages, so that there is progress to show, and a place to stop.
 const stretch = 500;
-const patience = 60000;
+const patient = { timeout: longPatience };
 
 export const purge = (filter) => askWithCount(filter, {
   title: t("Cancel all that match"),
@@ -19,7 +19,7 @@ export const purge = (filter) => askWithCount(filter, {
   advice: (n) => sentences(t("{0} message(s) will not be sent from now on.", n), t("This cannot be undone."),
     t("What is accepted after this count is spared.")),
   step: async (request, counted) => {
-    const answer = await post("purge", { ...request, accepted_by: counted.now }, patience);
+    const answer = await post("purge", { ...request, accepted_by: counted.now }, patient);
     return { ...answer, changed: answer.cancelled, left: answer.too_late };
   },
   done: (n) => t("Cancelled {0} message(s).", n),
@@ -32,7 +32,7 @@ export const retryAll = (filter) => askWithCount({ ...filter, state: "parked" },
   advice: (n) => sentences(t("{0} parked message(s) will go to the broker again.", n),
     t("What the broker still refuses is parked again.")),
   step: async (request) => {
-    const answer = await post("retry", request, patience);
+    const answer = await post("retry", request, patient);
     return { ...answer, left: (answer.left ?? []).reduce((sum, left) => sum + left.count, 0) };
   },
   done: (n) => t("Retried {0} message(s).", n),
@@ -56,7 +56,7 @@ async function askWithCount(filter, change) {
       (cursor) => change.step({ ...filter, limit: stretch, cursor }, counted)),
   });
   try {
-    counted = await get("count", filter, patience);
+    counted = await get("count", filter, patient);
   } catch (error) {
     failure = error;
   }

@@ -62,6 +62,10 @@ function dismiss(notice) {
   redraw();
 }
 
+export function clearNotices() {
+  notices = [];
+}
+
 function progress({ job, stoppable }) {
   const waited = Date.now() - job.began;
   const stop = () => {

@@ -4,8 +4,8 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { count, relative } from "./format.js";
 import { sentences, t } from "./language.js";
-import { Feed, redraw, server } from "./live.js";
-import { choices, code, copyable, empty, heading, input, placeholder, table } from "./parts.js";
+import { Feed, server } from "./live.js";
+import { choices, code, contains, copyable, empty, heading, placeholder, searchBox, table } from "./parts.js";
 import { here, place } from "./place.js";
 
 const shown = 500;
@@ -22,9 +22,9 @@ function groups(c) {
   return [line(t("produces as"), c.producer_groups), line(t("consumes as"), c.consumer_groups)];
 }
 
-function mentions(c, text) {
+function mentions(c, search) {
   const facts = [c.addr, c.client_id, c.language, c.version, c.access_key, c.producer_groups, c.consumer_groups];
-  return facts.join("\n").toLowerCase().includes(text.trim().toLowerCase());
+  return contains(facts.join("\n"), search);
 }
 
 function rows(clients, now) {
@@ -48,12 +48,8 @@ function rows(clients, now) {
 }
 
 export function clients() {
-  const feed = new Feed(() => get("clients"));
-  let search = "";
-  const typed = (event) => {
-    search = event.target.value;
-    redraw();
-  };
+  const feed = new Feed((_, signal) => get("clients", {}, { signal }));
+  const search = { text: "" };
 
   function list({ clients: all, now }) {
     if (all.length === 0) {
@@ -64,10 +60,8 @@ export function clients() {
     const over = (protocol) => all.filter((c) => (!protocol || c.protocol === protocol) && mentions(c, search));
     const links = Object.entries({ "": t("All"), ...protocolNames }).map(([protocol, name]) =>
       [`${name} ${count(over(protocol).length)}`, here({ protocol }), protocol === chosen]);
-    const label = t("Address, id or group");
     return [
-      h("div", { class: "head" }, choices(t("Protocol"), links),
-        input({ type: "search", value: search, placeholder: label, "aria-label": label, oninput: typed })),
+      h("div", { class: "head" }, choices(t("Protocol"), links), searchBox(t("Address, id or group"), search)),
       rows(over(chosen), now),
     ];
   }

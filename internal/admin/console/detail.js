@@ -15,18 +15,18 @@ import { timeline } from "./timeline.js";
 
 // load fetches the body and the properties only once, and again after a reschedule, which changes the properties.
 // They stay in sight when the message goes.
-async function load(id, before) {
-  const found = (await lookUp([id])).get(id);
+async function load(id, before, signal) {
+  const found = (await lookUp([id], signal)).get(id);
   const contents = before?.contents;
   if (found.gone) return { m: { ...(before?.m ?? found.ended), ...found, id }, contents };
   if (contents && before.m.due === found.due) return { m: found, contents };
-  const all = await get(`messages/${id}`);
+  const all = await get(`messages/${id}`, {}, { signal });
   return { m: found, contents: { ...all, body: readBody(all) } };
 }
 
 export function detail(id) {
-  const message = new Feed((before) => load(id.toUpperCase(), before));
-  const history = new Feed(() => get("history", { id }));
+  const message = new Feed((before, signal) => load(id.toUpperCase(), before, signal));
+  const history = new Feed((_, signal) => get("history", { id }, { signal }));
   const close = () => (location.hash = here({ open: "" }));
   // A selection that starts inside and ends on the backdrop also makes a click there, so go by the press.
   const closeOutside = (event) => event.target === event.currentTarget && event.offsetX < 0 && close();

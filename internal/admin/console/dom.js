@@ -67,7 +67,8 @@ function update(node, child) {
 
 function setAttribute(element, name, value) {
   if (name === "key" || name === "onmount") return;
-  if (name.startsWith("on") || name === "value" || name === "checked") element[name] = value ?? null;
+  if (name.startsWith("on")) element[name] = (event) => void value?.(event); // a result of false would cancel the event
+  else if (name === "value" || name === "checked") element[name] = value ?? "";
   else if (name === "style") element.style.cssText = value ?? ""; // the page's security policy forbids the attribute
   else if (value === undefined || value === false) element.removeAttribute(name);
   else element.setAttribute(name, value === true ? "" : value);

@@ -22,7 +22,8 @@ export class Listing extends Feed {
 
   constructor(filter, cursor) {
     const asked = { reloads: 0 };
-    super((before) => load({ ...filter, cursor, limit: wantedRows() }, asked.reloads + ownChanges, before));
+    super((before, signal) =>
+      load({ ...filter, cursor, limit: wantedRows() }, asked.reloads + ownChanges, before, signal));
     this.#asked = asked;
   }
 
@@ -33,9 +34,10 @@ export class Listing extends Feed {
   }
 }
 
-// load always reads from the first row. Reading on from the last could miss a message that has moved forward.
-async function load(request, edition, before) {
-  const { messages, next } = await get("messages", request);
+// load keeps the rows from before, unless there is a new edition or a new limit.
+// It always reads from the first row. Reading on from the last could miss a message that has moved forward.
+async function load(request, edition, before, signal) {
+  const { messages, next } = await get("messages", request, { signal });
   const fresh = new Map(messages.map((m) => [m.id, m])); // one that moves during the read comes twice
   const rows = [...fresh.values()];
   const listed = { rows, next, edition, limit: request.limit };
@@ -45,7 +47,7 @@ async function load(request, edition, before) {
   if (before.limit !== request.limit) return { ...listed, shifted: differs && before.limit < request.limit };
   if (!differs && before.rows.length === rows.length) return { ...listed, shifted: before.shifted };
 
-  const missing = await lookUp(before.rows.filter((m) => !m.gone && !fresh.has(m.id)).map((m) => m.id));
+  const missing = await lookUp(before.rows.filter((m) => !m.gone && !fresh.has(m.id)).map((m) => m.id), signal);
   const asItIsNow = (m) => {
     const found = fresh.get(m.id) ?? missing.get(m.id) ?? m;
     return found.gone ? { ...m, ...found } : found;

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 
 const period = 2000;
-const longestRest = 30000;
+const longestRest = 60000;
 const feeds = new Set();
 
 export const redraw = () => dispatchEvent(new Event("redraw"));
@@ -12,10 +12,11 @@ export class Feed {
   value; // from the last load that succeeded
   error; // of the last load, if it failed
   #load;
-  #round = 0;
+  #loading; // aborts the load that is under way
+  #took = 0;
   #timer;
 
-  // load is given the last value, and returns the next.
+  // load is given the last value and an abort signal, and returns the next value.
   constructor(load) {
     this.#load = load;
     feeds.add(this);
@@ -25,23 +26,30 @@ export class Feed {
   // refresh loads now, and drops any load that is under way.
   async refresh() {
     if (!feeds.has(this)) return;
-    clearTimeout(this.#timer);
-    const round = ++this.#round;
+    this.#pause();
+    this.#loading = new AbortController();
+    const { signal } = this.#loading;
     const began = performance.now();
-    const [result] = await Promise.allSettled([this.#load(this.value)]);
-    if (round !== this.#round) return;
+    const [result] = await Promise.allSettled([this.#load(this.value, signal)]);
+    if (signal.aborted) return;
     this.value = result.value ?? this.value;
     this.error = result.reason;
-    // A load that takes long is costly for the store, so it comes less often.
-    const rest = this.error ? 0 : Math.min(4 * (performance.now() - began), longestRest);
+    // A load that takes long twice running is costly for the store, so it comes less often.
+    const took = this.error ? 0 : performance.now() - began;
+    const rest = Math.min(4 * took, 4 * this.#took, longestRest);
+    this.#took = took;
     this.#timer = setTimeout(() => document.hidden || this.refresh(), Math.max(period, rest));
     redraw();
   }
 
   stop() {
-    clearTimeout(this.#timer);
-    this.#round++;
+    this.#pause();
     feeds.delete(this);
+  }
+
+  #pause() {
+    clearTimeout(this.#timer);
+    this.#loading?.abort();
   }
 }
 
@@ -67,8 +75,8 @@ export function afterChange() {
 export let server;
 
 export function followServer() {
-  server = new Feed(async () => {
-    const answer = await get("server", {}, 5000);
+  server = new Feed(async (_, signal) => {
+    const answer = await get("server", {}, { signal, timeout: 5000 });
     return { ...answer, ahead: Date.parse(answer.now) - Date.now() };
   });
 }

@@ -1,7 +1,7 @@
 // Chooses the view for the URL, and draws the page around it.
 
 import { token } from "./api.js";
-import { closeDialog, drawDialog, drawNotices } from "./change.js";
+import { clearNotices, closeDialog, drawDialog, drawNotices } from "./change.js";
 import { clients } from "./clients.js";
 import { detail } from "./detail.js";
 import { h, render } from "./dom.js";
@@ -75,6 +75,7 @@ function askForToken() {
 
 function signOut() {
   token.forget();
+  clearNotices();
   askForToken();
 }
 

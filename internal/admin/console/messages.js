@@ -1,6 +1,6 @@
 // Searching held messages, and the parked ones.
 
-import { get } from "./api.js";
+import { get, longPatience } from "./api.js";
 import { purge, retryAll } from "./bulk.js";
 import { h } from "./dom.js";
 import { retry } from "./edit.js";
@@ -46,9 +46,9 @@ const noMatch = ({ key }) => empty(t("No held message matches"), key && sentence
 // search is what the two views share: the rows, their count and, for a key, its history.
 function search(filter, cursor) {
   const listing = new Listing(filter, cursor);
-  const counts = new Feed(() => countMatches(filter));
-  const history = filter.key && new Feed(async (before) => {
-    const answer = await get("history", { id: filter.key, topic: filter.topic });
+  const counts = new Feed((_, signal) => countMatches(filter, { signal, timeout: longPatience }));
+  const history = filter.key && new Feed(async (before, signal) => {
+    const answer = await get("history", { id: filter.key, topic: filter.topic }, { signal });
     if (!before && answer.events.length === 0) await correctSpelling(filter.key);
     return answer;
   });
@@ -70,10 +70,10 @@ async function correctSpelling(key) {
   if (found !== key && place().query.key?.trim() === key) location.replace(here({ key: found }));
 }
 
-async function countMatches(filter) {
-  const all = await get("count", filter);
+async function countMatches(filter, limits) {
+  const all = await get("count", filter, limits);
   if (filter.state) return { ...all, parked: filter.state === "parked" ? all.count : 0 };
-  return { ...all, parked: (await get("count", { ...filter, state: "parked" })).count };
+  return { ...all, parked: (await get("count", { ...filter, state: "parked" }, limits)).count };
 }
 
 function head(filter, { value, error }) {

@@ -19,12 +19,12 @@ function chosenRange() {
 }
 
 // The chart is what a busy store is slowest to give, so its failure does not hide the rest.
-async function load() {
-  const o = await get("overview");
+async function load(_, signal) {
+  const o = await get("overview", {}, { signal });
   if (!o.store.readable) return o;
   const range = chosenRange();
   const edges = edgesOf(range, o.now);
-  const due = await get("histogram", { edges: edges.join() }).catch((error) => ({ error }));
+  const due = await get("histogram", { edges: edges.join() }, { signal }).catch((error) => ({ error }));
   return { ...o, due: { ...due, range, edges } };
 }
 

@@ -25,6 +25,17 @@ export const button = (text, onclick, attributes) => h("button", { type: "button
 
 export const input = (attributes) => h("input", { autocomplete: "off", spellcheck: "false", ...attributes });
 
+// searchBox narrows a list as the user types. It keeps the text in search.text.
+export function searchBox(label, search) {
+  const typed = (event) => {
+    search.text = event.target.value;
+    redraw();
+  };
+  return input({ type: "search", value: search.text, placeholder: label, "aria-label": label, oninput: typed });
+}
+
+export const contains = (text, search) => text.toLowerCase().includes(search.text.trim().toLowerCase());
+
 // choices takes links as [text, href, whether it is chosen].
 export const choices = (label, links) =>
   h("div", { class: "choices", role: "group", "aria-label": label },

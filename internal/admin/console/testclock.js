@@ -1,15 +1,12 @@
 // Moving the clock of a server that runs with --test-clock.
 
-import { get, post } from "./api.js";
+import { get, longPatience, post } from "./api.js";
 import { ask } from "./change.js";
 import { h } from "./dom.js";
 import { parseDuration, span } from "./format.js";
 import { sentences, t } from "./language.js";
 import { redraw, server } from "./live.js";
 import { button, input } from "./parts.js";
-
-// The server answers once all that has fallen due is delivered.
-const patience = 60000;
 
 export function testClockButton() {
   if (!server.value?.test_clock) return null;
@@ -42,7 +39,7 @@ function advance() {
       const offset = (await get("server")).clock_offset_ms;
       if (offset !== goal) { // or else the last try has worked, though its answer was lost
         goal = offset + step;
-        await post("clock/advance", { by: `${step}ms` }, patience);
+        await post("clock/advance", { by: `${step}ms` }, { timeout: longPatience });
       }
       return { text: t("Moved the clock forward by {0}.", span(step)) };
     },

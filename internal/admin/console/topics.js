@@ -6,8 +6,12 @@ import { h } from "./dom.js";
 import { count, localTime, relative } from "./format.js";
 import { sentences, t } from "./language.js";
 import { Feed } from "./live.js";
-import { button, copyable, empty, heading, input, pill, placeholder, strong, table } from "./parts.js";
+import {
+  button, contains, copyable, empty, heading, input, pill, placeholder, searchBox, strong, table,
+} from "./parts.js";
 import { link } from "./place.js";
+
+const shown = 500;
 
 async function setPaused(topic, verb, text) {
   const { note } = await post(`topics/${encodeURIComponent(topic)}/${verb}`);
@@ -40,10 +44,19 @@ function pauseForm() {
     h("button", { type: "submit" }, t("Pause")));
 }
 
-function list({ topics, now }) {
+function list({ topics, now }, search) {
   if (topics.length === 0) {
     return empty(t("No topic holds anything"), t("A topic shows here from its first delayed message."));
   }
+  const found = topics.filter((row) => contains(row.topic, search));
+  return [
+    h("div", { class: "head" }, h("h2", {}, t("{0} topic(s)", found.length)), searchBox(t("Search by name"), search)),
+    found.length > 0 && rows(found.slice(0, shown), now),
+    found.length > shown && h("p", { class: "foot" }, t("The first {0} are shown. Search to find the others.", shown)),
+  ];
+}
+
+function rows(topics, now) {
   const number = ({ topic }, n, state) => (n ? h("a", { href: link("messages", { topic, state }) }, count(n)) : "0");
   const firstDue = ({ next_due: due }) => (due ? [localTime(due), " ", h("small", {}, relative(due, now))] : "–");
   const toggle = ({ topic, paused }) =>
@@ -60,11 +73,12 @@ function list({ topics, now }) {
 }
 
 export function topics() {
-  const feed = new Feed(() => get("topics"));
+  const feed = new Feed((_, signal) => get("topics", {}, { signal }));
+  const search = { text: "" };
   const draw = () => [
     heading(t("Topics"), t("A paused topic takes delayed sends, and releases none.")),
     pauseForm(),
-    h("section", { class: "card", id: "results" }, feed.value ? list(feed.value) : placeholder(feed)),
+    h("section", { class: "card", id: "results" }, feed.value ? list(feed.value, search) : placeholder(feed)),
   ];
   return { feeds: [feed], draw };
 }

@@ -1,7 +1,7 @@
 // The console's texts in Chinese, by their English.
 
 export default {
-  // Times and sizes
+  // Times
   "{0} ms": "{0} 毫秒",
   "{0}s": "{0} 秒",
   "{0}m": "{0} 分钟",
@@ -87,7 +87,7 @@ export default {
   "Levels": "延时级别",
   "Level": "级别",
   "Up to": "延时上限",
-  "{0}, or longer": "{0} 及以上",
+  "{0}, or longer": "{0} 或更长",
   "First due": "最早到期",
   "{0} of {1} in use": "共 {1} 级，{0} 级在用",
   "Health": "运行状况",
@@ -289,6 +289,9 @@ export default {
   "Pause any topic, also one that holds nothing yet": "按名称暂停 Topic（没有暂存消息的也可以）",
   "No topic holds anything": "所有 Topic 都没有暂存消息",
   "A topic shows here from its first delayed message.": "Topic 收到第一条延时消息后，就会显示在这里。",
+  "{0} topic(s)": "共 {0} 个 Topic",
+  "Search by name": "按名称搜索",
+  "The first {0} are shown. Search to find the others.": "只显示前 {0} 个，其余请通过搜索查找。",
   "Releases": "投递状态",
   "running": "正常",
   "Pause": "暂停",
