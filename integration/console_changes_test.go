@@ -63,7 +63,7 @@ func previewsInLocalTime(t *testing.T, o *consoleOperator) {
 	// Someone else moves it while the dialog is open.
 	o.edit(adminapi.Reschedule, "order-7", adminapi.Edit{By: "1h"})
 	o.Type("#new-by", "2h\r")
-	o.Expect(dialog, "Nothing was done, because its time had changed to "+onScreen(shifted(was.Due, time.Hour), shanghai))
+	o.Expect(dialog, "Nothing was done", "its time had changed to "+onScreen(shifted(was.Due, time.Hour), shanghai))
 	o.expectDue("order-7", shifted(was.Due, time.Hour))
 	o.Expect("#preview", onScreen(shifted(was.Due, 3*time.Hour), shanghai))
 	o.Press("\r")
@@ -114,13 +114,13 @@ func reportsSlowChanges(t *testing.T, o *consoleOperator) {
 		o.Screenshot("working")
 		o.Click(dialog + " .back")
 		o.closeMessage()
-		o.Expect(notices, "Cancel a message", "Working…")
+		o.Expect(notices, "Cancel a message ("+key+")", "Working…")
 		return resume
 	}
 	o.load("messages")
 
 	cancelSlowly("orders-0") // and never answered
-	o.Expect(notices, "Cancel a message: tminus has not answered within 15s", "may or may not have been made")
+	o.Expect(notices, "(orders-0): tminus has not answered within 15s", "may or may not have been made")
 	o.Screenshot("time-out")
 
 	resume := cancelSlowly("orders-1")

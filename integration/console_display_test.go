@@ -139,7 +139,8 @@ func beginsDaysAtMidnight(t *testing.T, o *consoleOperator) {
 	} {
 		o.Await(fmt.Sprintf(`import("./console/ranges.js").then(({ranges: {%q: range}, edgesOf}) =>
 			edgesOf(range, "2027-03-12T20:45:00Z").slice(0, -1).map((edge) => new Date(edge))
-				.flatMap((edge, i) => range.label(edge, i) ? range.label(edge, i) + " " + edge.toTimeString().slice(0, 5) : []))`,
+				.flatMap((edge, i) => range.label(edge, i)
+					? range.label(edge, i) + " " + edge.toTimeString().slice(0, 5) : []))`,
 			span), want)
 	}
 }

@@ -133,7 +133,9 @@ func showsTheFilterOfALink(t *testing.T, o *consoleOperator) {
 		o.Expect("#count", "3 messages")
 		o.Await(form+".join().slice(0, 17)", ","+inField)
 	}
+	o.Type("input[name=topic]", "not yet searched for")
 	o.Click("#clear")
+	o.Await(`document.querySelector("input[name=topic]").value`, "")
 	o.Expect("#count", "5 messages")
 	o.Await(form, ",")
 
@@ -194,7 +196,8 @@ func showsATimersHistory(t *testing.T, o *consoleOperator) {
 	o.openMessage("pay-17")
 	o.Expect("#facts", "Timer name", "pay-17", "second-life")
 	o.Await(fmt.Sprintf(events, drawer), "accepted,rescheduled")
-	o.Expect(drawer+" .timeline", "Due at "+onScreen(second.Due, time.UTC)+", in place of", "remoting", "console or API")
+	o.Expect(drawer+" .timeline", "Due at "+onScreen(second.Due, time.UTC)+", in place of",
+		"remoting", "console or API")
 	o.Screenshot("detail")
 	o.closeMessage()
 

@@ -157,7 +157,8 @@ func listsEveryProtocol(t *testing.T, o *consoleOperator) {
 	e := o.tminus.Endpoint
 	topic := e.NewTopic(t, "orders").Name
 	o.load("clients")
-	for protocol, lib := range map[string]*rig.Library{"remoting": rig.Go, "grpc": rig.GRPCPython, "http": rig.HTTPPython} {
+	libraries := map[string]*rig.Library{"remoting": rig.Go, "grpc": rig.GRPCPython, "http": rig.HTTPPython}
+	for protocol, lib := range libraries {
 		group := "GID_" + protocol
 		lib.Consumer(t, rig.ConsumerConfig{NameServer: e, Topic: topic, Group: group})
 		o.Click(`.choices a[href$="=` + protocol + `"]`)

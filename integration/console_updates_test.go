@@ -4,6 +4,7 @@ package integration_test
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ func TestConsoleUpdatesInPlace(t *testing.T) {
 	t.Parallel()
 	runConsoleCases(t,
 		consoleCase{"focus, scroll and a selection", keepsFocusScrollAndSelection},
+		consoleCase{"a selection in a row that moves", keepsASelectionThatMoves},
 		consoleCase{"a click and an alert", keepsClicksAndAlerts},
 		consoleCase{"a selection stops nothing", goesOnWithASelection},
 		consoleCase{"rows stay true", keepsRowsTrue},
@@ -61,6 +63,18 @@ func keepsFocusScrollAndSelection(t *testing.T, o *consoleOperator) {
 	o.ExpectCount(resultRows, 10)
 }
 
+func keepsASelectionThatMoves(t *testing.T, o *consoleOperator) {
+	refuse := func(topic string) { o.conn.Call(t, timedSend(topic, "k", 999*24*time.Hour).Command()) }
+	refuse("orders")
+	refuse("coupons")
+	o.load("")
+	o.Expect("#refusals li", "coupons")
+	o.selectText("#refusals li:last-child strong")
+	refuse("orders")
+	o.Expect("#refusals li", "orders", "2 times")
+	o.Await("getSelection()", "orders")
+}
+
 func keepsClicksAndAlerts(t *testing.T, o *consoleOperator) {
 	o.hold("first", time.Hour)
 	o.tminus.Pending(t, "", "pause", "orders")
@@ -96,6 +110,11 @@ func goesOnWithASelection(t *testing.T, o *consoleOperator) {
 	o.selectText("#held h2")
 	o.hold("second", time.Hour)
 	o.Expect("#held b", "2")
+	o.tminus.Signal(t, syscall.SIGSTOP)
+	o.Expect("#problem", "has not answered within 5s")
+	o.ExpectCount("#health .good", 0)
+	o.tminus.Signal(t, syscall.SIGCONT)
+	o.ExpectCount("#health .good", 2)
 	o.tminus.Stop(t)
 	o.Expect("#problem", "does not answer", "Check that it is running")
 	o.ExpectCount("#health .good", 0)

@@ -75,7 +75,8 @@ func TestBadRequestsAreExplained(t *testing.T) {
 
 		"histogram?edges=" + in(time.Hour): "give from 2 to 501", "histogram?edges=1,2&step=1m": "give it alone",
 		"histogram?edges=" + in(time.Hour) + "," + in(0): "in a later minute",
-		"lookup?ids=order-17":                            "give TMINUS_IDs", "lookup?ids=" + strings.Repeat(",", 100): "the limit is 100",
+		"lookup?ids=order-17":                            "give TMINUS_IDs",
+		"lookup?ids=" + strings.Repeat(",", 100):         "the limit is 100",
 	} {
 		contains(t, api[adminapi.Failure](f, 400, "GET /"+query, "").Error, want)
 	}

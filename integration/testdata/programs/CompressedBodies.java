@@ -12,7 +12,13 @@ public class CompressedBodies {
             producer.setNamesrvAddr(args[0]);
             producer.setSendMsgTimeout(60_000);
             producer.start();
-            WarmUp.with(() -> producer.send(new Message("warm-up", new byte[1])));
+            WarmUp.with(() -> {
+                try {
+                    producer.send(new Message("warm-up", new byte[1]));
+                } catch (Exception e) {
+                    throw new IllegalStateException(e);
+                }
+            });
             for (CompressionType type : CompressionType.values()) {
                 byte[] body = "\u53d6\u6d88\u8ba2\u5355 17\n".repeat(3 << 16).getBytes(StandardCharsets.UTF_8);
                 Message message = new Message("orders", "unpaid", type.name(), body);

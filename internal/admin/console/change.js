@@ -15,7 +15,7 @@ let notices = [];
 let serial = 0;
 
 // ask opens the dialog of a change, which has:
-//   - title, and danger if it cannot be undone;
+//   - title, the subject that it is made to, if it has one, and danger if it cannot be undone;
 //   - body() and action(), which draw the dialog and the text of its button;
 //   - ready(), if it cannot always be made;
 //   - stoppable, if it is made in steps;
@@ -31,6 +31,8 @@ export function closeDialog() {
   redraw();
 }
 
+const labelOf = ({ title, subject }) => (subject ? t("{0} ({1})", title, subject) : title);
+
 async function run(change) {
   if (running.has(change) || !change.ready()) return;
   change.job = { began: Date.now() };
@@ -43,7 +45,7 @@ async function run(change) {
     if (asked === change) asked = undefined;
   } catch (error) {
     change.problem = error.message;
-    if (asked !== change) notify("bad", t("{0}: {1}", change.title, error.message));
+    if (asked !== change) notify("bad", t("{0}: {1}", labelOf(change), error.message));
   }
   running.delete(change);
   afterChange();
@@ -100,7 +102,7 @@ export function drawDialog() {
 
 export function drawNotices() {
   const inBackground = (change) =>
-    h("div", { key: change.key, class: "notice plain" }, h("strong", {}, change.title), progress(change));
+    h("div", { key: change.key, class: "notice plain" }, h("strong", {}, labelOf(change)), progress(change));
   const outcome = (notice) => h("div", { key: notice.key, class: `notice ${notice.tone}` },
     h("span", {}, notice.text), button("×", () => dismiss(notice), { class: "quiet", "aria-label": t("Close") }));
   return h("div", { id: "notices", role: "status", "aria-atomic": "false" },

@@ -4,10 +4,10 @@ import { get, lookUp } from "./api.js";
 import { drawBody, readBody } from "./body.js";
 import { h } from "./dom.js";
 import { cancel, release, retry } from "./edit.js";
-import { exactTime, relative } from "./format.js";
+import { exactTime, relative, withLocalTimes } from "./format.js";
 import { t } from "./language.js";
-import { Feed, now, server } from "./live.js";
-import { banner, button, copyable, modal, placeholder } from "./parts.js";
+import { Feed, now } from "./live.js";
+import { banner, button, copyable, loadProblem, modal, placeholder } from "./parts.js";
 import { here, link } from "./place.js";
 import { reschedule } from "./reschedule.js";
 import { ending, sentWarning, statePills, unconfirmedAdvice } from "./state.js";
@@ -32,13 +32,12 @@ export function detail(id) {
   const closeOutside = (event) => event.target === event.currentTarget && event.offsetX < 0 && close();
 
   function draw(notices) {
-    const error = server.error ?? message.error;
     const { m, contents } = message.value ?? {};
     return modal({ key: id, class: "drawer", "aria-label": t("Message"), onmousedown: closeOutside }, close,
       h("div", { class: "top" },
         h("div", { class: "head" },
           h("h2", {}, t("Message")), button(t("Close"), close, { id: "close", class: "quiet" })),
-        error && banner("bad", error.message)),
+        loadProblem(message)),
       h("div", { class: "content" }, !m ? placeholder(message) : [
         standing(m), sentWarning(m), facts(m, contents),
         h("h3", {}, t("History")), timeline(history, false),
@@ -53,7 +52,7 @@ export function detail(id) {
 function standing(m) {
   if (m.gone) return banner("plain", ending(m.ended));
   if (m.state === "unconfirmed") {
-    return banner("warn", t("It has been delivered."), unconfirmedAdvice(), h("p", {}, m.remark));
+    return banner("warn", t("It has been delivered."), unconfirmedAdvice(), h("p", {}, withLocalTimes(m.remark ?? "")));
   }
   return [
     h("div", { class: "actions" },

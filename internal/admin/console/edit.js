@@ -27,6 +27,7 @@ const editAndSay = async (m, verb, text) => ({ ...(await edit(m, verb)), text })
 
 export const cancel = (m) => ask({
   title: t("Cancel a message"),
+  subject: nameOf(m),
   action: () => t("Cancel message"),
   danger: true,
   body: () => [
@@ -38,6 +39,7 @@ export const cancel = (m) => ask({
 
 export const release = (m) => ask({
   title: t("Release a message now"),
+  subject: nameOf(m),
   action: () => t("Release now"),
   body: () => h("p", {}, t("{0} becomes due now, and not at {1}.", named(m), localTime(m.due))),
   act: () => editAndSay(m, "release", t("{0} is now due.", nameOf(m))),
@@ -45,6 +47,7 @@ export const release = (m) => ask({
 
 export const retry = (m) => ask({
   title: t("Retry a message"),
+  subject: nameOf(m),
   action: () => t("Retry"),
   body: () => h("p", {}, sentences(t("{0} goes to the broker again.", named(m)),
     t("What the broker still refuses is parked again."))),

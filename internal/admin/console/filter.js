@@ -41,7 +41,8 @@ export function filterForm(filter, fixedState, again) {
     h("label", { class: name }, names[name], input({ name, value: filter[name] ?? "", ...more }));
   const time = (name) => field(name, typeof filter[name] !== "string" &&
     { type: "datetime-local", step: 1, value: filter[name] ? fieldTime(filter[name]) : "" });
-  const states = { "": t("Any"), [filter.state ?? ""]: filter.state ?? t("Any"), ...stateNames() };
+  const states = { "": t("Any"), ...stateNames() };
+  states[filter.state ?? ""] ??= filter.state; // one that the API will refuse
   const submit = (event) => {
     event.preventDefault();
     const chosen = readFilter(Object.fromEntries(new FormData(event.target)));
@@ -50,6 +51,7 @@ export function filterForm(filter, fixedState, again) {
     if (target === location.hash) again();
     else location.hash = target;
   };
+  const clear = (event) => event.target.closest("form").reset();
   const clearable = Object.keys(filter).length > (fixedState ? 1 : 0);
   return h("form", { class: "card search", role: "search", onsubmit: submit },
     field("key", { type: "search", placeholder: "order-17" }),
@@ -60,7 +62,7 @@ export function filterForm(filter, fixedState, again) {
     time("due_after"),
     time("due_before"),
     h("div", { class: "actions" }, h("button", { type: "submit", class: "solid" }, t("Search")),
-      h("a", { id: "clear", href: clearable && link(place().view) }, t("Clear"))));
+      h("a", { id: "clear", href: clearable && link(place().view), onclick: clear }, t("Clear"))));
 }
 
 // respell returns a message id as its client wrote it, if nothing is known under the spelling that was given.

@@ -9,7 +9,7 @@ import { language, switchLanguage, t } from "./language.js";
 import { followServer, refreshFeeds, server, stopFeeds } from "./live.js";
 import { messages, parked } from "./messages.js";
 import { overview } from "./overview.js";
-import { banner, button, placeholder } from "./parts.js";
+import { button, loadProblem, placeholder } from "./parts.js";
 import { expectScroll, here, link, place, restoreScroll, saveScroll } from "./place.js";
 import { signInForm } from "./signin.js";
 import { testClockButton } from "./testclock.js";
@@ -109,10 +109,10 @@ function header() {
 
 // Views need the server's time, so they wait for its first answer.
 function content() {
-  const error = server.error ?? view.feeds[0].error;
+  const problem = loadProblem(view.feeds[0]);
   return [
-    h("div", { id: "problem" }, error && banner("bad", error.message, t("What is shown may be out of date."))),
-    h("div", { key: viewName(), class: error ? "stack stale" : "stack" },
+    h("div", { id: "problem" }, problem),
+    h("div", { key: viewName(), class: problem ? "stack stale" : "stack" },
       server.value ? view.draw() : placeholder(server)),
   ];
 }

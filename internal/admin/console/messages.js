@@ -5,7 +5,7 @@ import { purge, retryAll } from "./bulk.js";
 import { h } from "./dom.js";
 import { retry } from "./edit.js";
 import { filterForm, readFilter, respell } from "./filter.js";
-import { localTime, relative, zone } from "./format.js";
+import { localTime, relative, withLocalTimes, zone } from "./format.js";
 import { sentences, t } from "./language.js";
 import { Listing, mostRows, pageSize, wantedRows } from "./listing.js";
 import { Feed, now } from "./live.js";
@@ -101,7 +101,7 @@ function rows(filter, all) {
     [isParked ? t("Was due") : t("When"), (m) => (m.gone ? "–" : relative(m.due, now())), "when"],
     !isParked && [t("Level"), (m) => m.level, "number"],
     [t("State"), statePills, "state"],
-    (isParked || filter.state === "unconfirmed") && [t("Why"), (m) => m.remark, "wrap wide"],
+    (isParked || filter.state === "unconfirmed") && [t("Why"), (m) => withLocalTimes(m.remark ?? ""), "wrap wide"],
     isParked && ["", retryButton],
   ];
   const opened = place().query.open;
@@ -125,7 +125,7 @@ function foot(listing, cursor) {
     ? button(t("Show more"), showMore, { id: "more" })
     : h("a", { id: "later", href: here({ cursor: next, rows: "" }) }, t("Later messages"));
   return h("div", { class: "foot paging" },
-    h("span", {}, t("{0} shown, soonest first", all.length), " · ", t("times in {0}", zone)),
+    h("span", { class: "summary" }, t("{0} shown, soonest first", all.length), " · ", t("times in {0}", zone)),
     h("span", { id: "changed", role: "status" },
       outdated && [t("The list has changed."), " ", button(t("Update it"), () => listing.reload())],
       !outdated && shifted && t("The list had changed, so the earlier rows were updated too.")),

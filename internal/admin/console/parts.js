@@ -1,7 +1,7 @@
 // The parts that views are made of.
 
 import { h } from "./dom.js";
-import { t } from "./language.js";
+import { sentences, t } from "./language.js";
 import { redraw, server } from "./live.js";
 
 export const heading = (title, lead) => h("div", { class: "title" }, h("h1", {}, title), h("p", {}, lead));
@@ -20,6 +20,13 @@ export const empty = (title, ...advice) => h("div", { class: "empty" }, strong(t
 // A screen reader announces a banner's title whenever it changes. So what keeps changing belongs in the advice.
 export const banner = (tone, title, ...advice) =>
   h("div", { class: `banner ${tone}` }, h("strong", { role: "alert" }, title), " ", advice);
+
+// loadProblem is the banner for a feed that fails, or for a server that is gone.
+export function loadProblem(feed) {
+  const error = server.error ?? feed.error;
+  return error && banner("bad", t("Cannot load this view."),
+    sentences(error.message, feed.value && t("What is shown may be out of date.")));
+}
 
 export const button = (text, onclick, attributes) => h("button", { type: "button", onclick, ...attributes }, text);
 

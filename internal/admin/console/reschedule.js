@@ -13,6 +13,7 @@ export function reschedule(m) {
   const form = { seen: Date.parse(m.due), way: "by", texts: { by: "", delay: "", due: fieldTime(m.due) } };
   ask({
     title: t("Reschedule a message"),
+    subject: nameOf(m),
     action: () => t("Reschedule"),
     ready: () => plan(form).due !== undefined,
     body: () => [

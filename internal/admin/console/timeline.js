@@ -2,7 +2,7 @@
 
 import { protocolNames } from "./clients.js";
 import { h } from "./dom.js";
-import { exactTime, localTime, parseDuration, span } from "./format.js";
+import { exactTime, localTime, parseDuration, span, withLocalTimes } from "./format.js";
 import { sentences, t } from "./language.js";
 import { code, empty, placeholder, strong } from "./parts.js";
 import { here } from "./place.js";
@@ -30,7 +30,7 @@ function entry(e, withLink) {
   return h("li", { key: `${e.id} ${e.event} ${e.at} ${e.due}`, class: tones[e.event] ?? "plain" },
     h("div", {}, strong(eventName(e.event)), " ", h("time", {}, exactTime(e.at)), " ", h("small", {}, who(e))),
     h("p", {}, sentences(what(e), doubt)),
-    e.note && h("p", {}, e.note),
+    e.note && h("p", {}, withLocalTimes(e.note)),
     withLink && h("p", {}, e.topic, " · ",
       h("a", { class: "mono", href: here({ open: e.id }) }, e.unique_key ?? e.id)));
 }

@@ -20,6 +20,7 @@ async function setPaused(topic, verb, text) {
 
 const pause = (topic) => ask({
   title: t("Pause a topic"),
+  subject: topic,
   action: () => t("Pause"),
   body: () => h("p", {}, sentences(t("The messages of {0} will wait, even when due, until you resume.", strong(topic)),
     t("New sends are still accepted."))),
@@ -28,6 +29,7 @@ const pause = (topic) => ask({
 
 const resume = (topic) => ask({
   title: t("Resume a topic"),
+  subject: topic,
   action: () => t("Resume"),
   body: () => h("p", {}, t("Whatever in {0} has fallen due meanwhile starts to go at once.", strong(topic))),
   act: () => setPaused(topic, "resume", t("Resumed {0}.", topic)),

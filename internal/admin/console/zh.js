@@ -43,6 +43,7 @@ export default {
   "tminus has not answered within {0}.": "tminus 在 {0}内没有响应。",
   "The answer was HTTP {0}, and not tminus's. Check what stands in front of it.":
     "收到 HTTP {0}，但该响应并非来自 tminus。请检查它前面的代理或网关。",
+  "Cannot load this view.": "数据加载失败。",
   "What is shown may be out of date.": "页面上的数据可能已过时。",
 
   // The overview
@@ -223,6 +224,7 @@ export default {
   "Hiding this does not stop the change.": "转到后台不会中止操作，完成后会提示结果。",
   "Stop": "停止",
   "Stopping…": "正在停止…",
+  "{0} ({1})": "{0}（{1}）",
   "{0}: {1}": "{0}：{1}",
   "The change may or may not have been made.": "无法确定操作是否已生效。",
   "{0} in {1}": "{1} 中的消息 {0}",
