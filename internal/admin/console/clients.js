@@ -37,7 +37,7 @@ function rows(clients, now) {
       [t("Address"), (c) => c.addr, "mono"],
       [t("Protocol"), (c) => protocolNames[c.protocol]],
       [t("Connected to"), connectedTo],
-      [t("Library"), (c) => [c.language, c.version].filter(Boolean).join(" · ") || "–"],
+      [t("Library"), (c) => [c.language, c.version].filter(Boolean).join(" · ") || "–", "wrap"],
       [t("Client id"), (c) => (c.client_id ? copyable(c.client_id) : "–"), "wrap"],
       [t("Groups"), groups, "wrap"],
       clients.some((c) => c.access_key) && [t("Account"), (c) => c.access_key ?? "–", "wrap"],
