@@ -67,10 +67,11 @@ linters:
           deny: *ours
         stores:
           list-mode: lax
-          files: ["**/delay/*/*.go", "**/internal/pebbledb/*.go", "!$test"]
+          files: ["**/delay/*/*.go", "**/internal/pebbledb/*.go", "**/internal/laneindex/*.go", "!$test"]
           allow:
             - github.com/tminus-mq/tminus/delay$
             - github.com/tminus-mq/tminus/internal/history
+            - github.com/tminus-mq/tminus/internal/laneindex
             - github.com/tminus-mq/tminus/internal/leases
             - github.com/tminus-mq/tminus/internal/packed
             - github.com/tminus-mq/tminus/internal/pebbledb

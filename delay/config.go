@@ -57,6 +57,8 @@ const (
 
 	// maxSleep is the longest that it takes to notice a step of the wall clock, or a lost hint.
 	maxSleep = time.Second
+	// pollAhead is how long before its due time a poll finds a message whose hint was lost.
+	pollAhead = 3 * maxSleep
 	// minStep is the least change of the wall clock that counts as a step.
 	minStep = 250 * time.Millisecond
 

@@ -3,10 +3,13 @@ package delay
 import (
 	"context"
 	"errors"
+	"maps"
+	"math"
+	"slices"
 	"time"
 )
 
-// keepLease takes, renews or hands back the lease once a second. It also rereads the list of lanes.
+// keepLease takes, renews or hands back the lease once a second. It also looks for lanes that are due.
 func (s *Scheduler) keepLease(ctx context.Context) {
 	var changes <-chan struct{}
 	if s.rota != nil {
@@ -87,7 +90,7 @@ func (s *Scheduler) lead(ctx context.Context) error {
 	}
 
 	// From here on additions are noted, so the list misses nothing.
-	lanes, err := s.cfg.Store.Lanes(ctx)
+	lanes, err := s.readLanes(ctx)
 	if err != nil {
 		return err
 	}
@@ -107,6 +110,21 @@ func (s *Scheduler) lead(ctx context.Context) error {
 	s.mu.Unlock()
 	signal(s.wakeLoop)
 	return nil
+}
+
+// readLanes returns every lane at the start of a term. After that it is only for what the scheduler has not
+// been told of, so it needs only the lanes that fall due before the next reading.
+func (s *Scheduler) readLanes(ctx context.Context) ([]LaneInfo, error) {
+	s.mu.Lock()
+	known := s.lanesKnown
+	paused := s.queue.paused // it is replaced, and never changed
+	s.mu.Unlock()
+	index, ok := s.cfg.Store.(LaneIndex)
+	if !known || !ok {
+		return s.cfg.Store.Lanes(ctx)
+	}
+	until := DueAt(s.cfg.Clock.Now().Add(pollAhead))
+	return index.DueLanes(ctx, until, slices.Sorted(maps.Keys(paused)), math.MaxInt)
 }
 
 // setTerm begins a term, or with 0 ends one. It needs s.mu.

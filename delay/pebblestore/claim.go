@@ -46,7 +46,7 @@ func (s *Store) Claim(
 	s.mu.Lock()
 	c := &reading{lane: lane, moved: map[delay.ID]bool{}}
 	s.readings[c] = struct{}{}
-	sum := s.lanes[lane]
+	sum := s.lanes.Get(lane)
 	s.mu.Unlock()
 
 	var (
@@ -54,8 +54,8 @@ func (s *Store) Claim(
 		next    int64
 		err     error
 	)
-	if sum.held > 0 {
-		records, next, err = s.readWindow(lane, later(sum.head, successor(w.After)), w)
+	if sum.Held > 0 {
+		records, next, err = s.readWindow(lane, later(sum.Head, successor(w.After)), w)
 	}
 
 	s.mu.Lock()
@@ -90,7 +90,8 @@ func (s *Store) readWindow(lane delay.Lane, from delay.Position, w delay.Window)
 		bytes   int
 		readErr error
 	)
-	walkErr := s.walk(waitingPrefix, lane, from, func(it *pebble.Iterator) bool {
+	lower, upper := listBounds(delay.Waiting, lane, from)
+	walkErr := s.each(lower, upper, func(it *pebble.Iterator) bool {
 		p := positionOf(it.Key())
 		next = p.Due
 		if p.Due > w.Until || len(records) >= w.Messages {

@@ -1,9 +1,11 @@
 package pebblestore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/tminus-mq/tminus/delay"
 )
@@ -85,6 +87,18 @@ func laneKey(prefix byte, l delay.Lane) []byte {
 
 func messageKey(prefix byte, l delay.Lane, p delay.Position) []byte {
 	return appendPosition(laneKey(prefix, l), p)
+}
+
+// listBounds returns the range of a lane's records in one state, from a position on.
+func listBounds(state delay.State, l delay.Lane, from delay.Position) (lower, upper []byte) {
+	return messageKey(prefixOf(state), l, from), messageKey(prefixOf(state), l, endOfLane)
+}
+
+// compareLanes follows the order of their keys, for names of up to 255 bytes.
+func compareLanes(a, b delay.Lane) int {
+	compareTexts := func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
+	return cmp.Or(compareTexts(a.Broker, b.Broker), compareTexts(a.Topic, b.Topic),
+		cmp.Compare(a.Queue, b.Queue), a.Level-b.Level)
 }
 
 func recordKey(e *delay.Entry) []byte {

@@ -14,21 +14,13 @@ import (
 // maxRereads is far more moves than one read can be overtaken by.
 const maxRereads = 100
 
-// each calls visit at every key from lower up to upper, until it returns false.
+// each is [view.each] on a view of its own.
 func (s *Store) each(lower, upper []byte, visit func(*pebble.Iterator) bool) error {
-	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+	v, err := s.newView()
 	if err != nil {
 		return err
 	}
-	for ok := it.First(); ok && visit(it); {
-		ok = it.Next()
-	}
-	return pebbledb.Cause(it.Close())
-}
-
-// walk is each over one lane's messages in one state.
-func (s *Store) walk(prefix byte, lane delay.Lane, from delay.Position, visit func(*pebble.Iterator) bool) error {
-	return s.each(messageKey(prefix, lane, from), messageKey(prefix, lane, endOfLane), visit)
+	return cmp.Or(v.each(lower, upper, visit), v.close())
 }
 
 // complete makes a record of an entry that was read from a key, and the outcome of reading its value.
@@ -90,31 +82,8 @@ func (s *Store) Get(_ context.Context, id delay.ID) (delay.Message, error) {
 	return r.Message, err
 }
 
-func (s *Store) loadLanes() error {
-	return s.db.Each(lanePrefix, func(key, value []byte) error {
-		lane, sum, err := parseSummary(key, value)
-		s.lanes[lane] = sum
-		return err
-	})
-}
-
 func (s *Store) loadLastID() error {
 	value, err := s.db.Read([]byte{lastIDKey})
 	s.added.reset(idOf(value))
 	return err
-}
-
-// Lanes implements [delay.Store].
-func (s *Store) Lanes(context.Context) ([]delay.LaneInfo, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	lanes := make([]delay.LaneInfo, 0, len(s.lanes))
-	for lane, sum := range s.lanes {
-		info := delay.LaneInfo{Lane: lane, Held: sum.held, Parked: sum.parked, Unconfirmed: sum.copies}
-		if sum.held > 0 {
-			info.Head = sum.head.Due
-		}
-		lanes = append(lanes, info)
-	}
-	return lanes, nil
 }

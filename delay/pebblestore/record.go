@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/laneindex"
 )
 
 const (
@@ -102,20 +103,15 @@ func lostRecord(e delay.Entry, cause error) record {
 // summary is stored for each lane, in the same batch as every change to it.
 // Reading starts at its head, and so never crosses the tombstones of delivered
 // messages, which after a burst would cost hundreds of milliseconds a claim.
-type summary struct {
-	head         delay.Position // of the first waiting message, if held > 0
-	held, parked int64
-	copies       int64 // stored only if there are any
-}
+type summary = laneindex.Summary
 
-func (s summary) empty() bool { return s.held == 0 && s.parked == 0 && s.copies == 0 }
-
-func (s summary) encode() []byte {
-	b := appendPosition(nil, s.head)
-	b = binary.AppendUvarint(b, uint64(s.held))
-	b = binary.AppendUvarint(b, uint64(s.parked))
-	if s.copies > 0 {
-		b = binary.AppendUvarint(b, uint64(s.copies))
+// encodeSummary stores the number of copies only if there are any.
+func encodeSummary(s summary) []byte {
+	b := appendPosition(nil, s.Head)
+	b = binary.AppendUvarint(b, uint64(s.Held))
+	b = binary.AppendUvarint(b, uint64(s.Parked))
+	if s.Copies > 0 {
+		b = binary.AppendUvarint(b, uint64(s.Copies))
 	}
 	return b
 }
@@ -125,9 +121,9 @@ func parseSummary(key, value []byte) (delay.Lane, summary, error) {
 	k := decoder{b: key}
 	lane := k.lane()
 	v := decoder{b: value}
-	s := summary{head: v.position(), held: int64(v.uvarint()), parked: int64(v.uvarint())}
+	s := summary{Head: v.position(), Held: int64(v.uvarint()), Parked: int64(v.uvarint())}
 	if len(v.b) > 0 {
-		s.copies = int64(v.uvarint())
+		s.Copies = int64(v.uvarint())
 	}
 	return lane, s, cmp.Or(k.err, v.err)
 }

@@ -54,7 +54,7 @@ func (s *Store) noteOpen() error {
 			return err
 		}
 	}
-	if s.stops.open && len(s.lanes) > 0 {
+	if s.stops.open && s.lanes.Len() > 0 {
 		now, err := s.opts.Now(s)
 		if err != nil {
 			return fmt.Errorf("read the schedule's clock: %w", err)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/history"
+	"github.com/tminus-mq/tminus/internal/laneindex"
 	"github.com/tminus-mq/tminus/internal/pebbledb"
 )
 
@@ -63,7 +64,7 @@ type Store struct {
 	// mu orders writes. It is held until a batch is visible, and not for its sync,
 	// so concurrent writes share one.
 	mu        sync.Mutex
-	lanes     map[delay.Lane]summary
+	lanes     *laneindex.Index
 	flying    map[delay.ID]*record // without payloads
 	abandoned bool                 // a change of owner has dropped flights
 	readings  map[*reading]struct{}
@@ -78,6 +79,8 @@ var (
 	_ delay.Meta              = (*Store)(nil)
 	_ delay.CopyKeeper        = (*Store)(nil)
 	_ delay.ConditionalEditor = (*Store)(nil)
+	_ delay.LaneIndex         = (*Store)(nil)
+	_ delay.Bulk              = (*Store)(nil)
 	_ delay.Transferer        = (*Store)(nil)
 )
 
@@ -103,7 +106,7 @@ func Open(dir string, opts Options) (*Store, error) {
 		db:       db,
 		opts:     opts,
 		disk:     pebbledb.Disk{FS: opts.FS, Dir: dir, Clock: opts.Clock},
-		lanes:    map[delay.Lane]summary{},
+		lanes:    laneindex.New(),
 		flying:   map[delay.ID]*record{},
 		readings: map[*reading]struct{}{},
 		swept:    opts.Clock.Uptime() - 59*time.Minute,

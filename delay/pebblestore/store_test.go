@@ -134,7 +134,7 @@ func TestStoredLayout(t *testing.T) {
 		{string(indexKey("k", m.Position())), "k\x01k" + due + id},
 		{string(tallyKey(delay.Period{Hour: true, Number: 5})), "th" + due},
 		{string(appendRecord(nil, &m, 0)), "\x01\x00\x00\x00\x00\x00\x00\x00\x02\x01r\x01\x01kbody"},
-		{string(summary{head: m.Position(), held: 300, parked: 1}.encode()), due + id + "\xac\x02\x01"},
+		{string(encodeSummary(summary{Head: m.Position(), Held: 300, Parked: 1})), due + id + "\xac\x02\x01"},
 	} {
 		if c.got != c.want {
 			t.Errorf("got %q, want %q", c.got, c.want)
@@ -232,5 +232,26 @@ func TestNoRepeatEscapesTheLookUp(t *testing.T) {
 			t.Fatalf("%X was not spared the look-up", id)
 		}
 		fresh.note(id)
+	}
+}
+
+func TestAPageOpensOnlyTheLanesNearIt(t *testing.T) {
+	const lanes, limit = 5000, 20
+	f := newFixture(t, Options{}).start()
+	messages := make([]delay.Message, lanes)
+	for n := range messages {
+		messages[n] = message(uint64(1+n*7%lanes), nil)
+		messages[n].Lane.Queue = int32(n)
+	}
+	must(t, f.Add(t.Context(), messages))
+
+	p := &page{last: endOfLane, limit: limit}
+	v, lists, err := f.beginScan(p)
+	must(t, err)
+	must(t, p.fill(v, lists))
+	seeks := v.it.Stats().ForwardSeekCount[pebble.InterfaceCall]
+	must(t, v.close())
+	if seeks < limit || seeks > 2*limit {
+		t.Errorf("a page of %d took %d seeks", limit, seeks)
 	}
 }

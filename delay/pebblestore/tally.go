@@ -1,6 +1,7 @@
 package pebblestore
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"io"
@@ -48,12 +49,7 @@ func (tx *txn) sweepTallies() {
 		return
 	}
 	tx.s.swept = now
-	first := int64(math.MaxInt64)
-	for _, sum := range tx.s.lanes {
-		if sum.held > 0 {
-			first = min(first, sum.head.Due)
-		}
-	}
+	first := cmp.Or(tx.s.lanes.Total("", 0).Head, math.MaxInt64)
 	for _, p := range delay.PeriodsOf(first) {
 		tx.batch.RemoveRange(tallyKey(delay.Period{Hour: p.Hour}), tallyKey(p))
 	}

@@ -21,6 +21,7 @@ type txn struct {
 	lanes     map[delay.Lane]*laneChange
 	tallies   map[delay.Period]int64 // changes
 	scratch   []byte
+	opened    *view             // nil until it is needed
 	landed    map[delay.ID]bool // no longer in flight once this is written
 	dropped   delay.ID          // removed, though it may be in flight
 	deletes   bool
@@ -48,10 +49,25 @@ func (s *Store) write(sizeHint int, change func(*txn) error) error {
 		err = tx.apply()
 	}
 	s.mu.Unlock()
+	if tx.opened != nil {
+		_ = tx.opened.close() // each read has returned its own error
+	}
 	if err == nil {
 		err = tx.batch.SyncWait()
 	}
 	return errors.Join(err, tx.batch.Close(), tx.ids.Close(), tx.keys.Close())
+}
+
+// view returns the database as it is before this write.
+func (tx *txn) view() (*view, error) {
+	if tx.opened == nil {
+		v, err := tx.s.newView()
+		if err != nil {
+			return nil, err
+		}
+		tx.opened = v
+	}
+	return tx.opened, nil
 }
 
 func (tx *txn) apply() error {
@@ -62,10 +78,10 @@ func (tx *txn) apply() error {
 		if err := tx.findHead(lane, c); err != nil {
 			return err
 		}
-		if c.empty() {
+		if c.IsEmpty() {
 			tx.batch.Remove(laneKey(lanePrefix, lane))
 		} else {
-			tx.batch.Put(laneKey(lanePrefix, lane), c.encode())
+			tx.batch.Put(laneKey(lanePrefix, lane), encodeSummary(c.summary))
 		}
 	}
 	for p, change := range tx.tallies {
@@ -83,10 +99,7 @@ func (tx *txn) apply() error {
 		return err
 	}
 	for lane, c := range tx.lanes {
-		tx.s.lanes[lane] = c.summary
-		if c.empty() {
-			delete(tx.s.lanes, lane)
-		}
+		tx.s.lanes.Set(lane, c.summary)
 		for r := range tx.s.readings {
 			if r.lane == lane {
 				for p := range c.removed {
@@ -110,22 +123,26 @@ func (tx *txn) apply() error {
 
 // findHead moves the lane's head past what was removed, and back to what was added.
 func (tx *txn) findHead(lane delay.Lane, c *laneChange) error {
-	from := c.head
-	if tx.s.lanes[lane].held == int64(len(c.removed)) {
-		c.head = endOfLane
+	from := c.Head
+	if tx.s.lanes.Get(lane).Held == int64(len(c.removed)) {
+		c.Head = endOfLane
 	} else if c.removed[from] {
-		c.head = endOfLane
-		if err := tx.s.walk(waitingPrefix, lane, from, func(it *pebble.Iterator) bool {
+		c.Head = endOfLane
+		v, err := tx.view()
+		if err != nil {
+			return err
+		}
+		if err := v.walk(delay.Waiting, lane, from, func(it *pebble.Iterator) bool {
 			if p := positionOf(it.Key()); !c.removed[p] {
-				c.head = p
+				c.Head = p
 			}
-			return c.head == endOfLane
+			return c.Head == endOfLane
 		}); err != nil {
 			return err
 		}
 	}
-	if c.added.Compare(c.head) < 0 {
-		c.head = c.added
+	if c.added.Compare(c.Head) < 0 {
+		c.Head = c.added
 	}
 	return nil
 }
@@ -133,7 +150,7 @@ func (tx *txn) findHead(lane delay.Lane, c *laneChange) error {
 func (tx *txn) lane(l delay.Lane) *laneChange {
 	c := tx.lanes[l]
 	if c == nil {
-		c = &laneChange{summary: tx.s.lanes[l], added: endOfLane}
+		c = &laneChange{summary: tx.s.lanes.Get(l), added: endOfLane}
 		tx.lanes[l] = c
 	}
 	return c
@@ -150,11 +167,11 @@ func (tx *txn) place(m *delay.Message) {
 	c := tx.lane(m.Lane)
 	switch m.State {
 	case delay.Parked:
-		c.parked++
+		c.Parked++
 	case delay.UnconfirmedCopy:
-		c.copies++
+		c.Copies++
 	default:
-		c.held++
+		c.Held++
 		tx.tally(m.Due, 1)
 		if m.Position().Compare(c.added) < 0 {
 			c.added = m.Position()
@@ -185,14 +202,14 @@ func (tx *txn) remove(r *record) {
 	c := tx.lane(e.Lane)
 	switch e.State {
 	case delay.Parked:
-		c.parked--
+		c.Parked--
 	case delay.UnconfirmedCopy:
-		c.copies--
+		c.Copies--
 	default:
 		if c.removed == nil {
 			c.removed = map[delay.Position]bool{}
 		}
-		c.held--
+		c.Held--
 		c.removed[e.Position()] = true
 		tx.tally(e.Due, -1)
 	}

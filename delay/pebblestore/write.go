@@ -57,17 +57,16 @@ func (tx *txn) add(messages []delay.Message, r delay.Receipt) error {
 		}
 		tx.batch.Put(receiptKey(r.Name), r.New)
 	}
-	seen := make(map[delay.ID]bool, len(messages))
+	taken, err := tx.findHeld(messages)
+	if err != nil {
+		return err
+	}
 	for _, m := range messages {
-		if s.added.mayHave(m.ID) {
-			if key, err := s.db.Read(idKey(m.ID)); err != nil {
-				return err
-			} else if key != nil || seen[m.ID] {
-				continue
-			}
+		if taken[m.ID] {
+			continue
 		}
 		s.added.note(m.ID)
-		seen[m.ID] = true
+		taken[m.ID] = true
 		if m.State != delay.Parked {
 			m.State = delay.Waiting
 			m.Remark = ""
@@ -76,6 +75,29 @@ func (tx *txn) add(messages []delay.Message, r delay.Receipt) error {
 	}
 	tx.batch.Put([]byte{lastIDKey}, idKey(s.added.highest)[1:])
 	return nil
+}
+
+// findHeld returns the ids of those messages that are stored already.
+func (tx *txn) findHeld(messages []delay.Message) (map[delay.ID]bool, error) {
+	held := make(map[delay.ID]bool, len(messages))
+	var ids []delay.ID
+	for i := range messages {
+		if id := messages[i].ID; tx.s.added.mayHave(id) {
+			ids = append(ids, id)
+		}
+	}
+	if len(ids) == 0 {
+		return held, nil
+	}
+	v, err := tx.view()
+	if err != nil {
+		return nil, err
+	}
+	keys, err := v.recordKeys(ids)
+	for i, key := range keys {
+		held[ids[i]] = key != nil
+	}
+	return held, err
 }
 
 // Edit implements [delay.Store].
@@ -98,30 +120,39 @@ func (s *Store) edit(id delay.ID, seen *delay.Entry, change delay.Change) (was d
 		return was, err
 	}
 	err = s.write(0, func(tx *txn) error {
-		if _, ok := s.flying[id]; ok {
+		if _, ok := s.flying[id]; ok { // even if a step on its name has removed it
 			return delay.ErrTooLate
 		}
-		m, err := s.read(id)
+		r, err := s.read(id)
 		if err != nil {
 			return err
 		}
-		if m.State == delay.UnconfirmedCopy || m.IsReserved(tx.events.Now) {
+		if tx.isTooLate(&r) {
 			return delay.ErrTooLate
 		}
 		// The key of a record is made of its state, lane and position.
-		if seen != nil && !bytes.Equal(recordKey(seen), recordKey(&m.Entry)) {
+		if seen != nil && !bytes.Equal(recordKey(seen), recordKey(&r.Entry)) {
 			return delay.ErrChanged
 		}
-		was = m.Entry
-		tx.remove(&m)
-		tx.events.Edited(&was, change)
-		if change.Cancel {
-			return tx.endTimer(&was, history.Cancelled)
-		}
-		m.Due = change.Due
-		m.Lane.Level = change.Level
-		tx.placeWaiting(&m)
-		return nil
+		was = r.Entry
+		return tx.edit(&r, change)
 	})
 	return was, err
+}
+
+// isTooLate reports whether a message is out of the reach of edits.
+func (tx *txn) isTooLate(r *record) bool {
+	return tx.s.flying[r.ID] != nil || r.State == delay.UnconfirmedCopy || r.IsReserved(tx.events.Now)
+}
+
+func (tx *txn) edit(r *record, change delay.Change) error {
+	tx.remove(r)
+	tx.events.Edited(&r.Entry, change)
+	if change.Cancel {
+		return tx.endTimer(&r.Entry, history.Cancelled)
+	}
+	r.Due = change.Due
+	r.Lane.Level = change.Level
+	tx.placeWaiting(r)
+	return nil
 }

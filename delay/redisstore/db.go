@@ -139,6 +139,7 @@ func Open(ctx context.Context, u URL, opts Options) (*DB, error) {
 	db.workers.Go(func() { db.followClock(running) })
 	db.workers.Go(func() { db.watch(running) })
 	db.workers.Go(func() { db.listen(running) })
+	db.workers.Go(func() { db.followChanges(running) })
 	db.workers.Go(func() { db.upgradeInBackground(running) })
 	return db, nil
 }

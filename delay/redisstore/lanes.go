@@ -1,12 +1,14 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/laneindex"
 )
 
 // maxQueueNames bounds the names that a process remembers.
@@ -75,36 +77,72 @@ func (s *shard) findLane(ctx context.Context, id laneID) (lane delay.Lane, ok bo
 	return delay.Lane{}, false, nil
 }
 
-func (s *shard) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
-	lanes, damaged, err := s.readLanes(ctx)
-	if err != nil || len(damaged) == 0 {
-		return lanes, err
-	}
-	if err := s.mendLanes(ctx, damaged); err != nil {
-		return nil, err
-	}
-	lanes, _, err = s.readLanes(ctx)
+// Lanes reads every summary, and so also finds those that are damaged.
+func (s *shard) Lanes(ctx context.Context) (lanes []delay.LaneInfo, err error) {
+	err = s.withLanes(ctx, func(ctx context.Context, c *laneCopy) error {
+		err := s.readWhole(ctx, c)
+		if err == nil {
+			lanes = c.index.All()
+		}
+		return err
+	})
 	return lanes, err
 }
 
-// readLanes returns the lanes that can be read, and the fields of the rest.
-func (s *shard) readLanes(ctx context.Context) (lanes []delay.LaneInfo, damaged []string, err error) {
-	if s.upgrading.Load() {
-		return s.readLanesOfBothFormats(ctx)
+func (s *shard) DueLanes(ctx context.Context, until int64, exceptTopics []string, limit int) ([]delay.LaneInfo, error) {
+	return askLanes(ctx, s, func(x *laneindex.Index) []delay.LaneInfo { return x.Due(until, exceptTopics, limit) })
+}
+
+func (s *shard) Total(ctx context.Context, topic string, level int) (delay.LaneInfo, error) {
+	return askLanes(ctx, s, func(x *laneindex.Index) delay.LaneInfo { return x.Total(topic, level) })
+}
+
+func (s *shard) Totals(ctx context.Context, by delay.Grouping) ([]delay.LaneInfo, error) {
+	return askLanes(ctx, s, func(x *laneindex.Index) []delay.LaneInfo { return x.Totals(by) })
+}
+
+// readWhole makes the copy anew, and repairs the summaries that cannot be read.
+func (s *shard) readWhole(ctx context.Context, c *laneCopy) error {
+	read, err := s.readLanes(ctx)
+	if err == nil && len(read.damaged) > 0 {
+		if err = s.mendLanes(ctx, read.damaged); err == nil {
+			read, err = s.readLanes(ctx)
+		}
 	}
+	if err == nil {
+		c.replace(read.lanes, read.newest)
+	}
+	return err
+}
+
+// lanesRead is one reading of all summaries.
+type lanesRead struct {
+	lanes   []delay.LaneInfo
+	damaged []string // the fields of those that cannot be read
+	newest  string   // an entry of the log that the reading includes, or ""
+}
+
+func (s *shard) readLanes(ctx context.Context) (read lanesRead, err error) {
+	if s.upgrading.Load() {
+		read.lanes, read.damaged, err = s.readLanesOfBothFormats(ctx)
+		return read, err
+	}
+	var newest *redis.StringSliceCmd
 	var summaries *redis.MapStringStringCmd
 	var format *redis.SliceCmd
 	if err := s.pipeline(ctx, func(pipe redis.Pipeliner) {
+		newest = pipe.LRange(ctx, s.key("changes"), -1, -1) // first, so that no change falls between the two
 		summaries = pipe.HGetAll(ctx, s.key("summaries"))
 		format = pipe.HMGet(ctx, s.key("state"), formatKey)
 	}); err != nil {
-		return nil, nil, err
+		return read, err
 	}
 	if err := ignoreLoss(checkShardFormat(texts(format)[0])); err != nil {
-		return nil, nil, err
+		return read, err
 	}
-	lanes, damaged = parseSummaries(summaries.Val())
-	return lanes, damaged, nil
+	read.lanes, read.damaged = parseSummaries(summaries.Val())
+	read.newest = cmp.Or(newest.Val()...)
+	return read, nil
 }
 
 func parseSummaries(summaries map[string]string) (lanes []delay.LaneInfo, damaged []string) {

@@ -25,6 +25,7 @@ import (
 //	flying      hash        id → the serial number of its latest claim; and an empty field, as padding
 //	summaries   hash        lane id → summary
 //	lane-names  hash        lane id → lane
+//	changes     list        the latest changes to the summaries, if there are many lanes; see changes.go
 //	buckets     hash        one of 8,192 buckets → up to 48 entries of the index by key
 //	overflow    sorted set  the entries for which their bucket had no room
 //	tallies     hash        an hour's number, in digits → for each of its minutes, how many wait (4)
@@ -200,14 +201,18 @@ func countIn(tally string, p delay.Period) (count int64) {
 // parseSummary also checks that the summary is that of the field which it was found in.
 func parseSummary(field, summary string) (delay.LaneInfo, error) {
 	d := decoder{rest: summary}
-	info := delay.LaneInfo{
-		Head: int64(d.number(8)), Held: int64(d.number(8)), Parked: int64(d.number(8)),
-		Unconfirmed: int64(d.number(8)), Lane: d.lane(),
-	}
+	info := d.summary()
 	if !d.done() || laneIDOf(info.Lane).text() != field {
 		return delay.LaneInfo{}, fmt.Errorf("%w: the summary %.80q", errDamaged, summary)
 	}
 	return info, nil
+}
+
+func (d *decoder) summary() delay.LaneInfo {
+	return delay.LaneInfo{
+		Head: int64(d.number(8)), Held: int64(d.number(8)), Parked: int64(d.number(8)),
+		Unconfirmed: int64(d.number(8)), Lane: d.lane(),
+	}
 }
 
 func parseNotice(notice string) (info delay.LaneInfo, ok bool) {

@@ -101,6 +101,7 @@ func FuzzStoredBytes(f *testing.F) {
 		parseOldEntry(stored)
 		parseOldSummary(stored, stored)
 		_, _ = parseSummary(stored, stored)
+		parseChange(stored)
 		first := parseRecord(sample.ID, stored)
 		if !first.isWhole() || !isInline(first.Size) {
 			return

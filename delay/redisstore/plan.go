@@ -5,6 +5,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/history"
+	"github.com/tminus-mq/tminus/internal/laneindex"
 )
 
 // plan is one atomic write: what it expects to find, and what it changes. It is worked out here, and
@@ -40,12 +41,9 @@ type hashChange struct {
 	drops         []string
 }
 
-// listStates are those that have a list, in the order of a summary.
-var listStates = [...]delay.State{delay.Waiting, delay.Parked, delay.UnconfirmedCopy}
-
 type laneChange struct {
 	id               laneID
-	leaving, joining [len(listStates)][]item
+	leaving, joining [len(laneindex.States)][]item
 }
 
 type bucketChange struct{ leaving, joining []byte }
@@ -171,7 +169,7 @@ func (p *plan) list(e *delay.Entry, way direction) {
 	if way == leaving {
 		lists = &p.lane(e.Lane).leaving
 	}
-	n := slices.Index(listStates[:], e.State)
+	n := slices.Index(laneindex.States[:], e.State)
 	lists[n] = append(lists[n], item{Position: e.Position(), size: e.Size})
 	if e.State == delay.Waiting {
 		p.tallies[delay.PeriodsOf(e.Due)[0]] += int(way)
@@ -269,7 +267,7 @@ func (p *plan) listChanges(way direction) (changes [][]byte) {
 			for _, it := range items {
 				packed = appendItem(packed, it)
 			}
-			changes = append(changes, []byte(listName(lane.id, listStates[n])), packed)
+			changes = append(changes, []byte(listName(lane.id, laneindex.States[n])), packed)
 		}
 	}
 	return changes
@@ -304,7 +302,7 @@ func (p *plan) appendTallies(args []any) []any {
 func (p *plan) summaryChanges() (changes [][]byte) {
 	for name, lane := range p.lanes {
 		var packed []byte
-		for n := range listStates {
+		for n := range laneindex.States {
 			packed = be.AppendUint32(packed, uint32(len(lane.joining[n])-len(lane.leaving[n])))
 		}
 		var earliest int64

@@ -134,33 +134,47 @@ func (s *shard) readPayloads(ctx context.Context, records []record) error {
 	return nil
 }
 
-// Get returns no payload in place of one that has the wrong size.
 func (s *shard) Get(ctx context.Context, id delay.ID) (delay.Message, error) {
-	m, err := s.get(ctx, id)
-	if err == nil && len(m.Payload) != m.Size {
-		m, err = s.get(ctx, id) // it may have gone between the two reads
+	found, err := s.GetAll(ctx, []delay.ID{id})
+	if err != nil {
+		return delay.Message{}, err
 	}
-	if err == nil && len(m.Payload) != m.Size {
-		m.Payload = nil
-		m.Remark = cmp.Or(m.Remark, payloadLost)
+	if found[0].ID == 0 {
+		return delay.Message{}, delay.ErrNotFound
 	}
-	return m, err
+	return found[0], nil
 }
 
-func (s *shard) get(ctx context.Context, id delay.ID) (delay.Message, error) {
-	found, err := s.read(ctx, []delay.ID{id})
-	if err == nil {
-		err = s.readPayloads(ctx, found)
+// messagesOf returns a zero message for an absent record, and no payload in place of one that has the wrong size.
+func (s *shard) messagesOf(ctx context.Context, records []record) ([]delay.Message, error) {
+	if err := s.readPayloads(ctx, records); err != nil {
+		return nil, err
 	}
-	switch {
-	case err != nil:
-		return delay.Message{}, err
-	case found[0].isAbsent():
-		return delay.Message{}, delay.ErrNotFound
-	case found[0].damaged:
-		return delay.Message{}, errDamagedRecord
+	messages := make([]delay.Message, len(records))
+	for i := range records {
+		r := &records[i]
+		if r.isWhole() && len(r.Payload) != r.Size { // it may have gone between the two reads
+			again, err := s.read(ctx, []delay.ID{r.ID})
+			if err == nil {
+				err = s.readPayloads(ctx, again)
+			}
+			if err != nil {
+				return nil, err
+			}
+			r = &again[0]
+		}
+		switch {
+		case r.isAbsent():
+		case r.damaged:
+			return nil, errDamagedRecord
+		case len(r.Payload) != r.Size:
+			messages[i].Entry = r.entry()
+			messages[i].Remark = cmp.Or(r.Remark, payloadLost)
+		default:
+			messages[i] = delay.Message{Entry: r.entry(), Payload: r.Payload}
+		}
 	}
-	return delay.Message{Entry: found[0].entry(), Payload: found[0].Payload}, nil
+	return messages, nil
 }
 
 func (s *shard) Receipt(ctx context.Context, name string) ([]byte, error) {

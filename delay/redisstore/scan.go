@@ -3,11 +3,13 @@ package redisstore
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/laneindex"
 )
 
 // Redis serves nobody else during a command, so a scan asks for little at a time.
@@ -25,7 +27,6 @@ type list struct {
 	lane  delay.Lane
 	id    laneID
 	state delay.State
-	head  int64 // none is due earlier
 }
 
 func newList(lane delay.Lane, state delay.State) list {
@@ -91,17 +92,22 @@ func (s *shard) Scan(ctx context.Context, f delay.Filter, after delay.Position, 
 	return found, err
 }
 
+// lastOf returns the last position that a filter takes.
+func lastOf(f delay.Filter) delay.Position {
+	return delay.Position{Due: cmp.Or(f.Until, maxDue), ID: lastPosition.ID}
+}
+
 // scanOnce leaves out what has moved since its position was read, and reports whether any has.
 func (s *shard) scanOnce(
 	ctx context.Context, f delay.Filter, after delay.Position, limit int,
 ) (found []delay.Entry, moved bool, err error) {
-	var lists []list
+	var lists iter.Seq[laneindex.List]
 	if f.Key == "" {
 		if lists, err = s.listsFor(ctx, f); err != nil {
 			return nil, false, err
 		}
 	}
-	last := delay.Position{Due: cmp.Or(f.Until, maxDue), ID: lastPosition.ID}
+	last := lastOf(f)
 	for size := min(limit, maxPage); len(found) < limit; size = min(2*size, maxPage) {
 		var page []listing
 		if f.Key == "" {
@@ -139,6 +145,9 @@ func (s *shard) readMended(ctx context.Context, page []listing, key string) ([]r
 	ids := make([]delay.ID, len(page))
 	for i := range page {
 		ids[i] = page[i].ID
+		if key == "" && (i == 0 || page[i].id != page[i-1].id) { // which saves a round trip for each new queue
+			s.db.queues.note(page[i].id, page[i].lane)
+		}
 	}
 	records, err := s.read(ctx, ids)
 	if err != nil {
@@ -165,12 +174,17 @@ func (s *shard) readMended(ctx context.Context, page []listing, key string) ([]r
 // inEveryList returns what may list the items that a key has found. The index does not tell their lanes.
 func (s *shard) inEveryList(ctx context.Context, found []listing) (all []listing, err error) {
 	lists, err := s.listsFor(ctx, delay.Filter{})
-	for _, l := range lists {
+	if err != nil {
+		return nil, err
+	}
+	for l := range lists {
 		for _, f := range found {
-			all = append(all, listing{l, f.item})
+			if l.Head.Due <= f.Due {
+				all = append(all, listing{newList(l.Lane, l.State), f.item})
+			}
 		}
 	}
-	return all, err
+	return all, nil
 }
 
 func matchesLane(f delay.Filter, l delay.Lane) bool {
@@ -212,48 +226,48 @@ func (s *shard) scanFlights(
 }
 
 // listsFor returns the lists that hold all that matches, in order of head.
-func (s *shard) listsFor(ctx context.Context, f delay.Filter) (lists []list, err error) {
-	lanes, err := s.Lanes(ctx)
-	if err == nil && len(lanes) == 0 {
+func (s *shard) listsFor(ctx context.Context, f delay.Filter) (iter.Seq[laneindex.List], error) {
+	isEmpty := false
+	lists, err := askLanes(ctx, s, func(x *laneindex.Index) iter.Seq[laneindex.List] {
+		isEmpty = x.Len() == 0
+		return x.Lists(f)
+	})
+	if isEmpty {
 		_, err = s.readRecords(ctx, nil, false) // which fails if the shard is lost, and not empty
 	}
-	for _, l := range lanes {
-		for n, count := range [...]int64{l.Held, l.Parked, l.Unconfirmed} {
-			state := listStates[n]
-			if count == 0 || f.State != 0 && f.State != state || !matchesLane(f, l.Lane) {
-				continue
-			}
-			found := newList(l.Lane, state)
-			if state == delay.Waiting {
-				found.head = l.Head
-			}
-			lists = append(lists, found)
-		}
-	}
-	slices.SortFunc(lists, func(a, b list) int { return cmp.Compare(a.head, b.head) })
 	return lists, err
 }
 
 // merge returns the first size items of all lists together. It reads ever more
 // lists at a time, as a full page narrows the range that the rest are asked for.
-func (s *shard) merge(ctx context.Context, lists []list, first, last delay.Position, size int) ([]listing, error) {
-	var page []listing
-	for n := 2; len(lists) > 0 && lists[0].head <= last.Due; n = min(2*n, maxRanges) {
-		spans := make([]span, min(n, len(lists)))
-		for i := range spans {
-			spans[i] = span{list: lists[i], first: first, last: last}
-		}
-		lists = lists[len(spans):]
-		more, err := s.readSpans(ctx, spans, size)
-		if err != nil {
-			return nil, err
-		}
+func (s *shard) merge(
+	ctx context.Context, lists iter.Seq[laneindex.List], first, last delay.Position, size int,
+) (page []listing, err error) {
+	var spans []span
+	read := func() {
+		var more []listing
+		more, err = s.readSpans(ctx, spans, size)
+		spans = spans[:0]
 		page = firstInOrder(append(page, more...), size)
 		if len(page) == size {
 			last = page[size-1].Position
 		}
 	}
-	return page, nil
+	together := 2
+	for l := range lists {
+		if l.Head.Due > last.Due || err != nil {
+			break
+		}
+		spans = append(spans, span{list: newList(l.Lane, l.State), first: first, last: last})
+		if len(spans) == together {
+			read()
+			together = min(2*together, maxRanges)
+		}
+	}
+	if len(spans) > 0 {
+		read()
+	}
+	return page, err
 }
 
 // firstInOrder also drops repeats: a message that is parked meanwhile is in two lists.

@@ -27,6 +27,7 @@ type shard struct {
 
 	claims    claims
 	forecasts forecasts
+	lanes     laneCopy
 
 	recorder history.Recorder
 
@@ -39,12 +40,14 @@ var (
 	_ delay.Rota              = (*shard)(nil)
 	_ delay.CopyKeeper        = (*shard)(nil)
 	_ delay.ConditionalEditor = (*shard)(nil)
+	_ delay.LaneIndex         = (*shard)(nil)
+	_ delay.Bulk              = (*shard)(nil)
 )
 
 func newShard(db *DB, number int) *shard {
 	s := &shard{
 		db: db, number: number, prefix: keyPrefix(db.opts.Name, strconv.Itoa(number)),
-		wake: make(chan delay.LaneInfo, wakeBuffer), changes: make(chan struct{}, 1),
+		wake: make(chan delay.LaneInfo, wakeBuffer), changes: make(chan struct{}, 1), lanes: newLaneCopy(),
 	}
 	s.recorder.Start(history.Limits{}, db.clock)
 	return s

@@ -48,6 +48,8 @@ var (
 	listScript  = newScript(evenFull+lua("prelude", "guard", "lists", "list"), local)
 	findScript  = newScript(evenFull+lua("guard", "find"), local)
 
+	changesScript = newScript(evenFull+lua("guard", "changes"), local)
+
 	trimScript      = newScript(evenFull+lua("guard", "history", "history_trim"), local)
 	findPagesScript = newScript(evenFull+lua("prelude", "guard", "history_find"), local)
 	readPagesScript = newScript(evenFull+lua("guard", "history_read"), local)

@@ -154,19 +154,16 @@ func (s *shard) add(ctx context.Context, messages []delay.Message, r delay.Recei
 }
 
 func (s *shard) Edit(ctx context.Context, id delay.ID, change delay.Change) (delay.Entry, error) {
-	return s.edit(ctx, id, change, func(*record) bool { return true })
+	return s.edit(ctx, id, nil, change)
 }
 
 func (s *shard) EditIf(ctx context.Context, seen delay.Entry, change delay.Change) (delay.Entry, error) {
-	return s.edit(ctx, seen.ID, change, func(r *record) bool {
-		return r.Due == seen.Due && r.Lane == seen.Lane && (r.State == delay.Parked) == (seen.State == delay.Parked)
-	})
+	return s.edit(ctx, seen.ID, &seen, change)
 }
 
-// edit is atomic against a claim, since its plan expects the message not to be in flight.
-func (s *shard) edit(
-	ctx context.Context, id delay.ID, change delay.Change, isAsSeen func(*record) bool,
-) (delay.Entry, error) {
+// edit is atomic against a claim, since its plan expects the message not to be in flight. It is
+// conditional unless seen is nil.
+func (s *shard) edit(ctx context.Context, id delay.ID, seen *delay.Entry, change delay.Change) (delay.Entry, error) {
 	if err := checkDue(change.Due); err != nil && !change.Cancel {
 		return delay.Entry{}, err
 	}
@@ -174,33 +171,47 @@ func (s *shard) edit(
 	err := s.update(ctx, []delay.ID{id}, func(found []record) (*plan, error) {
 		r := &found[0]
 		p := s.newPlan()
-		switch {
-		case r.isAbsent():
-			return nil, delay.ErrNotFound
-		case r.mark != "" || r.State == delay.UnconfirmedCopy || r.IsReserved(p.events.Now):
-			return nil, delay.ErrTooLate
-		case r.damaged:
-			return nil, errDamagedRecord
-		case !isAsSeen(r):
-			return nil, delay.ErrChanged
+		if err := checkEdit(r, seen, p.events.Now); err != nil {
+			return nil, err
 		}
 		was = r.Entry
-		p.expect(r)
-		p.events.Edited(&was, change)
-		if change.Cancel {
-			p.remove(&was)
-			p.endTimer(&was, history.Cancelled)
-			return p, nil
-		}
-		moved := r.Message
-		moved.Due = change.Due
-		moved.Lane.Level = change.Level
-		moved.State = delay.Waiting
-		p.replace(&was, &moved)
+		p.edit(r, change)
 		return p, nil
 	})
 	if err != nil {
 		return delay.Entry{}, err
 	}
 	return was, nil
+}
+
+// checkEdit returns why a message cannot be edited now, or nil.
+func checkEdit(r *record, seen *delay.Entry, now int64) error {
+	switch {
+	case r.isAbsent():
+		return delay.ErrNotFound
+	case r.mark != "" || r.State == delay.UnconfirmedCopy || r.IsReserved(now):
+		return delay.ErrTooLate
+	case r.damaged:
+		return errDamagedRecord
+	case seen == nil:
+		return nil
+	case r.Due != seen.Due, r.Lane != seen.Lane, (r.State == delay.Parked) != (seen.State == delay.Parked):
+		return delay.ErrChanged
+	}
+	return nil
+}
+
+func (p *plan) edit(r *record, change delay.Change) {
+	p.expect(r)
+	p.events.Edited(&r.Entry, change)
+	if change.Cancel {
+		p.remove(&r.Entry)
+		p.endTimer(&r.Entry, history.Cancelled)
+		return
+	}
+	moved := r.Message
+	moved.Due = change.Due
+	moved.Lane.Level = change.Level
+	moved.State = delay.Waiting
+	p.replace(&r.Entry, &moved)
 }

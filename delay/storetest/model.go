@@ -32,6 +32,10 @@ func agreesWithAModel(f *fixture) {
 	if m.keepsCopies {
 		steps = append(steps, m.resolveSome)
 	}
+	if _, ok := f.Store.(delay.Bulk); ok {
+		steps = append(steps, m.addSome, m.walkAll, m.getSome, m.cancelSome)
+	}
+	_, indexed := f.Store.(delay.LaneIndex)
 	m.addSome()
 	for step := range 1500 {
 		steps[m.rand.IntN(len(steps))]()
@@ -53,6 +57,9 @@ func agreesWithAModel(f *fixture) {
 			}
 			want[e.Lane] = info
 		}
+		if indexed && step%10 == 0 {
+			f.checkIndex(want, m.due())
+		}
 		if got := f.lanes(); !maps.Equal(got, want) {
 			f.Fatalf("the lanes after step %d:\n got %+v\nwant %+v", step, got, want)
 		}
@@ -67,6 +74,9 @@ func (m *model) lane() delay.Lane {
 
 // due returns one of few times, so that many tie, in a few minutes of two hours.
 func (m *model) due() int64 { return epoch + m.rand.Int64N(10) + m.rand.Int64N(4)*20*60_000 }
+
+// anyID returns that of a message which is held, or has been.
+func (m *model) anyID() delay.ID { return m.ever[m.rand.IntN(len(m.ever))] }
 
 func (m *model) key() string { return fmt.Sprint("key", m.rand.IntN(5)) }
 
@@ -103,7 +113,7 @@ func (m *model) addSome() {
 func (m *model) claimSome() {
 	lane, w := m.lane(), delay.Window{Until: m.due(), Messages: 1 + m.rand.IntN(5), Bytes: 1 << 20}
 	if m.rand.IntN(3) == 0 {
-		w.After = delay.Position{Due: m.due(), ID: m.ever[m.rand.IntN(len(m.ever))]}
+		w.After = delay.Position{Due: m.due(), ID: m.anyID()}
 	}
 	var want []delay.Message
 	var wantNext int64
@@ -215,7 +225,7 @@ func (m *model) edit(id delay.ID, change delay.Change) (was delay.Entry, stale b
 	return was, seen.Due != m.held[id].Due || seen.Lane != m.held[id].Lane, err
 }
 
-func (m *model) scanAll() {
+func (m *model) filter() delay.Filter {
 	states := int(delay.Parked)
 	if m.keepsCopies {
 		states = int(delay.UnconfirmedCopy)
@@ -229,11 +239,20 @@ func (m *model) scanAll() {
 			set()
 		}
 	}
-	want := m.sorted(func(h *delay.Message) bool {
+	return f
+}
+
+func (m *model) matching(f delay.Filter) []delay.Entry {
+	return m.sorted(func(h *delay.Message) bool {
 		return (f.Topic == "" || h.Lane.Topic == f.Topic) && (f.Key == "" || slices.Contains(h.Keys, f.Key)) &&
 			(f.Level == 0 || h.Lane.Level == f.Level) && (f.State == 0 || h.State == f.State) &&
 			(f.Until == 0 || h.Due <= f.Until)
 	})
+}
+
+func (m *model) scanAll() {
+	f := m.filter()
+	want := m.matching(f)
 	var after delay.Position
 	for limit := 1 + m.rand.IntN(40); ; {
 		page, err := m.Store.Scan(m.Context(), f, after, limit)

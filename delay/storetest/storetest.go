@@ -1,6 +1,6 @@
 // Package storetest checks an implementation of [delay.Store] and [delay.Meta]
-// against their contracts. Call [Run] from a test. The checks of [delay.CopyKeeper],
-// [delay.ConditionalEditor] and [delay.Transferer] are skipped for a store that does not implement them.
+// against their contracts. Call [Run] from a test. The checks of an optional interface, such as
+// [delay.CopyKeeper] or [delay.Bulk], are skipped for a store that does not implement it.
 package storetest
 
 import (
@@ -56,6 +56,11 @@ func Run(t *testing.T, open func(t *testing.T) Subject) {
 		{"AReservationKeepsEditsAway", aReservationKeepsEditsAway},
 		{"AReservationRunsOut", aReservationRunsOut},
 		{"CancelRacesReservation", cancelRacesReservation},
+		{"TheIndexFollowsManyLanes", theIndexFollowsManyLanes},
+		{"AWalkFindsEachMessageOnce", aWalkFindsEachMessageOnce},
+		{"AWalkFindsWhatIsParkedMeanwhile", aWalkFindsWhatIsParkedMeanwhile},
+		{"CancellingAllSparesAReservation", cancellingAllSparesAReservation},
+		{"CancellingAllRacesClaims", cancellingAllRacesClaims},
 		{"AgreesWithAModel", agreesWithAModel},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(&fixture{T: t, Subject: open(t)}) })

@@ -59,7 +59,7 @@ local function recount(list, old, change)
 end
 
 -- summarize is given a lane, its name, and a packed change: how many have joined each of its three
--- lists, and the earliest due time among those that now wait, or 0.
+-- lists, and the earliest due time among those that now wait, or 0. It returns the new summary.
 local function summarize(lane, name, change, soon)
   local joined, parkedMore, copiedMore, earliest = decode('>i4i4i4I8', change)
   local stored = redis.call('HGET', KEYS.summaries, lane)
@@ -70,16 +70,36 @@ local function summarize(lane, name, change, soon)
   held, head = recount('w' .. lane, held, joined)
   parked = recount('p' .. lane, parked, parkedMore)
   copies = recount('c' .. lane, copies, copiedMore)
+  local summary = struct.pack('>I8I8I8I8', head, held, parked, copies) .. name
   if held + parked + copies == 0 then
     redis.call('HDEL', KEYS.summaries, lane)
     redis.call('HDEL', KEYS.laneNames, lane)
-    return
+    return summary
   end
-  redis.call('HSET', KEYS.summaries, lane, struct.pack('>I8I8I8I8', head, held, parked, copies) .. name)
+  redis.call('HSET', KEYS.summaries, lane, summary)
   if not stored then redis.call('HSET', KEYS.laneNames, lane, name) end
 
   -- The leader finds any other message in time, by its own polls.
   if earliest > 0 and (oldHead == 0 or earliest < oldHead or earliest <= soon) then
     notify(struct.pack('>I8', earliest) .. name)
   end
+  return summary
+end
+
+-- A shard with no more lanes than this has no log of changes.
+local FEW_LANES = 32
+
+-- logChanges is given some new summaries. changes.go describes the log.
+local function logChanges(summaries)
+  if #summaries == 0 then return end
+  local lanes = redis.call('HLEN', KEYS.summaries)
+  if lanes <= FEW_LANES then
+    redis.call('UNLINK', KEYS.changes)
+    return
+  end
+  local newest = redis.call('LINDEX', KEYS.changes, -1) or ''
+  local number, at = #newest >= 7 and decode('>I7', newest) or 0, now()
+  for n, summary in ipairs(summaries) do summaries[n] = struct.pack('>I7I7', number + n, at) .. summary end
+  inChunks(summaries, function(...) redis.call('RPUSH', KEYS.changes, ...) end)
+  redis.call('LTRIM', KEYS.changes, -lanes, -1)
 end

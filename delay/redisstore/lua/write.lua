@@ -67,7 +67,9 @@ editIndex(buckets, leaving, nextList())
 local hours = nextList()
 editTallies(hours, nextList())
 local lanes = nextList()
-for i = 1, #lanes, 3 do summarize(lanes[i], lanes[i + 1], lanes[i + 2], soon) end
+local summaries = {}
+for i = 1, #lanes, 3 do push(summaries, summarize(lanes[i], lanes[i + 1], lanes[i + 2], soon)) end
+logChanges(summaries)
 inChunks(nextList(), function(...) redis.call('ZADD', KEYS.expiries, ...) end)
 inChunks(nextList(), function(...) redis.call('ZREM', KEYS.expiries, ...) end)
 

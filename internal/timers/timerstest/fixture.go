@@ -16,6 +16,7 @@ import (
 // Store is one shard of a store under test.
 type Store interface {
 	delay.Store
+	delay.Bulk
 	Timers() timers.Store
 	History() history.Store
 }
@@ -28,6 +29,7 @@ func Run(t *testing.T, open func(t *testing.T) delay.Store) {
 		"AFlightThatWasReplacedIsNotRepeated": aFlightThatWasReplacedIsNotRepeated,
 		"AParkedTimerIsReplaced":              aParkedTimerIsReplaced,
 		"EditsKeepTheName":                    editsKeepTheName,
+		"CancellingAllEndsEachName":           cancellingAllEndsEachName,
 		"ARetryUndoesNothing":                 aRetryUndoesNothing,
 		"ARetryOfADeliveredTimer":             aRetryOfADeliveredTimer,
 		"RacingStepsLeaveOneTimer":            racingStepsLeaveOneTimer,

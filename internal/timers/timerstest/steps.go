@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/timers"
 )
 
@@ -86,6 +87,25 @@ func editsKeepTheName(f *fixture) {
 	f.expect(timers.Refused, f.set("name", "second", 1))
 	f.expect(timers.Cancelled, f.cancel("name", 0))
 	f.expectStory("name", "rescheduled replaced parked retried cancelled")
+}
+
+func cancellingAllEndsEachName(f *fixture) {
+	names := []string{"first", "second"}
+	for _, name := range names {
+		f.expect(timers.Set, f.set(name, name, 1))
+	}
+	seen, err := f.store.Scan(f.Context(), delay.Filter{}, delay.Position{}, len(names))
+	f.ok(err)
+	by := history.Actor{Protocol: history.API}.Encode()
+	_, err = f.store.CancelAll(f.Context(), seen, by)
+	f.ok(err)
+	for _, name := range names {
+		f.expect(timers.Refused, f.set(name, name, 1))
+		f.expect(timers.Cancelled, f.cancel(name, 0))
+		f.expectStory(name, "cancelled")
+		equal(f, "who cancelled it", f.events(history.Query{Key: name})[0].By, by)
+	}
+	f.expectHeld()
 }
 
 func aRetryUndoesNothing(f *fixture) {

@@ -1,0 +1,86 @@
+package delay_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tminus-mq/tminus/delay"
+)
+
+// indexedStore counts the lanes that it gives a scheduler.
+type indexedStore struct {
+	*memoryStore
+	delay.LaneIndex // a scheduler needs no totals
+	listed          atomic.Int64
+}
+
+func (s *indexedStore) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
+	lanes, err := s.memoryStore.Lanes(ctx)
+	s.listed.Add(int64(len(lanes)))
+	return lanes, err
+}
+
+func (s *indexedStore) DueLanes(ctx context.Context, until int64, except []string, _ int) ([]delay.LaneInfo, error) {
+	lanes, err := s.memoryStore.Lanes(ctx)
+	lanes = slices.DeleteFunc(lanes, func(l delay.LaneInfo) bool {
+		return l.Held == 0 || l.Head > until || slices.Contains(except, l.Lane.Topic)
+	})
+	s.listed.Add(int64(len(lanes)))
+	return lanes, err
+}
+
+// runIndexed starts a scheduler on a store that has an index, and that holds a message in each of some lanes.
+func runIndexed(t *testing.T, lanes int32, test func(*fixture, *indexedStore)) {
+	run(t, delay.Config{}, func(f *fixture) {
+		for queue := range lanes {
+			f.add(delay.Lane{Broker: "a", Topic: "idle", Queue: queue, Level: 1}, "idle", time.Hour)
+		}
+		if err := f.Stop(f.Context()); err != nil {
+			t.Fatal(err)
+		}
+		store := &indexedStore{memoryStore: f.store}
+		f.cfg.Store = store
+		f.Scheduler = delay.New(f.cfg)
+		f.expect(0)
+		test(f, store)
+	})
+}
+
+// addUnseen holds a message that the scheduler is not told of, as when a hint is lost.
+func (f *fixture) addUnseen(lane delay.Lane, name string, due time.Duration) {
+	f.count++
+	e := delay.Entry{ID: delay.MakeID(f.count, lane), Lane: lane, Due: delay.DueAt(f.start.Add(due))}
+	if err := f.store.Add(f.Context(), []delay.Message{{Entry: e, Payload: []byte(name)}}); err != nil {
+		f.Fatal(err)
+	}
+}
+
+func TestLanesWithNothingToSendAreListedOnceInATerm(t *testing.T) {
+	const lanes = 100
+	runIndexed(t, lanes, func(f *fixture, store *indexedStore) {
+		f.SetPaused([]string{coupons.Topic})
+		f.add(coupons, "paused", sec)
+		f.expect(time.Minute)
+		if listed := store.listed.Load(); listed != lanes {
+			f.Errorf("%d lanes were listed in a minute, want %d", listed, lanes)
+		}
+	})
+}
+
+func TestAMessageWhoseHintWasLostIsStillOnTime(t *testing.T) {
+	runIndexed(t, 1, func(f *fixture, _ *indexedStore) {
+		const due = 10500 * time.Millisecond
+		f.addUnseen(orders, "unseen", due)
+		f.expect(due - time.Millisecond)
+		f.expect(due, "unseen")
+
+		f.SetPaused([]string{coupons.Topic})
+		f.addUnseen(coupons, "paused", due)
+		f.expect(due + 5*sec)
+		f.SetPaused(nil)
+		f.expect(due+6*sec, "paused")
+	})
+}
