@@ -175,9 +175,13 @@ func TestMovingBetweenPebbleAndRedis(t *testing.T) {
 
 	redis.Pending(t, "", "pause", topic.Name)
 	redis.Pending(t, exported, "import", "-")
-	name := regexp.MustCompile(`"export":"\w+"`)
+	// Each store exports in an order of its own.
+	numbering := regexp.MustCompile(`"export":"\w+","number":\d+`)
+	sorted := func(export string) []string {
+		return slices.Sorted(strings.Lines(numbering.ReplaceAllString(export, "")))
+	}
 	back := replica.Pending(t, "", "export")
-	if name.ReplaceAllString(back, "") != name.ReplaceAllString(exported, "") {
+	if !slices.Equal(sorted(back), sorted(exported)) {
 		t.Fatalf("Redis exports %d lines, which differ from Pebble's %d",
 			strings.Count(back, "\n"), strings.Count(exported, "\n"))
 	}

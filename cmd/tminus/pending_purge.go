@@ -13,7 +13,7 @@ import (
 )
 
 // purgeStep keeps the progress bar moving, and an interrupt quick.
-const purgeStep = 2048
+const purgeStep = 8192
 
 func (p *pending) purgeCommand() *cobra.Command {
 	request, yes := adminapi.Purge{Limit: purgeStep}, false

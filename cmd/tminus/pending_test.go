@@ -99,8 +99,8 @@ func TestPendingImportsExportsAndPurgesMoreThanAPage(t *testing.T) {
 		t.Fatal(err)
 	}
 	var lines strings.Builder
-	entry.Topic, entry.Body = "coupons", make([]byte, 1000)
-	for n := range 2500 {
+	entry.Topic, entry.Body = "coupons", make([]byte, 500) // the file then takes two requests, and so does its purge
+	for n := range 8500 {
 		entry.Number, entry.ID = int64(n+1), fmt.Sprintf("%s%04X00", entry.ID[:26], n+100)
 		_ = printJSON(&lines, entry)
 	}
@@ -108,22 +108,22 @@ func TestPendingImportsExportsAndPurgesMoreThanAPage(t *testing.T) {
 	if err := os.WriteFile(file, []byte(lines.String()+"oops\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	pending("", "import", file).expect(t, exitFailed, "imported 2,500 messages", "backup.jsonl, line 2501: ")
-	pending(lines.String(), "import", "-").expect(t, 0, "imported 0 messages", "2,500 messages already held")
+	pending("", "import", file).expect(t, exitFailed, "imported 8,500 messages", "backup.jsonl, line 8501: ")
+	pending(lines.String(), "import", "-").expect(t, 0, "imported 0 messages", "8,500 messages already held")
 	for _, verb := range []string{"list --json", "export"} {
 		out := pending("", strings.Fields(verb+" --topic coupons")...).expect(t, 0).stdout
-		if strings.Count(out, "\n") != 2500 {
+		if strings.Count(out, "\n") != 8500 {
 			t.Errorf("%s printed %d lines", verb, strings.Count(out, "\n"))
 		}
 	}
 
 	for _, answer := range []string{"", "no\n"} {
 		o := pending(answer, "purge", "--topic", "coupons")
-		if o.status != exitFailed || !strings.Contains(o.stderr, "Cancel 2,500 held messages in topic coupons?") {
+		if o.status != exitFailed || !strings.Contains(o.stderr, "Cancel 8,500 held messages in topic coupons?") {
 			t.Errorf("answering %q: %+v", answer, o)
 		}
 	}
-	pending(" Y\r\n", "purge", "--topic", "coupons").expect(t, 0, "cancelled 2,500 messages")
+	pending(" Y\r\n", "purge", "--topic", "coupons").expect(t, 0, "cancelled 8,500 messages")
 	pending("", "purge", "--all", "--yes", "--json").expect(t, 0, `"cancelled":2,`)
 }
 

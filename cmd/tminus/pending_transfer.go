@@ -11,14 +11,15 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/flagvalue"
 	"github.com/tminus-mq/tminus/internal/server"
 )
 
-// importStep is how much of a file goes in one request.
-const importStep = 2 << 20
+// importStep is how much of a file goes in one request. With the longest line on top, it still fits.
+const importStep = 8 << 20
 
 func (p *pending) exportCommand() *cobra.Command {
 	var filter adminapi.Filter
@@ -28,7 +29,7 @@ func (p *pending) exportCommand() *cobra.Command {
 		Short: "Write held messages to standard output, as JSON Lines",
 		Long: `Write held messages to standard output, one JSON object a line, for import. Nothing is
 removed. Releases go on meanwhile; pause the topics to move them to another tminus.
-Unconfirmed copies have been delivered, and are left out.
+Unconfirmed copies have been delivered, and are left out. The lines are in no fixed order.
 
 With --data-dir it reads the directory of a stopped server, which it opens as a start does.`,
 		Example: "  tminus pending export > backup.jsonl\n" +
@@ -138,33 +139,42 @@ over what is held, and what it has imported before, even if that has since been 
 	return cmd
 }
 
+// importLines reads one step while the server imports the one before.
 func (p *pending) importLines(
 	cmd invocation, lines *bufio.Scanner, f adminapi.ImportOptions,
 ) (done adminapi.Imported, err error) {
-	for sent, more := 0, true; more; {
-		step, count := make([]byte, 0, importStep+64<<10), 0
+	var sending errgroup.Group
+	read := 0
+	for more := true; more; {
+		before := read
+		step := make([]byte, 0, importStep+64<<10)
 		for len(step) < importStep {
-			more = lines.Scan()
-			if !more {
+			if more = lines.Scan(); !more {
 				break
 			}
 			step = append(append(step, lines.Bytes()...), '\n')
-			count++
+			read++
 		}
-		one, err := p.api.Import(cmd.Context(), step, f)
-		done.Add(one)
-		if one.Line > 0 {
-			done.Line = sent + one.Line
-		}
-		if sent += count; err == nil && errors.Is(lines.Err(), bufio.ErrTooLong) {
-			done.Line = sent + 1
-			err = adminapi.ErrLongLine
-		}
-		if err = cmp.Or(err, lines.Err()); err != nil {
+		if err := sending.Wait(); err != nil {
 			return done, err
 		}
+		sending.Go(func() error {
+			one, err := p.api.Import(cmd.Context(), step, f)
+			done.Add(one)
+			if one.Line > 0 {
+				done.Line = before + one.Line
+			}
+			return err
+		})
 	}
-	return done, nil
+	if err := sending.Wait(); err != nil {
+		return done, err
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		done.Line = read + 1
+		return done, adminapi.ErrLongLine
+	}
+	return done, lines.Err()
 }
 
 func describeImport(done adminapi.Imported) string {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	schedule "github.com/tminus-mq/tminus/internal/hold"
 )
 
 const (
@@ -70,13 +71,12 @@ func (j journal) watchProcess() {
 
 // fullStore is what both real stores can do. A wrapper must hide none of it from the scheduler.
 type fullStore interface {
-	delay.Store
+	schedule.Store
 	delay.CopyKeeper
-	delay.ConditionalEditor
 }
 
 // witness returns a store that notes its flights in the journal, and takes them past the snares.
-func (j journal) witness(s fullStore, stopping <-chan struct{}) delay.Store {
+func (j journal) witness(s fullStore, stopping <-chan struct{}) schedule.Store {
 	if rota, ok := s.(delay.Rota); ok {
 		return sharedWitness{witness{s, j, stopping}, rota}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
+	schedule "github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/server"
 	"github.com/tminus-mq/tminus/internal/timers"
 )
@@ -57,7 +58,7 @@ func serve(args []string) error {
 		return err
 	}
 	go journal.watchProcess()
-	cfg.WrapShard = func(shard delay.Store) delay.Store {
+	cfg.WrapShard = func(shard schedule.Store) schedule.Store {
 		s, ok := shard.(fullStore)
 		if !ok {
 			panic(fmt.Sprintf("%T lacks an optional interface of a store", shard))

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -15,14 +14,14 @@ import (
 )
 
 func (cfg Config) topics(r exchange) error {
-	sum, err := cfg.Pending.Summary(r.Context())
+	topics, err := cfg.Pending.Topics(r.Context())
 	if err != nil {
 		return err
 	}
 	answer := adminapi.Topics{Topics: []adminapi.Topic{}, Now: cfg.now()}
-	for _, name := range slices.Sorted(maps.Keys(sum.Topics)) {
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
 		answer.Topics = append(answer.Topics, adminapi.Topic{
-			Topic: name, Paused: cfg.Pending.Schedule.IsPaused(name), Totals: *sum.Topics[name],
+			Topic: name, Paused: cfg.Pending.Schedule.IsPaused(name), Totals: *topics[name],
 		})
 	}
 	return r.ok(answer)
@@ -41,15 +40,14 @@ func (cfg Config) setPaused(paused bool) handler {
 			cfg.changed(r, map[bool]string{true: "pause", false: "resume"}[paused], "topic", topic,
 				"confirmed", err == nil)
 		}
-		var sum pending.Summary
+		var totals adminapi.Totals
 		if err == nil {
-			sum, err = cfg.Pending.Summary(r.Context())
+			totals, err = cfg.Pending.Total(r.Context(), topic, 0)
 		}
 		if err != nil {
 			return refuse(http.StatusServiceUnavailable,
 				"the store failed, so the change may or may not have been made: %v; it is safe to repeat", err)
 		}
-		totals := *cmp.Or(sum.Topics[topic], &adminapi.Totals{})
 		answer := adminapi.Switched{Changed: changed}
 		answer.Topic = adminapi.Topic{Topic: topic, Paused: paused, Totals: totals}
 		if totals == (adminapi.Totals{}) {

@@ -13,16 +13,20 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
 	"github.com/tminus-mq/tminus/internal/history"
 	"github.com/tminus-mq/tminus/internal/pending"
 )
 
-// An import's batch is one write to each shard, during which Redis serves nobody else.
+// An import's batch is stored while it has the import lock, and must not outlast that. A run is lines of one
+// topic that followed one another in their export. Each run can cost a write of its own.
 const (
-	importBatch      = 256
-	importBatchBytes = 1 << 20
+	importBatch      = 1024
+	importBatchBytes = 2 << 20
+	importBatchRuns  = 256
 )
 
 func (cfg Config) export(r exchange) error {
@@ -52,16 +56,18 @@ func (cfg Config) export(r exchange) error {
 	return nil
 }
 
-// importer gathers the entries of one request into batches.
+// importer gathers the entries of one request into batches. It reads one while it stores the one before.
 type importer struct {
 	service *pending.Service
 	options adminapi.ImportOptions
 	by      history.Actor
 	answer  adminapi.Imported
+	storing errgroup.Group // it has the answer until it is waited for
 
 	batch []adminapi.Entry
 	lines []int
 	bytes int
+	runs  int
 }
 
 func (cfg Config) importLines(r exchange) error {
@@ -108,16 +114,14 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 		if bad != nil {
 			break
 		}
-		im.batch = append(im.batch, e)
-		im.lines = append(im.lines, line)
-		im.bytes += len(lines.Bytes())
-		if len(im.batch) >= importBatch || im.bytes >= importBatchBytes {
+		im.add(e, line, len(lines.Bytes()))
+		if len(im.batch) >= importBatch || im.bytes >= importBatchBytes || im.runs >= importBatchRuns {
 			if err := im.flush(ctx); err != nil {
 				return err
 			}
 		}
 	}
-	if err := im.flush(ctx); err != nil {
+	if err := cmp.Or(im.flush(ctx), im.storing.Wait()); err != nil {
 		return err
 	}
 	_, large := errors.AsType[*http.MaxBytesError](lines.Err())
@@ -135,15 +139,37 @@ func (im *importer) read(ctx context.Context, lines *bufio.Scanner) error {
 	return badRequest(bad)
 }
 
-func (im *importer) flush(ctx context.Context) error {
-	done, err := im.service.Import(ctx, im.batch, im.options, im.by)
-	im.answer.Add(done)
-	if bad, ok := errors.AsType[*pending.BadImport](err); ok {
-		im.answer.Line = im.lines[bad.Index]
-		err = badRequest(err)
+func (im *importer) add(e adminapi.Entry, line, size int) {
+	if last := len(im.batch) - 1; last < 0 || !follows(&e, &im.batch[last]) {
+		im.runs++
 	}
-	im.batch = nil
+	im.batch = append(im.batch, e)
+	im.lines = append(im.lines, line)
+	im.bytes += size
+}
+
+func follows(e, before *adminapi.Entry) bool {
+	return e.Export == before.Export && e.Number == before.Number+1 && e.Topic == before.Topic
+}
+
+// flush starts to store the batch. Its error is that of the one before.
+func (im *importer) flush(ctx context.Context) error {
+	if err := im.storing.Wait(); err != nil {
+		return err
+	}
+	batch, lines := im.batch, im.lines
+	im.storing.Go(func() error {
+		done, err := im.service.Import(ctx, batch, im.options, im.by)
+		im.answer.Add(done)
+		if bad, ok := errors.AsType[*pending.BadImport](err); ok {
+			im.answer.Line = lines[bad.Index]
+			err = badRequest(err)
+		}
+		return err
+	})
+	im.batch = make([]adminapi.Entry, 0, len(batch))
 	im.lines = nil
 	im.bytes = 0
-	return err
+	im.runs = 0
+	return nil
 }

@@ -3,12 +3,17 @@ package adminapi
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -75,26 +80,31 @@ func (n *Imported) Add(more Imported) {
 
 var exportName = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
 
+// An import is read with version 2 of Go's JSON package, which takes less than half of the time.
+// With these options it takes what version 1 does.
+var lenient = json.JoinOptions(
+	jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true), json.MatchCaseInsensitiveNames(true),
+	jsonv1.MatchCaseSensitiveDelimiter(true), jsonv1.ParseBytesWithLooseRFC4648(true))
+
 // ParseEntry reads one line.
 func ParseEntry(line []byte) (Entry, error) {
 	var e Entry
-	err := json.Unmarshal(bytes.TrimPrefix(line, []byte("\uFEFF")), &e) // where two saved files were joined
-	_, syntax := errors.AsType[*json.SyntaxError](err)
-	wrongType, _ := errors.AsType[*json.UnmarshalTypeError](err)
+	text := bytes.TrimPrefix(line, []byte("\uFEFF")) // where two saved files were joined
+	err := json.Unmarshal(text, &e, lenient)
+	syntax, _ := errors.AsType[*jsontext.SyntacticError](err)
+	bad, _ := errors.AsType[*json.SemanticError](err)
 	switch {
-	case syntax:
+	case syntax != nil:
 		return e, fmt.Errorf(
-			"%.40q is not whole JSON (%w); each entry must be on one line, as export and jq -c write them", line, err)
+			"%.40q is not whole JSON (%w, at byte %d); each entry must be on one line, as export and jq -c write them",
+			line, syntax.Err, syntax.ByteOffset)
 	case e.Version > ExportVersion:
 		return e, fmt.Errorf(
 			"it was written by a newer tminus: its version is %d, and this one reads up to %d; upgrade tminus",
 			e.Version, ExportVersion)
-	case wrongType != nil && wrongType.Field != "":
-		return e, fmt.Errorf("its %.60s cannot be a JSON %.40s; write it as export does",
-			wrongType.Field, wrongType.Value)
-	case err != nil && wrongType == nil:
-		return e, fmt.Errorf("it has a bad value: %w", err)
-	case e.Version < 1:
+	case bad != nil && bad.JSONPointer != "":
+		return e, explain(bad)
+	case err != nil, e.Version < 1:
 		return e, errors.New("it has no version, so it is not an entry from tminus pending export")
 	case !exportName.MatchString(e.Export) || e.Number < 1 || e.Number > maxEntryNumber:
 		return e, fmt.Errorf("its export is %.70q and its number %d; keep both as export wrote them",
@@ -107,11 +117,41 @@ func ParseEntry(line []byte) (Entry, error) {
 	return e, nil
 }
 
+var kindNames = map[jsontext.Kind]string{
+	'"': "string", '0': "number", 't': "bool", 'f': "bool", '{': "object", '[': "array",
+}
+
+func explain(bad *json.SemanticError) error {
+	field := strings.Join(slices.Collect(bad.JSONPointer.Tokens()), ".")
+	what := kindNames[bad.JSONKind]
+	if errors.Is(bad.Err, strconv.ErrSyntax) || errors.Is(bad.Err, strconv.ErrRange) {
+		what += " " + string(bad.JSONValue)
+	} else if bad.Err != nil {
+		return fmt.Errorf("its %.60s has a bad value: %w", field, bad.Err)
+	}
+	return fmt.Errorf("its %.60s cannot be a JSON %.40s; write it as export does", field, what)
+}
+
 // Lines reads an export.
 func Lines(r io.Reader) *bufio.Scanner {
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 64<<10), maxLine)
+	const buffer = 64 << 10
+	lines := bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(r, buffer), unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(make([]byte, buffer), maxLine)
+	lines.Split(new(lineSplitter).split)
 	return lines
+}
+
+// lineSplitter is [bufio.ScanLines], except that it does not search a line again from its start
+// after each read. That would take seconds for a long one.
+type lineSplitter struct{ searched int }
+
+func (s *lineSplitter) split(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if !atEOF && bytes.IndexByte(data[s.searched:], '\n') < 0 {
+		s.searched = len(data)
+		return 0, nil, nil
+	}
+	s.searched = 0
+	return bufio.ScanLines(data, atEOF)
 }
 
 // ErrLongLine explains [bufio.ErrTooLong] from [Lines].

@@ -100,8 +100,11 @@ func (t *Time) UnmarshalJSON(b []byte) (err error) {
 	text := string(b)
 	if text == "null" {
 		return nil
-	} else if b[0] == '"' {
+	}
+	if strings.Contains(text, `\`) {
 		err = json.Unmarshal(b, &text)
+	} else {
+		text = strings.Trim(text, `"`) // an export has millions, so they take the quick way
 	}
 	if err == nil {
 		*t, err = ParseTime(text)

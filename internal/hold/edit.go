@@ -69,17 +69,12 @@ func (s *Schedule) Move(ctx context.Context, seen delay.Entry, broker string, qu
 	return s.schedulerOf(seen.ID).Transfer(ctx, seen, move)
 }
 
-// editIf is one attempt. A store that cannot edit on a condition edits without one.
+// editIf is one attempt.
 func (s *Schedule) editIf(ctx context.Context, seen delay.Entry, change delay.Change) (delay.Entry, error) {
 	offset := s.Clock.offset.Load()
 	seen.Due += offset
 	change.Due += offset
-	scheduler := s.schedulerOf(seen.ID)
-	was, err := scheduler.EditIf(ctx, seen, change)
-	if errors.Is(err, errors.ErrUnsupported) {
-		return scheduler.Edit(ctx, seen.ID, change)
-	}
-	return was, err
+	return s.schedulerOf(seen.ID).EditIf(ctx, seen, change)
 }
 
 // edited counts a change, and describes it from the entry that the store returned.

@@ -34,17 +34,21 @@ func (s *Schedule) Get(ctx context.Context, id delay.ID) (Held, error) {
 	if err != nil {
 		return Held{}, err
 	}
+	return s.open(&m), nil
+}
+
+func (s *Schedule) open(m *delay.Message) Held {
 	h := Held{Listed: s.listed(m.Entry)}
 	h.Envelope, h.Unreadable = openEnvelope(m.Payload)
 	if len(m.Payload) == 0 && m.Remark != "" { // the store has lost the payload, and says how
 		h.Unreadable = errors.New(m.Remark)
 	}
 	if h.Unreadable != nil {
-		h.Envelope = Envelope{ID: withoutHost(id)}
+		h.Envelope = Envelope{ID: withoutHost(m.ID)}
 	} else {
 		h.Envelope.follow(m.Due, m.Due-h.Due)
 	}
-	return h, nil
+	return h
 }
 
 // withoutHost returns a TMINUS_ID for a message whose own is not known.

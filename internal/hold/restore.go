@@ -21,7 +21,7 @@ func (s *Schedule) ReserveID(id delay.ID) { s.ids.Avoid(id.Sequence()) }
 
 // Receipts returns each shard's receipt of that name.
 func (s *Schedule) Receipts(ctx context.Context, name string) ([][]byte, error) {
-	return fromEach(ctx, s.Shards, func(store delay.Store, ctx context.Context) ([]byte, error) {
+	return fromEach(ctx, s.Shards, func(store Store, ctx context.Context) ([]byte, error) {
 		return store.Receipt(ctx, name)
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,10 +21,18 @@ const (
 	flushPoll    = 20 * time.Millisecond
 )
 
+// Store is one shard of a [Schedule].
+type Store interface {
+	delay.Store
+	delay.ConditionalEditor
+	delay.LaneIndex
+	delay.Bulk
+}
+
 // ScheduleConfig describes a [Schedule].
 type ScheduleConfig struct {
 	// Shards are the stores. A message goes to the one at its slot, modulo their number.
-	Shards []delay.Store
+	Shards []Store
 	// Timers and Histories have one for each shard. History bounds all shards together.
 	Timers    []timers.Store
 	Histories []history.Store
@@ -60,10 +67,11 @@ type Schedule struct {
 // AddShard adds one of tminus's own stores, which all have timers and a history.
 func (c *ScheduleConfig) AddShard(store delay.Store) {
 	own, _ := store.(interface {
+		Store
 		Timers() timers.Store
 		History() history.Store
 	})
-	c.Shards = append(c.Shards, store)
+	c.Shards = append(c.Shards, own)
 	c.Timers = append(c.Timers, own.Timers())
 	c.Histories = append(c.Histories, own.History())
 }
@@ -130,23 +138,18 @@ func (s *Schedule) Stop(ctx context.Context) error {
 // lane is still backing off after flushTimeout.
 func (s *Schedule) Flush(ctx context.Context) error {
 	now := s.Clock.Now().UnixMilli()
-	isDue := func(l delay.LaneInfo) bool { return l.Held > 0 && l.Head <= now && !s.IsPaused(l.Lane.Topic) }
 	start := s.Clock.base.Uptime()
 	for {
 		if err := s.eachScheduler(ctx, (*delay.Scheduler).Flush); err != nil {
 			return err
 		}
-		lanes, err := StoredLanes(ctx, s.Shards)
-		if err != nil {
+		due, err := s.firstDue(ctx, now)
+		if err != nil || due.Held == 0 {
 			return err
-		}
-		i := slices.IndexFunc(lanes, isDue)
-		if i < 0 {
-			return nil
 		}
 		if s.Clock.base.Uptime()-start > flushTimeout {
 			return fmt.Errorf("messages are due, but broker %s is not taking them for topic %s; they stay held",
-				lanes[i].Lane.Broker, lanes[i].Lane.Topic)
+				due.Lane.Broker, due.Lane.Topic)
 		}
 		<-s.Clock.After(flushPoll)
 	}

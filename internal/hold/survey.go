@@ -19,10 +19,7 @@ const workers = 16
 func (s *Schedule) Scan(
 	ctx context.Context, shard int, f delay.Filter, after delay.Position, limit int,
 ) ([]Listed, error) {
-	if f.Until != 0 {
-		f.Until += s.Clock.offset.Load()
-	}
-	entries, err := s.Shards[shard].Scan(ctx, f, after, limit)
+	entries, err := s.Shards[shard].Scan(ctx, s.onStoredClock(f), after, limit)
 	listed := make([]Listed, len(entries))
 	for i, e := range entries {
 		listed[i] = s.listed(e)
@@ -30,25 +27,70 @@ func (s *Schedule) Scan(
 	return listed, err
 }
 
+func (s *Schedule) onStoredClock(f delay.Filter) delay.Filter {
+	if f.Until != 0 {
+		f.Until += s.Clock.offset.Load()
+	}
+	return f
+}
+
 // PositionBefore returns the last position of what is due before a time, in epoch milliseconds.
 func (s *Schedule) PositionBefore(due int64) delay.Position {
 	return delay.Position{Due: due + s.Clock.offset.Load() - 1, ID: math.MaxUint64}
 }
 
-// Lanes returns the lanes of every shard.
-func (s *Schedule) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
-	lanes, err := StoredLanes(ctx, s.Shards)
+// Totals returns [delay.LaneIndex.Totals] of every shard, so a group may come several times.
+func (s *Schedule) Totals(ctx context.Context, by delay.Grouping) ([]delay.LaneInfo, error) {
+	byShard, err := fromEach(ctx, s.Shards, func(store Store, ctx context.Context) ([]delay.LaneInfo, error) {
+		return store.Totals(ctx, by)
+	})
+	totals := slices.Concat(byShard...)
 	offset := s.Clock.offset.Load()
-	for i := range lanes {
-		lanes[i].Head -= offset
+	for i := range totals {
+		totals[i].Head -= offset
 	}
-	return lanes, err
+	return totals, err
 }
 
-// StoredLanes returns the lanes of some stores, with their times as they are stored.
-func StoredLanes(ctx context.Context, shards []delay.Store) ([]delay.LaneInfo, error) {
-	lanes, err := fromEach(ctx, shards, delay.Store.Lanes)
-	return slices.Concat(lanes...), err
+// Total returns [delay.LaneIndex.Total] of every shard.
+func (s *Schedule) Total(ctx context.Context, topic string, level int) ([]delay.LaneInfo, error) {
+	totals, err := StoredTotal(ctx, s.Shards, topic, level)
+	offset := s.Clock.offset.Load()
+	for i := range totals {
+		totals[i].Head -= offset
+	}
+	return totals, err
+}
+
+// StoredTotal is [Schedule.Total] for some stores, with the times as they are stored.
+func StoredTotal(ctx context.Context, shards []Store, topic string, level int) ([]delay.LaneInfo, error) {
+	return fromEach(ctx, shards, func(store Store, ctx context.Context) (delay.LaneInfo, error) {
+		return store.Total(ctx, topic, level)
+	})
+}
+
+// Overdue returns how long the oldest due message has waited, paused topics apart.
+func (s *Schedule) Overdue(ctx context.Context) (time.Duration, error) {
+	now := s.Clock.Now().UnixMilli()
+	due, err := s.firstDue(ctx, now)
+	if due.Held == 0 {
+		return 0, err
+	}
+	return time.Duration(now-due.Head) * time.Millisecond, nil
+}
+
+// firstDue returns the lane with the earliest head, if that is due by a stored time, and else one that
+// holds nothing. It passes over paused topics.
+func (s *Schedule) firstDue(ctx context.Context, by int64) (first delay.LaneInfo, err error) {
+	byShard, err := fromEach(ctx, s.Shards, func(store Store, ctx context.Context) ([]delay.LaneInfo, error) {
+		return store.DueLanes(ctx, by, s.Paused(), 1)
+	})
+	for _, l := range slices.Concat(byShard...) {
+		if first.Held == 0 || l.Head < first.Head {
+			first = l
+		}
+	}
+	return first, err
 }
 
 // CountDue returns how many held messages fall due between each edge and the next. The edges
@@ -63,7 +105,7 @@ func (s *Schedule) CountDue(ctx context.Context, edges []time.Time) ([]int64, er
 			bucketOf = append(bucketOf, bucket)
 		}
 	}
-	tallies, err := fromEach(ctx, s.Shards, func(store delay.Store, ctx context.Context) ([]int64, error) {
+	tallies, err := fromEach(ctx, s.Shards, func(store Store, ctx context.Context) ([]int64, error) {
 		return store.Tally(ctx, periods)
 	})
 	if err != nil {
@@ -94,7 +136,7 @@ func periodsBetween(t, end time.Time) (periods []delay.Period) {
 
 // fromEach returns what read returns for each store.
 func fromEach[T any](
-	ctx context.Context, shards []delay.Store, read func(delay.Store, context.Context) (T, error),
+	ctx context.Context, shards []Store, read func(Store, context.Context) (T, error),
 ) ([]T, error) {
 	results := make([]T, len(shards))
 	err := InParallel(ctx, len(shards), func(ctx context.Context, i int) (err error) {

@@ -1,10 +1,13 @@
 package pending
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
@@ -30,30 +33,34 @@ type Stretch struct {
 	Limit int64
 }
 
-// walk gives work each page of a stretch, and moves its start past them. It reports whether it reached
-// the end. It rests for as long as it has worked, to leave the store to the releases.
-func (s *Service) walk(ctx context.Context, st *Stretch, work func([]hold.Listed) error) (ended bool, err error) {
-	clock := s.Schedule.Clock
-	began := clock.Uptime()
+// walk gives work each page of a stretch, and moves its start past them. It reports whether it reached the end.
+// It reads the next page while work has one.
+func (s *Service) walk(
+	ctx context.Context, st *Stretch, size int, work func([]hold.Listed) error,
+) (ended bool, err error) {
+	if st.Limit > 0 {
+		size = int(min(int64(size), st.Limit))
+	}
 	var seen int64
-	for page, err := range s.pages(ctx, st.Query, st.After, pageSize/4) {
-		if err == nil {
-			err = work(page)
-		}
-		if err != nil {
+	var working errgroup.Group
+	for page, err := range s.pages(ctx, st.Query, st.After, size) {
+		if err := cmp.Or(working.Wait(), err); err != nil {
 			return false, err
 		}
-		st.After = page[len(page)-1].Position
+		working.Go(func() error {
+			err := work(page)
+			if err == nil {
+				st.After = page[len(page)-1].Position
+			}
+			return err
+		})
 		seen += int64(len(page))
 		if st.Limit > 0 && seen >= st.Limit {
-			return false, nil
+			return false, working.Wait()
 		}
-		if err := clock.Sleep(ctx, min(clock.Uptime()-began, time.Second)); err != nil {
-			return false, err
-		}
-		began = clock.Uptime()
 	}
-	return true, nil
+	err = working.Wait()
+	return err == nil, err
 }
 
 // Bulk is one stretch of a retry, a move or a handover. Each updates it, even if it fails.
@@ -66,17 +73,25 @@ type Bulk struct {
 // change is made to one message. It reports whether a broker may have that message already.
 type change func(ctx context.Context, seen delay.Entry) (maybeSent bool, err error)
 
-// changeAll leaves unconfirmed copies alone.
+// changeAll leaves unconfirmed copies alone. It makes a write for each message, so between pages it rests
+// for as long as it has worked, to leave the store to the releases.
 func (s *Service) changeAll(ctx context.Context, b *Bulk, do change) error {
 	var counting sync.Mutex
-	ended, err := s.walk(ctx, &b.Stretch, func(page []hold.Listed) error {
-		return hold.InParallel(ctx, len(page), func(ctx context.Context, i int) error {
+	clock := s.Schedule.Clock
+	began := clock.Uptime()
+	ended, err := s.walk(ctx, &b.Stretch, pageSize/4, func(page []hold.Listed) error {
+		err := hold.InParallel(ctx, len(page), func(ctx context.Context, i int) error {
 			counts, err := s.changeOne(ctx, b.Query, page[i].Entry, do)
 			counting.Lock()
 			defer counting.Unlock()
 			b.Add(counts)
 			return err
 		})
+		if err == nil {
+			err = clock.Sleep(ctx, min(clock.Uptime()-began, time.Second))
+		}
+		began = clock.Uptime()
+		return err
 	})
 	if ended {
 		b.After = delay.Position{}

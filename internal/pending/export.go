@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
 	"unicode/utf8"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -28,7 +27,7 @@ func (s *Service) Export(ctx context.Context, q Query, write func(line []byte) e
 	name := rand.Text()
 	var number int64
 	var trouble error
-	for h, err := range s.Messages(ctx, q, delay.Position{}, math.MaxInt) {
+	for h, err := range s.inAnyOrder(ctx, q) {
 		switch {
 		case err != nil && number == 0:
 			return err

@@ -29,6 +29,8 @@ const (
 	shards   = 3
 	queues   = 8
 	maxDelay = 48 * time.Hour
+	// slowDelivery is how long a message with the key "slow" is in flight.
+	slowDelivery = time.Second
 )
 
 var nobody history.Actor
@@ -40,6 +42,7 @@ type fixture struct {
 	cluster *cluster
 	start   time.Time
 	entries int64 // made so far
+	calls   calls
 
 	mu        sync.Mutex
 	delivered map[string]time.Duration // since the start, by key
@@ -59,12 +62,14 @@ func newFixture(t *testing.T, offset time.Duration) *fixture {
 	f := &fixture{T: t, cluster: &cluster{}, start: base.Now(), delivered: map[string]time.Duration{}}
 	logger := slog.New(slog.DiscardHandler)
 	cfg := hold.ScheduleConfig{Scheduler: delay.Config{Sink: f, Logger: logger, RerouteAfter: 10 * time.Second}}
-	for range shards {
+	for shard := range shards {
 		store, err := pebblestore.Open("data", pebblestore.Options{FS: vfs.NewMem(), Logger: logger})
 		f.must(err)
 		t.Cleanup(func() { f.must(store.Close()) })
 		cfg.AddShard(store)
 		cfg.Meta = store
+		cfg.Shards[shard] = countedStore{cfg.Shards[shard], &f.calls}
+		cfg.Timers[shard] = countedTimers{cfg.Timers[shard], &f.calls}
 	}
 	var err error
 	cfg.Clock, err = hold.OpenClock(t.Context(), base, cfg.Meta)
@@ -79,6 +84,9 @@ func newFixture(t *testing.T, offset time.Duration) *fixture {
 
 // Deliver implements [delay.Sink].
 func (f *fixture) Deliver(_ context.Context, b delay.Batch) []delay.Result {
+	if b.Messages[0].Keys[0] == "slow" {
+		<-time.After(slowDelivery)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	results := make([]delay.Result, len(b.Messages))

@@ -45,7 +45,7 @@ func (s *Service) Import(
 ) (adminapi.Imported, error) {
 	s.Upstream.Discover(ctx)
 	brokers := s.Upstream.BrokerNames()
-	var all []candidate
+	all := make([]candidate, 0, len(entries))
 	var bad error
 	for i := range entries {
 		c, err := s.newCandidate(ctx, &entries[i], brokers, opts, by)
@@ -114,9 +114,7 @@ func (s *Service) importLocked(ctx context.Context, all []candidate, again bool)
 	if err != nil {
 		return done, err
 	}
-	if err := hold.InParallel(ctx, len(all), func(ctx context.Context, i int) error {
-		return s.findHeld(ctx, &all[i], known[all[i].Topic])
-	}); err != nil {
+	if err := s.findHeld(ctx, all, known); err != nil {
 		return done, err
 	}
 	markRepeats(all)

@@ -2,9 +2,7 @@ package pending
 
 import (
 	"context"
-	"errors"
 	"iter"
-	"slices"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/hold"
@@ -46,6 +44,14 @@ func (s *Service) Messages(
 	}
 }
 
+// inAnyOrder is [Service.Messages] for all that matches. With many lanes it is far cheaper than an order is.
+func (s *Service) inAnyOrder(ctx context.Context, q Query) iter.Seq2[hold.Held, error] {
+	if q.Key != "" || q.State == delay.InFlight { // these are found without the lanes
+		return s.Messages(ctx, q, delay.Position{}, pageSize)
+	}
+	return s.Schedule.Walk(ctx, q.filter(), s.startOf(q, delay.Position{}))
+}
+
 // fitting returns how many of the first entries may be in memory together.
 func fitting(entries []hold.Listed) int {
 	room := openBytes
@@ -61,20 +67,17 @@ func fitting(entries []hold.Listed) int {
 // open leaves out what has gone, moved or ceased to match since it was listed. A look-up by key
 // follows a message that has moved, or a cancel would be told that it is not there.
 func (s *Service) open(ctx context.Context, q Query, entries []hold.Listed) ([]hold.Held, error) {
-	opened := make([]hold.Held, len(entries))
-	err := hold.InParallel(ctx, len(entries), func(ctx context.Context, i int) error {
-		h, err := s.Schedule.Get(ctx, entries[i].ID)
-		if errors.Is(err, delay.ErrNotFound) {
-			return nil
+	ids := make([]delay.ID, len(entries))
+	for i := range entries {
+		ids[i] = entries[i].ID
+	}
+	held, err := s.Schedule.GetAll(ctx, ids)
+	opened := make([]hold.Held, 0, len(held))
+	for _, e := range entries {
+		if h := held[e.ID]; h != nil && (h.Position == e.Position || q.Key != "") && q.matches(&h.Entry) {
+			h.Position = e.Position
+			opened = append(opened, *h)
 		}
-		if err != nil {
-			return err
-		}
-		if (h.Position == entries[i].Position || q.Key != "") && q.matches(&h.Entry) {
-			h.Position = entries[i].Position
-			opened[i] = h
-		}
-		return nil
-	})
-	return slices.DeleteFunc(opened, func(h hold.Held) bool { return h.ID == 0 }), err
+	}
+	return opened, err
 }

@@ -15,7 +15,7 @@ func (s *Service) pages(ctx context.Context, q Query, after delay.Position, size
 		m, err := s.newMerger(ctx, q, after, size)
 		for err == nil {
 			var page []hold.Listed
-			page, err = m.take(ctx, size)
+			page, err = m.take(ctx)
 			if err == nil && (len(page) == 0 || !yield(page, nil)) {
 				return
 			}
@@ -28,7 +28,7 @@ func (s *Service) pages(ctx context.Context, q Query, after delay.Position, size
 type merger struct {
 	schedule *hold.Schedule
 	filter   delay.Filter
-	ahead    int // how many entries to read from a shard at a time
+	size     int // of a page
 	shards   []*shardReader
 }
 
@@ -39,18 +39,17 @@ type shardReader struct {
 	ended   bool
 }
 
-func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, size int) (*merger, error) {
-	m := &merger{
-		schedule: s.Schedule,
-		filter:   delay.Filter{Topic: q.Topic, Key: q.Key, Level: q.Level, State: q.State, Until: q.Until},
-		ahead:    min(size, 2*size/len(s.Schedule.Shards)+8),
-	}
-	if q.Key != "" {
-		m.ahead = size // one read gets them all, so none can be missed because it moves between two reads
-	}
+// startOf moves a position on to the query's earliest due time.
+func (s *Service) startOf(q Query, after delay.Position) delay.Position {
 	if start := s.Schedule.PositionBefore(q.From); q.From != 0 && start.Compare(after) > 0 {
-		after = start
+		return start
 	}
+	return after
+}
+
+func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, size int) (*merger, error) {
+	m := &merger{schedule: s.Schedule, filter: q.filter(), size: size}
+	after = s.startOf(q, after)
 
 	// A key that is a TMINUS_ID names one message, so no shard needs to be searched.
 	switch h, err := s.Schedule.Find(ctx, q.Key); {
@@ -67,28 +66,43 @@ func (s *Service) newMerger(ctx context.Context, q Query, after delay.Position, 
 	for shard := range len(s.Schedule.Shards) {
 		m.shards = append(m.shards, &shardReader{shard: shard, after: after})
 	}
+	ahead := m.ahead()
 	return m, hold.InParallel(ctx, len(m.shards), func(ctx context.Context, i int) error {
-		return m.read(ctx, m.shards[i])
+		return m.read(ctx, m.shards[i], ahead)
 	})
 }
 
-func (m *merger) read(ctx context.Context, r *shardReader) (err error) {
-	r.entries, err = m.schedule.Scan(ctx, r.shard, m.filter, r.after, m.ahead)
-	r.ended = len(r.entries) < m.ahead
+// ahead returns how many entries to read from a shard at a time.
+func (m *merger) ahead() int {
+	if m.filter.Key != "" {
+		return m.size // one read gets them all, so none can be missed because it moves between two reads
+	}
+	open := 0
+	for _, r := range m.shards {
+		if !r.ended {
+			open++
+		}
+	}
+	return min(m.size, 2*m.size/open+8)
+}
+
+func (m *merger) read(ctx context.Context, r *shardReader, count int) (err error) {
+	r.entries, err = m.schedule.Scan(ctx, r.shard, m.filter, r.after, count)
+	r.ended = len(r.entries) < count
 	if !r.ended {
 		r.after = r.entries[len(r.entries)-1].Position
 	}
 	return err
 }
 
-// take returns the next entries: size of them, or fewer at the end.
-func (m *merger) take(ctx context.Context, size int) (page []hold.Listed, err error) {
-	for len(page) < size {
+// take returns the next entries: a page of them, or fewer at the end.
+func (m *merger) take(ctx context.Context) ([]hold.Listed, error) {
+	page := make([]hold.Listed, 0, m.size)
+	for len(page) < m.size {
 		var first *shardReader
 		for _, r := range m.shards {
 			if len(r.entries) == 0 && !r.ended {
-				m.ahead = min(2*m.ahead, size) // a few shards may hold all that matches
-				if err := m.read(ctx, r); err != nil {
+				if err := m.read(ctx, r, m.ahead()); err != nil {
 					return nil, err
 				}
 			}

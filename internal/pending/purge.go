@@ -3,6 +3,7 @@ package pending
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/tminus-mq/tminus/delay"
@@ -11,8 +12,13 @@ import (
 	"github.com/tminus-mq/tminus/internal/hold"
 )
 
-// maxSweeps bounds the passes that follow a purge's first.
-const maxSweeps = 3
+const (
+	// A page has one write for each shard, up to maxPurgePage. A larger one would leave the store's
+	// cache between its reading and its cancelling.
+	maxPurgePage = 1024
+	// maxSweeps bounds the passes that follow a purge's first.
+	maxSweeps = 3
+)
 
 // Purge is one stretch of cancelling all that matches a query. It leaves unconfirmed copies alone.
 type Purge struct {
@@ -32,14 +38,16 @@ type Purge struct {
 // from the start again, until that cancels nothing.
 func (s *Service) Purge(ctx context.Context, p *Purge) error {
 	p.inFlight = map[delay.ID]bool{}
-	ended, err := s.walk(ctx, &p.Stretch, func(page []hold.Listed) error { return s.purgePage(ctx, p, page, false) })
+	size := min(hold.WriteMessages*len(s.Schedule.Shards), maxPurgePage)
+	first := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, false) }
+	ended, err := s.walk(ctx, &p.Stretch, size, first)
 	if !ended {
 		return err
 	}
-	sweep := func(page []hold.Listed) error { return s.purgePage(ctx, p, page, true) }
+	sweep := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, true) }
 	for range maxSweeps {
 		before := p.Cancelled
-		if _, err := s.walk(ctx, &Stretch{Query: p.Query}, sweep); err != nil {
+		if _, err := s.walk(ctx, &Stretch{Query: p.Query}, size, sweep); err != nil {
 			return err
 		}
 		if p.Cancelled == before {
@@ -50,7 +58,22 @@ func (s *Service) Purge(ctx context.Context, p *Purge) error {
 	return nil
 }
 
-func (s *Service) purgePage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
+// cancelPage cancels together those that are as they were listed, and then looks at each of the rest.
+func (s *Service) cancelPage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
+	page = slices.DeleteFunc(slices.Clone(page), func(e hold.Listed) bool { return p.spares(&e.Entry) })
+	cancelled, err := s.Schedule.CancelAll(ctx, page, p.By)
+	done := make(map[delay.ID]bool, len(cancelled))
+	for i := range cancelled {
+		p.countCancelled(&cancelled[i])
+		done[cancelled[i].ID] = true
+	}
+	if err != nil {
+		return err
+	}
+	return s.cancelEach(ctx, p, slices.DeleteFunc(page, func(e hold.Listed) bool { return done[e.ID] }), sweep)
+}
+
+func (s *Service) cancelEach(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
 	var counting sync.Mutex
 	return hold.InParallel(ctx, len(page), func(ctx context.Context, i int) error {
 		edited, err := s.Schedule.Edit(ctx, page[i].Entry, p.By, p.plan)
@@ -70,8 +93,12 @@ func (s *Service) purgePage(ctx context.Context, p *Purge, page []hold.Listed, s
 	})
 }
 
+func (p *Purge) spares(e *delay.Entry) bool {
+	return e.State == delay.UnconfirmedCopy || e.Accepted > p.AcceptedBy || !p.Query.matches(e)
+}
+
 func (p *Purge) plan(e delay.Entry) (delay.Change, error) {
-	if e.State == delay.UnconfirmedCopy || e.Accepted > p.AcceptedBy || !p.Query.matches(&e) {
+	if p.spares(&e) {
 		return delay.Change{}, errSpared
 	}
 	return delay.Change{Cancel: true}, nil

@@ -19,6 +19,11 @@ type Query struct {
 	From, Until int64 // the earliest and the latest due time
 }
 
+// filter leaves out the earliest due time, which a store takes as a position.
+func (q Query) filter() delay.Filter {
+	return delay.Filter{Topic: q.Topic, Key: q.Key, Level: q.Level, State: q.State, Until: q.Until}
+}
+
 // matches leaves the key out, which never changes.
 func (q Query) matches(h *delay.Entry) bool {
 	return (q.Topic == "" || q.Topic == h.Lane.Topic) && (q.Level == 0 || q.Level == h.Lane.Level) &&

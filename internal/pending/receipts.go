@@ -7,6 +7,7 @@ import (
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/hold"
 )
 
 // receiptSpan is how many entries of an export one receipt covers, at a bit each.
@@ -67,9 +68,10 @@ func (s *Service) restoreOnce(
 		r.Old = latest[r.Name]
 		r.New = slices.Clone(r.Old)
 		var counted adminapi.Imported
-		var fresh []delay.Message
+		most := hold.OneWrite(len(entries), func(i int) int { return len(entries[i].message.Payload) })
+		fresh := make([]delay.Message, 0, most)
 		n := 0
-		for ; n < len(entries) && entries[n].receiptName() == r.Name; n++ {
+		for ; n < most && entries[n].receiptName() == r.Name; n++ {
 			c := &entries[n]
 			before := c.isIn(r.New) || slices.ContainsFunc(earlier[r.Name], c.isIn)
 			switch {

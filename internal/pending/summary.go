@@ -22,44 +22,65 @@ func addLane(t *adminapi.Totals, l delay.LaneInfo) {
 	}
 }
 
-// Summary is what the schedule holds. It is read from the lanes, and not from messages.
+func sumOf(lanes []delay.LaneInfo) (t adminapi.Totals) {
+	for _, l := range lanes {
+		addLane(&t, l)
+	}
+	return t
+}
+
+// Summary is what the schedule holds. It is read from the stores' running totals.
 type Summary struct {
 	adminapi.Totals
 	// Overdue is how long the oldest due message has waited, paused topics apart.
 	Overdue time.Duration
 	// Table is the levels in front of the first broker.
 	Table   delay.Levels
-	Levels  map[int]*adminapi.Totals    // all of Table's, and any others that hold something
-	Topics  map[string]*adminapi.Totals // those that hold something, or are paused
+	Levels  map[int]*adminapi.Totals // all of Table's, and any others that hold something
 	Brokers map[string]*adminapi.Totals
 }
 
-// Summary reads the lanes of every shard.
-func (s *Service) Summary(ctx context.Context) (Summary, error) {
-	lanes, err := s.Schedule.Lanes(ctx)
-	sum := Summary{
-		Levels:  map[int]*adminapi.Totals{},
-		Topics:  map[string]*adminapi.Totals{},
-		Brokers: map[string]*adminapi.Totals{},
+// Summary costs the same however many lanes and topics there are.
+func (s *Service) Summary(ctx context.Context) (sum Summary, err error) {
+	var levels, brokers []delay.LaneInfo
+	if levels, err = s.Schedule.Totals(ctx, delay.ByLevel); err == nil {
+		brokers, err = s.Schedule.Totals(ctx, delay.ByBroker)
 	}
-	now := s.Schedule.Now().UnixMilli()
-	for _, l := range lanes {
-		addLane(&sum.Totals, l)
-		addLane(at(sum.Levels, l.Lane.Level), l)
-		addLane(at(sum.Topics, l.Lane.Topic), l)
-		addLane(at(sum.Brokers, l.Lane.Broker), l)
-		if l.Held > 0 && !s.Schedule.IsPaused(l.Lane.Topic) {
-			sum.Overdue = max(sum.Overdue, time.Duration(now-l.Head)*time.Millisecond)
-		}
+	if err == nil {
+		sum.Overdue, err = s.Schedule.Overdue(ctx)
 	}
+	sum.Totals = sumOf(levels)
+	sum.Levels = sumBy(levels, func(l delay.Lane) int { return l.Level })
+	sum.Brokers = sumBy(brokers, func(l delay.Lane) string { return l.Broker })
 	sum.Table = s.levels(cmp.Or(s.Upstream.BrokerNames()...))
 	for i := range sum.Table {
 		at(sum.Levels, i+1)
 	}
-	for _, topic := range s.Schedule.Paused() {
-		at(sum.Topics, topic)
-	}
 	return sum, err
+}
+
+// Topics returns those that hold something, or are paused.
+func (s *Service) Topics(ctx context.Context) (map[string]*adminapi.Totals, error) {
+	lanes, err := s.Schedule.Totals(ctx, delay.ByTopic)
+	topics := sumBy(lanes, func(l delay.Lane) string { return l.Topic })
+	for _, topic := range s.Schedule.Paused() {
+		at(topics, topic)
+	}
+	return topics, err
+}
+
+// Total sums up a topic and a level. Zero values match everything.
+func (s *Service) Total(ctx context.Context, topic string, level int) (adminapi.Totals, error) {
+	lanes, err := s.Schedule.Total(ctx, topic, level)
+	return sumOf(lanes), err
+}
+
+func sumBy[K comparable](lanes []delay.LaneInfo, keyOf func(delay.Lane) K) map[K]*adminapi.Totals {
+	totals := map[K]*adminapi.Totals{}
+	for _, l := range lanes {
+		addLane(at(totals, keyOf(l.Lane)), l)
+	}
+	return totals
 }
 
 func at[K comparable](totals map[K]*adminapi.Totals, key K) *adminapi.Totals {
@@ -76,48 +97,44 @@ func (s *Service) Peers(sum Summary) []upstream.Peer {
 }
 
 // Count returns how many messages match, and how many of those are unconfirmed copies. It has to
-// read them all if the query has a key or a time, or tells waiting messages from those in flight.
+// read them all if the query has a key or a time, or asks for those in flight, which are few.
 func (s *Service) Count(ctx context.Context, q Query) (all, copies int64, err error) {
-	if q.Key != "" || q.From != 0 || q.Until != 0 || q.State == delay.Waiting || q.State == delay.InFlight {
+	if q.Key != "" || q.From != 0 || q.Until != 0 || q.State == delay.InFlight {
 		return s.countEntries(ctx, q)
 	}
-	lanes, err := s.Schedule.Lanes(ctx)
-	var sum adminapi.Totals
-	for _, l := range lanes {
-		if (q.Topic == "" || q.Topic == l.Lane.Topic) && (q.Level == 0 || q.Level == l.Lane.Level) {
-			addLane(&sum, l)
-		}
+	sum, err := s.Total(ctx, q.Topic, q.Level)
+	if err != nil {
+		return 0, 0, err
 	}
 	switch q.State {
+	case delay.Waiting:
+		q.State = delay.InFlight
+		flying, _, err := s.countEntries(ctx, q)
+		return max(sum.Held-flying, 0), 0, err // the two readings are moments apart
 	case delay.Parked:
-		return sum.Parked, 0, err
+		return sum.Parked, 0, nil
 	case delay.UnconfirmedCopy:
-		return sum.Unconfirmed, sum.Unconfirmed, err
+		return sum.Unconfirmed, sum.Unconfirmed, nil
 	default:
-		return sum.Held + sum.Parked + sum.Unconfirmed, sum.Unconfirmed, err
+		return sum.Held + sum.Parked + sum.Unconfirmed, sum.Unconfirmed, nil
 	}
 }
 
 func (s *Service) countEntries(ctx context.Context, q Query) (all, copies int64, err error) {
-	for page, err := range s.pages(ctx, q, delay.Position{}, pageSize) {
+	for h, err := range s.inAnyOrder(ctx, q) {
 		if err != nil {
 			return 0, 0, err
 		}
-		for _, e := range page {
-			all++
-			if e.State == delay.UnconfirmedCopy {
-				copies++
-			}
+		all++
+		if h.State == delay.UnconfirmedCopy {
+			copies++
 		}
 	}
 	return all, copies, nil
 }
 
-// Total sums the lanes of some stores.
-func Total(ctx context.Context, shards []delay.Store) (t adminapi.Totals, err error) {
-	lanes, err := hold.StoredLanes(ctx, shards)
-	for _, l := range lanes {
-		addLane(&t, l)
-	}
-	return t, err
+// Total sums up some stores.
+func Total(ctx context.Context, shards []hold.Store) (adminapi.Totals, error) {
+	lanes, err := hold.StoredTotal(ctx, shards, "", 0)
+	return sumOf(lanes), err
 }

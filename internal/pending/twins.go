@@ -3,7 +3,6 @@ package pending
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/hold"
 )
 
 // An import that gives a message another queue or broker also gives its id another slot, and so
@@ -72,19 +72,41 @@ func (s *Service) recordMoves(ctx context.Context, all []candidate) (map[string]
 	return byTopic, nil
 }
 
-// findHeld looks for a candidate under every id that it may be held by. It sets c.held, or objects
-// if another message has the id that the candidate needs. Its error is the store's.
-func (s *Service) findHeld(ctx context.Context, c *candidate, known moves) error {
+// findHeld looks for each candidate under every id that it may be held by.
+func (s *Service) findHeld(ctx context.Context, all []candidate, known map[string]moves) error {
+	ids := make([]delay.ID, 0, len(all))
+	ends := make([]int, len(all))
+	for i := range all {
+		ids = all[i].appendIDs(ids, known[all[i].Topic])
+		ends[i] = len(ids)
+	}
+	held, err := s.Schedule.GetAll(ctx, ids)
+	if err != nil {
+		return err
+	}
+	start := 0
+	for i, end := range ends {
+		all[i].compare(ids[start:end], held)
+		start = end
+	}
+	return nil
+}
+
+func (c *candidate) appendIDs(ids []delay.ID, known moves) []delay.ID {
 	slots := append(known.targets(c.original.Slot()), c.original.Slot(), c.exportedSlot)
 	slices.Sort(slots)
-	var clash error
 	for _, slot := range slices.Compact(slots) {
-		id := c.original&^0xFF | delay.ID(slot)
-		h, err := s.Schedule.Get(ctx, id)
-		switch {
-		case errors.Is(err, delay.ErrNotFound):
-		case err != nil:
-			return err
+		ids = append(ids, c.original&^0xFF|delay.ID(slot))
+	}
+	return ids
+}
+
+// compare sets c.held, or objects if another message has the id that the candidate needs.
+func (c *candidate) compare(ids []delay.ID, held map[delay.ID]*hold.Held) {
+	var clash error
+	for _, id := range ids {
+		switch h := held[id]; {
+		case h == nil:
 		case h.Unreadable != nil:
 			clash = fmt.Errorf("its id is that of a held message that cannot be read, %s; cancel that one first",
 				h.Envelope.ID)
@@ -93,13 +115,12 @@ func (s *Service) findHeld(ctx context.Context, c *candidate, known moves) error
 		case id == c.message.ID || strings.EqualFold(h.Envelope.ID, c.ID):
 			c.held = true
 			c.objection = nil // it needs no queue
-			return nil
+			return
 		}
 	}
 	if clash != nil {
 		c.objection = clash
 	}
-	return nil
 }
 
 func idTaken(by string) error {

@@ -11,19 +11,29 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/hold"
 )
 
 // overtakenStore lets a test change a message between an edit's reading and its write.
 type overtakenStore struct {
-	delay.Store
+	hold.Store
 	beforeEdit atomic.Pointer[func()]
 }
 
-func (s *overtakenStore) EditIf(ctx context.Context, seen delay.Entry, change delay.Change) (delay.Entry, error) {
+func (s *overtakenStore) overtake() {
 	if f := s.beforeEdit.Swap(nil); f != nil {
 		(*f)()
 	}
-	return s.Store.(delay.ConditionalEditor).EditIf(ctx, seen, change)
+}
+
+func (s *overtakenStore) EditIf(ctx context.Context, seen delay.Entry, change delay.Change) (delay.Entry, error) {
+	s.overtake()
+	return s.Store.EditIf(ctx, seen, change)
+}
+
+func (s *overtakenStore) CancelAll(ctx context.Context, seen []delay.Entry, by string) ([]delay.Entry, error) {
+	s.overtake()
+	return s.Store.CancelAll(ctx, seen, by)
 }
 
 // overtakeWith has f run before the next conditional edit.
@@ -32,7 +42,7 @@ func (s *overtakenStore) overtakeWith(f func()) { s.beforeEdit.Store(&f) }
 func startOvertaken(t *testing.T) (*fixture, *overtakenStore) {
 	f := prepare(t)
 	store := &overtakenStore{}
-	f.cfg.WrapShard = func(s delay.Store) delay.Store {
+	f.cfg.WrapShard = func(s hold.Store) hold.Store {
 		store.Store = s
 		return store
 	}

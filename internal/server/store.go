@@ -38,7 +38,7 @@ type StoreConfig struct {
 	// The rest has no flag, and may be nil.
 	MachineClock delay.Clock
 	ScheduleFS   vfs.FS
-	WrapShard    func(delay.Store) delay.Store
+	WrapShard    func(hold.Store) hold.Store
 	WrapTimers   func(timers.Store) timers.Store
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/hold"
 	"github.com/tminus-mq/tminus/internal/timers"
 )
 
@@ -112,7 +113,7 @@ func TestAnImportWhoseWriteWasInDoubtDoublesNothing(t *testing.T) {
 
 func TestAnUnreadableMessageCostsAnExportNoOther(t *testing.T) {
 	f, store := prepare(t), delay.Store(nil)
-	f.cfg.WrapShard = func(s delay.Store) delay.Store { store = s; return s }
+	f.cfg.WrapShard = func(s hold.Store) hold.Store { store = s; return s }
 	f.start().dialBroker().holdOrder("a", "", 2*time.Hour)
 	lane := delay.Lane{Broker: "a", Topic: "orders", Level: 1}
 	must(t,
