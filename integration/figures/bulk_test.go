@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
@@ -162,13 +164,13 @@ func measureBulk(b *testing.B, c *rig.Cluster, store string, few, many rig.Topic
 func measureIdleLanes(b *testing.B, c *rig.Cluster, store string, steady rig.Topic, figures *table) {
 	s := startSite(b, c, store)
 	defer watchConsole(b, s)()
-	row := func(lanes int) {
+	row := func(lanes int64) {
 		const quiet = 4 * time.Second
 		before := s.cpu(b)
 		time.Sleep(quiet)
 		share := 100 * float64(s.cpu(b)-before) / float64(quiet)
 		overview := timeRead(b, s.Tminus, fmt.Sprint(`"held":`, lanes), func() string { return "/overview" })
-		figures.row(store+": "+number(float64(lanes))+" lanes", steadyP99(b, s.Tminus, steady).in(" ms"),
+		figures.row(store+": "+humanize.Comma(lanes)+" lanes", steadyP99(b, s.Tminus, steady).in(" ms"),
 			number(share)+"% of a core", overview)
 	}
 	row(0)
