@@ -52,7 +52,7 @@ func (t timerStore) Write(ctx context.Context, w *timers.Write) (bool, error) {
 			return false, err
 		}
 	}
-	return wasWritten(s.write(0, func(tx *txn) error {
+	return wasWritten(s.write(batchSize(w.Add), func(tx *txn) error {
 		for _, swap := range w.Swaps {
 			if stored, err := s.readTimer(swap.Key); err != nil || !bytes.Equal(stored, swap.Old) {
 				return cmp.Or(err, errNotAsExpected)

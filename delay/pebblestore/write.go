@@ -40,13 +40,17 @@ func (s *Store) add(ctx context.Context, messages []delay.Message, r delay.Recei
 	if err := s.Writable(ctx); err != nil {
 		return err
 	}
-	size := 0
+	return s.write(batchSize(messages), func(tx *txn) error {
+		return tx.add(messages, r)
+	})
+}
+
+// batchSize returns about how many bytes it takes to add some messages.
+func batchSize(messages []delay.Message) (size int) {
 	for i := range messages {
 		size += len(messages[i].Payload) + 320
 	}
-	return s.write(size, func(tx *txn) error {
-		return tx.add(messages, r)
-	})
+	return size
 }
 
 func (tx *txn) add(messages []delay.Message, r delay.Receipt) error {

@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	// walkSpans is how many lists a walk reads in one call. Each then gives one page of its items at least.
-	walkSpans = 32
-	walkItems = 32 * walkSpans
-	// walkBytes is how much of their payloads it reads at a time.
-	walkBytes = 1 << 20
+	// walkItems is the most that a walk lists in one call: a page of each of maxRanges lists.
+	walkItems = 32 * maxRanges
+	// It then reads this many records at a time, and this much of their payloads.
+	walkRecords = 1024
+	walkBytes   = 1 << 20
 )
 
 // Walk reads a few lists at a time. It takes the lanes anew for each state, so a message that is
@@ -81,7 +81,7 @@ func (s *shard) spansFor(
 
 // readSome returns the start of the first spans, and the spans that are then left.
 func (s *shard) readSome(ctx context.Context, spans []span) (listed []listing, left []span, err error) {
-	some := spans[:min(len(spans), walkSpans)]
+	some := spans[:min(len(spans), maxRanges)]
 	most := walkItems / len(some)
 	if listed, err = s.readSpans(ctx, some, most); err != nil {
 		return nil, nil, err
@@ -100,7 +100,7 @@ func (s *shard) readSome(ctx context.Context, spans []span) (listed []listing, l
 func fitting(listed []listing) int {
 	room := walkBytes
 	for i := range listed {
-		if room -= listed[i].size; room < 0 {
+		if room -= listed[i].size; room < 0 || i == walkRecords {
 			return max(i, 1)
 		}
 	}

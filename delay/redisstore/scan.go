@@ -61,7 +61,11 @@ func (s *shard) readSpans(ctx context.Context, spans []span, most int) (found []
 	for some := range slices.Chunk(spans, maxRanges) {
 		args := []any{most}
 		for _, sp := range some {
-			args = append(args, sp.list.name(), appendPosition(nil, sp.first), appendPosition(nil, sp.last))
+			var first []byte // a span from the start needs no search
+			if sp.first.Due > 0 {
+				first = appendPosition(nil, sp.first)
+			}
+			args = append(args, sp.list.name(), first, appendPosition(nil, sp.last))
 		}
 		reply, err := s.run(ctx, listScript, args...)
 		if err != nil {

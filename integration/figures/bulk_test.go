@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	bulkMessages = 80_000
+	bulkMessages = 64_000
 	// The idle lanes are 625 topics of 16 queues, with a message at each of 18 levels.
 	idleTopics, idleQueues, idleLevels = 625, 16, 18
 	idleLanes                          = idleTopics * idleQueues * idleLevels
@@ -32,7 +32,7 @@ const (
 func BenchmarkPublishedBulk(b *testing.B) {
 	c, steady := startWarm(b)
 	few, many := c.Endpoint().NewTopic(b, "few"), c.Endpoint().CreateTopic(b, "many", 8000)
-	speeds := newTable(fmt.Sprint("80,000 messages of 1 KiB, in ", few.Queues, " lanes"), "Speed", "CPU for each")
+	speeds := newTable(fmt.Sprint("64,000 messages of 1 KiB, in ", few.Queues, " lanes"), "Speed", "CPU for each")
 	idle := newTable("Nothing due, and an open console", "Another topic's p99", "CPU when idle", "The overview")
 	for _, store := range stores {
 		b.Run("Speed/"+store, func(b *testing.B) { measureBulk(b, c, store, few, many, speeds) })

@@ -2,8 +2,8 @@ package pending
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
@@ -13,7 +13,9 @@ import (
 // receiptSpan is how many entries of an export one receipt covers, at a bit each.
 const receiptSpan = 4096
 
-func (c *candidate) receiptName() string { return fmt.Sprintf("%s/%d", c.Export, c.Number/receiptSpan) }
+func (c *candidate) receiptName() string {
+	return c.Export + "/" + strconv.FormatInt(c.Number/receiptSpan, 10)
+}
 
 // receiptBit returns the byte of the receipt that has the entry's bit, and that bit.
 func (c *candidate) receiptBit() (int, byte) {

@@ -138,8 +138,8 @@ func (t *Table) Restore(
 	names := map[Key]*openedRecord{}
 	var keys []Key
 	for _, m := range messages {
-		if key := NameKey(m.Lane.Topic, m.Timer); m.Timer != "" {
-			keys = append(keys, key)
+		if m.Timer != "" {
+			keys = append(keys, NameKey(m.Lane.Topic, m.Timer))
 		}
 	}
 	records, err := t.open(ctx, keys...)
@@ -150,9 +150,13 @@ func (t *Table) Restore(
 		names[r.key] = r
 	}
 	now := t.now()
-	w := Write{Receipt: receipt}
+	w := Write{Receipt: receipt, Add: make([]delay.Message, 0, len(messages))}
 	for _, m := range messages {
-		switch r := names[NameKey(m.Lane.Topic, m.Timer)]; {
+		var r *openedRecord
+		if m.Timer != "" {
+			r = names[NameKey(m.Lane.Topic, m.Timer)]
+		}
+		switch {
 		case r == nil:
 			w.Add = append(w.Add, m)
 		case r.life.isHeld():

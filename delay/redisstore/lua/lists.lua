@@ -29,14 +29,15 @@ local function pagesAfter(list, page, count)
 end
 
 -- walk gives visit the items of a list from a position on, a page at a time, until it returns true.
-local function walk(list, from, visit)
+-- It first asks for count pages, or else for one.
+local function walk(list, from, visit, count)
   local page = from and pageAt(list, from)
   if page then
     local items = itemsOf(page)
     if visit(items:sub(rank(items, #items / ITEM, from, 0) * ITEM + 1)) then return end
   end
   page = page or list
-  local count = 1
+  count = count or 1
   repeat
     local pages = pagesAfter(list, page, count)
     for _, later in ipairs(pages) do
