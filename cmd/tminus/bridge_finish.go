@@ -77,6 +77,10 @@ func judgeFinish(done bridge.Finished) (string, error) {
 	all, notes := sumFindings(done.Verdict)
 	var b strings.Builder
 	fmt.Fprintf(&b, "Took over %d delay(s).\n", done.Given)
+	if done.Superseded > 0 {
+		fmt.Fprintf(&b, "Left out %d named timer(s), whose names have been set or cancelled on the target.\n",
+			done.Superseded)
+	}
 	if done.Cancelled > 0 {
 		fmt.Fprintf(&b, "Cancelled %d that were recalled at the source afterwards.\n", done.Cancelled)
 	}

@@ -49,7 +49,7 @@ func adviseOn(plans []bridge.TopicPlan) string {
 		from := printable(p.From)
 		switch retry := strings.HasPrefix(p.From, compat.RetryPrefix); {
 		case retry && p.SourceQueues == 0:
-			fmt.Fprintf(&b, "The source has no %s, so the group has never run there; check its name.\n", from)
+			fmt.Fprintf(&b, "The source has no %s, so no remoting consumer has run there; check its name.\n", from)
 		case !retry && len(p.Groups) == 0:
 			fmt.Fprintf(&b, "No --group is named, so %s is copied from its start, and no consumer can be cut over.\n",
 				from)

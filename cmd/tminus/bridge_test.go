@@ -72,14 +72,16 @@ func TestBridgeFinishSaysWhatItLeftUndone(t *testing.T) {
 	step("timers", admin, "--list", "--json").expect(t, 0, `"kind":"held"`, `"topic":"orders"`)
 	step("verify", admin).expect(t, 0, "1 delay(s) are pending at the source")
 
-	// The embedded broker does not list its retries.
-	got := step("finish", admin, "--to-admin", target.AdminURL())
-	progress, complaint, _ := strings.Cut(got.stderr, "\ntminus: ")
-	if !strings.Contains(progress, "taking over delays") {
-		t.Errorf("the progress is %q", progress)
-	}
+	got := step("finish", "--to-admin", target.AdminURL())
+	_, complaint, _ := strings.Cut(got.stderr, "\ntminus: ")
 	got.stderr = "tminus: " + complaint
-	got.expect(t, exitFailed, "Took over 1 delay(s).", "Not counted: the levels and retries of", "keep the source")
+	got.expect(t, exitFailed, "Took over 0 delay(s).", "Not counted: the source is tminus", "keep the source")
+	got = step("finish", admin, "--to-admin", target.AdminURL())
+	if !strings.Contains(got.stderr, "taking over delays") {
+		t.Errorf("the progress is %q", got.stderr)
+	}
+	got.stderr = ""
+	got.expect(t, 0, "Took over 1 delay(s).", "can be switched off")
 	step("timers", admin, "--json").expect(t, 0, `"pending":0,"taken_over":1`)
 	tminus(t, "", "pending", "list", "--admin", target.AdminURL()).expect(t, 0, "orders")
 }

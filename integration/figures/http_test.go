@@ -62,7 +62,10 @@ func (c onsHTTP) call(ctx context.Context, method, topic, query, body string) ([
 	if err == nil && len(text) > 0 {
 		err = xml.Unmarshal(text, &answer)
 	}
-	if err == nil && reply.StatusCode > http.StatusNoContent && answer.Code != "MessageNotExist" {
+	if answer.Code == "MessageNotExist" {
+		return nil, err
+	}
+	if err == nil && reply.StatusCode > http.StatusNoContent {
 		err = fmt.Errorf("%s %s: %s", method, url, text)
 	}
 	return answer.Messages, err

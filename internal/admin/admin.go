@@ -19,6 +19,8 @@ import (
 type Config struct {
 	Hold    *hold.Service
 	Pending *pending.Service
+	// Embedded says that the broker is tminus's own.
+	Embedded bool
 	// StoreKind is "pebble" or "redis".
 	StoreKind string
 	// StoreFullness returns how near the store is to refusing sends, from 0 to 1.

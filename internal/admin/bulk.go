@@ -107,6 +107,10 @@ func (cfg Config) handOver(r exchange) error {
 	if err != nil {
 		return err
 	}
+	if cfg.Embedded {
+		return refuse(http.StatusConflict, "the embedded broker stops with tminus, so it cannot take messages over; "+
+			"move them to a cluster with tminus bridge")
+	}
 	h := hold.Handover{DryRun: request.DryRun}
 	if h.MaxLate, err = delay.ParseDuration(cmp.Or(request.MaxLate, "1m")); err != nil {
 		return refuse(http.StatusBadRequest, "max_late: %v", err)

@@ -221,7 +221,7 @@ func TestEachStepWarnsOfAGroupThatNeverRan(t *testing.T) {
 		for _, step := range []func(Config){
 			func(cfg Config) { catchUp(t, cfg) }, func(cfg Config) { cutOver(t, cfg, CutoverOptions{}) },
 		} {
-			if log := logOf(cfg, step); strings.Contains(log, "never run there") == ran {
+			if log := logOf(cfg, step); strings.Contains(log, "has run there") == ran {
 				t.Errorf("has run: %t, and the log is %q", ran, log)
 			}
 		}

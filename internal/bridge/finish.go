@@ -26,6 +26,8 @@ type Finished struct {
 	Given int64 `json:"given"`
 	// Cancelled counts the timers that were recalled at the source after they had been given.
 	Cancelled int64 `json:"cancelled"`
+	// Superseded counts the named timers that were left out, because the target has used their names since.
+	Superseded int64 `json:"superseded"`
 	Verdict
 }
 
@@ -45,6 +47,7 @@ func Finish(ctx context.Context, cfg Config, opts FinishOptions) (done Finished,
 		err := g.takeOver(ctx, opts.Verify.DelayOptions)
 		done.Given = g.given
 		done.Cancelled = g.cancelled
+		done.Superseded = g.superseded
 		if err != nil {
 			return err
 		}
@@ -73,6 +76,9 @@ func (g *giver) takeOver(ctx context.Context, opts DelayOptions) error {
 		if err := checkStopped(ctx, g.from, g.state.From.wire(group.From), sources); err != nil {
 			return err
 		}
+		if err := g.checkCutOver(ctx, group); err != nil {
+			return err
+		}
 	}
 	brokers := onePerBroker(sources)
 	fewest, since := int64(math.MaxInt64), time.Now()
@@ -99,6 +105,25 @@ func (g *giver) takeOver(ctx context.Context, opts DelayOptions) error {
 	for _, q := range brokers {
 		if err := g.from.awaitDispatch(ctx, q); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkCutOver fails if the group has an offset at the source, and none in the queue that is its copy.
+func (g *giver) checkCutOver(ctx context.Context, group Rename) error {
+	for _, l := range g.state.lanes() {
+		_, atSource, err := g.from.Committed(ctx, g.state.From.wire(group.From), l.Source)
+		if err != nil {
+			return err
+		}
+		_, atTarget, err := g.to.Committed(ctx, g.state.To.wire(group.To), l.sink.Target)
+		if err != nil {
+			return err
+		}
+		if atSource && !atTarget {
+			return fmt.Errorf("group %s has no offset in %s on the target; run tminus bridge cutover --group %[1]s",
+				group.From, l.sink.Target)
 		}
 	}
 	return nil

@@ -280,3 +280,54 @@ func TestFinishTakesOverFromATminusWithAnotherNamespace(t *testing.T) {
 	_, _, err = Timers(t.Context(), cfg, DelayOptions{Admin: target.admin()}, nil)
 	expectError(t, err, "give the source's own admin address")
 }
+
+func TestFinishFollowsANamedTimerUntilTheTargetUsesItsName(t *testing.T) {
+	t.Parallel()
+	source, target := startCluster(t, withAdmin), startCluster(t, withAdmin)
+	source.create(orders, 1)
+	cfg := between(source, target)
+	catchUp(t, cfg)
+	now := time.Now().UnixMilli()
+	set := func(at *cluster, name string, due int64) string {
+		send := newOrder(orders, 0, codec.Int(compat.PropertyDeliverAt, due), pair("TMINUS_TIMER", name))
+		at.send(send)
+		return string(send.Body)
+	}
+	set(source, "extended", now+hour)
+	set(source, "moved", now+hour)
+	first := finish(t, cfg, target, DelayOptions{Admin: source.admin()})
+	if first.Given != 2 || len(first.Delays.Unlisted) > 0 {
+		t.Fatalf("the first call found %+v", first)
+	}
+
+	extended := set(source, "extended", now+3*hour)
+	set(source, "moved", now+3*hour)
+	moved := set(target, "moved", now+2*hour)
+	done := finish(t, cfg, target, DelayOptions{Admin: source.admin()})
+	same(t, "given and left out", []int64{done.Given, done.Superseded}, []int64{1, 1})
+	expectHeld(t, target, map[string][]int64{extended: {now + 3*hour}, moved: {now + 2*hour}})
+}
+
+func TestFinishWaitsForAnEmbeddedBrokersRetriesAndForEveryCutover(t *testing.T) {
+	t.Parallel()
+	source, target := startCluster(t, withAdmin), startCluster(t, withAdmin)
+	source.create(orders, 1)
+	source.fill(2, 0)
+	source.commit(billing, 0, 1)
+	cfg := between(source, target)
+	catchUp(t, cfg)
+	target.withoutOffset(billing)
+	opts := DelayOptions{Admin: source.admin()}
+	_, err := Finish(t.Context(), cfg, FinishOptions{Admin: target.admin(), Verify: VerifyOptions{DelayOptions: opts}})
+	expectError(t, err, "run tminus bridge cutover --group "+billing)
+
+	target.relent()
+	cutOver(t, cfg, CutoverOptions{})
+	source.call(codec.NewRequest(codec.SendMessageBack, pair("group", billing), pair("delayLevel", "0"),
+		codec.Int("offset", source.records(orders, 0)[0].LogOffset)))
+	if left := finish(t, cfg, target, opts).Delays.Unlisted; !strings.Contains(fmt.Sprint(left), "has 1 retries") {
+		t.Errorf("with a retry pending, finish left %q", left)
+	}
+	source.advance(time.Minute)
+	same(t, "what is left after it", finish(t, cfg, target, opts).Delays.Unlisted, nil)
+}

@@ -44,7 +44,7 @@ type giver struct {
 	batchBytes int
 	progress   rate.Sometimes
 
-	given, cancelled int64
+	given, cancelled, superseded int64
 	// left counts the delays of this round that are too near to take over. lastLeft is when the last of those fires.
 	left     int64
 	lastLeft time.Time
@@ -117,7 +117,7 @@ func (g *giver) flush(ctx context.Context) error {
 			return err
 		}
 	}
-	answer, importErr := g.importAll(ctx, entries)
+	answer, importErr := g.importAll(ctx, entries, adminapi.ImportOptions{})
 	if importErr != nil {
 		if answer.Line < 1 || answer.Line > len(batch) {
 			return importErr
@@ -126,16 +126,26 @@ func (g *giver) flush(ctx context.Context) error {
 		importErr = fmt.Errorf("message %.80q for %s was not taken over: %w", refused.ID, refused.Queue, importErr)
 		batch = batch[:answer.Line-1]
 	}
+	var superseded int64
+	if answer.Held+answer.Gone > 0 {
+		var err error
+		if superseded, err = g.followNames(ctx, entries[:len(batch)]); err != nil {
+			return err
+		}
+	}
 	if err := g.ledger.add(batch); err != nil {
 		return fmt.Errorf("cannot record what was taken over: %w", err)
 	}
-	g.given += int64(len(batch))
+	g.given += int64(len(batch)) - superseded
+	g.superseded += superseded
 	g.progress.Do(func() { g.cfg.Logger.Info("taking over delays", "done", g.given) })
 	return importErr
 }
 
 // importAll outlasts ctx, so that a clean stop repeats nothing.
-func (g *giver) importAll(ctx context.Context, entries []adminapi.Entry) (adminapi.Imported, error) {
+func (g *giver) importAll(
+	ctx context.Context, entries []adminapi.Entry, opts adminapi.ImportOptions,
+) (adminapi.Imported, error) {
 	var lines bytes.Buffer
 	for _, e := range entries {
 		g.numbered++
@@ -151,7 +161,7 @@ func (g *giver) importAll(ctx context.Context, entries []adminapi.Entry) (admina
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
-	answer, err := g.admin.Import(ctx, lines.Bytes(), adminapi.ImportOptions{})
+	answer, err := g.admin.Import(ctx, lines.Bytes(), opts)
 	if err != nil {
 		return answer, fmt.Errorf("--to-admin: %w", err)
 	}
@@ -196,7 +206,7 @@ func (g *giver) checkTarget(ctx context.Context, q Queue) error {
 		Parked: true, Remark: "a trial by tminus bridge finish; cancel it if it stays",
 		Properties: map[string]string{}, Body: []byte("trial"),
 	}
-	if _, err := g.importAll(ctx, []adminapi.Entry{trial}); err != nil {
+	if _, err := g.importAll(ctx, []adminapi.Entry{trial}, adminapi.ImportOptions{}); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)

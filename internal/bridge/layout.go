@@ -166,6 +166,7 @@ func (b *bridge) warnIfBehind(ctx context.Context, st stream, group string) erro
 }
 
 func (b *bridge) warnNeverRan(group Rename) {
-	b.cfg.Logger.Warn("the source has no retry topic for a group, so it has never run there; check its name",
+	b.cfg.Logger.Warn("the source has no retry topic for a group, so no remoting consumer of it has run there; "+
+		"check its name",
 		"group", group.From)
 }

@@ -119,12 +119,22 @@ func (l *ledger) note(t taken) {
 
 // add is durable when it returns. The caller holds the directory's lock.
 func (l *ledger) add(delays []*waiting) error {
+	entries := make([]taken, len(delays))
+	for i, w := range delays {
+		entries[i] = w.asTaken()
+	}
+	return l.write(entries...)
+}
+
+// replacingPrint records that the target's timer was about to be cancelled, for the held message with that id.
+func replacingPrint(id string) fingerprint { return newFingerprint(nil, "replacing", id) }
+
+func (l *ledger) write(entries ...taken) error {
 	var data []byte
 	if l.size == 0 {
 		data = []byte(ledgerHeader)
 	}
-	for _, w := range delays {
-		t := w.asTaken()
+	for _, t := range entries {
 		l.note(t)
 		data = binary.BigEndian.AppendUint64(append(data, t.print[:]...), uint64(t.logOffset))
 	}

@@ -85,6 +85,10 @@ func (r *delayReader) backlogs(ctx context.Context, q Queue, levels int) (all []
 	if err != nil {
 		return nil, 0, err
 	}
+	if unlisted, _ := reply.Fields.Int64(wire.FieldUnlisted); unlisted > 0 {
+		r.gap("the embedded broker has %d retries pending, of any topic, that cannot be read; "+
+			"keep it until they are due, which is 2h at most with the default levels", unlisted)
+	}
 	delivered, err := parseDelayOffsets(reply.Body)
 	if err != nil {
 		return nil, 0, r.from.failed(fmt.Errorf("broker %s: %w", q.Broker, err))

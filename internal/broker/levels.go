@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -97,6 +98,20 @@ func (b *Broker) waiting(logOffset int64) (codec.Record, error) {
 	}
 	_, record, err := parsePayload(m.Payload)
 	return record, err
+}
+
+// delayOffsets serves GET_ALL_DELAY_OFFSET (45). There are no queues of levels here, and so no offsets.
+// A field of our own says how many messages wait.
+func (b *Broker) delayOffsets(r *request) error {
+	lanes, err := b.delays.Lanes(context.Background())
+	if err != nil {
+		return err
+	}
+	var waiting int64
+	for _, l := range lanes {
+		waiting += l.Held
+	}
+	return r.okBody([]byte(`{"offsetTable":{}}`), codec.Int(wire.FieldUnlisted, waiting))
 }
 
 // releaser is the scheduler's sink: it appends what is due to its queue.

@@ -58,6 +58,7 @@ func (b *Broker) newHandlers() map[codec.Code]handler {
 		18:  b.updateTopics,        // UPDATE_AND_CREATE_TOPIC_LIST
 		21:  b.topicConfigs,        // GET_ALL_TOPIC_CONFIG
 		25:  b.updateSettings,      // UPDATE_BROKER_CONFIG
+		45:  b.delayOffsets,        // GET_ALL_DELAY_OFFSET
 		26:  b.settings,            // GET_BROKER_CONFIG
 		28:  b.runtimeInfo,         // GET_BROKER_RUNTIME_INFO
 		200: b.updateGroup,         // UPDATE_AND_CREATE_SUBSCRIPTIONGROUP

@@ -52,7 +52,7 @@ func FuzzRequests(f *testing.F) {
 
 func TestEveryRequestIsAnsweredWithoutItsFields(t *testing.T) {
 	f := newFixture(t)
-	needNone := []codec.Code{21, 26, 28, 35, 46, 106, 201, 206, 300, 304, 305, 306, 316, 317, 328, 329}
+	needNone := []codec.Code{21, 26, 28, 35, 45, 46, 106, 201, 206, 300, 304, 305, 306, 316, 317, 328, 329}
 	for code := range f.b.handlers {
 		reply := f.reply(f.start(req(code)))
 		refused := reply.Code != codec.Success

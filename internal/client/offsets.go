@@ -76,7 +76,9 @@ func (c *Client) Commit(ctx context.Context, group string, q wire.Queue, offset 
 
 // Members returns the ids of a group's consumers that are connected to a queue's broker.
 func (c *Client) Members(ctx context.Context, group string, q wire.Queue) ([]string, error) {
-	reply, err := c.Call(ctx, q, wire.ListMembers(group, q.Broker))
+	req := wire.ListMembers(group, q.Broker)
+	req.Fields.Set(wire.FieldEveryProtocol, "true")
+	reply, err := c.Call(ctx, q, req)
 	if err != nil {
 		return nil, err
 	}

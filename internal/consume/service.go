@@ -103,6 +103,20 @@ func New(cfg Config) *Service {
 	return s
 }
 
+// HasReceivers reports whether a group receives through this replica, or has done so too lately for its offsets
+// to be at the brokers.
+func (s *Service) HasReceivers(group string) bool {
+	now := s.cfg.Clock.Uptime()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, sub := range s.active {
+		if name.Group == group && (sub.users > 0 || now-sub.lastUsed < 2*surveyPeriod) {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *Service) repeat(period time.Duration, work func(context.Context)) {
 	for {
 		select {

@@ -237,3 +237,6 @@ func (g *Gateway) checkQueue(ctx context.Context, q wire.Queue, caller auth.Call
 	}
 	return nil
 }
+
+// HasReceivers is [consume.Service.HasReceivers]. The group has the broker's name.
+func (g *Gateway) HasReceivers(group string) bool { return g.cfg.Consumers.HasReceivers(group) }

@@ -14,7 +14,8 @@ import (
 
 func (s *Server) adminConfig() admin.Config {
 	cfg := admin.Config{
-		Hold: s.hold, Pending: s.Pending, StoreKind: "pebble", StoreFullness: s.fullness,
+		Hold: s.hold, Pending: s.Pending, Embedded: s.cfg.embedded(),
+		StoreKind: "pebble", StoreFullness: s.fullness,
 		Clients: s.gateway.Clients, Load: s.proxy.Load, NameServer: s.proxy.NameServerAddr, PortTrouble: s.notServing,
 		Token: s.cfg.AdminToken, Loopback: isLoopback(s.AdminAddr()), Logger: s.cfg.Logger,
 	}

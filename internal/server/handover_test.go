@@ -240,3 +240,8 @@ func TestARetryInBulkTriesEachParkedMessageOnce(t *testing.T) {
 	api[adminapi.Failure](f, 400, "POST /retry", `{}`)
 	api[adminapi.Failure](f, 400, "POST /retry", `{"state":"waiting"}`)
 }
+
+func TestTheEmbeddedBrokerTakesNothingOver(t *testing.T) {
+	f := prepareEmbedded(t).start()
+	contains(t, api[adminapi.Failure](f, http.StatusConflict, "POST /handover", `{"all":true}`).Error, "tminus bridge")
+}

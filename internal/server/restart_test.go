@@ -109,9 +109,10 @@ func TestAConsumerOnANewConnectionNeedsNoHeartbeat(t *testing.T) {
 		return req.Reply(codec.PullNotFound, req.Fields.Get("expressionType")+" "+req.Fields.Get("subscription"))
 	})
 	c := f.dialBroker()
+	topic := "orders"
 	filterOf := func(kind, version string) string {
 		return c.call(codec.NewRequest(codec.PullMessage,
-			wire.Field("consumerGroup", "shop"), wire.Field("topic", "orders"), wire.Field("sysFlag", "3"),
+			wire.Field("consumerGroup", "shop"), wire.Field("topic", topic), wire.Field("sysFlag", "3"),
 			wire.Field("subVersion", version), wire.Field("expressionType", kind))).Remark
 	}
 	const javas, gos = "1700000000000", "0"
@@ -120,10 +121,15 @@ func TestAConsumerOnANewConnectionNeedsNoHeartbeat(t *testing.T) {
 	equal(t, "Go, after a crash", filterOf("TAG", gos), "unknown")
 
 	c.expect(codec.Success, withBody(codec.NewRequest(codec.Heartbeat), []byte(`{"consumerDataSet":[{"groupName":"shop",
-		"subscriptionDataSet":[{"topic":"orders","expressionType":"SQL92","subString":"amount > 5"}]}]}`)))
+		"subscriptionDataSet":[{"topic":"orders","expressionType":"SQL92","subString":"amount > 5","subVersion":`+javas+`},
+		{"topic":"refunds","expressionType":"TAG","subString":"paid"}]}]}`)))
 	equal(t, "after a heartbeat, when the broker has its reason", filterOf("TAG", javas), "unknown")
 	c = f.start().dialBroker()
-	equal(t, "after a stop", filterOf("TAG", gos), "SQL92 amount > 5")
+	equal(t, "Java's SQL, after a stop", filterOf("SQL92", javas), "SQL92 amount > 5")
+	equal(t, "a newer filter", filterOf("SQL92", javas+"1"), "unknown")
+	equal(t, "Go's SQL, which may be newer", filterOf("TAG", gos), "unknown")
+	topic = "refunds"
+	equal(t, "Go's tags", filterOf("TAG", gos), "TAG *")
 }
 
 func TestAConsumerOnTwoReplicasIsOneMember(t *testing.T) {
@@ -134,4 +140,19 @@ func TestAConsumerOnTwoReplicasIsOneMember(t *testing.T) {
 		got := f.dialBroker().expect(codec.Success, codec.NewRequest(codec.GetConsumerList)).Body
 		equal(t, "the members", string(got), strings.Replace(form, "IDS", want, 1))
 	}
+}
+
+func TestTheBridgeIsToldOfConsumersOfOtherProtocols(t *testing.T) {
+	f := prepareEmbedded(t).start()
+	a := f.newApp()
+	a.send(a.message("x"))
+	c := f.dialBroker()
+	asBridge := wire.ListMembers("shop", "")
+	asBridge.Fields.Set(wire.FieldEveryProtocol, "true")
+	c.expect(codec.SystemError, asBridge)
+	a.receive(1)
+	contains(t, string(c.expect(codec.Success, asBridge).Body), "gRPC or HTTP")
+	c.expect(codec.SystemError, wire.ListMembers("shop", "")) // a remoting consumer would leave queues to it
+	f.advance(10 * time.Second)
+	c.expect(codec.SystemError, asBridge)
 }

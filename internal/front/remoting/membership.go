@@ -61,20 +61,41 @@ func (s *session) pullAgain(h codec.Head, refusal codec.Frame) bool {
 	return true
 }
 
-// addSubscription reports whether it could. A replica saves its consumers' subscriptions when it stops, but not
-// when it crashes. Then a Java consumer of tags is given every tag, which is safe: brokers compare only hashes, so it
-// compares the tags itself. The Go client, whose pulls have no version, says TAG even for an SQL filter.
+// addSubscription reports whether it could. A filter that is out of date would skip messages for good. So:
+//
+//   - A consumer of tags is given every tag. Brokers compare only hashes, so it compares the tags itself.
+//   - A consumer with an SQL filter is given the one that a stopping replica has saved, if that has the pull's version.
+//
+// The Go client's pulls have no version, and say TAG even for an SQL filter. Only the saved one tells its kind.
 func (p *Proxy) addSubscription(ctx context.Context, pull *codec.Command) bool {
+	const tags = "TAG"
 	fields := &pull.Fields
-	found, saved := p.savedSubscription(ctx, fields.Get(wire.FieldConsumerGroup), fields.Get(wire.FieldTopic))
+	saved, found := p.savedSubscription(ctx, fields.Get(wire.FieldConsumerGroup), fields.Get(wire.FieldTopic))
 	version, _ := strconv.ParseInt(fields.Get("subVersion"), 10, 64) // 0 if it has none
-	if !saved && (version <= 0 || cmp.Or(fields.Get("expressionType"), "TAG") != "TAG") {
+	switch {
+	case version > 0 && cmp.Or(fields.Get("expressionType"), tags) == tags,
+		version == 0 && found && cmp.Or(saved.Kind, tags) == tags:
+		fields.Set("subscription", "*")
+	case version > 0 && saved.Version == version:
+		fields.Set("subscription", saved.Expression)
+	default:
 		return false
 	}
 	flags, _ := strconv.Atoi(fields.Get("sysFlag")) // it was read once already
 	fields.Set("sysFlag", strconv.Itoa(flags|wire.PullHasFilter))
-	fields.Set("subscription", cmp.Or(found.Expression, "*"))
-	fields.Set("expressionType", cmp.Or(found.Kind, "TAG"))
+	return true
+}
+
+// divertMembers answers a request that also asks about consumers of the other protocols, if the group has any.
+// Brokers cannot see them.
+func (s *session) divertMembers(r *request) bool {
+	if r.frame.RawField(wire.FieldEveryProtocol) == nil || r.cmd == nil && !r.decode() ||
+		!s.gateway.HasReceivers(r.cmd.Fields.Get(wire.FieldConsumerGroup)) {
+		return false
+	}
+	reply := r.head.Reply(codec.Success, "")
+	reply.Body, _ = json.Marshal(wire.Members{IDs: []string{"a gRPC or HTTP client"}}) // strings always encode
+	s.client.Send(reply)
 	return true
 }
 

@@ -82,7 +82,11 @@ func (s *session) take(f codec.Frame, h codec.Head) codec.Frame {
 		return nil
 	case wire.Unregister:
 		s.link.keepHeartbeat(nil)
-	case wire.Other, wire.Reply, wire.Pull, wire.Heartbeat:
+	case wire.Other:
+		if h.Code == codec.GetConsumerList && s.divertMembers(r) {
+			return nil
+		}
+	case wire.Reply, wire.Pull, wire.Heartbeat:
 	}
 	if compat.MayNeedMending(h) && compat.Mend(r.cmd, s.p.cfg.Cluster.KnownSettings(s.role.broker.Name)) {
 		r.recoded = true

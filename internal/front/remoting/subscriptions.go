@@ -31,6 +31,7 @@ type subscription struct {
 	Topic      string    `json:"topic"`
 	Kind       string    `json:"kind"`
 	Expression string    `json:"expression"`
+	Version    int64     `json:"version"`
 	Saved      time.Time `json:"saved"`
 }
 
@@ -44,9 +45,10 @@ func (all subscriptions) addHeartbeat(body []byte, now time.Time) {
 		Consumers []struct {
 			Group         string `json:"groupName"`
 			Subscriptions []struct {
-				Topic      string `json:"topic"`
-				Kind       string `json:"expressionType"`
-				Expression string `json:"subString"`
+				Topic      string      `json:"topic"`
+				Kind       string      `json:"expressionType"`
+				Expression string      `json:"subString"`
+				Version    json.Number `json:"subVersion"`
 			} `json:"subscriptionDataSet"`
 		} `json:"consumerDataSet"`
 	}
@@ -55,8 +57,9 @@ func (all subscriptions) addHeartbeat(body []byte, now time.Time) {
 	}
 	for _, c := range beat.Consumers {
 		for _, s := range c.Subscriptions {
+			version, _ := s.Version.Int64() // 0 if it has none
 			all[groupTopic{c.Group, s.Topic}] = subscription{
-				Group: c.Group, Topic: s.Topic, Kind: s.Kind, Expression: s.Expression, Saved: now,
+				Group: c.Group, Topic: s.Topic, Kind: s.Kind, Expression: s.Expression, Version: version, Saved: now,
 			}
 		}
 	}
@@ -77,7 +80,7 @@ func parseSubscriptions(stored []byte, now time.Time) subscriptions {
 
 // encode keeps the shortest ones if there are too many.
 func (all subscriptions) encode() ([]byte, error) {
-	size := func(s subscription) int { return len(s.Group) + len(s.Topic) + len(s.Kind) + len(s.Expression) + 100 }
+	size := func(s subscription) int { return len(s.Group) + len(s.Topic) + len(s.Kind) + len(s.Expression) + 130 }
 	list := slices.SortedFunc(maps.Values(all), func(a, b subscription) int { return size(a) - size(b) })
 	total := 0
 	for i, s := range list {
