@@ -48,12 +48,15 @@ func (p *grpcProxy) takeTurn(b *testing.B, c *rig.Cluster) {
 	sent := p.measure(b, c, bench.Send, 4*time.Second)
 	cpu := float64((p.process.Usage(b).CPU - before).Microseconds()) / float64(sent.Messages)
 	received := p.measure(b, c, bench.Receive, 3*time.Second)
-	steady := p.measure(b, c, bench.Steady, 5*time.Second)
-	fmt.Printf("%s: %.0f sends/s at %.0f µs, %.0f receives/s, p99 %.1f ms, %d early\n",
-		p.name, sent.PerSecond, cpu, received.PerSecond, steady.P99, steady.Early)
+	fmt.Printf("%s: %.0f sends/s at %.0f µs, %.0f receives/s\n", p.name, sent.PerSecond, cpu, received.PerSecond)
 	p.sends = append(p.sends, sent.PerSecond)
 	p.sendCPU = append(p.sendCPU, cpu)
 	p.receives = append(p.receives, received.PerSecond)
+}
+
+func (p *grpcProxy) measureSteady(b *testing.B, c *rig.Cluster) {
+	steady := p.measure(b, c, bench.Steady, 5*time.Second)
+	fmt.Printf("%s: p99 %.1f ms, %d early\n", p.name, steady.P99, steady.Early)
 	p.p50 = append(p.p50, steady.P50)
 	p.p99 = append(p.p99, steady.P99)
 }
@@ -62,16 +65,22 @@ func BenchmarkPublishedGRPC(b *testing.B) {
 	c := startStock(b, rig.V550)
 	process, endpoint := c.StartApacheGRPC(b)
 	apache := &grpcProxy{name: "Apache's proxy", endpoint: endpoint, process: process}
-	s := c.Proxy(b, withoutHistory()...)
+	s := c.Proxy(b)
 	tminus := &grpcProxy{name: "tminus", endpoint: s.Endpoint, process: s.Daemon}
 	both := []*grpcProxy{tminus, apache}
-	for round := range grpcWarmUps + rounds {
+	// After receives through Apache's proxy, the broker works on their records for a minute or more.
+	// So lateness is measured first, and each proxy's before the next has run.
+	for _, p := range both {
+		for range grpcWarmUps {
+			p.warmUp(b, c)
+		}
+		for range rounds {
+			p.measureSteady(b, c)
+		}
+	}
+	for range rounds {
 		for _, p := range both {
-			if round < grpcWarmUps {
-				p.warmUp(b, c)
-			} else {
-				p.takeTurn(b, c)
-			}
+			p.takeTurn(b, c)
 		}
 	}
 

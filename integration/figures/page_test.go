@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +16,10 @@ import (
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800) // so that the load takes less of the cores that it shares with every peer
+	os.Exit(rig.Main(m))
+}
 
 const docs = "../../docs/"
 

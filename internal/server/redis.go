@@ -125,7 +125,6 @@ func (s *Server) openRedis(ctx context.Context, machine delay.Clock) (delay.Cloc
 	s.meta = db
 	s.leases = db.Leases()
 	s.fullness = db.Fullness
-	s.ballast = make([]byte, 32<<20)
 	s.cfg.Logger.Info("the schedule is in Redis",
 		"redis", url.String(), "name", s.cfg.Name, "shards", len(s.stores.Shards), "wait", s.cfg.RedisWait)
 	return db.Clock(), nil

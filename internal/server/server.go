@@ -51,8 +51,6 @@ type Server struct {
 
 	secrets secrets
 	stores  hold.ScheduleConfig // the shards, with their timers and histories
-	// ballast makes garbage collections rarer on Redis, where the heap has no cache or memtables in it.
-	ballast []byte
 	meta    delay.Meta
 	leases  leases.Store
 	clock   *hold.Clock
