@@ -16,9 +16,6 @@ import (
 // milliseconds, and timers and the event loops would wait behind it.
 const minProcs = 4
 
-// ballastSize is memory that is never touched. It makes garbage collections rarer while the heap is small.
-const ballastSize = 32 << 20
-
 func serveCommand() *cobra.Command {
 	cfg := server.DefaultConfig()
 	cmd := &cobra.Command{
@@ -46,8 +43,9 @@ Flags win, then the environment.`,
 			if os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) < minProcs {
 				runtime.GOMAXPROCS(minProcs)
 			}
-			ballast := make([]byte, ballastSize)
-			defer runtime.KeepAlive(ballast)
+			if os.Getenv("GOGC") == "" {
+				startPacing()
+			}
 			s, err := server.Start(cmd.Context(), cfg)
 			if err != nil {
 				return err

@@ -1,7 +1,9 @@
 package server_test
 
 import (
+	"bufio"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -235,4 +237,32 @@ func TestHTTPBoundsThePollsThatWait(t *testing.T) {
 	a.expect(a.poll(""), "429 TooManyRequests", "limit")
 	a.publish("a")
 	a.expect(<-poll, "200")
+}
+
+func TestAConnectionGoesOnAfterALongPoll(t *testing.T) {
+	f := prepareEmbedded(t).start()
+	a := f.newHTTPApp()
+	a.publish("first")
+	conn := f.dialRaw(f.Addr())
+	replies := bufio.NewReader(conn)
+	poll := func(wait, more string) string {
+		return "GET /topics/orders/messages?consumer=shop&waitseconds=" + wait + " HTTP/1.1\r\nHost: x\r\nDate: " +
+			time.Now().UTC().Format(http.TimeFormat) + "\r\n" + more + "\r\n"
+	}
+	exchange := func(requests string, statuses ...int) {
+		_, err := io.WriteString(conn, requests)
+		must(t, err)
+		for _, want := range statuses {
+			reply, err := http.ReadResponse(replies, nil)
+			must(t, err)
+			_, err = io.Copy(io.Discard, reply.Body)
+			must(t, errors.Join(err, reply.Body.Close()))
+			equal(t, "the status", reply.StatusCode, want)
+		}
+	}
+	exchange(poll("20", ""), http.StatusOK)
+	exchange(poll("0", "")+poll("99", "")+poll("0", ""), http.StatusNotFound, http.StatusBadRequest, http.StatusNotFound)
+	exchange(poll("0", "Connection: close\r\n"), http.StatusNotFound)
+	_, err := replies.ReadByte()
+	equal(t, "after the last", err, io.EOF)
 }

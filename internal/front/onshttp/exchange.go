@@ -18,7 +18,7 @@ type exchange struct {
 	*Server
 	w    http.ResponseWriter
 	r    *http.Request
-	link *gateway.Link
+	link *conn
 
 	held       int // bytes that are charged until it ends
 	overBudget bool
@@ -26,6 +26,15 @@ type exchange struct {
 	from  gateway.Origin
 	query url.Values
 	topic string // with its instance id
+}
+
+// run answers with the error, if serve returns one.
+func (e *exchange) run(serve func(*exchange) error) {
+	defer e.link.Recover()
+	defer func() { e.link.Charge(-e.held) }()
+	if err := serve(e); err != nil {
+		e.fail(err)
+	}
 }
 
 // serve writes the reply, unless it returns an error.
@@ -46,6 +55,9 @@ func (e *exchange) serve() error {
 	case http.MethodPost:
 		return e.publish()
 	case http.MethodGet:
+		if e.query.Has("waitseconds") && e.park() {
+			return nil
+		}
 		return e.consume()
 	case http.MethodDelete:
 		return e.answerHandles()

@@ -41,15 +41,21 @@ type Server struct {
 	cfg      Config
 	gateway  *gateway.Gateway
 	web      *http.Server
-	served   chan struct{}
+	workers  sync.WaitGroup
 	handlers sync.RWMutex // read-locked by each request
+	returned chan *conn
+
+	stopping, abandoning context.Context //nolint:containedctx // the two stages of a stop
+	stop, abandon        context.CancelFunc
 }
 
 type linkKey struct{}
 
 // Start begins to serve.
 func Start(cfg Config) *Server {
-	s := &Server{cfg: cfg, gateway: cfg.Gateway, served: make(chan struct{})}
+	s := &Server{cfg: cfg, gateway: cfg.Gateway, returned: make(chan *conn)}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.abandoning, s.abandon = context.WithCancel(context.Background())
 	s.web = &http.Server{
 		Handler:           http.HandlerFunc(s.serve),
 		ReadHeaderTimeout: cfg.RequestTimeout, IdleTimeout: cfg.IdleTimeout, MaxHeaderBytes: maxHeader,
@@ -58,20 +64,22 @@ func Start(cfg Config) *Server {
 			return context.WithValue(ctx, linkKey{}, link)
 		},
 	}
-	go func() {
-		defer close(s.served)
-		_ = s.web.Serve(cfg.Listener) // it fails only once it is closed
-	}()
+	for _, l := range []net.Listener{arrivals{cfg.Listener}, returns{s}} {
+		s.workers.Go(func() { _ = s.web.Serve(l) }) // it fails only once it is closed
+	}
 	return s
 }
 
 // Close answers the requests in progress, for as long as ctx allows, and then closes every connection.
 func (s *Server) Close(ctx context.Context) {
+	s.stop()
+	defer context.AfterFunc(ctx, s.abandon)()
 	if s.web.Shutdown(ctx) != nil {
 		_ = s.web.Close()
 	}
-	<-s.served
-	s.handlers.Lock() // a forced close does not wait for them
+	s.handlers.Lock() // the library waits neither for parked polls, nor after a forced close
+	s.abandon()
+	s.workers.Wait()
 }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
@@ -79,11 +87,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer s.handlers.RUnlock()
-	link, _ := r.Context().Value(linkKey{}).(*gateway.Link)
-	defer link.Recover()
+	link, _ := r.Context().Value(linkKey{}).(*conn)
 	e := &exchange{Server: s, w: w, r: r, link: link}
-	defer func() { link.Charge(-e.held) }()
-	if err := e.serve(); err != nil {
-		e.fail(err)
-	}
+	e.run((*exchange).serve)
 }
