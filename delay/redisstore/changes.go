@@ -75,15 +75,21 @@ func (s *shard) catchUp(ctx context.Context, c *laneCopy) error {
 	return s.readWhole(ctx, c)
 }
 
-// apply reports false at an entry that is damaged.
+// apply reports false, and changes nothing, if an entry is damaged.
 func (c *laneCopy) apply(entries []string) bool {
+	latest := map[delay.Lane]delay.LaneInfo{} // a busy lane has many entries
 	for _, entry := range entries {
 		l, ok := parseChange(entry)
 		if !ok {
 			return false
 		}
-		c.index.Set(l.Lane, summaryOf(l))
-		c.seen = entry
+		latest[l.Lane] = l
+	}
+	for lane, l := range latest {
+		c.index.Set(lane, summaryOf(l))
+	}
+	if len(entries) > 0 {
+		c.seen = entries[len(entries)-1]
 	}
 	return true
 }

@@ -21,7 +21,7 @@ func (cfg Config) histogram(r exchange) error {
 	if err != nil {
 		return err
 	}
-	sum, err := cfg.Pending.Summary(r.Context())
+	sum, err := cfg.Pending.Total(r.Context(), "", 0)
 	if err != nil {
 		return err
 	}
