@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"bytes"
 	"cmp"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -35,7 +36,7 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 		}
 		return nil
 	case n.kind == wire.Send || n.kind == wire.Reply:
-		codec.SetOffsetIDHost(f.RawField("msgId"), s.storeHost())
+		codec.SetOffsetIDHost(rawMessageID(f, h), s.storeHost())
 		if n.transactionID != "" {
 			return compat.AddTransactionID(f, n.transactionID)
 		}
@@ -59,6 +60,17 @@ func (s *session) rewrite(f codec.Frame, h codec.Head) codec.Frame {
 		return f
 	}
 	return edit(f, func(c *codec.Command) { n.Renaming.ToClient(c, n.head.Code) })
+}
+
+// rawMessageID is f.RawField("msgId") for a broker's reply. A search is far cheaper than a second scan of the
+// header. It finds nothing inside a JSON string, where quotes are escaped.
+func rawMessageID(f codec.Frame, h codec.Head) []byte {
+	_, rest, found := bytes.Cut(f[:len(f)-len(f.Body())], []byte(`"msgId":"`))
+	if h.Encoding != codec.JSON || !found {
+		return f.RawField("msgId")
+	}
+	id, _, _ := bytes.Cut(rest, []byte(`"`))
+	return id
 }
 
 func (s *session) rewriteRequest(f codec.Frame, h codec.Head) codec.Frame {
