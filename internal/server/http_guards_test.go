@@ -261,7 +261,8 @@ func TestAConnectionGoesOnAfterALongPoll(t *testing.T) {
 		}
 	}
 	exchange(poll("20", ""), http.StatusOK)
-	exchange(poll("0", "")+poll("99", "")+poll("0", ""), http.StatusNotFound, http.StatusBadRequest, http.StatusNotFound)
+	exchange(poll("0", "")+poll("99", "")+poll("0", ""),
+		http.StatusNotFound, http.StatusBadRequest, http.StatusNotFound)
 	exchange(poll("0", "Connection: close\r\n"), http.StatusNotFound)
 	_, err := replies.ReadByte()
 	equal(t, "after the last", err, io.EOF)

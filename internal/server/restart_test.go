@@ -121,7 +121,8 @@ func TestAConsumerOnANewConnectionNeedsNoHeartbeat(t *testing.T) {
 	equal(t, "Go, after a crash", filterOf("TAG", gos), "unknown")
 
 	c.expect(codec.Success, withBody(codec.NewRequest(codec.Heartbeat), []byte(`{"consumerDataSet":[{"groupName":"shop",
-		"subscriptionDataSet":[{"topic":"orders","expressionType":"SQL92","subString":"amount > 5","subVersion":`+javas+`},
+		"subscriptionDataSet":[{"topic":"orders","expressionType":"SQL92",
+		"subString":"amount > 5","subVersion":`+javas+`},
 		{"topic":"refunds","expressionType":"TAG","subString":"paid"}]}]}`)))
 	equal(t, "after a heartbeat, when the broker has its reason", filterOf("TAG", javas), "unknown")
 	c = f.start().dialBroker()

@@ -76,10 +76,10 @@ func DeadLetter(group, broker string, record *codec.Record) *codec.Command {
 		Field("unitMode", "false"), codec.Int("maxReconsumeTimes", 0), Field(FieldBroker, broker))
 }
 
-// FieldEveryProtocol, in [ListMembers], makes tminus list its gRPC and HTTP consumers too. Brokers ignore it.
+// FieldEveryProtocol in [ListMembers] makes tminus list its gRPC and HTTP consumers too. Brokers ignore it.
 const FieldEveryProtocol = "everyProtocol"
 
-// FieldUnlisted, in the embedded broker's reply to [GetDelayOffsets], counts the delays that no pull can read.
+// FieldUnlisted in the embedded broker's reply to [GetDelayOffsets] counts the delays that no pull can read.
 const FieldUnlisted = "unlisted"
 
 // Members is the client ids of a group's consumers.
