@@ -138,7 +138,7 @@ func TestWhatIsNoFrameIsHungUpOn(t *testing.T) {
 			"an unknown header encoding":  frameStart(6, 7<<24|2, "{}"),
 			"zeros":                       make([]byte, 4096),
 			"noise":                       sendOfSize("", 1<<20).Body,
-			"HTTP":                        []byte("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
+			"HTTP with no version":        []byte("GET /\r\nHost: localhost\r\n\r\n"),
 			"Redis":                       []byte("*1\r\n$4\r\nPING\r\n"),
 			"SSH":                         []byte("SSH-2.0-example\r\n"),
 			"TLS, which is not set up":    []byte("\x16\x03\x01\x00\x05\x01\x00\x00\x01\x00"),

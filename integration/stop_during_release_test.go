@@ -40,7 +40,9 @@ func interruptRelease(t *testing.T, repeatsPerQueue int, stop func(*rig.Tminus))
 
 	for range 4 {
 		b := burst{topic: tminus.Endpoint.NewTopic(t, "coupons", broker.Name), due: rig.Now().Add(5 * time.Second)}
-		b.send(t, rig.Dial(t, tminus.Endpoint.BrokerAddr(t, broker.Name, codec.MasterID)))
+		producer := rig.Dial(t, tminus.Endpoint.BrokerAddr(t, broker.Name, codec.MasterID))
+		b.send(t, producer)
+		producer.HangUp() // a stop would give it a second to do so, in which the release would end
 
 		b.due.Wait()
 		b.awaitStored(t, direct, burstSize/4)
