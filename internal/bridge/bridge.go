@@ -49,13 +49,18 @@ type bridge struct {
 	resumed bool
 }
 
-// open writes nothing. A directory without a checkpoint gives an empty one.
-func open(cfg Config) (*bridge, error) {
+// prepare completes and checks the settings. It returns the directory's checkpoint, or nil.
+func (cfg *Config) prepare() (*checkpoint, error) {
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	if err := checkName("--bridge-group", cfg.OwnGroup); err != nil {
 		return nil, Misuse{err}
 	}
-	state, err := load(cfg.Dir)
+	return load(cfg.Dir)
+}
+
+// open writes nothing. A directory without a checkpoint gives an empty one.
+func open(cfg Config) (*bridge, error) {
+	state, err := cfg.prepare()
 	if err != nil {
 		return nil, err
 	}

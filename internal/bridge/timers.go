@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"strings"
 
@@ -105,11 +104,7 @@ func Timers(
 
 // openSource returns a bridge without a target. It uses the directory only if that is about the same source.
 func openSource(cfg Config) (*bridge, error) {
-	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
-	if err := checkName("--bridge-group", cfg.OwnGroup); err != nil {
-		return nil, Misuse{err}
-	}
-	state, err := load(cfg.Dir)
+	state, err := cfg.prepare()
 	if err != nil {
 		return nil, err
 	}
