@@ -12,6 +12,8 @@
 //   - Accepted and released on Redis: tminus takes about 45 µs, and Redis about 50. Of those, 29 are in Lua, 13 in the
 //     commands that it calls, and 11 in sockets and the append-only file. Sends come in groups of about 15, so most of
 //     Lua's share is the fixed cost of a call.
+//   - Sent over gRPC, on two Xeon cores: tminus takes about 55 µs. Over half is grpc-go and protobuf, a quarter is the
+//     gateway and its call to the broker, and the rest is the runtime. The broker and the load take about 105 µs more.
 //   - Relayed: half of tminus's time is in system calls, and a tenth in waking event loops. It allocates nothing.
 //
 // An idle 5.5.0 also takes a quarter of a core. Its timer moves messages inside the broker, with no network.
