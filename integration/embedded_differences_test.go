@@ -153,9 +153,7 @@ var differences = map[string]difference{
 		s.note("pulled: %t", strings.Contains(string(progress.Body), `"pullOffset":1`))
 	}},
 	"Other requests": {"code 0", "code 3", func(s *side) {
-		const allConsumerOffsets, allDelayOffsets = 43, 45
-		for _, code := range []codec.Code{allConsumerOffsets, allDelayOffsets} {
-			s.note("code %d", s.conn.Call(s.t, codec.NewRequest(code)).Code)
-		}
+		const allConsumerOffsets = 43
+		s.note("code %d", s.conn.Call(s.t, codec.NewRequest(allConsumerOffsets)).Code)
 	}},
 }
