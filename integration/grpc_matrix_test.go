@@ -39,7 +39,7 @@ var grpcRows = []row{
 	{"instance", "Instance ids", rig.Namespaces, grpcSetup, onEndpoint(keepsItsInstance)},
 	{"strip", "`--namespace strip`", rig.Namespaces, stripSetup, onEndpoint(losesItsInstance)},
 	{"add", "`--namespace add=ID`", 0, addSetup, onEndpoint(gainsAnInstance)},
-	{"acl", "`--acl`", rig.Signing, grpcACLSetup, onEndpoint(signsItsCalls)},
+	{"acl", "`--acl`", rig.Signing, aclOnAnyBroker, onEndpoint(signsItsCalls)},
 }
 
 var (
@@ -54,8 +54,8 @@ var (
 		return rig.StartCluster(t, rig.Version(to), 1, broker).Proxy(t)
 	}}
 
-	// 4.5.1 stands for a broker that has no accounts of its own.
-	grpcACLSetup = &setup{func(t *testing.T, to target) *rig.Tminus {
+	// aclOnAnyBroker is aclSetup, but 4.5.1 stands for a broker that has no accounts of its own.
+	aclOnAnyBroker = &setup{func(t *testing.T, to target) *rig.Tminus {
 		if to != target(rig.V451) {
 			return aclSetup.start(t, to)
 		}

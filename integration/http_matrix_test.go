@@ -28,20 +28,10 @@ var httpRows = []row{
 	{"new-topic", "First publish to a new topic", 0, plainSetup, onEndpoint(publishesToANewTopic)},
 	{"strip", "`--namespace strip`", 0, stripSetup, onEndpoint(losesItsInstanceID)},
 	{"add", "`--namespace add=ID`", 0, addSetup, onEndpoint(gainsAnInstanceID)},
-	{"acl", "`--acl`", 0, httpACLSetup, onEndpoint(signsOverHTTP)},
+	{"acl", "`--acl`", 0, aclOnAnyBroker, onEndpoint(signsOverHTTP)},
 	{"tls", "`--tls-mode enforcing`", rig.TLS, tlsSetup,
 		onEndpoint(func(t *testing.T, e rig.Endpoint, lib *rig.Library) { publishesOverHTTP(t, e, lib.OverTLS()) })},
 }
-
-// httpACLSetup is aclSetup, but on 4.5.1 only tminus has accounts.
-var httpACLSetup = &setup{func(t *testing.T, to target) *rig.Tminus {
-	if to != target(rig.V451) {
-		return aclSetup.start(t, to)
-	}
-	tminus := to.start(t, "--acl", string(newACLFile(t, rig.Accounts...)))
-	tminus.Endpoint.AdministerAs(rig.Administrator.Credentials)
-	return tminus
-}}
 
 // inHTTPSample picks two rows for each SDK, on one target.
 func inHTTPSample(r, c, to int) bool {
