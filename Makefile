@@ -59,9 +59,10 @@ bench: ## tminus and its peers in turn, for about an hour; rewrites docs/perform
 screenshot: ## retakes the READMEs' pictures of the console; needs a quiet machine and a Chinese font
 	TMINUS_PICTURES=$(CURDIR)/docs/images integration/run -run '^TestConsolePicture$$'
 
+# The linter caches findings with their paths, so two checkouts that share a cache get false findings.
 lint: $(GOLANGCI_LINT)
 	go vet -tags integration ./...
-	$(GOLANGCI_LINT) run
+	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(GOLANGCI_LINT) run
 	go mod tidy -diff
 
 generate: ## the Go code of the .proto files, which is committed; needs protoc
