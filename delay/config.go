@@ -59,6 +59,9 @@ const (
 	maxSleep = time.Second
 	// pollAhead is how long before its due time a poll finds a message whose hint was lost.
 	pollAhead = 3 * maxSleep
+	// A lane whose first message is more than farAhead away is left to the poll, if the store has an index.
+	// Many such lanes would make each garbage collection long, and other messages late.
+	farAhead = time.Minute
 	// minStep is the least change of the wall clock that counts as a step.
 	minStep = 250 * time.Millisecond
 

@@ -2,7 +2,8 @@ package delay
 
 // The life of a lane
 //
-// The scheduler remembers a lane for as long as it holds a waiting message. A lane delivers in
+// The scheduler remembers a lane for as long as it holds a waiting message. If the store has an index,
+// that message must also be due within farAhead. The poll finds the other lanes in time. A lane delivers in
 // turns: it claims some messages, sends them, and stores the outcome. It asks for a turn through
 // a task. Every lane has a direct task, which sends to the lane's own broker. While that broker has
 // been down for longer than RerouteAfter, the lane also has a detour task, which sends to another.
@@ -37,6 +38,7 @@ package delay
 //  3. A message leaves the store only after a broker has said that it has it.
 //  4. A lane's head is never later than the due time of its first waiting message. A turn resets the
 //     head when it starts and lowers it when it ends, so what is noted during the turn is not lost.
+//     For a message that was left to the poll, this holds from pollAhead before its due time.
 //  5. Every task that is not running is either sleeping or queued.
 //  6. Only the lane's own broker can have a message parked.
 //  7. A message may be added before the place where a turn is reading. It still goes before all that is

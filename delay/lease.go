@@ -84,6 +84,7 @@ func (s *Scheduler) lead(ctx context.Context) error {
 	s.mu.Lock()
 	s.setTerm(term)
 	s.leaseEnd = asked + leaseTime - leaseMargin
+	flushCalls := s.flushCalls
 	s.mu.Unlock()
 	if term == 0 {
 		return ErrNotLeader
@@ -107,13 +108,14 @@ func (s *Scheduler) lead(ctx context.Context) error {
 		}
 	}
 	s.lanesKnown = true
+	s.polledCalls = flushCalls
 	s.mu.Unlock()
 	signal(s.wakeLoop)
 	return nil
 }
 
-// readLanes returns every lane at the start of a term. After that it is only for what the scheduler has not
-// been told of, so it needs only the lanes that fall due before the next reading.
+// readLanes returns every lane at the start of a term. After that it is only for what the scheduler has
+// forgotten or has not been told of, so it needs only the lanes that fall due before the next reading.
 func (s *Scheduler) readLanes(ctx context.Context) ([]LaneInfo, error) {
 	s.mu.Lock()
 	known := s.lanesKnown

@@ -15,6 +15,7 @@ type indexedStore struct {
 	*memoryStore
 	delay.LaneIndex // a scheduler needs no totals
 	listed          atomic.Int64
+	slowness        atomic.Int64 // of DueLanes, as a duration
 }
 
 func (s *indexedStore) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
@@ -24,6 +25,7 @@ func (s *indexedStore) Lanes(ctx context.Context) ([]delay.LaneInfo, error) {
 }
 
 func (s *indexedStore) DueLanes(ctx context.Context, until int64, except []string, _ int) ([]delay.LaneInfo, error) {
+	<-time.After(time.Duration(s.slowness.Load()))
 	lanes, err := s.memoryStore.Lanes(ctx)
 	lanes = slices.DeleteFunc(lanes, func(l delay.LaneInfo) bool {
 		return l.Held == 0 || l.Head > until || slices.Contains(except, l.Lane.Topic)
@@ -81,6 +83,37 @@ func TestAMessageWhoseHintWasLostIsStillOnTime(t *testing.T) {
 		f.addUnseen(coupons, "paused", due)
 		f.expect(due + 5*sec)
 		f.SetPaused(nil)
-		f.expect(due+6*sec, "paused")
+		f.expect(due+5*sec, "paused")
+	})
+}
+
+func TestFarLanesAreForgottenAndStillOnTime(t *testing.T) {
+	runIndexed(t, 100, func(f *fixture, _ *indexedStore) {
+		const far = 2*time.Minute + 500*time.Millisecond
+		f.add(orders, "near", sec)
+		f.add(orders, "far", far)
+		f.add(coupons, "farther", far+sec)
+		f.expect(sec, "near")
+		if known := f.KnownLanes(); known != 0 {
+			f.Errorf("the scheduler remembers %d lanes that have nothing due for minutes", known)
+		}
+
+		f.expect(far - 30*sec)
+		f.add(orders, "behind", far+10*sec) // the lane comes back with this one as its head
+		f.expect(far - time.Millisecond)
+		f.expect(far, "far")
+		f.expect(far+sec, "farther")
+		f.expect(far+10*sec, "behind")
+	})
+}
+
+func TestFlushWaitsForFarLanes(t *testing.T) {
+	runIndexed(t, 3, func(f *fixture, store *indexedStore) {
+		store.slowness.Store(int64(100 * time.Millisecond))
+		f.clock.step.Store(int64(time.Hour))
+		if err := f.Flush(f.Context()); err != nil {
+			f.Fatal(err)
+		}
+		f.expect(f.elapsed(), "idle", "idle", "idle")
 	})
 }

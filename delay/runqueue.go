@@ -15,6 +15,7 @@ type runQueue struct {
 	cfg      *Config
 	wakeLoop chan<- struct{} // makes the scheduler's loop run
 	paused   map[string]bool // topics
+	indexed  bool            // the store is a LaneIndex
 
 	lanes    map[Lane]*lane
 	brokers  map[string]*brokerLines
@@ -39,8 +40,9 @@ type line struct {
 }
 
 func newRunQueue(cfg *Config, wakeLoop chan<- struct{}, paused map[string]bool) *runQueue {
+	_, indexed := cfg.Store.(LaneIndex)
 	return &runQueue{
-		cfg: cfg, wakeLoop: wakeLoop, paused: paused,
+		cfg: cfg, wakeLoop: wakeLoop, paused: paused, indexed: indexed,
 		lanes: map[Lane]*lane{}, brokers: map[string]*brokerLines{}, inFlight: map[Lane]int{},
 	}
 }
@@ -59,10 +61,18 @@ func (q *runQueue) noteHead(key Lane, due int64, now instant) {
 		q.replanLane(l, now)
 		return
 	}
+	if !q.keeps(due, now) {
+		return
+	}
 	l := &lane{Lane: key, lines: q.linesOf(key.Broker), head: due, added: never}
 	l.direct.lane = l
 	q.lanes[key] = l
 	q.schedule(l, now)
+}
+
+// keeps reports whether a lane with this head is worth remembering.
+func (q *runQueue) keeps(head int64, now instant) bool {
+	return head != never && (!q.indexed || head <= DueAt(now.wall.Add(farAhead)))
 }
 
 // noteNew is noteHead for a message that has just been put in the lane.
@@ -95,14 +105,15 @@ func (q *runQueue) linesOf(name string) *brokerLines {
 	return q.brokers[name]
 }
 
-// schedule gives a lane that is not running the tasks that it should have, or forgets an empty lane.
+// schedule gives a lane that is not running the tasks that it should have, or forgets the lane.
 // A task that is queued keeps its place.
 func (q *runQueue) schedule(l *lane, now instant) {
-	if l.detour != nil && (l.head == never || !l.lines.rerouting) {
+	keep := q.keeps(l.head, now)
+	if l.detour != nil && (!keep || !l.lines.rerouting) {
 		q.remove(&l.detour.task)
 		l.detour = nil
 	}
-	if l.head == never {
+	if !keep {
 		q.remove(&l.direct)
 		delete(q.lanes, l.Lane)
 		return

@@ -43,12 +43,14 @@ type Scheduler struct {
 	term         Term        // 0 while another owner leads
 	leaseEnd     time.Duration
 	handingBack  bool  // another owner is chosen: no turn starts, and the lease goes back after the last
-	lanesKnown   bool  // the run queue knows every lane of this term
+	lanesKnown   bool  // every lane has been listed in this term
 	wakeAt       int64 // when the loop will next look, in epoch milliseconds
 	queue        *runQueue
 	ledger       ledger
 	copiesUnread bool // the store may have copies that the ledger lacks
 	flushes      []chan struct{}
+	flushCalls   uint64 // so far
+	polledCalls  uint64 // flushCalls, when the last poll that succeeded began
 	stats        Stats
 }
 
@@ -152,6 +154,7 @@ func (s *Scheduler) SetPaused(topics []string) {
 	s.queue.paused = setOf(topics)
 	s.queue.replan(s.now())
 	signal(s.wakeLoop)
+	signal(s.renew) // polls leave out paused topics
 }
 
 func setOf(topics []string) map[string]bool {
@@ -168,9 +171,9 @@ func (s *Scheduler) Flush(ctx context.Context) error {
 	done := make(chan struct{})
 	s.mu.Lock()
 	s.flushes = append(s.flushes, done)
+	s.flushCalls++
 	s.mu.Unlock()
-	signal(s.renew) // the lease may have run out with the move
-	signal(s.wakeLoop)
+	signal(s.renew) // with the move, the lease may have run out, and far lanes may have come due
 	select {
 	case <-done:
 		return nil
@@ -258,6 +261,7 @@ func (s *Scheduler) noteClockStep(last, now instant) {
 	s.stats.ClockSteps++
 	s.cfg.Logger.Warn("the wall clock stepped; due times follow it", "by", step.Round(time.Millisecond).String())
 	s.queue.replan(now)
+	signal(s.renew) // far lanes may have come due
 }
 
 // dispatch starts every turn that is due and fits, and returns how long to sleep.
@@ -273,7 +277,7 @@ func (s *Scheduler) dispatch(ctx context.Context, now instant) time.Duration {
 		t.term = s.term
 		s.workers.Go(func() { s.runTurn(ctx, t) })
 	}
-	if len(s.flushes) > 0 && s.lanesKnown && s.queue.idle() {
+	if len(s.flushes) > 0 && s.lanesKnown && s.polledCalls == s.flushCalls && s.queue.idle() {
 		for _, done := range s.flushes {
 			close(done)
 		}

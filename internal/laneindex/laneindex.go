@@ -2,6 +2,9 @@
 // running totals. A question then costs as much as its answer, however many lanes there are.
 //
 // Both stores implement [delay.LaneIndex] with an [Index].
+//
+// What it keeps for each lane has no pointers, so the garbage collector does not read it. With pointers,
+// many lanes would make each collection long, and messages late.
 package laneindex
 
 import (
@@ -48,12 +51,26 @@ type group struct {
 	total  Summary // without a head
 }
 
+// source is the names in a lane. Its number is never used for another.
+type source struct{ broker, topic string }
+
+type sourceUse struct {
+	number uint64
+	lanes  int
+}
+
+// key is a lane, with a number for its names.
+type key struct {
+	source       uint64
+	queue, level int32
+}
+
 // place orders the lists of a group: those of copies, those of parked messages, and then those of
 // waiting messages by their heads.
 type place struct {
 	group uint64
 	rank  int64 // copiesRank, parkedRank or a due time
-	lane  uint64
+	lane  key
 }
 
 const copiesRank, parkedRank = -2, -1
@@ -64,8 +81,12 @@ func comparePlaces(a, b place) int {
 		return cmp.Compare(a.group, b.group)
 	case a.rank != b.rank:
 		return cmp.Compare(a.rank, b.rank)
+	case a.lane.source != b.lane.source:
+		return cmp.Compare(a.lane.source, b.lane.source)
+	case a.lane.queue != b.lane.queue:
+		return cmp.Compare(a.lane.queue, b.lane.queue)
 	}
-	return cmp.Compare(a.lane, b.lane)
+	return cmp.Compare(a.lane.level, b.lane.level)
 }
 
 // List is a lane's messages in one state: [delay.Waiting], which includes those in flight,
@@ -87,33 +108,47 @@ func StatesOf(f delay.Filter) iter.Seq[delay.State] {
 	return slices.Values(States[:])
 }
 
-func (l *List) rank() int64 {
-	switch l.State {
-	case delay.Parked:
-		return parkedRank
-	case delay.UnconfirmedCopy:
-		return copiesRank
-	}
-	return max(l.Head.Due, 0)
+// mark is what the order has of one of a lane's lists.
+type mark struct {
+	present bool
+	rank    int64
+	headID  delay.ID
 }
 
-type lane struct {
-	Summary
-	number uint64
-	lists  [len(States)]*List // nil if empty. A list is never changed, since snapshots share it
+func (s Summary) marks() (marks [len(States)]mark) {
+	if s.Held > 0 {
+		marks[0] = mark{present: true, rank: max(s.Head.Due, 0), headID: s.Head.ID}
+	}
+	if s.Parked > 0 {
+		marks[1] = mark{present: true, rank: parkedRank}
+	}
+	if s.Copies > 0 {
+		marks[2] = mark{present: true, rank: copiesRank}
+	}
+	return marks
+}
+
+// ordered is the part of an index that can be cloned at no cost.
+type ordered struct {
+	heads *btreemap.BTreeMap[place, delay.ID]
+	names *btreemap.BTreeMap[uint64, source]
 }
 
 // Index is not safe for concurrent use.
 type Index struct {
-	lanes    map[delay.Lane]*lane
+	ordered
+	lanes    map[key]Summary
+	sources  map[source]*sourceUse
 	groups   [kinds]map[delay.Lane]*group
-	order    *btreemap.BTreeMap[place, *List]
-	numbered uint64 // lanes and groups, so far
+	numbered uint64 // sources and groups, so far
 }
 
 // New returns an empty index.
 func New() *Index {
-	x := &Index{lanes: map[delay.Lane]*lane{}, order: btreemap.New[place, *List](16, comparePlaces)}
+	const degree = 16
+	x := &Index{lanes: map[key]Summary{}, sources: map[source]*sourceUse{}}
+	x.heads = btreemap.New[place, delay.ID](degree, comparePlaces)
+	x.names = btreemap.New[uint64, source](degree, cmp.Compare[uint64])
 	for kind := range x.groups {
 		x.groups[kind] = map[delay.Lane]*group{}
 	}
@@ -123,23 +158,48 @@ func New() *Index {
 // Len returns the number of lanes that hold anything.
 func (x *Index) Len() int { return len(x.lanes) }
 
+func (u *sourceUse) key(name delay.Lane) key {
+	return key{source: u.number, queue: name.Queue, level: int32(name.Level)}
+}
+
 // Get returns an empty summary for a lane that holds nothing.
 func (x *Index) Get(name delay.Lane) Summary {
-	if l := x.lanes[name]; l != nil {
-		return l.Summary
+	if use := x.sources[source{name.Broker, name.Topic}]; use != nil {
+		return x.lanes[use.key(name)]
 	}
 	return Summary{}
 }
 
 // Set replaces a lane's summary. An empty one removes the lane.
 func (x *Index) Set(name delay.Lane, is Summary) {
-	l := x.lanes[name]
-	if l == nil {
-		l = &lane{number: x.nextNumber()}
-		x.lanes[name] = l
+	from := source{name.Broker, name.Topic}
+	use := x.sources[from]
+	if use == nil {
+		use = &sourceUse{number: x.nextNumber()}
+		x.sources[from] = use
+		x.names.ReplaceOrInsert(use.number, from)
 	}
-	was := *l
-	l.update(name, is)
+	k := use.key(name)
+	was := x.lanes[k]
+	x.regroup(name, k, was, is)
+
+	if !was.IsEmpty() {
+		use.lanes--
+	}
+	if is.IsEmpty() {
+		delete(x.lanes, k)
+	} else {
+		x.lanes[k] = is
+		use.lanes++
+	}
+	if use.lanes == 0 {
+		delete(x.sources, from)
+		x.names.Delete(use.number)
+	}
+}
+
+func (x *Index) regroup(name delay.Lane, k key, was, is Summary) {
+	oldMarks, newMarks := was.marks(), is.marks()
 	for kind, groupName := range groupNames(name) {
 		g := x.groups[kind][groupName]
 		if g == nil {
@@ -149,13 +209,12 @@ func (x *Index) Set(name delay.Lane, is Summary) {
 		g.total.Held += is.Held - was.Held
 		g.total.Parked += is.Parked - was.Parked
 		g.total.Copies += is.Copies - was.Copies
-		x.reorder(g, &was, l)
+		for i, old := range oldMarks {
+			x.move(g, k, old, newMarks[i])
+		}
 		if g.total.IsEmpty() {
 			delete(x.groups[kind], groupName)
 		}
-	}
-	if is.IsEmpty() {
-		delete(x.lanes, name)
 	}
 }
 
@@ -164,31 +223,21 @@ func (x *Index) nextNumber() uint64 {
 	return x.numbered
 }
 
-func (l *lane) update(name delay.Lane, is Summary) {
-	l.Summary = is
-	for i, count := range [...]int64{is.Held, is.Parked, is.Copies} {
-		list := List{Lane: name, State: States[i]}
-		if list.State == delay.Waiting {
-			list.Head = is.Head
-		}
-		if count == 0 {
-			l.lists[i] = nil
-		} else if l.lists[i] == nil || l.lists[i].Head != list.Head {
-			l.lists[i] = new(list)
-		}
+func (x *Index) move(g *group, k key, was, is mark) {
+	if was == is {
+		return
+	}
+	if was.present {
+		x.heads.Delete(place{group: g.number, rank: was.rank, lane: k})
+	}
+	if is.present {
+		x.heads.ReplaceOrInsert(place{group: g.number, rank: is.rank, lane: k}, is.headID)
 	}
 }
 
-func (x *Index) reorder(g *group, was, is *lane) {
-	for i, list := range is.lists {
-		old := was.lists[i]
-		if old != list && old != nil {
-			x.order.Delete(place{group: g.number, rank: old.rank(), lane: is.number})
-		}
-		if old != list && list != nil {
-			x.order.ReplaceOrInsert(place{group: g.number, rank: list.rank(), lane: is.number}, list)
-		}
-	}
+func (o ordered) laneOf(k key) delay.Lane {
+	_, names, _ := o.names.Get(k.source)
+	return delay.Lane{Broker: names.broker, Topic: names.topic, Queue: k.queue, Level: int(k.level)}
 }
 
 func info(name delay.Lane, s Summary) delay.LaneInfo {
@@ -202,15 +251,15 @@ func info(name delay.Lane, s Summary) delay.LaneInfo {
 // All is [delay.Store.Lanes].
 func (x *Index) All() []delay.LaneInfo {
 	all := make([]delay.LaneInfo, 0, len(x.lanes))
-	for name, l := range x.lanes {
-		all = append(all, info(name, l.Summary))
+	for k, summary := range x.lanes {
+		all = append(all, info(x.laneOf(k), summary))
 	}
 	return all
 }
 
 // Due is [delay.LaneIndex.DueLanes].
 func (x *Index) Due(until int64, exceptTopics []string, limit int) (due []delay.LaneInfo) {
-	for list := range between(x.order, x.groupOf("", 0), 0, until) {
+	for list := range x.between(x.groupOf("", 0), 0, until) {
 		if len(due) >= limit {
 			break
 		}
@@ -261,7 +310,7 @@ func (x *Index) total(name delay.Lane, g *group) delay.LaneInfo {
 		return delay.LaneInfo{Lane: name}
 	}
 	total := g.total
-	for first := range between(x.order, g, 0, math.MaxInt64) {
+	for first := range x.between(g, 0, math.MaxInt64) {
 		total.Head = first.Head
 		break
 	}
@@ -286,17 +335,31 @@ func (x *Index) Lists(f delay.Filter) iter.Seq[List] {
 	case delay.InFlight:
 		g = nil
 	}
-	return between(x.order.Clone(), g, first, last)
+	return ordered{heads: x.heads.Clone(), names: x.names.Clone()}.between(g, first, last)
 }
 
 // between yields a group's lists from one rank to another, with both ends. A nil group has none.
-func between(order *btreemap.BTreeMap[place, *List], g *group, first, last int64) iter.Seq[List] {
+func (o ordered) between(g *group, first, last int64) iter.Seq[List] {
 	return func(yield func(List) bool) {
 		if g == nil {
 			return
 		}
 		from := btreemap.GE(place{group: g.number, rank: first})
-		to := btreemap.LE(place{group: g.number, rank: last, lane: math.MaxUint64})
-		order.AscendFunc(from, to, func(_ place, list *List) bool { return yield(*list) })
+		to := btreemap.LE(place{group: g.number, rank: last, lane: key{source: math.MaxUint64}})
+		o.heads.AscendFunc(from, to, func(p place, headID delay.ID) bool { return yield(o.list(p, headID)) })
 	}
+}
+
+func (o ordered) list(p place, headID delay.ID) List {
+	list := List{Lane: o.laneOf(p.lane)}
+	switch p.rank {
+	case copiesRank:
+		list.State = delay.UnconfirmedCopy
+	case parkedRank:
+		list.State = delay.Parked
+	default:
+		list.State = delay.Waiting
+		list.Head = delay.Position{Due: p.rank, ID: headID}
+	}
+	return list
 }
