@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -111,11 +112,20 @@ func (a Ask) level(levels delay.Levels) int { return int(min(a.Value, int64(len(
 // transaction, so that it need not be decoded. It says no whenever in doubt.
 func IsPlain(send codec.Frame) bool {
 	header := send[:len(send)-len(send.Body())]
-	// The body is searched too, as a batch has properties there.
+	searched := header
+	if mayBeBatch(send.Body()) { // it has properties in its body
+		searched = send
+	}
 	// An escape other than for a control code could spell anything.
-	return !bytes.Contains(send, []byte("DELAY")) && !bytes.Contains(send, []byte("DELIVER")) &&
-		!bytes.Contains(send, []byte(ownPrefix)) && !bytes.Contains(header, []byte(codec.PropertyTransaction)) &&
+	return !bytes.Contains(searched, []byte("DELAY")) && !bytes.Contains(searched, []byte("DELIVER")) &&
+		!bytes.Contains(searched, []byte(ownPrefix)) && !bytes.Contains(header, []byte(codec.PropertyTransaction)) &&
 		bytes.Count(header, []byte(`\`)) == bytes.Count(header, []byte(`\u000`))
+}
+
+// mayBeBatch reports whether the first entry of a batch would fit in the body. With text, it never does.
+func mayBeBatch(body []byte) bool {
+	const lengthAt = 16 // of the entry's own body
+	return len(body) >= lengthAt+4 && int64(binary.BigEndian.Uint32(body[lengthAt:])) <= int64(len(body))
 }
 
 // ReadAsk finds the property that counts. Any of the five that is not an integer

@@ -264,7 +264,8 @@ func TestAGlanceMissesNoDelay(t *testing.T) {
 			t.Errorf("%q passes for plain", f)
 		}
 	}
-	if !policy.IsPlain(frame(codec.Send{Properties: properties("TAGS=a;KEYS=订单"), Body: []byte(`{"a":"\n"}`)})) {
+	body := []byte(`{"note":"\n","status":"DELIVERED"}`)
+	if !policy.IsPlain(frame(codec.Send{Properties: properties("TAGS=a;KEYS=订单"), Body: body})) {
 		t.Error("an ordinary send is not plain")
 	}
 }
