@@ -18,6 +18,8 @@ func TestConsoleDisplay(t *testing.T) {
 	runConsoleCases(t,
 		consoleCase{"phones", fitsAPhone},
 		consoleCase{"Chinese", speaksChinese},
+		consoleCase{"the server's notes in Chinese", translatesTheServersNotes},
+		consoleCase{"another application's settings", ignoresForeignSettings},
 		consoleCase{"days begin at midnight", beginsDaysAtMidnight},
 		consoleCase{"bodies that are not UTF-8", showsOtherBodies},
 	)
@@ -106,6 +108,30 @@ func speaksChinese(_ *testing.T, o *consoleOperator) {
 	o.Expect("#count", "1 message")
 	o.Reload()
 	o.Expect("#count", "1 message")
+}
+
+func translatesTheServersNotes(_ *testing.T, o *consoleOperator) {
+	o.Prefer("zh-CN")
+	o.load("topics")
+	o.Type("#pause input", "orders\r")
+	o.Click(confirming)
+	o.Expect(notices, "已暂停 orders。上游没有这个 Topic，它也没有暂存消息；请核对名称。")
+
+	o.hold("order-7", time.Hour)
+	o.load("messages?open=" + o.held("order-7").ID)
+	o.Click("#release")
+	o.Click(confirming)
+	o.Expect(notices, "消息已到期，但它的 Topic 已暂停，恢复后才会投递。")
+}
+
+// Behind a reverse proxy, other applications may share the console's origin, and so its storage.
+func ignoresForeignSettings(_ *testing.T, o *consoleOperator) {
+	o.load("")
+	o.Evaluate(`Object.assign(localStorage, {theme: "system", language: "en_US"})`)
+	o.Evaluate(`sessionStorage.token = "theirs"`)
+	o.Reload()
+	o.Expect("main", "Nothing is held")
+	o.ExpectCount("#sign-out", 0)
 }
 
 func beginsDaysAtMidnight(t *testing.T, o *consoleOperator) {

@@ -219,5 +219,5 @@ func showsATimersHistory(t *testing.T, o *consoleOperator) {
 	o.tminus.Stop(t)
 	o.tminus.Start(t, "--history", "0")
 	o.Reload()
-	o.Expect(drawer, "History is off", "the history does not say what became of it")
+	o.Expect(drawer, "History is off", "the history does not say what happened to it")
 }

@@ -38,7 +38,7 @@ func TestConsoleOnRedisWithTwoReplicas(t *testing.T) {
 	other.Expect(drawer+" .timeline", "Rescheduled", onScreen(shifted(was.Due, 10*time.Minute), time.UTC))
 
 	o.load("")
-	o.Expect("#held", "59")
+	o.Expect("#held b", "59")
 	o.Expect("#health", "Redis, leading")
 	redis.Kill()
 	o.Expect("main", "The store is failing")

@@ -13,7 +13,7 @@ import (
 
 const (
 	markup  = `<img/src=x/onerror=document.title='run'>`
-	escapes = "\x1b[31m\u202e"
+	escapes = "\x1b[31m\u200b\u061c\u202e"
 )
 
 // TestConsole goes once through every view, from signing in to signing out.
@@ -40,7 +40,7 @@ func TestConsole(t *testing.T) {
 	if reply := o.conn.Call(t, timedSend("orders", "never", 999*24*time.Hour).Command()); reply.Code == codec.Success {
 		t.Fatal("a delay of 999 days was accepted")
 	}
-	o.Expect("#held", "46")
+	o.Expect("#held b", "46")
 	o.Expect("#refusals", "too far", "--max-delay")
 	o.Expect("#health", "Pebble", "Broker tminus")
 	// A minute may have begun among the sends.
@@ -54,7 +54,7 @@ func TestConsole(t *testing.T) {
 	o.Expect("#results", "No held message matches", "in full")
 
 	cancelsOddText(t, o)
-	releasesAndIsTooLate(t, o)
+	releasesAndMissesOne(t, o)
 
 	o.visit("parked")
 	o.Expect("#results", "Nothing is parked")
@@ -75,7 +75,7 @@ func TestConsole(t *testing.T) {
 func cancelsOddText(t *testing.T, o *consoleOperator) {
 	key := "订单" + markup
 	o.openMessage(key)
-	o.Expect(drawer, "未支付"+markup+`\x1b[31m\u202e`, markup+"名", `\u202e值`, "取消订单\n"+markup)
+	o.Expect(drawer, "未支付"+markup+`\x1b[31m\u200b\u061c\u202e`, markup+"名", `\u202e值`, "取消订单\n"+markup)
 	o.Click("#cancel")
 	o.Expect(dialog, markup, "cannot be undone")
 	o.Screenshot("cancel")
@@ -93,7 +93,7 @@ func cancelsOddText(t *testing.T, o *consoleOperator) {
 	o.Expect("#results", "No held message matches")
 }
 
-func releasesAndIsTooLate(t *testing.T, o *consoleOperator) {
+func releasesAndMissesOne(t *testing.T, o *consoleOperator) {
 	o.openMessage(" orders-8 ")
 	o.Click("#release")
 	o.Click(confirming)

@@ -4,6 +4,7 @@ package integration_test
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -21,6 +22,8 @@ func TestConsoleUpdatesInPlace(t *testing.T) {
 		consoleCase{"a click and an alert", keepsClicksAndAlerts},
 		consoleCase{"a selection stops nothing", goesOnWithASelection},
 		consoleCase{"rows stay true", keepsRowsTrue},
+		consoleCase{"the last due time", showsTheLastDueTime},
+		consoleCase{"a message that goes while it opens", opensAMessageThatGoes},
 	)
 }
 
@@ -165,4 +168,39 @@ func keepsRowsTrue(t *testing.T, o *consoleOperator) {
 	o.Click("#changed button")
 	o.ExpectCount("tr.gone, #changed button", 0)
 	o.ExpectCount(resultRows, 50)
+}
+
+// With the due time from before the release, the message would seem to have been delivered early.
+func showsTheLastDueTime(t *testing.T, o *consoleOperator) {
+	o.hold("order-7", 24*time.Hour)
+	row := o.row("order-7")
+	o.load("messages?open=" + o.held("order-7").ID)
+	o.Expect("#facts", "waiting")
+	o.Expect(row, "waiting")
+
+	released, err := o.api.Edit(t.Context(), adminapi.Release, "order-7", adminapi.Edit{})
+	must(t, err)
+	due := onScreen(released.Results[0].Message.Due, time.UTC)
+	o.Expect("#facts", "delivered")
+	o.Expect("#facts dd:nth-of-type(2)", due)
+	o.Expect(row, "delivered", due)
+}
+
+// The message is cancelled between the request for its state and the request for its body.
+func opensAMessageThatGoes(t *testing.T, o *consoleOperator) {
+	o.hold("order-7", time.Hour)
+	o.load("messages")
+	o.ExpectCount(resultRows, 1)
+	o.Evaluate(`((pass) => {
+		window.fetch = async (url, request) => {
+			if (url.includes("/messages/")) await pass("api/v1/messages/order-7/cancel", {method: "POST"});
+			return pass(url, request);
+		};
+	})(fetch)`)
+	o.Click(resultRows + " a")
+	o.Await(`document.querySelector("dialog .banner") !== null`, "true")
+	first := o.Evaluate(`document.querySelector("dialog .banner").innerText`)
+	if !strings.Contains(first, "It is no longer held: it was cancelled") {
+		t.Errorf("the open message says: %s", first)
+	}
 }

@@ -2,30 +2,35 @@ package admin
 
 import (
 	"io/fs"
+	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 )
+
+var translation = regexp.MustCompile(`(?m)^  "([^"]*)":\s+"([^"]+)",$`)
+
+func readText(t *testing.T, name string) string {
+	t.Helper()
+	source, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(source)
+}
 
 func TestEveryTextOfTheConsoleIsInChinese(t *testing.T) {
 	var (
 		call        = regexp.MustCompile(`[^\w.]t\((?:"([^"]*)"|(\w+))`)
-		translation = regexp.MustCompile(`(?m)^  "([^"]*)":\s+"([^"]+)",$`)
 		placeholder = regexp.MustCompile(`\{\d\}`)
 	)
-	read := func(name string) string {
-		source, err := consoleFiles.ReadFile(name)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return string(source)
-	}
 	placeholders := func(text string) []string {
 		return slices.Sorted(slices.Values(placeholder.FindAllString(text, -1)))
 	}
 
 	unused := map[string]bool{}
-	for _, pair := range translation.FindAllStringSubmatch(read("console/zh.js"), -1) {
+	for _, pair := range translation.FindAllStringSubmatch(readText(t, "console/zh.js"), -1) {
 		english, chinese := pair[1], pair[2]
 		if unused[english] {
 			t.Errorf("%q is translated twice", english)
@@ -41,7 +46,7 @@ func TestEveryTextOfTheConsoleIsInChinese(t *testing.T) {
 		t.Fatalf("there are %d translations; error %v", len(unused), err)
 	}
 	for _, name := range slices.DeleteFunc(files, func(name string) bool { return name == "console/language.js" }) {
-		for _, use := range call.FindAllStringSubmatch(read(name), -1) {
+		for _, use := range call.FindAllStringSubmatch(readText(t, name), -1) {
 			if _, translated := unused[use[1]]; !translated {
 				t.Errorf("%s: %s is not a text of zh.js", name, use[0])
 			}
@@ -51,6 +56,24 @@ func TestEveryTextOfTheConsoleIsInChinese(t *testing.T) {
 	for english, is := range unused {
 		if is {
 			t.Errorf("zh.js has %q, which nothing uses", english)
+		}
+	}
+}
+
+// If the server's words change, their translation is no longer found.
+func TestTheServerSaysWhatIsTranslated(t *testing.T) {
+	var source strings.Builder
+	files := []string{"bulk.go", "edit.go", "exchange.go", "purge.go", "topics.go", "../pending/outlook.go"}
+	for _, name := range files {
+		source.WriteString(readText(t, name))
+	}
+	pairs := translation.FindAllStringSubmatch(readText(t, "console/zh-server.js"), -1)
+	if len(pairs) == 0 {
+		t.Fatal("zh-server.js has no translations")
+	}
+	for _, pair := range pairs {
+		if !strings.Contains(source.String(), pair[1]) {
+			t.Errorf("zh-server.js has %q, which the server does not say", pair[1])
 		}
 	}
 }

@@ -1,7 +1,7 @@
 // Calls /api/v1. The token lasts as long as the tab.
 
 import { span, withLocalTimes } from "./format.js";
-import { sentences, t } from "./language.js";
+import { fromServer, sentences, t } from "./language.js";
 
 const patience = 15000;
 
@@ -9,9 +9,9 @@ const patience = 15000;
 export const longPatience = 60000;
 
 export const token = {
-  get: () => sessionStorage.getItem("token"),
-  set: (value) => sessionStorage.setItem("token", value),
-  forget: () => sessionStorage.removeItem("token"),
+  get: () => sessionStorage.getItem("tminus.token"),
+  set: (value) => sessionStorage.setItem("tminus.token", value),
+  forget: () => sessionStorage.removeItem("tminus.token"),
 };
 
 // A Refusal is an answer that has an error. Any other failure has no answer.
@@ -22,8 +22,8 @@ class Refusal extends Error {
   }
 }
 
-// serverSentence makes a sentence of an error or a note of the server's. Those are always in English.
-export const serverSentence = (text) => `${text[0].toUpperCase()}${withLocalTimes(text.slice(1))}.`;
+// serverSentence makes a sentence of an error or a note of the server's.
+export const serverSentence = (text) => fromServer(withLocalTimes(text));
 
 // call gives up after timeout, or when signal says that the answer is no longer wanted.
 async function call(path, request, { timeout = patience, signal } = {}) {
@@ -48,7 +48,7 @@ async function call(path, request, { timeout = patience, signal } = {}) {
 // silence says why there is no answer from tminus.
 function silence(reply, timeout) {
   if (timeout) return t("tminus has not answered within {0}.", span(timeout));
-  if (reply) return t("The answer was HTTP {0}, and not tminus's. Check what stands in front of it.", reply.status);
+  if (reply) return t("The answer was HTTP {0}, and did not come from tminus. Check your proxy.", reply.status);
   return t("tminus does not answer at {0}. Check that it is running.", location.host);
 }
 
@@ -61,14 +61,17 @@ export const get = (path, parameters = {}, limits) =>
 export const post = (path, body = {}, limits) =>
   call(path, { method: "POST", body: JSON.stringify(given(body)) }, limits);
 
-// lookUp returns what each message now is, by its id. One that is gone has only gone, and perhaps ended.
+// gone describes a message that is no longer held. ended is its last event, if the history has that.
+export const gone = (ended) => (ended ? { gone: true, ended, due: ended.due } : { gone: true });
+
+// lookUp returns what each message now is, by its id.
 export async function lookUp(ids, signal) {
   const perCall = 100;
-  const found = new Map(ids.map((id) => [id, { gone: true }]));
+  const found = new Map(ids.map((id) => [id, gone()]));
   for (let i = 0; i < ids.length; i += perCall) {
     const { messages, ended } = await get("lookup", { ids: ids.slice(i, i + perCall).join() }, { signal });
     for (const m of messages) found.set(m.id, m);
-    for (const event of ended) found.set(event.id, { gone: true, ended: event });
+    for (const event of ended) found.set(event.id, gone(event));
   }
   return found;
 }

@@ -17,7 +17,7 @@ export const purge = (filter) => askWithCount(filter, {
   danger: true,
   action: (n) => t("Cancel {0} message(s)", n),
   advice: (n) => sentences(t("{0} message(s) will not be sent from now on.", n), t("This cannot be undone."),
-    t("What is accepted after this count is spared.")),
+    t("Messages accepted after this count are not cancelled.")),
   step: async (request, counted) => {
     const answer = await post("purge", { ...request, accepted_by: counted.now }, patient);
     return { ...answer, changed: answer.cancelled, left: answer.too_late };
@@ -84,7 +84,7 @@ async function inStretches(job, change, total, step) {
   return {
     text: change.done(sum.changed),
     warning: sentences(
-      cursor && t("You stopped it, and the rest are as they were."),
+      cursor && t("You stopped it, and the rest are unchanged."),
       sum.left > 0 && change.left(sum.left),
       sum.maybeSent > 0 && t("{0} may have been delivered already.", sum.maybeSent)),
   };

@@ -1,6 +1,6 @@
 // One message, held or gone.
 
-import { get, lookUp } from "./api.js";
+import { get, gone, lookUp } from "./api.js";
 import { drawBody, readBody } from "./body.js";
 import { h } from "./dom.js";
 import { cancel, release, retry } from "./edit.js";
@@ -18,10 +18,16 @@ import { timeline } from "./timeline.js";
 async function load(id, before, signal) {
   const found = (await lookUp([id], signal)).get(id);
   const contents = before?.contents;
-  if (found.gone) return { m: { ...(before?.m ?? found.ended), ...found, id }, contents };
+  const afterEnd = (end) => ({ m: { ...(before?.m ?? end.ended), ...end, id }, contents });
+  if (found.gone) return afterEnd(found);
   if (contents && before.m.due === found.due) return { m: found, contents };
-  const all = await get(`messages/${id}`, {}, { signal });
-  return { m: found, contents: { ...all, body: readBody(all) } };
+  try {
+    const all = await get(`messages/${id}`, {}, { signal });
+    return { m: found, contents: { ...all, body: readBody(all) } };
+  } catch (error) {
+    if (error.answer?.outcome !== "not_found") throw error;
+    return afterEnd(gone(error.answer.ended));
+  }
 }
 
 export function detail(id) {
@@ -61,7 +67,7 @@ function standing(m) {
         : button(t("Release now"), () => release(m), { id: "release" }),
       button(t("Reschedule"), () => reschedule(m), { id: "reschedule" }),
       button(t("Cancel message"), () => cancel(m), { id: "cancel", class: "danger" })),
-    m.remark && banner("bad", t("Why it cannot be delivered:"), m.remark),
+    m.remark && banner("bad", t("Why it cannot be delivered:"), withLocalTimes(m.remark)),
   ];
 }
 

@@ -88,12 +88,12 @@ const inUse = (node) => node.contains(document.activeElement) || node.contains(g
 
 const isAfter = (node, other) => other.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING;
 
-// Control codes and changes of direction would be invisible, or would reorder what is around them.
-const hidden = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+// Control codes, spaces with no width and marks of direction would be invisible, or would reorder what is around them.
+const hidden = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]/g;
 
 function escape(c) {
-  const code = c.charCodeAt(0).toString(16).padStart(2, "0");
-  return (code.length > 2 ? "\\u" : "\\x") + code;
+  const code = c.charCodeAt(0).toString(16);
+  return code.length > 2 ? `\\u${code.padStart(4, "0")}` : `\\x${code.padStart(2, "0")}`;
 }
 
 const visible = (text) => text.replaceAll("\r\n", "\n").replace(hidden, escape);

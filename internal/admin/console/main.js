@@ -28,7 +28,7 @@ const views = {
 const viewOptions = { open: "", rows: "", range: "", protocol: "" };
 
 const themes = { auto: () => t("Theme: auto"), light: () => t("Theme: light"), dark: () => t("Theme: dark") };
-let theme = localStorage.getItem("theme") ?? "auto";
+let theme = localStorage.getItem("tminus.theme") ?? "auto";
 
 let signedIn = false;
 let view;
@@ -82,7 +82,7 @@ function signOut() {
 function nextTheme() {
   const names = Object.keys(themes);
   theme = names[(names.indexOf(theme) + 1) % names.length];
-  localStorage.setItem("theme", theme);
+  localStorage.setItem("tminus.theme", theme);
   draw();
 }
 

@@ -18,7 +18,8 @@ export function messages(query) {
   const filter = readFilter(query);
   const view = search(filter, query.cursor);
   const draw = () => [
-    heading(t("Messages"), t("Find one by its key, its id or its timer's name, and open it to cancel or move it.")),
+    heading(t("Messages"),
+      t("Find one by its key, its id or its timer's name, and open it to cancel or reschedule it.")),
     filterForm(filter, false, view.reload),
     filter.state === "unconfirmed" && banner("warn", t("These have been delivered."), unconfirmedAdvice()),
     view.draw(Object.keys(filter).length > 0 ? noMatch(filter) : nothingHeld()),
@@ -32,7 +33,7 @@ export function parked(query) {
   const nothingParked = () => empty(t("Nothing is parked"),
     t("A message that the broker keeps refusing would wait here, until you retry or cancel it."));
   const draw = () => [
-    heading(t("Parked"), t("These could not be delivered. They never expire: mend the cause, and retry.")),
+    heading(t("Parked"), t("These could not be delivered. They never expire: fix the cause, and retry.")),
     filterForm(filter, true, view.reload),
     view.draw(Object.keys(filter).length > 1 ? noMatch(filter) : nothingParked()),
   ];

@@ -46,7 +46,7 @@ function warnings(o) {
   const to = (href, text) => h("a", { href }, text);
   return [
     o.store.trouble && banner("bad", t("The store is failing."),
-      t("Delayed sends are refused until it is mended: {0}", o.store.trouble)),
+      t("Delayed sends are refused until it works again: {0}", o.store.trouble)),
     o.not_serving && banner("bad", t("This replica is not ready."), o.not_serving),
     o.overdue_ms > behind && banner("bad", t("Releases are behind."), sentences(
       t("The oldest due message has waited {0}.", span(o.overdue_ms)),
@@ -160,7 +160,7 @@ function refusalsCard(o) {
   };
   return card("refusals", t("Recent refusals"), null, o.refusals.length
     ? h("ul", { class: "rows" }, o.refusals.slice(0, shownRefusals).map(row))
-    : empty(t("No delayed send has been refused"), t("One that cannot be honoured will show here, with the reason.")));
+    : empty(t("No delayed send has been refused"), t("A refused send will show here, with the reason.")));
 }
 
 const reasonName = (reason) => ({

@@ -29,11 +29,11 @@ export const sentWarning = (m) =>
   mayBeSent(m) && banner("warn", t("It may have been delivered already."), t("An earlier send was not confirmed."));
 
 export const unconfirmedAdvice = () => sentences(
-  t("The broker has not yet flushed or replicated what it stored, so tminus keeps a copy, to send again if need be."),
-  t("A copy goes by itself, and cannot be changed."));
+  t("The broker has not yet flushed or replicated what it stored, so tminus keeps a copy, to send again if needed."),
+  t("A copy is deleted automatically, and cannot be changed."));
 
 // ending says how a message has ended. ended is its last event, if the history has that.
 export function ending(ended) {
-  if (!ended) return t("It is not held, and the history does not say what became of it.");
+  if (!ended) return t("It is not held, and the history does not say what happened to it.");
   return t("It is no longer held: it was {0} at {1}.", eventName(ended.event), localTime(ended.at));
 }

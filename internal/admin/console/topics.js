@@ -31,7 +31,7 @@ const resume = (topic) => ask({
   title: t("Resume a topic"),
   subject: topic,
   action: () => t("Resume"),
-  body: () => h("p", {}, t("Whatever in {0} has fallen due meanwhile starts to go at once.", strong(topic))),
+  body: () => h("p", {}, t("Messages of {0} that are already due will be released at once.", strong(topic))),
   act: () => setPaused(topic, "resume", t("Resumed {0}.", topic)),
 });
 

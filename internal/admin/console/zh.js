@@ -41,14 +41,14 @@ export default {
   "Close": "关闭",
   "tminus does not answer at {0}. Check that it is running.": "无法连接 {0} 上的 tminus，请确认它正在运行。",
   "tminus has not answered within {0}.": "tminus 在 {0}内没有响应。",
-  "The answer was HTTP {0}, and not tminus's. Check what stands in front of it.":
+  "The answer was HTTP {0}, and did not come from tminus. Check your proxy.":
     "收到 HTTP {0}，但该响应并非来自 tminus。请检查它前面的代理或网关。",
   "Cannot load this view.": "数据加载失败。",
   "What is shown may be out of date.": "页面上的数据可能已过时。",
 
   // The overview
   "The store is failing.": "存储出现故障。",
-  "Delayed sends are refused until it is mended: {0}": "恢复之前，延时消息的发送都会被拒绝：{0}",
+  "Delayed sends are refused until it works again: {0}": "恢复之前，延时消息的发送都会被拒绝：{0}",
   "This replica is not ready.": "当前实例尚未就绪。",
   "Releases are behind.": "投递出现积压。",
   "The oldest due message has waited {0}.": "最早到期的消息已等待 {0}。",
@@ -103,13 +103,13 @@ export default {
   "Recent refusals": "最近的拒绝记录",
   "{0} times": "共 {0} 次",
   "No delayed send has been refused": "没有延时消息被拒绝",
-  "One that cannot be honoured will show here, with the reason.": "无法满足的发送请求及其原因会显示在这里。",
+  "A refused send will show here, with the reason.": "无法满足的发送请求及其原因会显示在这里。",
   "malformed": "格式错误",
   "too far": "延时过长",
   "batch": "批量消息",
   "transaction": "事务消息",
   "tombstone": "撤回请求",
-  "timer": "命名定时器",
+  "timer": "具名定时器",
   "too late": "为时已晚",
   "size": "消息过大",
   "topic": "Topic",
@@ -120,9 +120,9 @@ export default {
   "release": "投递被拒",
 
   // Lists of messages
-  "Find one by its key, its id or its timer's name, and open it to cancel or move it.":
+  "Find one by its key, its id or its timer's name, and open it to cancel or reschedule it.":
     "按 Key、消息 ID 或定时器名称查找。打开消息后，可以取消或改期。",
-  "These could not be delivered. They never expire: mend the cause, and retry.":
+  "These could not be delivered. They never expire: fix the cause, and retry.":
     "这些消息未能投递，也不会过期。排除故障后即可重试。",
   "Key, id or timer name": "Key、ID 或定时器名称",
   "Topic": "Topic",
@@ -181,11 +181,11 @@ export default {
   "An earlier send was not confirmed.": "此前有一次投递没有得到确认。",
   "These have been delivered.": "这些消息已经投递。",
   "It has been delivered.": "这条消息已经投递。",
-  "The broker has not yet flushed or replicated what it stored, so tminus keeps a copy, to send again if need be.":
+  "The broker has not yet flushed or replicated what it stored, so tminus keeps a copy, to send again if needed.":
     "Broker 已写入，但尚未刷盘或复制，因此 tminus 保留了副本，必要时会重新投递。",
-  "A copy goes by itself, and cannot be changed.": "副本会自动清除，不能修改。",
+  "A copy is deleted automatically, and cannot be changed.": "副本会自动清除，不能修改。",
   "It is no longer held: it was {0} at {1}.": "这条消息{0}（{1}），不再暂存。",
-  "It is not held, and the history does not say what became of it.": "这条消息不在暂存中，历史记录里也查不到它的去向。",
+  "It is not held, and the history does not say what happened to it.": "这条消息不在暂存中，历史记录里也查不到它的去向。",
 
   // One message, and its history
   "Message": "消息详情",
@@ -261,7 +261,7 @@ export default {
   "Cancel all that match": "取消所有符合条件的消息",
   "Cancel {0} message(s)": "取消 {0} 条消息",
   "{0} message(s) will not be sent from now on.": "这 {0} 条消息将不再投递。",
-  "What is accepted after this count is spared.": "统计之后新接收的消息不受影响。",
+  "Messages accepted after this count are not cancelled.": "统计之后新接收的消息不受影响。",
   "Cancelled {0} message(s).": "已取消 {0} 条消息。",
   "It was too late for {0}.": "另有 {0} 条已来不及取消。",
   "Retry {0} parked…": "重试 {0} 条搁置的消息…",
@@ -272,7 +272,7 @@ export default {
   "{0} could not be changed just now.": "另有 {0} 条暂时无法操作。",
   "{0} of {1} done.": "已完成 {0} 条，共 {1} 条。",
   "At least {0} had been done.": "此前至少已完成 {0} 条。",
-  "You stopped it, and the rest are as they were.": "操作已停止，其余消息保持不变。",
+  "You stopped it, and the rest are unchanged.": "操作已停止，其余消息保持不变。",
   "{0} may have been delivered already.": "有 {0} 条此前可能已经投递。",
 
   // The test clock
@@ -303,7 +303,7 @@ export default {
   "Paused {0}.": "已暂停 {0}。",
   "Resume": "恢复",
   "Resume a topic": "恢复 Topic",
-  "Whatever in {0} has fallen due meanwhile starts to go at once.": "{0} 中在暂停期间到期的消息会立即开始投递。",
+  "Messages of {0} that are already due will be released at once.": "{0} 中在暂停期间到期的消息会立即开始投递。",
   "Resumed {0}.": "已恢复 {0}。",
 
   // Clients
