@@ -31,6 +31,7 @@ type entrant struct {
 	*mechanism
 	endpoint rig.Endpoint
 	run      []string
+	cold     bool // it is the first to use its broker
 }
 
 const beside = "beside"
@@ -58,10 +59,10 @@ func contest(b *testing.B, entrants ...entrant) {
 						2*time.Second
 				case run == beside:
 					continue
-				case i > 0:
-					cfg.Duration, cfg.Lead = 3*time.Second, 15*time.Second
+				case !e.cold:
+					cfg.Duration, cfg.Lead = 3*time.Second, 12*time.Second
 				default: // a cold broker's first second says little of how long a burst will take to send
-					cfg.Duration, cfg.Lead = 3*time.Second, 40*time.Second
+					cfg.Duration, cfg.Lead = 3*time.Second, 30*time.Second
 				}
 				r := m.measure(b, cfg)
 				fmt.Printf("round %d, %s, %s: %.0f/s, p99 %.1f ms, last %.0f ms\n",
@@ -85,7 +86,6 @@ func (m *mechanism) measure(b *testing.B, cfg bench.Config) bench.Result {
 	return r
 }
 
-// withoutHistory adds the flag for that. The brokers keep none either.
 func withoutHistory(flags ...string) []string { return append(flags, "--history", "0") }
 
 // redisMemory returns what Redis takes for each of 200,000 messages of 100 bytes.
@@ -122,21 +122,30 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		all = append(all, &mechanism{name: name, property: property})
 		return all[len(all)-1]
 	}
-	const at = compat.PropertyDeliverAt
-	pebble, redis := add("tminus", compat.PropertyStartDeliverTime), add("tminus on Redis",
-		compat.PropertyStartDeliverTime)
-	timer, fine := add("5.5.0 timer", at), add("5.5.0 timer, 100 ms tick", at)
-	rocks, synced := add("5.5.0 timer on RocksDB", at), add("5.5.0 timer, SYNC_FLUSH", at)
+	const ours, at = compat.PropertyStartDeliverTime, compat.PropertyDeliverAt
+	pebble, barePebble := add("tminus", ours), add("tminus, --history 0", ours)
+	redis, bareRedis := add("tminus on Redis", ours), add("tminus on Redis, --history 0", ours)
+	timer, synced := add("5.5.0 timer", at), add("5.5.0 timer, SYNC_FLUSH", at)
+	fine, rocks := add("5.5.0 timer, 100 ms tick", at), add("5.5.0 timer on RocksDB", at)
 	steady, burst, both := []string{bench.Steady}, []string{bench.Burst}, []string{bench.Steady, bench.Burst}
 
 	var floor samples
 	var memory float64
 	b.Run("5.5.0", func(b *testing.B) {
 		c := startStock(b, rig.V550)
-		redis.redis = startRedis(b)
-		contest(b, entrant{timer, c.Endpoint(), both},
-			entrant{pebble, c.Proxy(b, withoutHistory()...).Endpoint, []string{bench.Steady, bench.Burst, beside}},
-			entrant{redis, c.Proxy(b, withoutHistory("--redis", redis.redis.URL())...).Endpoint, both})
+		onPebble := c.Proxy(b).Endpoint
+		onRedis := c.Proxy(b, "--redis", startRedis(b).URL()).Endpoint
+		contest(b, entrant{timer, c.Endpoint(), steady, true}, entrant{pebble, onPebble, steady, false},
+			entrant{redis, onRedis, steady, false})
+
+		// The machine's speed drifts, so the bursts that are compared most take turns.
+		bareRedis.redis = startRedis(b)
+		contest(b, entrant{timer, c.Endpoint(), burst, true},
+			entrant{barePebble, c.Proxy(b, withoutHistory()...).Endpoint, burst, false},
+			entrant{synced, startStock(b, rig.V550, "flushDiskType=SYNC_FLUSH").Endpoint(), burst, true},
+			entrant{bareRedis, c.Proxy(b, withoutHistory("--redis", bareRedis.redis.URL())...).Endpoint, burst, false},
+			entrant{pebble, onPebble, []string{bench.Burst, beside}, false},
+			entrant{redis, onRedis, burst, false})
 		floor = bareBatches(b, c.Endpoint())
 		memory = redisMemory(b, c)
 	})
@@ -146,14 +155,14 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		run      []string
 		settings []string
 	}{
-		{synced, rig.V550, burst, []string{"flushDiskType=SYNC_FLUSH"}},
 		{fine, rig.V550, both, []string{"timerPrecisionMs=100"}},
 		{rocks, rig.V550, both, []string{"timerRocksDBEnable=true"}},
 		{add("4.9.7 levels", codec.PropertyDelayLevel), rig.V497, steady, nil},
 		{add("4.5.1 levels", codec.PropertyDelayLevel), rig.V451, steady, nil},
 	} {
 		b.Run(alone.name, func(b *testing.B) {
-			contest(b, entrant{alone.mechanism, startStock(b, alone.version, alone.settings...).Endpoint(), alone.run})
+			c := startStock(b, alone.version, alone.settings...)
+			contest(b, entrant{alone.mechanism, c.Endpoint(), alone.run, true})
 		})
 	}
 	if b.Failed() {
@@ -172,7 +181,7 @@ func BenchmarkPublishedDelays(b *testing.B) {
 		if early == "up to 0%" {
 			early = "none"
 		}
-		if len(m.drained) > 0 {
+		if len(m.drained) > 0 && m != barePebble && m != bareRedis {
 			burstCurves = append(burstCurves,
 				curve{m.name, m.burst[slices.Index(m.drained, m.drained.median())].Percentiles})
 		}
@@ -181,8 +190,8 @@ func BenchmarkPublishedDelays(b *testing.B) {
 	figures.row("No proxy: prepared batches, sent to 5.5.0", "", "", "", "", floor.in(" s"))
 	more := newTable("Also measured", "Figure")
 	more.row("Another topic's p99 during a burst, on Pebble", pebble.beside.in(" ms"))
-	more.row("Redis's CPU to hold and release a message", number(redis.redisCPU.median())+" µs")
-	more.row("Redis's memory for a message of 100 bytes", number(memory)+" bytes")
+	more.row("Redis's CPU to hold and release a message, with --history 0", bareRedis.redisCPU.in(" µs"))
+	more.row("Redis's memory for a message of 100 bytes, with --history 0", number(memory)+" bytes")
 	publish(b, "delays", figures.String()+"\n"+more.String()+"\n"+
 		chart(b, "lateness", "Steady: the share of messages that had arrived",
 			axis{[]float64{0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000}, true}, steadyCurves)+"\n"+

@@ -3,19 +3,20 @@
 package figures_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 	"github.com/tminus-mq/tminus/internal/adminapi"
+	"github.com/tminus-mq/tminus/internal/bench"
 )
 
 const million = 1_000_000
@@ -53,18 +54,9 @@ func BenchmarkPublishedMillion(b *testing.B) {
 			timeReads(b, s, note)
 			note("Another topic's p99, before a purge", steadyP99(b, s, steady).in(" ms"))
 
-			var report strings.Builder
-			purge, start := s.PendingCommand(b.Context(), "purge", "--topic", topic.Name, "--yes", "--json"), time.Now()
-			purge.Stdout = &report
-			must(b, purge.Start())
-			note("and during it", steadyP99(b, s, steady).in(" ms"))
-			must(b, purge.Process.Signal(os.Interrupt))
-			var done adminapi.Purged
-			err := purge.Wait()
-			if err == nil || json.Unmarshal([]byte(report.String()), &done) != nil || done.Cancelled == 0 {
-				b.Fatalf("the purge was not running throughout: %v, %s", err, &report)
-			}
-			note("Purged meanwhile", number(float64(done.Cancelled)/time.Since(start).Seconds())+"/s")
+			p99, speed := purgeBeside(b, s, topic, steady)
+			note("and during it", number(p99)+" ms")
+			note("Purge", number(speed)+"/s")
 		})
 	}
 	figures := newTable("", "Pebble", "Redis")
@@ -74,6 +66,29 @@ func BenchmarkPublishedMillion(b *testing.B) {
 	if !b.Failed() {
 		publish(b, "million", figures.String())
 	}
+}
+
+// purgeBeside cancels the million. It returns another topic's p99 over the first seconds, and the purge's speed.
+func purgeBeside(b *testing.B, s *rig.Tminus, topic, steady rig.Topic) (p99, speed float64) {
+	var report bytes.Buffer
+	purge := s.PendingCommand(b.Context(), "purge", "--topic", topic.Name, "--yes", "--json")
+	purge.Stdout = &report
+	start := time.Now()
+	must(b, purge.Start())
+	p99 = measure(b, settings(s.Endpoint, steady, bench.Steady)).P99
+	left, err := s.API().Count(b.Context(), adminapi.Filter{Topic: topic.Name})
+	must(b, err)
+	if left.Count == 0 {
+		b.Fatal("the purge ended before the other topic was measured")
+	}
+
+	must(b, purge.Wait())
+	var done adminapi.Purged
+	must(b, json.Unmarshal(report.Bytes(), &done))
+	if done.Cancelled != million {
+		b.Fatalf("the purge cancelled %d, want a million", done.Cancelled)
+	}
+	return p99, million / time.Since(start).Seconds()
 }
 
 // transfer gives the most memory that the server had by half-time and by the end, and the command in all.

@@ -80,7 +80,7 @@ func BenchmarkPublishedBacklog(b *testing.B) {
 func BenchmarkPublishedWidth(b *testing.B) {
 	c, few := startWarm(b)
 	s, many := c.Proxy(b, "--levels", "1s 1s 1s 1s 1s 1s 1s 1s 1s 1s"), c.Endpoint().CreateTopic(b, "wide", 1000)
-	const rate, count = 2000, 10_000
+	const rate, count = 1000, 10_000
 	levels := func(levels int) func(int) codec.Pair {
 		return func(n int) codec.Pair { return codec.Int(codec.PropertyDelayLevel, 1+n/1000%levels) }
 	}
@@ -104,7 +104,7 @@ func BenchmarkPublishedWidth(b *testing.B) {
 			}
 		}
 	}
-	figures := newTable("At 2,000 a second", "tminus's CPU for each")
+	figures := newTable("At 1,000 a second", "tminus's CPU for each")
 	for _, l := range loads {
 		figures.row(l.name, l.cpu.in(" µs"))
 	}

@@ -13,36 +13,9 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/integration/internal/rig"
 	"github.com/tminus-mq/tminus/internal/adminapi"
-	"github.com/tminus-mq/tminus/internal/bench"
 )
 
 var stores = []string{"Pebble", "Redis"}
-
-func storeFlags(b *testing.B, store string, flags ...string) []string {
-	if store == "Redis" {
-		return append(flags, "--redis", startRedis(b).URL())
-	}
-	return flags
-}
-
-func BenchmarkPublishedHistory(b *testing.B) {
-	c := startStock(b, rig.V550)
-	var entrants []entrant
-	for _, store := range stores {
-		for _, history := range []string{"0", "72h"} {
-			m := &mechanism{name: store + ", `--history " + history + "`", property: compat.PropertyStartDeliverTime}
-			s := c.Proxy(b, storeFlags(b, store, "--history", history)...)
-			entrants = append(entrants, entrant{m, s.Endpoint, []string{bench.Burst}})
-		}
-	}
-	contest(b, entrants...)
-
-	figures := newTable("", "Burst: accepted", "last stored after")
-	for _, e := range entrants {
-		figures.row(e.name, e.accepted.in("/s"), e.drained.in(" s"))
-	}
-	publish(b, "history", figures.String())
-}
 
 // BenchmarkPublishedNames holds a million named timers, and remembers a million deliveries.
 func BenchmarkPublishedNames(b *testing.B) {
