@@ -38,31 +38,18 @@ const (
 	kinds
 )
 
-// groupNames returns the parts of a lane that name each of its groups.
-func groupNames(l delay.Lane) [kinds]delay.Lane {
-	return [kinds]delay.Lane{
-		ofLevel: {Level: l.Level}, ofBroker: {Broker: l.Broker}, ofTopic: {Topic: l.Topic},
-		ofTopicAndLevel: {Topic: l.Topic, Level: l.Level},
+// groups returns the parts of a lane that name each of its groups.
+func (k key) groups() [kinds]key {
+	return [kinds]key{
+		ofLevel: {level: k.level}, ofBroker: {broker: k.broker}, ofTopic: {topic: k.topic},
+		ofTopicAndLevel: {topic: k.topic, level: k.level},
 	}
 }
 
+// group has the number 0 if it has no lanes.
 type group struct {
 	number uint64
 	total  Summary // without a head
-}
-
-// source is the names in a lane. Its number is never used for another.
-type source struct{ broker, topic string }
-
-type sourceUse struct {
-	number uint64
-	lanes  int
-}
-
-// key is a lane, with a number for its names.
-type key struct {
-	source       uint64
-	queue, level int32
 }
 
 // place orders the lists of a group: those of copies, those of parked messages, and then those of
@@ -81,12 +68,8 @@ func comparePlaces(a, b place) int {
 		return cmp.Compare(a.group, b.group)
 	case a.rank != b.rank:
 		return cmp.Compare(a.rank, b.rank)
-	case a.lane.source != b.lane.source:
-		return cmp.Compare(a.lane.source, b.lane.source)
-	case a.lane.queue != b.lane.queue:
-		return cmp.Compare(a.lane.queue, b.lane.queue)
 	}
-	return cmp.Compare(a.lane.level, b.lane.level)
+	return compareKeys(a.lane, b.lane)
 }
 
 // List is a lane's messages in one state: [delay.Waiting], which includes those in flight,
@@ -128,29 +111,29 @@ func (s Summary) marks() (marks [len(States)]mark) {
 	return marks
 }
 
+const treeDegree = 16
+
 // ordered is the part of an index that can be cloned at no cost.
 type ordered struct {
 	heads *btreemap.BTreeMap[place, delay.ID]
-	names *btreemap.BTreeMap[uint64, source]
+	texts *nameTexts
 }
 
 // Index is not safe for concurrent use.
 type Index struct {
 	ordered
-	lanes    map[key]Summary
-	sources  map[source]*sourceUse
-	groups   [kinds]map[delay.Lane]*group
-	numbered uint64 // sources and groups, so far
+	names     names
+	lanes     map[key]Summary
+	groups    [kinds]map[key]group
+	lastGroup uint64
 }
 
 // New returns an empty index.
 func New() *Index {
-	const degree = 16
-	x := &Index{lanes: map[key]Summary{}, sources: map[source]*sourceUse{}}
-	x.heads = btreemap.New[place, delay.ID](degree, comparePlaces)
-	x.names = btreemap.New[uint64, source](degree, cmp.Compare[uint64])
+	x := &Index{names: newNames(), lanes: map[key]Summary{}}
+	x.ordered = ordered{heads: btreemap.New[place, delay.ID](treeDegree, comparePlaces), texts: x.names.texts}
 	for kind := range x.groups {
-		x.groups[kind] = map[delay.Lane]*group{}
+		x.groups[kind] = map[key]group{}
 	}
 	return x
 }
@@ -158,53 +141,33 @@ func New() *Index {
 // Len returns the number of lanes that hold anything.
 func (x *Index) Len() int { return len(x.lanes) }
 
-func (u *sourceUse) key(name delay.Lane) key {
-	return key{source: u.number, queue: name.Queue, level: int32(name.Level)}
-}
-
 // Get returns an empty summary for a lane that holds nothing.
-func (x *Index) Get(name delay.Lane) Summary {
-	if use := x.sources[source{name.Broker, name.Topic}]; use != nil {
-		return x.lanes[use.key(name)]
-	}
-	return Summary{}
-}
+func (x *Index) Get(lane delay.Lane) Summary { return x.lanes[x.names.key(lane)] }
 
 // Set replaces a lane's summary. An empty one removes the lane.
-func (x *Index) Set(name delay.Lane, is Summary) {
-	from := source{name.Broker, name.Topic}
-	use := x.sources[from]
-	if use == nil {
-		use = &sourceUse{number: x.nextNumber()}
-		x.sources[from] = use
-		x.names.ReplaceOrInsert(use.number, from)
+func (x *Index) Set(lane delay.Lane, is Summary) {
+	k := x.names.key(lane)
+	was, known := x.lanes[k]
+	if !known {
+		x.names.count(lane, 1)
+		k = x.names.key(lane)
 	}
-	k := use.key(name)
-	was := x.lanes[k]
-	x.regroup(name, k, was, is)
-
-	if !was.IsEmpty() {
-		use.lanes--
-	}
+	x.regroup(k, was, is)
 	if is.IsEmpty() {
 		delete(x.lanes, k)
+		x.names.count(lane, -1)
 	} else {
 		x.lanes[k] = is
-		use.lanes++
-	}
-	if use.lanes == 0 {
-		delete(x.sources, from)
-		x.names.Delete(use.number)
 	}
 }
 
-func (x *Index) regroup(name delay.Lane, k key, was, is Summary) {
+func (x *Index) regroup(k key, was, is Summary) {
 	oldMarks, newMarks := was.marks(), is.marks()
-	for kind, groupName := range groupNames(name) {
-		g := x.groups[kind][groupName]
-		if g == nil {
-			g = &group{number: x.nextNumber()}
-			x.groups[kind][groupName] = g
+	for kind, name := range k.groups() {
+		g := x.groups[kind][name]
+		if g.number == 0 {
+			x.lastGroup++
+			g.number = x.lastGroup
 		}
 		g.total.Held += is.Held - was.Held
 		g.total.Parked += is.Parked - was.Parked
@@ -213,17 +176,14 @@ func (x *Index) regroup(name delay.Lane, k key, was, is Summary) {
 			x.move(g, k, old, newMarks[i])
 		}
 		if g.total.IsEmpty() {
-			delete(x.groups[kind], groupName)
+			delete(x.groups[kind], name)
+		} else {
+			x.groups[kind][name] = g
 		}
 	}
 }
 
-func (x *Index) nextNumber() uint64 {
-	x.numbered++
-	return x.numbered
-}
-
-func (x *Index) move(g *group, k key, was, is mark) {
+func (x *Index) move(g group, k key, was, is mark) {
 	if was == is {
 		return
 	}
@@ -233,11 +193,6 @@ func (x *Index) move(g *group, k key, was, is mark) {
 	if is.present {
 		x.heads.ReplaceOrInsert(place{group: g.number, rank: is.rank, lane: k}, is.headID)
 	}
-}
-
-func (o ordered) laneOf(k key) delay.Lane {
-	_, names, _ := o.names.Get(k.source)
-	return delay.Lane{Broker: names.broker, Topic: names.topic, Queue: k.queue, Level: int(k.level)}
 }
 
 func info(name delay.Lane, s Summary) delay.LaneInfo {
@@ -252,7 +207,7 @@ func info(name delay.Lane, s Summary) delay.LaneInfo {
 func (x *Index) All() []delay.LaneInfo {
 	all := make([]delay.LaneInfo, 0, len(x.lanes))
 	for k, summary := range x.lanes {
-		all = append(all, info(x.laneOf(k), summary))
+		all = append(all, info(k.lane(x.texts), summary))
 	}
 	return all
 }
@@ -270,8 +225,7 @@ func (x *Index) Due(until int64, exceptTopics []string, limit int) (due []delay.
 	return due
 }
 
-// groupOf returns nil if no lane matches.
-func (x *Index) groupOf(topic string, level int) *group {
+func (x *Index) groupOf(topic string, level int) group {
 	kind := ofAll
 	switch {
 	case topic != "" && level != 0:
@@ -281,7 +235,7 @@ func (x *Index) groupOf(topic string, level int) *group {
 	case level != 0:
 		kind = ofLevel
 	}
-	return x.groups[kind][delay.Lane{Topic: topic, Level: level}]
+	return x.groups[kind][x.names.key(delay.Lane{Topic: topic, Level: level})]
 }
 
 // Total is [delay.LaneIndex.Total].
@@ -300,15 +254,12 @@ func (x *Index) Totals(by delay.Grouping) []delay.LaneInfo {
 	}
 	totals := make([]delay.LaneInfo, 0, len(groups))
 	for name, g := range groups {
-		totals = append(totals, x.total(name, g))
+		totals = append(totals, x.total(name.lane(x.texts), g))
 	}
 	return totals
 }
 
-func (x *Index) total(name delay.Lane, g *group) delay.LaneInfo {
-	if g == nil {
-		return delay.LaneInfo{Lane: name}
-	}
+func (x *Index) total(name delay.Lane, g group) delay.LaneInfo {
 	total := g.total
 	for first := range x.between(g, 0, math.MaxInt64) {
 		total.Head = first.Head
@@ -333,25 +284,22 @@ func (x *Index) Lists(f delay.Filter) iter.Seq[List] {
 	case delay.UnconfirmedCopy:
 		last = copiesRank
 	case delay.InFlight:
-		g = nil
+		g = group{}
 	}
-	return ordered{heads: x.heads.Clone(), names: x.names.Clone()}.between(g, first, last)
+	return ordered{heads: x.heads.Clone(), texts: x.texts.Clone()}.between(g, first, last)
 }
 
-// between yields a group's lists from one rank to another, with both ends. A nil group has none.
-func (o ordered) between(g *group, first, last int64) iter.Seq[List] {
+// between yields a group's lists from one rank to another, with both ends.
+func (o ordered) between(g group, first, last int64) iter.Seq[List] {
 	return func(yield func(List) bool) {
-		if g == nil {
-			return
-		}
-		from := btreemap.GE(place{group: g.number, rank: first})
-		to := btreemap.LE(place{group: g.number, rank: last, lane: key{source: math.MaxUint64}})
+		from := btreemap.GE(place{group: g.number, rank: first, lane: key{queue: math.MinInt32}})
+		to := btreemap.LE(place{group: g.number, rank: last, lane: key{broker: unknownName}})
 		o.heads.AscendFunc(from, to, func(p place, headID delay.ID) bool { return yield(o.list(p, headID)) })
 	}
 }
 
 func (o ordered) list(p place, headID delay.ID) List {
-	list := List{Lane: o.laneOf(p.lane)}
+	list := List{Lane: p.lane.lane(o.texts)}
 	switch p.rank {
 	case copiesRank:
 		list.State = delay.UnconfirmedCopy
