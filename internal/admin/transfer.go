@@ -154,12 +154,13 @@ func follows(e, before *adminapi.Entry) bool {
 
 // flush starts to store the batch. Its error is that of the one before.
 func (im *importer) flush(ctx context.Context) error {
+	batch := im.service.NewBatch(ctx, im.batch, im.options, im.by)
 	if err := im.storing.Wait(); err != nil {
 		return err
 	}
-	batch, lines := im.batch, im.lines
+	lines := im.lines
 	im.storing.Go(func() error {
-		done, err := im.service.Import(ctx, batch, im.options, im.by)
+		done, err := im.service.Import(ctx, batch)
 		im.answer.Add(done)
 		if bad, ok := errors.AsType[*pending.BadImport](err); ok {
 			im.answer.Line = lines[bad.Index]
@@ -167,7 +168,7 @@ func (im *importer) flush(ctx context.Context) error {
 		}
 		return err
 	})
-	im.batch = make([]adminapi.Entry, 0, len(batch))
+	im.batch = make([]adminapi.Entry, 0, len(im.batch))
 	im.lines = nil
 	im.bytes = 0
 	im.runs = 0

@@ -114,7 +114,7 @@ func (f *fixture) spread() (export []adminapi.Entry) {
 
 func (f *fixture) load(export []adminapi.Entry) {
 	f.Helper()
-	done, err := f.Import(f.Context(), export, adminapi.ImportOptions{}, nobody)
+	done, err := f.importAll(export, adminapi.ImportOptions{})
 	f.must(err)
 	equal(f, "imported", done.Imported, int64(len(export)))
 }
@@ -184,6 +184,74 @@ func TestBulkWorkTakesNoCallForEachMessage(t *testing.T) {
 			p := pending.Purge{AcceptedBy: time.Now().UnixMilli()}
 			f.must(f.Purge(f.Context(), &p))
 			equal(f, "cancelled", p.Cancelled, manyLanes)
-		}), map[string]int{"Scan": 2 * writes, "CancelAll": 2 * writes})
+		}), map[string]int{"Scan": 2 * writes, "Walk": shards, "CancelAll": 2 * writes})
+	})
+}
+
+// scatter returns an export with some messages in each of manyLanes. Each round of the lanes is due a minute later.
+func (f *fixture) scatter(rounds int, first time.Duration) (export []adminapi.Entry) {
+	for round := range rounds {
+		for _, e := range f.spread() {
+			e.Due = adminapi.Time(f.at(first + time.Duration(round)*time.Minute))
+			export = append(export, e)
+		}
+	}
+	return export
+}
+
+func TestAPurgeOfManyLanesTakesWholeLanesAndCountsEachMessageOnce(t *testing.T) {
+	run(t, func(f *fixture) {
+		const limit = 1000
+		f.advance(time.Second)
+		export := f.scatter(2, time.Hour)
+		acceptedBy := time.Now().UnixMilli()
+		var spared int64
+		for i := range export {
+			if export[i].Topic == "topic-3" { // early in the store's order
+				export[i].Accepted++
+				spared++
+			}
+		}
+		f.load(export)
+
+		p := pending.Purge{Stretch: pending.Stretch{Limit: limit}, AcceptedBy: acceptedBy}
+		f.must(f.Purge(f.Context(), &p))
+		equal(f, "cancelled by the first stretch", p.Cancelled, limit)
+		late, _, err := f.Count(f.Context(), pending.Query{From: f.at(time.Hour + time.Minute)})
+		f.must(err)
+		if late > manyLanes-limit/4 {
+			f.Errorf("%d of the later messages are left, so it went by due time", late)
+		}
+
+		stretches := 1
+		for ; p.After != (delay.Position{}); stretches++ {
+			f.must(f.Purge(f.Context(), &p))
+		}
+		equal(f, "stretches", stretches, len(export)/limit+1)
+		equal(f, "the counts", p.Purged, adminapi.Purged{Cancelled: int64(len(export)) - spared})
+		left, _, err := f.Count(f.Context(), pending.Query{})
+		f.must(err)
+		equal(f, "left", left, spared)
+	})
+}
+
+func TestAPurgeOfManyLanesFirstTakesWhatIsDueSoon(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.load(f.scatter(2, 30*time.Second))
+		p := pending.Purge{Stretch: pending.Stretch{Limit: manyLanes}, AcceptedBy: time.Now().UnixMilli()}
+		f.must(f.Purge(f.Context(), &p))
+		equal(f, "delivered", f.advance(time.Minute), "map[]")
+	})
+}
+
+func TestAPurgeOfManyLanesEndsThoughItSparesThemAll(t *testing.T) {
+	run(t, func(f *fixture) {
+		f.load(f.spread())
+		p := pending.Purge{Stretch: pending.Stretch{Limit: manyLanes/2 + 1}, AcceptedBy: f.at(-time.Second)}
+		for range 2 {
+			f.must(f.Purge(f.Context(), &p))
+		}
+		equal(f, "the position", p.After, delay.Position{})
+		equal(f, "the counts", p.Purged, adminapi.Purged{})
 	})
 }

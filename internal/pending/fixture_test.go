@@ -137,11 +137,15 @@ func (f *fixture) entry(topic, key string, due time.Duration) adminapi.Entry {
 	}
 }
 
+func (f *fixture) importAll(export []adminapi.Entry, opts adminapi.ImportOptions) (adminapi.Imported, error) {
+	return f.Import(f.Context(), f.NewBatch(f.Context(), export, opts, nobody))
+}
+
 // add holds a message.
 func (f *fixture) add(topic, key string, due time.Duration) delay.Entry {
 	f.Helper()
 	entry := f.entry(topic, key, due)
-	_, err := f.Import(f.Context(), []adminapi.Entry{entry}, adminapi.ImportOptions{}, nobody)
+	_, err := f.importAll([]adminapi.Entry{entry}, adminapi.ImportOptions{})
 	f.must(err)
 	h, err := f.Schedule.Find(f.Context(), entry.ID)
 	f.must(err)

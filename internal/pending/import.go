@@ -38,32 +38,43 @@ type candidate struct {
 	objection    error
 }
 
-// Import holds the messages under their own ids. It passes over those that it holds, and
-// those that it has imported before, whatever queue they were given.
-func (s *Service) Import(
+// Batch is some entries of an export, checked and packed. That needs no store, so one batch can be made
+// while another is imported.
+type Batch struct {
+	candidates []candidate // up to the first entry that cannot be held
+	bad        error       // for that entry, or nil
+	again      bool
+}
+
+// NewBatch keeps the entries, and may change them.
+func (s *Service) NewBatch(
 	ctx context.Context, entries []adminapi.Entry, opts adminapi.ImportOptions, by history.Actor,
-) (adminapi.Imported, error) {
+) Batch {
 	s.Upstream.Discover(ctx)
 	brokers := s.Upstream.BrokerNames()
-	all := make([]candidate, 0, len(entries))
-	var bad error
+	b := Batch{candidates: make([]candidate, 0, len(entries)), again: opts.Again}
 	for i := range entries {
 		c, err := s.newCandidate(ctx, &entries[i], brokers, opts, by)
 		if err != nil {
-			bad = &BadImport{Index: i, Err: err}
+			b.bad = &BadImport{Index: i, Err: err}
 			break
 		}
-		all = append(all, c)
+		b.candidates = append(b.candidates, c)
 	}
-	var done adminapi.Imported
-	if len(all) == 0 {
-		return done, bad
+	return b
+}
+
+// Import holds the messages under their own ids. It passes over those that it holds, and
+// those that it has imported before, whatever queue they were given.
+func (s *Service) Import(ctx context.Context, b Batch) (done adminapi.Imported, err error) {
+	if len(b.candidates) == 0 {
+		return done, b.bad
 	}
-	err := s.withImportLock(ctx, func(ctx context.Context) (err error) {
-		done, err = s.importLocked(ctx, all, opts.Again)
+	err = s.withImportLock(ctx, func(ctx context.Context) (err error) {
+		done, err = s.importLocked(ctx, b.candidates, b.again)
 		return err
 	})
-	return done, cmp.Or(err, bad)
+	return done, cmp.Or(err, b.bad)
 }
 
 // newCandidate fails for an entry that cannot be held. A missing queue is only an objection,

@@ -46,7 +46,7 @@ func (s *Service) Messages(
 
 // inAnyOrder is [Service.Messages] for all that matches. With many lanes it is far cheaper than an order is.
 func (s *Service) inAnyOrder(ctx context.Context, q Query) iter.Seq2[hold.Held, error] {
-	if q.Key != "" || q.State == delay.InFlight { // these are found without the lanes
+	if !q.needsLanes() {
 		return s.Messages(ctx, q, delay.Position{}, pageSize)
 	}
 	return s.Schedule.Walk(ctx, q.filter(), s.startOf(q, delay.Position{}))

@@ -121,7 +121,7 @@ func TestAnImportHoldsNothingTwice(t *testing.T) {
 			export = append(export, f.entry("orders", "later", time.Hour))
 		}
 		load := func(opts adminapi.ImportOptions) adminapi.Imported {
-			done, err := f.Import(f.Context(), slices.Clone(export), opts, nobody)
+			done, err := f.importAll(slices.Clone(export), opts)
 			f.must(err)
 			return done
 		}
@@ -141,7 +141,7 @@ func TestAnImportStopsAtABadEntry(t *testing.T) {
 			f.entry("orders", "last", time.Hour),
 		}
 		export[1].Broker = "gone"
-		_, err := f.Import(f.Context(), export, adminapi.ImportOptions{}, nobody)
+		_, err := f.importAll(export, adminapi.ImportOptions{})
 		bad, ok := errors.AsType[*pending.BadImport](err)
 		if !ok || bad.Index != 1 || !strings.Contains(err.Error(), "--broker") {
 			f.Errorf("got error %v", err)

@@ -1,8 +1,10 @@
 package pending
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 
@@ -16,6 +18,8 @@ const (
 	// A page has one write for each shard, up to maxPurgePage. A larger one would leave the store's
 	// cache between its reading and its cancelling.
 	maxPurgePage = 1024
+	// purgeStep is how many messages a purge looks at before it chooses its order again.
+	purgeStep = 8192
 	// maxSweeps bounds the passes that follow a purge's first.
 	maxSweeps = 3
 )
@@ -39,9 +43,7 @@ type Purge struct {
 func (s *Service) Purge(ctx context.Context, p *Purge) error {
 	p.inFlight = map[delay.ID]bool{}
 	size := min(hold.WriteMessages*len(s.Schedule.Shards), maxPurgePage)
-	first := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, false) }
-	ended, err := s.walk(ctx, &p.Stretch, size, first)
-	if !ended {
+	if ended, err := s.purgeOnward(ctx, p, size); !ended {
 		return err
 	}
 	sweep := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, true) }
@@ -58,8 +60,35 @@ func (s *Service) Purge(ctx context.Context, p *Purge) error {
 	return nil
 }
 
+// purgeOnward goes in order of due time, to be ahead of the releases. It reports whether it reached the end.
+// Each step may first cancel some that lie further on.
+func (s *Service) purgeOnward(ctx context.Context, p *Purge, size int) (ended bool, err error) {
+	cancel := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, false) }
+	for left := cmp.Or(p.Limit, math.MaxInt64); left > 0 && !ended && err == nil; left -= purgeStep {
+		step := Stretch{Query: p.Query, After: p.After, Limit: min(left, purgeStep)}
+		before := p.Cancelled
+		// At least one is left to the walk in order, so that the position always moves on.
+		if err := s.cancelScattered(ctx, p, step.Limit-1); err != nil {
+			return false, err
+		}
+		step.Limit -= p.Cancelled - before
+		ended, err = s.walk(ctx, &step, size, cancel)
+		p.After = step.After
+	}
+	return ended, err
+}
+
 // cancelPage cancels together those that are as they were listed, and then looks at each of the rest.
 func (s *Service) cancelPage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
+	rest, err := s.cancelUnchanged(ctx, p, page)
+	if err != nil {
+		return err
+	}
+	return s.cancelEach(ctx, p, rest, sweep)
+}
+
+// cancelUnchanged returns those that it was meant to cancel, and could not.
+func (s *Service) cancelUnchanged(ctx context.Context, p *Purge, page []hold.Listed) ([]hold.Listed, error) {
 	page = slices.DeleteFunc(slices.Clone(page), func(e hold.Listed) bool { return p.spares(&e.Entry) })
 	cancelled, err := s.Schedule.CancelAll(ctx, page, p.By)
 	done := make(map[delay.ID]bool, len(cancelled))
@@ -67,10 +96,7 @@ func (s *Service) cancelPage(ctx context.Context, p *Purge, page []hold.Listed, 
 		p.countCancelled(&cancelled[i])
 		done[cancelled[i].ID] = true
 	}
-	if err != nil {
-		return err
-	}
-	return s.cancelEach(ctx, p, slices.DeleteFunc(page, func(e hold.Listed) bool { return done[e.ID] }), sweep)
+	return slices.DeleteFunc(page, func(e hold.Listed) bool { return done[e.ID] }), err
 }
 
 func (s *Service) cancelEach(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {

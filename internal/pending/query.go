@@ -24,6 +24,9 @@ func (q Query) filter() delay.Filter {
 	return delay.Filter{Topic: q.Topic, Key: q.Key, Level: q.Level, State: q.State, Until: q.Until}
 }
 
+// needsLanes is false for a query that a store answers from an index.
+func (q Query) needsLanes() bool { return q.Key == "" && q.State != delay.InFlight }
+
 // matches leaves the key out, which never changes.
 func (q Query) matches(h *delay.Entry) bool {
 	return (q.Topic == "" || q.Topic == h.Lane.Topic) && (q.Level == 0 || q.Level == h.Lane.Level) &&
