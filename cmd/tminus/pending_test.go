@@ -127,6 +127,19 @@ func TestPendingImportsExportsAndPurgesMoreThanAPage(t *testing.T) {
 	pending("", "purge", "--all", "--yes", "--json").expect(t, 0, `"cancelled":2,`)
 }
 
+// testdata/export-2.jsonl is what version 2 of the format wrote. It must import for good.
+func TestAnExportedTimerKeepsItsName(t *testing.T) {
+	t.Parallel()
+	s := tminustest.Start(t)
+	pending := pendingOn(t, s)
+	pending("", "import", "testdata/export-2.jsonl").expect(t, 0, "imported 1 message")
+	pending("", "show", "order-18").expect(t, 0, "2099-0", "unpaid", "customer = 张三", strings.Repeat("long body ", 50))
+	tminus(t, "", "send", "--namesrv", s.Addr(), "--topic", "orders", "--timer", "order-18", "--cancel").expect(t, 0)
+	if held := s.Held("orders"); len(held) != 0 {
+		t.Errorf("a cancel by its name has left %+v", held)
+	}
+}
+
 func TestATimerAndItsHistory(t *testing.T) {
 	t.Parallel()
 	s := tminustest.Start(t)

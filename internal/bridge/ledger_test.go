@@ -1,22 +1,19 @@
 package bridge
 
 import (
-	"encoding/hex"
 	"testing"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
 )
 
-// sampleLedger is never edited: every release must read it.
-const sampleLedger = "07f8576821e62bd5381cd76c4e5f5eea0000000000001000" +
-	"60cadcbf2587917c935942020af72b6d0000000000000000"
-
+// The sample is never edited: every release must read it.
 func TestLedgerFormat1StaysReadable(t *testing.T) {
-	data, err := hex.DecodeString(sampleLedger)
+	l, err := loadLedger("testdata", "K3QZ7MVD2A")
 	must(t, err)
-	l, err := parseLedger(append([]byte("tminus taken over 1\n"), data...))
-	must(t, err)
+	if _, ok := l.first[replacingPrint("CD")]; !ok || len(l.first) != 3 {
+		t.Errorf("it has %x, want three with %x", l.first, replacingPrint("CD"))
+	}
 	q := Queue{Topic: orders, Broker: "broker-a", ID: 3}
 	fired := &message{Record: codec.Record{BornTime: 5, ReconsumeTimes: 1, Flag: 2, Body: []byte("hi"),
 		Properties: codec.ParseProperties(

@@ -2,6 +2,14 @@ package gateway
 
 import "testing"
 
+// A producer may end a transaction after an upgrade, so later versions must read this id.
+func TestATransactionIDInFormat1StaysReadable(t *testing.T) {
+	want := transaction{broker: "a", topic: "orders", group: "shop", uniqueKey: "01", number: 2, logOffset: 3}
+	if got, err := parseTransaction("AgQGAmEMb3JkZXJzCHNob3AEMDE"); got != want {
+		t.Errorf("read %+v and %v", got, err)
+	}
+}
+
 func FuzzTransactionID(f *testing.F) {
 	f.Add((&transaction{broker: "a", topic: "orders", group: "shop", uniqueKey: "01", number: 2, logOffset: 3}).id())
 	f.Fuzz(func(t *testing.T, id string) {
