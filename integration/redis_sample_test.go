@@ -55,11 +55,12 @@ func TestARedisScheduleInFormat2Opens(t *testing.T) {
 
 	// A server would end these by Redis's clock, which a test cannot set back.
 	want := []string{
-		"copy: copied, code 12 true",
-		"half: a record true",
+		`copy in copies: broker "a" at "127.0.0.1:1" answered code 12`,
 		`lease of "" on orders: attempt 0, until 1798698932744, half true`,
 		`lease of "billing" on events: attempt 1, until 1798698930629, half false`,
 		`lease of "billing" on events: attempt 1, until 1798698932717, half false`,
+		"record until 1798699227945, stored true", // of a cancelled timer
+		"record until 1798702232741, stored true", // of the half
 	}
 	if got := describeWhatExpires(t, openRedis(t, redis.URL(), redisstore.Options{})); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
@@ -91,14 +92,14 @@ func TestARedisScheduleInFormat2Opens(t *testing.T) {
 	}
 }
 
-// describeWhatExpires returns a sorted line for each unconfirmed copy, half and lease.
+// describeWhatExpires returns a sorted line for each unconfirmed copy, expiring record and lease.
 func describeWhatExpires(t *testing.T, db *redisstore.DB) (lines []string) {
 	ctx := t.Context()
 	for _, shard := range db.Shards() {
 		copies, err := shard.Scan(ctx, delay.Filter{State: delay.UnconfirmedCopy}, delay.Position{}, 10)
 		must(t, err)
 		for _, e := range copies {
-			lines = append(lines, fmt.Sprintf("copy: %s, %s", e.Lane.Topic, e.Remark))
+			lines = append(lines, fmt.Sprintf("copy in %s: %.44s", e.Lane.Topic, e.Remark))
 		}
 		records := shard.(interface{ Timers() timers.Store }).Timers()
 		expiring, err := records.Expired(ctx, 1<<50, 10)
@@ -106,7 +107,7 @@ func describeWhatExpires(t *testing.T, db *redisstore.DB) (lines []string) {
 		for _, e := range expiring {
 			stored, err := records.Read(ctx, []timers.Key{e.Key})
 			must(t, err)
-			lines = append(lines, fmt.Sprintf("record until %d: %d bytes", e.At, len(stored[0])))
+			lines = append(lines, fmt.Sprintf("record until %d, stored %t", e.At, len(stored[0]) > 0))
 		}
 	}
 	names, err := db.Leases().Subscriptions(ctx)
