@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 )
@@ -71,6 +72,9 @@ func (g *Guest) Read(b []byte) (int, error) {
 	g.start = g.start[n:]
 	return n, nil
 }
+
+// Unread makes a copy of b the next bytes to be read. It must not be called during a read.
+func (g *Guest) Unread(b []byte) { g.start = slices.Concat(b, g.start) }
 
 // Charge is [Conn.Charge]. If that takes the connection over its budget, it returns [ErrOverBudget],
 // and the caller should close it. Closing gives all bytes back.

@@ -18,7 +18,7 @@ type exchange struct {
 	*Server
 	w    http.ResponseWriter
 	r    *http.Request
-	link *conn
+	link *gateway.Link
 
 	held       int // bytes that are charged until it ends
 	overBudget bool

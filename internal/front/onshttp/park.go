@@ -14,32 +14,6 @@ import (
 // net/http keeps about 20 KB of buffers and stack for a request, and thousands of polls may wait. So a long poll
 // takes its connection from the library, and gives it back when the client's next request begins.
 
-// conn is a client's connection.
-type conn struct {
-	*gateway.Link
-	unread []byte // the start of the next request
-}
-
-func (c *conn) Read(b []byte) (int, error) {
-	if len(c.unread) == 0 {
-		return c.Link.Read(b)
-	}
-	n := copy(b, c.unread)
-	c.unread = c.unread[n:]
-	return n, nil
-}
-
-// arrivals yields new connections.
-type arrivals struct{ *gateway.Listener }
-
-func (l arrivals) Accept() (net.Conn, error) {
-	link, err := l.AcceptLink()
-	if err != nil {
-		return nil, err
-	}
-	return &conn{Link: link}, nil
-}
-
 // returns yields the connections that polls give back, until the server stops.
 type returns struct{ *Server }
 
@@ -70,7 +44,7 @@ func (e *exchange) park() bool {
 		return false
 	}
 	early, _ := buffers.Peek(buffers.Reader.Buffered()) // which cannot fail
-	e.link.unread = append(append([]byte{}, early...), e.link.unread...)
+	e.link.Unread(early)
 
 	ctx, cancel := context.WithCancel(e.abandoning)
 	parked := new(*e)
@@ -96,17 +70,15 @@ func (e *exchange) serveParked(answered chan<- struct{}) {
 
 // resume waits for the start of the next request, and gives the connection back once the poll is answered.
 // If the client goes away first, it ends the poll.
-func (s *Server) resume(c *conn, endPoll context.CancelFunc, answered <-chan struct{}) {
+func (s *Server) resume(c *gateway.Link, endPoll context.CancelFunc, answered <-chan struct{}) {
 	defer endPoll()
 	defer context.AfterFunc(s.abandoning, func() { _ = c.Close() })()
-	if len(c.unread) == 0 {
-		first := make([]byte, 1)
-		if _, err := c.Link.Read(first); err != nil {
-			_ = c.Close()
-			return
-		}
-		c.unread = first
+	first := make([]byte, 1)
+	if _, err := c.Read(first); err != nil {
+		_ = c.Close()
+		return
 	}
+	c.Unread(first)
 	<-answered
 	select {
 	case s.returned <- c:
@@ -117,7 +89,7 @@ func (s *Server) resume(c *conn, endPoll context.CancelFunc, answered <-chan str
 
 // parkedWriter writes one reply whose header has its length.
 type parkedWriter struct {
-	conn    *conn
+	conn    *gateway.Link
 	header  http.Header
 	closing bool
 	out     *bufio.Writer // nil until there is a reply. A failure sticks to it

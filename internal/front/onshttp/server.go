@@ -43,7 +43,7 @@ type Server struct {
 	web      *http.Server
 	workers  sync.WaitGroup
 	handlers sync.RWMutex // read-locked by each request
-	returned chan *conn
+	returned chan *gateway.Link
 
 	stopping, abandoning context.Context //nolint:containedctx // the two stages of a stop
 	stop, abandon        context.CancelFunc
@@ -53,7 +53,7 @@ type linkKey struct{}
 
 // Start begins to serve.
 func Start(cfg Config) *Server {
-	s := &Server{cfg: cfg, gateway: cfg.Gateway, returned: make(chan *conn)}
+	s := &Server{cfg: cfg, gateway: cfg.Gateway, returned: make(chan *gateway.Link)}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.abandoning, s.abandon = context.WithCancel(context.Background())
 	s.web = &http.Server{
@@ -64,7 +64,7 @@ func Start(cfg Config) *Server {
 			return context.WithValue(ctx, linkKey{}, link)
 		},
 	}
-	for _, l := range []net.Listener{arrivals{cfg.Listener}, returns{s}} {
+	for _, l := range []net.Listener{cfg.Listener, returns{s}} {
 		s.workers.Go(func() { _ = s.web.Serve(l) }) // it fails only once it is closed
 	}
 	return s
@@ -87,7 +87,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer s.handlers.RUnlock()
-	link, _ := r.Context().Value(linkKey{}).(*conn)
+	link, _ := r.Context().Value(linkKey{}).(*gateway.Link)
 	e := &exchange{Server: s, w: w, r: r, link: link}
 	e.run((*exchange).serve)
 }
