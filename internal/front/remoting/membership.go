@@ -61,29 +61,37 @@ func (s *session) pullAgain(h codec.Head, refusal codec.Frame) bool {
 	return true
 }
 
-// addSubscription reports whether it could. A filter that is out of date would skip messages for good. So:
+// addSubscription reports whether it could.
+func (p *Proxy) addSubscription(ctx context.Context, pull *codec.Command) bool {
+	fields := &pull.Fields
+	expression, ok := p.expressionFor(ctx, *fields)
+	if !ok {
+		return false
+	}
+	fields.Set("subscription", expression)
+	flags, _ := strconv.Atoi(fields.Get("sysFlag")) // it was read once already
+	fields.Set("sysFlag", strconv.Itoa(flags|wire.PullHasFilter))
+	return true
+}
+
+// expressionFor returns the filter for a pull, if it knows one. A filter that is out of date would skip
+// messages for good. So:
 //
 //   - A consumer of tags is given every tag. Brokers compare only hashes, so it compares the tags itself.
 //   - A consumer with an SQL filter is given the one that a stopping replica has saved, if that has the pull's version.
 //
 // The Go client's pulls have no version, and say TAG even for an SQL filter. Only the saved one tells its kind.
-func (p *Proxy) addSubscription(ctx context.Context, pull *codec.Command) bool {
+func (p *Proxy) expressionFor(ctx context.Context, pull codec.Pairs) (string, bool) {
 	const tags = "TAG"
-	fields := &pull.Fields
-	saved, found := p.savedSubscription(ctx, fields.Get(wire.FieldConsumerGroup), fields.Get(wire.FieldTopic))
-	version, _ := strconv.ParseInt(fields.Get("subVersion"), 10, 64) // 0 if it has none
-	switch {
-	case version > 0 && cmp.Or(fields.Get("expressionType"), tags) == tags,
-		version == 0 && found && cmp.Or(saved.Kind, tags) == tags:
-		fields.Set("subscription", "*")
-	case version > 0 && saved.Version == version:
-		fields.Set("subscription", saved.Expression)
-	default:
-		return false
+	version, _ := strconv.ParseInt(pull.Get("subVersion"), 10, 64) // 0 if it has none
+	if version > 0 && cmp.Or(pull.Get("expressionType"), tags) == tags {
+		return "*", true
 	}
-	flags, _ := strconv.Atoi(fields.Get("sysFlag")) // it was read once already
-	fields.Set("sysFlag", strconv.Itoa(flags|wire.PullHasFilter))
-	return true
+	saved, found := p.savedSubscription(ctx, pull.Get(wire.FieldConsumerGroup), pull.Get(wire.FieldTopic))
+	if version == 0 {
+		return "*", found && cmp.Or(saved.Kind, tags) == tags
+	}
+	return saved.Expression, version > 0 && saved.Version == version
 }
 
 // divertMembers answers a request that also asks about consumers of the other protocols, if the group has any.
