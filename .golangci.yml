@@ -92,8 +92,8 @@ linters:
           deny: *ours
         wire:
           list-mode: lax
-          files: ["**/internal/wire/*.go", "!$test"]
-          allow: [github.com/tminus-mq/tminus/codec]
+          files: ["**/internal/wire/*.go", "**/internal/fastjson/*.go", "!$test"]
+          allow: [github.com/tminus-mq/tminus/codec, github.com/tminus-mq/tminus/internal/fastjson]
           deny: *ours
         compat:
           list-mode: lax
@@ -297,6 +297,7 @@ linters:
             - github.com/tminus-mq/tminus/compat
             - github.com/tminus-mq/tminus/delay
             - github.com/tminus-mq/tminus/internal/broker/
+            - github.com/tminus-mq/tminus/internal/fastjson
             - github.com/tminus-mq/tminus/internal/pebbledb
             - github.com/tminus-mq/tminus/remoting
             - github.com/tminus-mq/tminus/internal/wire

@@ -107,7 +107,7 @@ func (b *Broker) consumerConnections(r *request) error {
 		}
 	}
 	return okJSON(r, struct {
-		consumeMode
+		wire.ConsumeMode
 		Members       []member         `json:"connectionSet"`
 		Subscriptions map[string]shown `json:"subscriptionTable"`
 	}{live.mode, live.members, table})

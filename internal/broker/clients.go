@@ -45,7 +45,7 @@ type groupKey struct {
 // liveGroup is a group that has members. Only consumers have more than those.
 type liveGroup struct {
 	members map[*conn]member
-	mode    consumeMode
+	mode    wire.ConsumeMode
 	// As on Apache, the whole group has one subscription to a topic, and the latest
 	// heartbeat decides which topics those are.
 	subscriptions map[string]subscription
@@ -109,7 +109,7 @@ func (c *clients) join(key groupKey, m member) (g *liveGroup, changed bool, err 
 }
 
 // register applies a heartbeat.
-func (c *clients) register(m member, h *heartbeat) (notices []notice, err error) {
+func (c *clients) register(m member, h *wire.HeartbeatBody) (notices []notice, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.identify(m)
@@ -123,7 +123,7 @@ func (c *clients) register(m member, h *heartbeat) (notices []notice, err error)
 		if err != nil {
 			return notices, err
 		}
-		g.mode = data.consumeMode
+		g.mode = data.ConsumeMode
 		if changed := g.subscribe(data.Subscriptions); changed || joined {
 			notices = append(notices, g.notice(data.Group))
 		}
@@ -132,7 +132,7 @@ func (c *clients) register(m member, h *heartbeat) (notices []notice, err error)
 }
 
 // subscribe keeps the newer subscription to each topic, and reports whether the topics changed.
-func (g *liveGroup) subscribe(listed []subscriptionData) (changed bool) {
+func (g *liveGroup) subscribe(listed []wire.Subscription) (changed bool) {
 	next := make(map[string]subscription, len(listed))
 	for _, data := range listed {
 		version := *data.Version
@@ -206,7 +206,7 @@ func (c *clients) expire(now time.Duration) []notice {
 // roster is a copy of a live group.
 type roster struct {
 	members       []member // by client id
-	mode          consumeMode
+	mode          wire.ConsumeMode
 	subscriptions map[string]subscription // replaced whole, never edited
 }
 
@@ -229,7 +229,7 @@ func (c *clients) filterOf(group storage.GroupConfig, topic string, version int6
 		return nil, refuse(wire.NoSubscription, "group %q has sent no heartbeat", group.Name)
 	}
 	switch sub, ok := g.subscriptions[topic]; {
-	case g.mode.Model == broadcasting && !group.Broadcast:
+	case g.mode.IsBroadcast() && !group.Broadcast:
 		return nil, refuse(codec.NoPermission, "group %q may not broadcast; change that with mqadmin updateSubGroup",
 			group.Name)
 	case !ok:

@@ -84,7 +84,7 @@ func (c *filterCache) compile(kind, expression string) (*filter, error) {
 // its start that its SQL is wrong.
 func (*Broker) checkFilter(r *request) error {
 	var body struct {
-		Subscription subscriptionData `json:"subscriptionData"`
+		Subscription wire.Subscription `json:"subscriptionData"`
 	}
 	if len(r.Body) > 0 {
 		if err := decodeBody(r, &body); err != nil {

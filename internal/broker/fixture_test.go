@@ -18,6 +18,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/wire"
 	"github.com/tminus-mq/tminus/remoting"
 )
 
@@ -316,7 +317,7 @@ func pullRequest(topic, offset string, fields ...string) *codec.Command {
 	}, fields...)...)
 }
 
-func consumerHeartbeat(clientID string, subscriptions ...subscriptionData) *codec.Command {
+func consumerHeartbeat(clientID string, subscriptions ...wire.Subscription) *codec.Command {
 	for i := range subscriptions {
 		subscriptions[i].Version = cmp.Or(subscriptions[i].Version, new(int64(1)))
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/internal/wire"
 )
 
-var toOrders = subscriptionData{Topic: "orders", Expression: "*"}
+var toOrders = wire.Subscription{Topic: "orders", Expression: "*"}
 
 func (c *client) wantMembers(want string) {
 	c.t.Helper()

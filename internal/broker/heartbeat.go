@@ -12,58 +12,6 @@ const (
 	maxHeartbeatSize = 1 << 20
 )
 
-type heartbeat struct {
-	ClientID  string `json:"clientID"`
-	Producers []struct {
-		Group string `json:"groupName"`
-	} `json:"producerDataSet"`
-	Consumers []struct {
-		Group string `json:"groupName"`
-		consumeMode
-		Subscriptions []subscriptionData `json:"subscriptionDataSet"`
-	} `json:"consumerDataSet"`
-}
-
-// subscriptionData leaves out tagsSet and codeSet, which follow from the
-// expression, and which Go writes as strings.
-type subscriptionData struct {
-	Topic      string `json:"topic"`
-	Kind       string `json:"expressionType"`
-	Expression string `json:"subString"`
-	Version    *int64 `json:"subVersion"`
-}
-
-type consumeMode struct {
-	Type  consumeType  `json:"consumeType,omitempty"`
-	Model messageModel `json:"messageModel,omitempty"`
-	From  consumeFrom  `json:"consumeFromWhere,omitempty"`
-}
-
-// Java's enums, which the C++ client sends as their ordinals.
-type (
-	consumeType  string
-	messageModel string
-	consumeFrom  string
-)
-
-const broadcasting messageModel = "BROADCASTING"
-
-// Constants implements [fastjson.Enum].
-func (consumeType) Constants() []string {
-	return []string{"CONSUME_ACTIVELY", "CONSUME_PASSIVELY", "CONSUME_POP"}
-}
-
-// Constants implements [fastjson.Enum].
-func (messageModel) Constants() []string { return []string{string(broadcasting), "CLUSTERING"} }
-
-// Constants implements [fastjson.Enum].
-func (consumeFrom) Constants() []string {
-	return []string{
-		"CONSUME_FROM_LAST_OFFSET", "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST", "CONSUME_FROM_MIN_OFFSET",
-		"CONSUME_FROM_MAX_OFFSET", "CONSUME_FROM_FIRST_OFFSET", "CONSUME_FROM_TIMESTAMP",
-	}
-}
-
 // heartbeat serves HEART_BEAT (34), which makes the connection a member of the
 // groups that it lists.
 func (b *Broker) heartbeat(r *request) error {
@@ -72,7 +20,7 @@ func (b *Broker) heartbeat(r *request) error {
 			"the heartbeat has %d bytes, and the limit is %d; spread its groups over more clients", len(r.Body),
 			maxHeartbeatSize)
 	}
-	var h heartbeat
+	var h wire.HeartbeatBody
 	if err := decodeBody(r, &h); err != nil {
 		return err
 	}

@@ -71,14 +71,14 @@ func TestAPullWithoutAFilterUsesTheHeartbeats(t *testing.T) {
 	}
 
 	f.want(pull("5"), wire.NoSubscription, "no heartbeat")
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "other"}))
+	f.ok(consumerHeartbeat("a", wire.Subscription{Topic: "other"}))
 	f.want(pull("5"), wire.NoSubscription, "not subscribed")
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "blue", Version: new(int64(5))}))
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "red", Version: new(int64(4))}))
+	f.ok(consumerHeartbeat("a", wire.Subscription{Topic: "orders", Expression: "blue", Version: new(int64(5))}))
+	f.ok(consumerHeartbeat("a", wire.Subscription{Topic: "orders", Expression: "red", Version: new(int64(4))}))
 	same(t, "the newer filter's", fmt.Sprint(bodies(f.records(f.ok(pull("5"))))), "[blue]")
 	f.want(pull("6"), wire.StaleSubscription, "")
 	f.ok(consumerHeartbeat("a",
-		subscriptionData{Topic: "orders", Kind: typeSQL92, Expression: "a >", Version: new(int64(6))}))
+		wire.Subscription{Topic: "orders", Kind: typeSQL92, Expression: "a >", Version: new(int64(6))}))
 	f.want(pull("6"), wire.NoFilter, "it ends where")
 }
 
@@ -112,10 +112,10 @@ func TestAWaitingPullEndsOnTime(t *testing.T) {
 func TestANewFilterSeesWhatAWaitingPullPassedOver(t *testing.T) {
 	f := newFixture(t)
 	f.createTopic("orders", 1)
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "red"}))
+	f.ok(consumerHeartbeat("a", wire.Subscription{Topic: "orders", Expression: "red"}))
 	parked := f.start(pullRequest("orders", "0", "sysFlag", "2"))
 	f.send("orders", "blue", "TAGS", "blue")
-	f.ok(consumerHeartbeat("a", subscriptionData{Topic: "orders", Expression: "blue", Version: new(int64(2))}))
+	f.ok(consumerHeartbeat("a", wire.Subscription{Topic: "orders", Expression: "blue", Version: new(int64(2))}))
 	f.wall.advance(15 * time.Second)
 	same(t, "bodies", fmt.Sprint(bodies(f.records(f.reply(parked)))), "[blue]")
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
-	"github.com/tminus-mq/tminus/internal/broker/fastjson"
 	"github.com/tminus-mq/tminus/internal/broker/storage"
+	"github.com/tminus-mq/tminus/internal/fastjson"
 )
 
 // request is a command and the way back to its sender. Its field readers keep their first error in

@@ -51,29 +51,19 @@ func (c *clientInfo) note(r *request, now time.Time) {
 
 // readHeartbeat changes nothing if the body is malformed: that is the broker's to say.
 func readHeartbeat(c *gateway.Client, body []byte) {
-	var id string
-	var producers, consumers []string
-	err := codec.VisitValues(body, func(path []string, value string) {
-		isGroup := len(path) == 2 && codec.SameKey(path[1], "groupName")
-		switch {
-		case len(path) == 1 && codec.SameKey(path[0], "clientID"):
-			id = wire.Short(value)
-		case isGroup && codec.SameKey(path[0], "producerDataSet"):
-			producers = addGroup(producers, value)
-		case isGroup && codec.SameKey(path[0], "consumerDataSet"):
-			consumers = addGroup(consumers, value)
+	beat, err := wire.ParseHeartbeat(body)
+	if err != nil {
+		return
+	}
+	c.ClientID = wire.Short(beat.ClientID)
+	c.Producers = nil
+	c.Consumers = nil
+	for _, producer := range beat.Producers {
+		if producer.Group != "CLIENT_INNER_PRODUCER" { // every Java client has that one
+			c.Producers = gateway.WithGroup(c.Producers, producer.Group)
 		}
-	})
-	if err == nil {
-		c.ClientID = id
-		c.Producers = producers
-		c.Consumers = consumers
 	}
-}
-
-func addGroup(groups []string, name string) []string {
-	if name == "CLIENT_INNER_PRODUCER" { // every Java client has that one
-		return groups
+	for _, consumer := range beat.Consumers {
+		c.Consumers = gateway.WithGroup(c.Consumers, consumer.Group)
 	}
-	return gateway.WithGroup(groups, name)
 }

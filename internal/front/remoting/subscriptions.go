@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/delay"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -41,23 +43,13 @@ type subscriptions map[groupTopic]subscription
 
 // addHeartbeat adds nothing if the body is malformed.
 func (all subscriptions) addHeartbeat(body []byte, now time.Time) {
-	var beat struct {
-		Consumers []struct {
-			Group         string `json:"groupName"`
-			Subscriptions []struct {
-				Topic      string      `json:"topic"`
-				Kind       string      `json:"expressionType"`
-				Expression string      `json:"subString"`
-				Version    json.Number `json:"subVersion"`
-			} `json:"subscriptionDataSet"`
-		} `json:"consumerDataSet"`
-	}
-	if json.Unmarshal(body, &beat) != nil {
+	beat, err := wire.ParseHeartbeat(body)
+	if err != nil {
 		return
 	}
 	for _, c := range beat.Consumers {
 		for _, s := range c.Subscriptions {
-			version, _ := s.Version.Int64() // 0 if it has none
+			version := *cmp.Or(s.Version, new(int64))
 			all[groupTopic{c.Group, s.Topic}] = subscription{
 				Group: c.Group, Topic: s.Topic, Kind: s.Kind, Expression: s.Expression, Version: version, Saved: now,
 			}
