@@ -80,8 +80,11 @@ type seenKeys [len(headerKeys)]bool
 // name returns the one of headerKeys that a key stands for, or "". As on a 4.x broker,
 // another spelling, such as "Code", counts unless the header has had that key already.
 func (seen *seenKeys) name(key []byte) string {
+	if string(key) == "serializeTypeCurrentRPC" { // Java always sends it
+		return ""
+	}
 	for i, name := range &headerKeys {
-		if string(key) == name {
+		if len(key) == len(name) && key[0] == name[0] && string(key) == name {
 			seen[i] = true
 			return name
 		}

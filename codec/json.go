@@ -40,8 +40,8 @@ func (s *scanner) fail(want string) {
 
 // peek skips white space and returns the next byte, or 0 at the end.
 func (s *scanner) peek() byte {
-	for _, c := range s.b[s.pos:] {
-		if c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
+	for s.pos < len(s.b) {
+		if c := s.b[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
 			return c
 		}
 		s.pos++
@@ -55,6 +55,11 @@ func (s *scanner) take(c byte) bool {
 	}
 	s.pos++
 	return true
+}
+
+// hasAt reports whether two given bytes stand at i. It is for the short cuts that JSON without white space allows.
+func (s *scanner) hasAt(i int, first, second byte) bool {
+	return i+1 < len(s.b) && s.b[i] == first && s.b[i+1] == second
 }
 
 // open enters an object or an array. It reports false for null, an empty one
@@ -80,6 +85,10 @@ func (s *scanner) open(opener, closer byte) bool {
 
 // more allows a comma after the last item, as brokers do.
 func (s *scanner) more(closer byte) bool {
+	if s.hasAt(s.pos, ',', '"') {
+		s.pos++
+		return true
+	}
 	if s.take(',') && s.peek() != closer {
 		return true
 	}
@@ -99,6 +108,12 @@ func (s *scanner) object(member func(key span)) {
 
 // key consumes a member's key and the colon after it.
 func (s *scanner) key() span {
+	if start := s.pos + 1; start < len(s.b) && s.b[s.pos] == '"' {
+		if end := quoteOrEscape(s.b, start); s.hasAt(end, '"', ':') {
+			s.pos = end + 2
+			return span{start: start, end: end, quoted: true}
+		}
+	}
 	key := s.value()
 	if !s.take(':') {
 		s.fail("':'")
@@ -185,6 +200,9 @@ func (s *scanner) isNull(v span) bool { return !v.quoted && string(v.in(s.b)) ==
 
 // int32 consumes an integer, quoted or not. As on a broker, null and "" are 0, and so is 0.0.
 func (s *scanner) int32() int32 {
+	if n, ok := s.shortNumber(); ok {
+		return n
+	}
 	v := s.value()
 	digits := bytes.TrimSuffix(v.in(s.b), []byte(".0"))
 	if len(digits) == 0 || s.isNull(v) {
@@ -195,6 +213,21 @@ func (s *scanner) int32() int32 {
 		s.fail("a 32-bit integer")
 	}
 	return int32(n)
+}
+
+// shortNumber consumes up to nine digits, if a comma follows them. That is the usual form of a number.
+func (s *scanner) shortNumber() (n int32, ok bool) {
+	for i, c := range s.b[s.pos:min(s.pos+10, len(s.b))] {
+		if c == ',' && i > 0 {
+			s.pos += i
+			return n, true
+		}
+		if c < '0' || c > '9' {
+			break
+		}
+		n = 10*n + int32(c-'0')
+	}
+	return 0, false
 }
 
 // finish returns the first error, or complains of what follows the document.
