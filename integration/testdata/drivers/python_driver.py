@@ -86,11 +86,13 @@ def delivery(message):
 
 class Driver:
     spare_tries = 3
+    has_sent = False
 
     def produce(self, request):
         config = request["config"]
         self.client = configure(Producer(config["group"], timeout=15_000), config)
         self.client.start()
+        self.connecting_until = time.monotonic() + 3
 
     def consume(self, request):
         config = request["config"]
@@ -114,13 +116,13 @@ class Driver:
         return receipt
 
     def invoke_patiently(self, mode, sources):
-        """Tries a first send again: the library fails it if two of its threads connect at once."""
-        while self.spare_tries:
-            self.spare_tries -= 1
+        """Tries an early send again: the library fails it if two of its threads connect to a broker at once."""
+        while self.spare_tries and (not self.has_sent or time.monotonic() < self.connecting_until):
             with contextlib.suppress(ProducerSendSyncFailed):
                 result = self.invoke(mode, sources)
-                self.spare_tries = 0
+                self.has_sent = True
                 return result
+            self.spare_tries -= 1
             time.sleep(0.5)
         return self.invoke(mode, sources)
 
