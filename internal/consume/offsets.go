@@ -101,7 +101,7 @@ func (g group) retryQueues(ctx context.Context, broker string) (queues []leases.
 type reading struct {
 	offset int64
 	master string
-	run    string // if it is known
+	run    string // or "" if the broker does not tell when it started
 }
 
 func (g group) stored(ctx context.Context, q leases.Queue) (reading, error) {
@@ -115,7 +115,10 @@ func (g group) stored(ctx context.Context, q leases.Queue) (reading, error) {
 	if found {
 		r.offset = offset
 	}
-	if name := g.cfg.Cluster.Run(ctx, conn); conn.TellsStart() {
+	// Until the broker has answered, the name is the connection's. That still shows a crash, and a crash
+	// that is taken for a reset repeats acknowledged messages.
+	name := g.cfg.Cluster.Run(ctx, conn)
+	if _, answered := conn.Run(); !answered || conn.TellsStart() {
 		r.run = name
 	}
 	return r, err

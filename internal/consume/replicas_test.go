@@ -74,6 +74,11 @@ func (f *fixture) must(err error) {
 }
 
 func newFixture(t *testing.T) *fixture {
+	return newFixtureWith(t, func(conn net.Conn) net.Conn { return conn })
+}
+
+// newFixtureWith passes each connection to the broker through wrap.
+func newFixtureWith(t *testing.T, wrap func(net.Conn) net.Conn) *fixture {
 	t.Parallel()
 	f := &fixture{T: t}
 	log := slog.New(slog.DiscardHandler)
@@ -88,7 +93,13 @@ func newFixture(t *testing.T) *fixture {
 	t.Cleanup(func() { f.must(embedded.Close()) })
 	f.cluster, err = upstream.Open(t.Context(), upstream.Config{
 		NameServers: []string{"embedded"}, Meta: store, Logger: log,
-		Dial: func(ctx context.Context, _ string) (net.Conn, error) { return embedded.Dial(ctx) },
+		Dial: func(ctx context.Context, _ string) (net.Conn, error) {
+			conn, err := embedded.Dial(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return wrap(conn), nil
+		},
 	})
 	f.must(err)
 	t.Cleanup(f.cluster.Close)
