@@ -53,7 +53,7 @@ faults: ## every fault scenario, on a fresh seed
 everything: ## all tests and checks, with no sampling; about an hour
 	TMINUS_SAMPLE=all $(MAKE) -j1 lint test race integration matrix conformance setups faults fuzz
 
-bench: ## tminus and its peers in turn, for about an hour; rewrites docs/performance.md. BENCH=Relay runs one part
+bench: ## tminus and its peers in turn, for 75 minutes; rewrites docs/performance.md. BENCH=Relay runs one part
 	TMINUS_BENCH=1 integration/run -v -timeout 3h -run '^$$' -bench '^BenchmarkPublished$(BENCH)' -benchtime 1x $(ARGS)
 
 screenshot: ## retakes the READMEs' pictures of the console; needs a quiet machine and a Chinese font

@@ -10,7 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"syscall"
+	"strings"
 	"testing"
 	"time"
 
@@ -102,20 +102,28 @@ func transfer(b *testing.B, s *rig.Tminus, output string, args ...string) string
 	must(b, cmd.Start())
 	go func() { ended <- cmd.Wait() }()
 	var peaks []int64
+	var commandPeak int64
 	for {
 		select {
 		case <-time.After(100 * time.Millisecond):
 			peaks = append(peaks, s.Usage(b).Peak)
+			commandPeak = max(commandPeak, peakOf(cmd))
 		case err := <-ended:
 			must(b, err)
 			return fmt.Sprintf("%s s; server %s by half-time, %s by the end; command %s",
 				number(time.Since(start).Seconds()), megabytes(peaks[len(peaks)/2]), megabytes(peaks[len(peaks)-1]),
-				megabytes(peakOf(cmd)))
+				megabytes(commandPeak))
 		}
 	}
 }
 
-func peakOf(cmd *exec.Cmd) int64 { return cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss << 10 }
+// peakOf returns 0 once the command has ended. Its Maxrss is of no use: that starts from the memory of this process.
+func peakOf(cmd *exec.Cmd) (bytes int64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, _ = fmt.Sscan(rest, &bytes)
+	return bytes << 10
+}
 
 func timeReads(b *testing.B, s *rig.Tminus, note func(name, cell string)) {
 	someDay := func() int64 { return time.Now().Add(rand.N(25 * 24 * time.Hour)).UnixMilli() }
