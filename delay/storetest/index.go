@@ -80,14 +80,21 @@ func (f *fixture) checkIndex(lanes map[delay.Lane]delay.LaneInfo, until int64) {
 		want.Lane = name
 		equal(f, "a total", got, want)
 	}
+	for _, except := range [][]string{nil, {"absent", "t0"}, {"t0", "t1", "t2", "t4"}} {
+		f.checkDueLanes(lanes, until, except)
+	}
+}
 
+func (f *fixture) checkDueLanes(lanes map[delay.Lane]delay.LaneInfo, until int64, except []string) {
+	f.Helper()
+	index := f.index()
 	due := slices.DeleteFunc(sortedByHead(slices.Collect(maps.Values(lanes))),
-		func(l delay.LaneInfo) bool { return l.Held == 0 || l.Head > until || l.Lane.Topic == "t0" })
-	got, err := index.DueLanes(f.Context(), until, []string{"absent", "t0"}, math.MaxInt)
+		func(l delay.LaneInfo) bool { return l.Held == 0 || l.Head > until || slices.Contains(except, l.Lane.Topic) })
+	got, err := index.DueLanes(f.Context(), until, except, math.MaxInt)
 	f.ok(err)
 	equal(f, "the due lanes are in order", slices.IsSortedFunc(got, byHead), true)
 	equal(f, "the due lanes", sortedByHead(got), due)
-	first, err := index.DueLanes(f.Context(), until, []string{"t0"}, 1)
+	first, err := index.DueLanes(f.Context(), until, except, 1)
 	f.ok(err)
 	equal(f, "how many a limit of 1 gives", len(first), min(len(due), 1))
 	for _, l := range first {

@@ -214,15 +214,39 @@ func (x *Index) All() []delay.LaneInfo {
 
 // Due is [delay.LaneIndex.DueLanes].
 func (x *Index) Due(until int64, exceptTopics []string, limit int) (due []delay.LaneInfo) {
+	skipped := 0
 	for list := range x.between(x.groupOf("", 0), 0, until) {
 		if len(due) >= limit {
 			break
 		}
 		if _, left := slices.BinarySearch(exceptTopics, list.Lane.Topic); !left {
 			due = append(due, info(list.Lane, x.Get(list.Lane)))
+			continue
+		}
+		skipped++
+		if skipped > len(x.groups[ofTopic]) {
+			return x.dueByTopic(until, exceptTopics, limit)
 		}
 	}
 	return due
+}
+
+// dueByTopic is Due for when the topics that are left out have many lanes due. It does not visit those.
+func (x *Index) dueByTopic(until int64, exceptTopics []string, limit int) (due []delay.LaneInfo) {
+	for name, g := range x.groups[ofTopic] {
+		if _, left := slices.BinarySearch(exceptTopics, name.lane(x.texts).Topic); left {
+			continue
+		}
+		before := len(due)
+		for list := range x.between(g, 0, until) {
+			if len(due)-before >= limit {
+				break
+			}
+			due = append(due, info(list.Lane, x.Get(list.Lane)))
+		}
+	}
+	slices.SortFunc(due, func(a, b delay.LaneInfo) int { return cmp.Compare(a.Head, b.Head) })
+	return due[:min(len(due), limit)]
 }
 
 func (x *Index) groupOf(topic string, level int) group {
