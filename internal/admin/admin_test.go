@@ -2,6 +2,7 @@ package admin
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,7 +41,11 @@ func TestTheDescriptionHasEveryRouteAndParameter(t *testing.T) {
 func FuzzCursor(f *testing.F) {
 	f.Add("19b5a3c0001-4000000000000a01")
 	f.Add("-1-0")
+	f.Add("19b5a3c0001-4000000000000a01.4000000000000a00")
 	f.Fuzz(func(t *testing.T, cursor string) {
+		if position, ids := cutInFlight(cursor); position != cursor && len(ids) != strings.Count(cursor, ".") {
+			t.Errorf("%q was cut into %q and %v", cursor, position, ids)
+		}
 		if p, err := parseCursor(cursor); err == nil && (p.Due < 0 || formatCursor(p) != cursor) {
 			t.Errorf("%q was read as %v", cursor, p)
 		}

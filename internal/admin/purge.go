@@ -3,6 +3,8 @@ package admin
 import (
 	"errors"
 	"net/http"
+	"strconv"
+	"strings"
 
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/adminapi"
@@ -20,7 +22,8 @@ func (cfg Config) purge(r exchange) error {
 		return err
 	}
 	p := pending.Purge{AcceptedBy: int64(cfg.now()), By: r.actor(history.API)}
-	bulk := adminapi.Bulk{Filter: request.Filter, All: request.All, Limit: request.Limit, Cursor: request.Cursor}
+	bulk := adminapi.Bulk{Filter: request.Filter, All: request.All, Limit: request.Limit}
+	bulk.Cursor, p.InFlight = cutInFlight(request.Cursor)
 	if p.Stretch, err = newStretch(bulk, "cancel every held"); err != nil {
 		return err
 	}
@@ -40,5 +43,21 @@ func (cfg Config) purge(r exchange) error {
 	status, failure := judge(err)
 	p.Failure = failure
 	p.Next = formatCursor(p.After)
+	for _, id := range p.InFlight {
+		p.Next += "." + strconv.FormatUint(uint64(id), 16)
+	}
 	return respond(r.w, status, p.Purged)
+}
+
+// cutInFlight takes the ids off the end of a purge's cursor. It leaves a bad cursor whole, for parseCursor to refuse.
+func cutInFlight(cursor string) (position string, inFlight []delay.ID) {
+	parts := strings.Split(cursor, ".")
+	for _, text := range parts[1:] {
+		id, err := strconv.ParseUint(text, 16, 64)
+		if err != nil || parts[0] == "" {
+			return cursor, nil
+		}
+		inFlight = append(inFlight, delay.ID(id))
+	}
+	return parts[0], inFlight
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -22,6 +23,8 @@ const (
 	purgeStep = 8192
 	// maxSweeps bounds the passes that follow a purge's first.
 	maxSweeps = 3
+	// maxCarried bounds [Purge.InFlight].
+	maxCarried = 512
 )
 
 // Purge is one stretch of cancelling all that matches a query. It leaves unconfirmed copies alone.
@@ -31,9 +34,13 @@ type Purge struct {
 	// AcceptedBy spares what was accepted after this time, in epoch milliseconds.
 	AcceptedBy int64
 
+	// InFlight is passed from one stretch to the next. These messages were being released, but they
+	// may wait again and be cancelled. So they are counted only at the end.
+	InFlight []delay.ID
+
 	adminapi.Purged // the counts so far
 
-	inFlight map[delay.ID]bool // counted as too late, but they may wait again
+	inFlight map[delay.ID]bool // InFlight, while a stretch runs
 }
 
 // Purge works until the limit or the end, and updates p even if it fails.
@@ -42,11 +49,25 @@ type Purge struct {
 // from the start again, until that cancels nothing.
 func (s *Service) Purge(ctx context.Context, p *Purge) error {
 	p.inFlight = map[delay.ID]bool{}
+	for _, id := range p.InFlight {
+		p.inFlight[id] = true
+	}
+	err := s.purgeAndSweep(ctx, p)
+	carried := 0
+	if err == nil && p.After != (delay.Position{}) {
+		carried = min(len(p.inFlight), maxCarried)
+	}
+	p.InFlight = slices.Sorted(maps.Keys(p.inFlight))[:carried]
+	p.TooLate += int64(len(p.inFlight) - carried)
+	return err
+}
+
+func (s *Service) purgeAndSweep(ctx context.Context, p *Purge) error {
 	size := min(hold.WriteMessages*len(s.Schedule.Shards), maxPurgePage)
 	if ended, err := s.purgeOnward(ctx, p, size); !ended {
 		return err
 	}
-	sweep := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, true) }
+	sweep := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page) }
 	for range maxSweeps {
 		before := p.Cancelled
 		if _, err := s.walk(ctx, &Stretch{Query: p.Query}, size, sweep); err != nil {
@@ -63,7 +84,7 @@ func (s *Service) Purge(ctx context.Context, p *Purge) error {
 // purgeOnward goes in order of due time, to be ahead of the releases. It reports whether it reached the end.
 // Each step may first cancel some that lie further on.
 func (s *Service) purgeOnward(ctx context.Context, p *Purge, size int) (ended bool, err error) {
-	cancel := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, false) }
+	cancel := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page) }
 	for left := cmp.Or(p.Limit, math.MaxInt64); left > 0 && !ended && err == nil; left -= purgeStep {
 		step := Stretch{Query: p.Query, After: p.After, Limit: min(left, purgeStep)}
 		before := p.Cancelled
@@ -79,12 +100,12 @@ func (s *Service) purgeOnward(ctx context.Context, p *Purge, size int) (ended bo
 }
 
 // cancelPage cancels together those that are as they were listed, and then looks at each of the rest.
-func (s *Service) cancelPage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
+func (s *Service) cancelPage(ctx context.Context, p *Purge, page []hold.Listed) error {
 	rest, err := s.cancelUnchanged(ctx, p, page)
 	if err != nil {
 		return err
 	}
-	return s.cancelEach(ctx, p, rest, sweep)
+	return s.cancelEach(ctx, p, rest)
 }
 
 // cancelUnchanged returns those that it was meant to cancel, and could not.
@@ -99,21 +120,22 @@ func (s *Service) cancelUnchanged(ctx context.Context, p *Purge, page []hold.Lis
 	return slices.DeleteFunc(page, func(e hold.Listed) bool { return done[e.ID] }), err
 }
 
-func (s *Service) cancelEach(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
+func (s *Service) cancelEach(ctx context.Context, p *Purge, page []hold.Listed) error {
 	var counting sync.Mutex
 	return hold.InParallel(ctx, len(page), func(ctx context.Context, i int) error {
 		edited, err := s.Schedule.Edit(ctx, page[i].Entry, p.By, p.plan)
 		counting.Lock()
 		defer counting.Unlock()
-		tooLate := errors.Is(err, delay.ErrTooLate) || errors.Is(err, delay.ErrNotFound)
 		switch {
 		case err == nil:
 			p.countCancelled(&edited.Was)
-		case !tooLate && !errors.Is(err, errSpared):
-			return err
-		case tooLate && !sweep: // a sweep would count it a second time
+		case errors.Is(err, delay.ErrTooLate):
+			p.inFlight[page[i].ID] = true
+		case errors.Is(err, delay.ErrNotFound):
+			delete(p.inFlight, page[i].ID)
 			p.TooLate++
-			p.inFlight[page[i].ID] = errors.Is(err, delay.ErrTooLate)
+		case !errors.Is(err, errSpared):
+			return err
 		}
 		return nil
 	})
@@ -135,7 +157,5 @@ func (p *Purge) countCancelled(e *delay.Entry) {
 	if e.MaybeSent {
 		p.MaybeSent++
 	}
-	if p.inFlight[e.ID] {
-		p.TooLate--
-	}
+	delete(p.inFlight, e.ID)
 }

@@ -85,6 +85,46 @@ func TestAPurgeFindsAMessageThatMovedBehindIt(t *testing.T) {
 	equal(t, "what is left", f.listed(""), nil)
 }
 
+func TestAPurgeCountsOnceAMessageThatWasInFlightAtItsTurn(t *testing.T) {
+	for name, c := range map[string]struct {
+		answer    codec.Code
+		cancelled int64
+		tooLate   int64
+	}{
+		"it is delivered": {codec.Success, 3, 1},
+		"it waits again":  {codec.SystemBusy, 4, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t)
+			producer := f.dialBroker()
+			producer.holdOrder("flying", "", time.Minute)
+			for n := range 3 {
+				producer.holdOrder(fmt.Sprint(n), "", time.Hour)
+			}
+			arrived, proceed, advanced := make(chan struct{}), make(chan struct{}), make(chan error)
+			signalArrival := sync.OnceFunc(func() { close(arrived) })
+			f.broker.on(codec.SendMessageV2, func(req *codec.Command) *codec.Command {
+				signalArrival()
+				<-proceed
+				return req.Reply(c.answer, "")
+			})
+			go func() {
+				_, err := f.Advance(t.Context(), 2*time.Minute)
+				advanced <- err
+			}()
+			<-arrived
+			first := api[adminapi.Purged](f, 200, "POST /purge", `{"topic":"orders","limit":2}`)
+			api[adminapi.Switched](f, 200, "POST /topics/orders/pause", "") // so that it is not tried again
+			close(proceed)
+			must(t, <-advanced)
+			rest := api[adminapi.Purged](f, 200, "POST /purge", `{"topic":"orders","cursor":"`+first.Next+`"}`)
+			equal(t, "cancelled", first.Cancelled+rest.Cancelled, c.cancelled)
+			equal(t, "too late", first.TooLate+rest.TooLate, c.tooLate)
+			equal(t, "what is left", f.listed(""), nil)
+		})
+	}
+}
+
 func TestConcurrentPostponementsAddUp(t *testing.T) {
 	f := start(t)
 	f.dialBroker().holdOrder("a", "a", time.Hour)
