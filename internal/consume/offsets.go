@@ -102,6 +102,7 @@ type reading struct {
 	offset int64
 	master string
 	run    string // or "" if the broker does not tell when it started
+	connID string
 }
 
 func (g group) stored(ctx context.Context, q leases.Queue) (reading, error) {
@@ -110,7 +111,7 @@ func (g group) stored(ctx context.Context, q leases.Queue) (reading, error) {
 	if err != nil {
 		return reading{}, err
 	}
-	r := reading{offset: noOffset, master: conn.Addr}
+	r := reading{offset: noOffset, master: conn.Addr, connID: conn.ID}
 	offset, found, err := client.ReadOffset(g.at(q), req, reply)
 	if found {
 		r.offset = offset
@@ -200,6 +201,9 @@ func (g group) commit(ctx context.Context, p leases.Position) error {
 		return g.commitRetries(ctx, p, told)
 	}
 	stored, run, m := told.offset, told.run, p.Mark
+	if m.Run == told.connID { // the connection has lasted, so only the run's name can have changed
+		m.Run = run
+	}
 	crashed := m.Run != "" && m.Run != run && stored < m.Committed
 	// A broker that has no offset for the group answers 0 while the queue is young.
 	hasNone := stored == noOffset || stored == 0 && m.Committed == noOffset
