@@ -144,6 +144,7 @@ func showsTheFilterOfALink(t *testing.T, o *consoleOperator) {
 	o.Await(form, "in_flight,")
 	o.load("messages?state=done&due_after=tomorrow")
 	o.Expect("#problem", `"tomorrow" is not a time`)
+	o.Expect("#results", "Change the search")
 	o.Await(form, "done,tomorrow")
 }
 

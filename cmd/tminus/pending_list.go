@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"io"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -67,7 +66,8 @@ func (t *messageTable) print(messages []adminapi.Message, now adminapi.Time) err
 		if t.exact {
 			heading = "TMINUS_ID"
 		}
-		t.add(heading, "TOPIC", "DUE ("+time.Now().Format("MST")+")", "WHEN", "LEVEL", "STATE", "TAG", "KEYS")
+		t.add(heading, "TOPIC", "DUE ("+time.Now().Format("MST")+")", "WHEN", "LEVEL", "STATE", "TAG",
+			"TIMER", "KEYS")
 	}
 	for _, m := range messages {
 		id := m.UniqueKey
@@ -75,17 +75,10 @@ func (t *messageTable) print(messages []adminapi.Message, now adminapi.Time) err
 			id = m.ID
 		}
 		t.add(clip(id, 64), m.Topic, m.Due.Time().Format(localLayout), relative(m.Due, now), strconv.Itoa(m.Level),
-			stateOf(m), clip(cmp.Or(m.Tag, "-"), 32), clip(cmp.Or(keysOf(m), "-"), 200))
+			stateOf(m), clip(cmp.Or(m.Tag, "-"), 32), clip(cmp.Or(m.Timer, "-"), 128),
+			clip(cmp.Or(strings.Join(m.Keys, " "), "-"), 200))
 	}
 	return t.flush()
-}
-
-// keysOf includes the timer's name, which finds the message as a key does.
-func keysOf(m adminapi.Message) string {
-	if m.Timer == "" || slices.Contains(m.Keys, m.Timer) {
-		return strings.Join(m.Keys, " ")
-	}
-	return strings.Join(append([]string{m.Timer}, m.Keys...), " ")
 }
 
 // clip keeps one message from widening every row. show and --json have the whole.

@@ -151,7 +151,7 @@ func TestATimerAndItsHistory(t *testing.T) {
 	send("--timer", name, "--delay", "1h", "first").expect(t, 0, `as timer "订单\x1b[2J"`)
 	send("--timer", name, "--delay", "2h", "second").expect(t, 0)
 	send("--timer", "paid", "--delay", "1h", "paid").expect(t, 0)
-	send("--timer", "paid", "--cancel").expect(t, 0, "has no timer paid now")
+	send("--timer", "paid", "--cancel").expect(t, 0, "cancelled timer paid of topic")
 	send("--cancel").expect(t, exitMisused, "--timer")
 	send("--timer", strings.Repeat("n", 256), "x").expect(t, exitMisused, "255")
 	if held := s.Held("orders"); len(held) != 1 || held[0].Timer != name {

@@ -98,7 +98,10 @@ func (p *pending) importCommand() *cobra.Command {
 		Long: `Hold the messages of an export, under their own ids and due times. - is standard input.
 
 It stops at the first bad line, and names it. Running it again doubles nothing: it passes
-over what is held, and what it has imported before, even if that has since been delivered.`,
+over what is held, and what it has imported before, even if that has since been delivered.
+
+It never replaces a named timer. It also passes over a timer that was delivered or cancelled
+here in the last ten minutes. To undo a purge, add --again.`,
 		Args: oneArgument("file, or - for standard input"),
 		RunE: work(func(cmd invocation) error {
 			name := "standard input"
@@ -135,7 +138,7 @@ over what is held, and what it has imported before, even if that has since been 
 	cmd.Flags().Var(flagvalue.Count(&f.Queues), "queues",
 		"how many queues the topics have here; higher ones are folded into those")
 	cmd.Flags().BoolVar(&f.Again, "again", false,
-		"also hold what was imported before and has since been delivered or cancelled")
+		"also hold what has been delivered or cancelled here")
 	return cmd
 }
 
@@ -180,12 +183,11 @@ func (p *pending) importLines(
 func describeImport(done adminapi.Imported) string {
 	line := "imported " + plural(done.Imported, "message")
 	if done.Held > 0 {
-		line += "; passed over " + plural(done.Held, "message") + " already held"
+		line += "; passed over " + plural(done.Held, "message") + " already held, by id or by timer name"
 	}
 	if done.Gone > 0 {
 		line += "; passed over " + plural(done.Gone, "message") +
-			" imported before and since delivered or cancelled, or whose timer has just ended here, " +
-			"which --again would hold anew"
+			" already delivered or cancelled here; add --again to hold those too"
 	}
 	return line
 }

@@ -226,7 +226,7 @@ func (f *sendFlags) send(cmd invocation) error {
 
 func (s sent) describe() string {
 	if s.Cancel {
-		return fmt.Sprintf("%s has no timer %s now: it is cancelled, or none is known", s.Topic, printable(s.Timer))
+		return fmt.Sprintf("cancelled timer %s of topic %s, if it was waiting", printable(s.Timer), s.Topic)
 	}
 	line := "sent " + s.ID + " to " + s.Topic
 	if s.Timer != "" {

@@ -76,7 +76,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 		stats.Suspicious)
 	out.Counter("released_total", "Messages delivered to a broker.", stats.Released)
 	out.Counter("rerouted_total", "Those of them that went to another broker than their own.", stats.Rerouted)
-	const unconfirmed = "Releases answered 10, 11 or 12, by how they ended: confirmed later, sent again, or given up."
+	const unconfirmed = "Releases not yet flushed or replicated, by their end: confirmed, sent again, or given up."
 	out.Counter("unconfirmed_total", unconfirmed, stats.Confirmed, "outcome", "confirmed")
 	out.Counter("unconfirmed_total", unconfirmed, stats.Resent, "outcome", "resent")
 	out.Counter("unconfirmed_total", unconfirmed, stats.GivenUp, "outcome", "given_up")

@@ -64,8 +64,8 @@ func (s *side) failed(err error) error {
 	case r.Reply.Code == wire.NoGroup:
 		hint = "; create the group there"
 	}
-	f.error = fmt.Errorf("the %s answered %s with code %d: %.300q%s",
-		s.name, r.What, r.Reply.Code, r.Reply.Remark, hint)
+	f.error = fmt.Errorf("the %s answered %s with %s: %.300q%s",
+		s.name, r.What, wire.DescribeCode(r.Reply.Code), r.Reply.Remark, hint)
 	if !compat.IsBusy(r.Reply) {
 		f.refusal = r.Reply
 	}

@@ -41,7 +41,7 @@ func (b *Broker) sendReply(r *request) error {
 	later, fields := r.detach(), receipt(offsetID(stored.LogOffset), s.Queue, stored.QueueOffset)
 	to.ask(push, func(answer *codec.Command, err error) {
 		if err == nil && answer.Code != codec.Success {
-			err = fmt.Errorf("it answered %d: %.200s", answer.Code, answer.Remark)
+			err = fmt.Errorf("it answered %s: %.200s", wire.DescribeCode(answer.Code), answer.Remark)
 		}
 		if err != nil {
 			later.fail(refuse(codec.SystemError, "the reply did not reach client %.300q: %v", requester, err))

@@ -51,7 +51,7 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string {
-	return fmt.Sprintf("%s was answered with code %d: %.300q", r.What, r.Reply.Code, r.Reply.Remark)
+	return fmt.Sprintf("%s was answered with %s: %.300q", r.What, wire.DescribeCode(r.Reply.Code), r.Reply.Remark)
 }
 
 // Client makes signed requests of an [Endpoint]. It is safe for concurrent use.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // NameServers fails over between name servers. It prefers the one that answered last.
@@ -48,7 +49,7 @@ func (n *NameServers) askOne(ctx context.Context, addr string, req *codec.Comman
 	defer cancel()
 	reply, err := n.Call(ctx, addr, req)
 	if err == nil && compat.IsBusy(reply) {
-		return nil, fmt.Errorf("%s gave code %d: %.200s", addr, reply.Code, reply.Remark)
+		return nil, fmt.Errorf("%s gave %s: %.200s", addr, wire.DescribeCode(reply.Code), reply.Remark)
 	}
 	return reply, err
 }

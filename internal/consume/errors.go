@@ -69,6 +69,6 @@ func refusalOf(p *wire.PullRequest, reply *codec.Command) error {
 		code = codec.ServiceNotAvailable
 	}
 	return policy.Refuse(code, policy.ReasonUpstream,
-		"broker %s answered %d to a pull from topic %s by group %s: %.300s%s",
-		p.Queue.Broker, reply.Code, p.Queue.Topic, p.Group, reply.Remark, advice)
+		"broker %s answered %s to a pull from topic %s by group %s: %.300s%s",
+		p.Queue.Broker, wire.DescribeCode(reply.Code), p.Queue.Topic, p.Group, reply.Remark, advice)
 }

@@ -210,7 +210,8 @@ func (g group) sendToDeadLetters(ctx context.Context, m *Message) error {
 	if !reply.Code.IsStored() {
 		g.cfg.Logger.Warn("a broker refuses a dead letter, which is tried again", "broker", broker,
 			"group", g.name.Group, "topic", g.name.Topic, "code", int(reply.Code), "remark", reply.Remark)
-		return fmt.Errorf("broker %s answered %d to a dead letter: %.300s", broker, reply.Code, reply.Remark)
+		return fmt.Errorf("broker %s answered %s to a dead letter: %.300s",
+			broker, wire.DescribeCode(reply.Code), reply.Remark)
 	}
 	g.Stats.DeadLetters.Add(1)
 	return nil

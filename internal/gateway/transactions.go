@@ -94,9 +94,9 @@ func (g *Gateway) EndTransaction(ctx context.Context, from Origin, id string, co
 	case compat.IsBusy(reply) || compat.IsACLRefusal(reply):
 		return refusalOf(reply, nil)
 	}
-	return policy.Illegal(reasonTransactionID, "broker %s has not ended the transaction of message %.130q "+
-		"(code %d: %.300s); if it is still open, the broker will ask about it", t.broker, t.uniqueKey, reply.Code,
-		reply.Remark)
+	return policy.Illegal(reasonTransactionID, "broker %s has not ended the transaction of message %.130q: "+
+		"%s: %.300s; if it is still open, the broker will ask about it", t.broker, t.uniqueKey,
+		wire.DescribeCode(reply.Code), reply.Remark)
 }
 
 // callFor passes an admitted request on to a broker.

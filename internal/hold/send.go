@@ -13,6 +13,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/policy"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // send makes one request of a release, and says what its answer means. If the broker has stored it, the
@@ -66,7 +67,7 @@ func (r *releaser) refused(
 ) delay.Result {
 	result := delay.Result{
 		Status:    delay.Refused,
-		Remark:    fmt.Sprintf("code %d: %.500s", reply.Code, reply.Remark),
+		Remark:    fmt.Sprintf("%s: %.500s", wire.DescribeCode(reply.Code), reply.Remark),
 		MaybeSent: policy.MayHaveStored(reply),
 	}
 	switch {

@@ -11,6 +11,7 @@ import (
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/client"
 	"github.com/tminus-mq/tminus/internal/upstream"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // witness is who answered a release with code 10, 11 or 12: stored, but not flushed or not replicated.
@@ -22,11 +23,11 @@ type witness struct {
 	run    string // see [upstream.Cluster.Run]
 }
 
-// witnessFormat is stored with each unconfirmed copy, and shown to operators.
+// witnessFormat is stored with each unconfirmed copy, and shown to operators. Any text may follow it.
 const witnessFormat = "broker %q at %q answered code %d (store host %q, %q)"
 
 func (w witness) String() string {
-	return fmt.Sprintf(witnessFormat, w.broker, w.addr, w.code, w.host, w.run)
+	return fmt.Sprintf(witnessFormat, w.broker, w.addr, w.code, w.host, w.run) + ": " + wire.CodeName(w.code)
 }
 
 func parseWitness(remark string) (w witness, err error) {

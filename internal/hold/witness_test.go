@@ -11,8 +11,11 @@ func TestAWitnessIsStoredAsText(t *testing.T) {
 	const stored = `broker "a" at "10.0.0.1:10911" answered code 12 (store host "10.0.0.2:10911", "started ` +
 		`1798000000000")`
 	want := witness{broker: "a", addr: "10.0.0.1:10911", code: 12, host: "10.0.0.2:10911", run: "started 1798000000000"}
-	if got, err := parseWitness(stored); err != nil || got != want || want.String() != stored {
-		t.Errorf("read %+v and %v; wrote %s", got, err, want)
+	const named = stored + ": FLUSH_SLAVE_TIMEOUT"
+	for _, text := range []string{stored, named} {
+		if got, err := parseWitness(text); err != nil || got != want || want.String() != named {
+			t.Errorf("read %+v and %v; wrote %s", got, err, want)
+		}
 	}
 }
 

@@ -67,7 +67,7 @@ func TestARefusedBatchIsRetriedSingly(t *testing.T) {
 	equal(t, "delivered", f.broker.bodies(), []string{"1", "3"})
 	parked := f.start().held()
 	equal(t, "what is left", fmt.Sprint(len(parked), parked[0].State == delay.Parked, parked[0].Remark),
-		fmt.Sprint(1, true, "code 13: refused bad"))
+		fmt.Sprint(1, true, "code 13 (MESSAGE_ILLEGAL): refused bad"))
 	contains(t, f.log.String(), "parked a message", "parked=1")
 }
 

@@ -71,7 +71,7 @@ func (c *Config) securityFlags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.Size(&c.MaxFrame), "max-frame", "the largest frame, in either direction")
 	fs.Var(flagvalue.Count(&c.Limits.MaxConns), "max-connections", "the most client connections")
 	fs.Var(flagvalue.Size(&c.Limits.ConnBytes), "max-connection-bytes",
-		"what one client may have in flight; from half of it, sends and pulls get code 14")
+		"what one client may have in flight; from half of it, sends and pulls get SERVICE_NOT_AVAILABLE")
 	fs.Var(flagvalue.Size(&c.Limits.TotalBytes), "max-total-bytes",
 		"the same for all together; only those that hold much are affected")
 	fs.Var(flagvalue.PositiveDuration(&c.Limits.FrameTimeout), "frame-timeout", "how long a frame may stay half sent")

@@ -62,7 +62,7 @@ func (c *Config) scheduleDir() string { return filepath.Join(c.DataDir, "schedul
 func (c *Config) storeFlags(fs *pflag.FlagSet) {
 	fs.Var(flagvalue.NonEmpty(&c.DataDir), "data-dir", "the `directory` that holds the messages")
 	fs.Var(flagvalue.Size(&c.MinFree), "min-free-disk",
-		"the free space below which sends that need the disk get code 14")
+		"the free space below which sends that need the disk get SERVICE_NOT_AVAILABLE")
 	fs.Var(flagvalue.Duration(&c.History), "history", "how long to remember what has happened to messages; 0 is off")
 	fs.Var(flagvalue.Size(&c.HistoryBytes), "history-bytes",
 		"how much the history may take (default 1 GiB, or 64 MiB on Redis)")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"math"
 	"strings"
 	"time"
@@ -95,7 +94,7 @@ func (c *Cluster) askToConsume(ctx context.Context, key readerKey, signer compat
 	case reply.Code == wire.NoGroup || reply.Code == codec.TopicNotExist:
 		return verdict{}, nil // these too come after the ACL, and the real pull reports them
 	}
-	return verdict{}, fmt.Errorf("broker %s answered %d: %.200s", key.broker, reply.Code, reply.Remark)
+	return verdict{}, unwantedAnswer(key.broker, reply)
 }
 
 type filterKey struct {
@@ -114,7 +113,7 @@ func (c *Cluster) CheckFilter(ctx context.Context, accessKey string, p *wire.Pul
 		case err != nil:
 			return nil, err
 		case compat.IsBusy(reply):
-			return nil, fmt.Errorf("broker %s answered %d: %.200s", key.broker, reply.Code, reply.Remark)
+			return nil, unwantedAnswer(key.broker, reply)
 		case reply.Code != wire.BadSubscription: // the pull meets any other trouble too
 			return nil, nil
 		}
@@ -170,7 +169,7 @@ func (c *Cluster) readGroups(ctx context.Context, accessKey string, key groupKey
 	case err != nil:
 		return nil, err
 	case compat.IsBusy(reply):
-		return nil, fmt.Errorf("broker %s answered %d: %.200s", key.broker, reply.Code, reply.Remark)
+		return nil, unwantedAnswer(key.broker, reply)
 	case reply.Code == wire.NoGroup || strings.Contains(reply.Remark, "No group in this broker"):
 		return map[string]Group{}, nil
 	case reply.Code != codec.Success:

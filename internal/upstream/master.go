@@ -10,6 +10,7 @@ import (
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 // busyLasts is how long a broker's "busy" counts against its health, if it says nothing more.
@@ -36,7 +37,7 @@ func (c *Cluster) Send(ctx context.Context, broker string, req *codec.Command) (
 	}
 	c.knownRun(conn) // a broker that is in trouble is slow to tell
 	if compat.IsBusy(reply) {
-		busy := fmt.Errorf("it takes no sends: code %d: %.200s", reply.Code, reply.Remark)
+		busy := fmt.Errorf("it takes no sends: %s: %.200s", wire.DescribeCode(reply.Code), reply.Remark)
 		c.busy.Store(broker, busyAnswer{err: busy, at: time.Now()})
 	} else {
 		c.busy.Delete(broker)

@@ -104,7 +104,7 @@ func (c *Cluster) checkPermission(
 		return policy.Refuse(reply.Code, policy.ReasonUpstream,
 			"broker %s enforces ACL and does not support %s; use `tminus pending`", broker, q.action)
 	default:
-		err = fmt.Errorf("it answered %d: %.200s", reply.Code, reply.Remark)
+		err = fmt.Errorf("it answered %s: %.200s", wire.DescribeCode(reply.Code), reply.Remark)
 	}
 	return policy.Unavailable(policy.ReasonUpstream,
 		"cannot learn from broker %s whether it allows %s by access key %q (%v); try again, or use `tminus pending`",

@@ -79,7 +79,12 @@ func (c *Cluster) askAs(ctx context.Context, to Target, req *codec.Command) (*co
 	to.Signer.Sign(req)
 	reply, err := c.Call(ctx, to.Broker, req)
 	if err == nil && (compat.IsBusy(reply) || policy.ProxyLostBroker(reply.Remark)) {
-		return nil, fmt.Errorf("broker %s answered %d: %.300s", to.Broker, reply.Code, reply.Remark)
+		return nil, unwantedAnswer(to.Broker, reply)
 	}
 	return reply, err
+}
+
+// unwantedAnswer is the error for a reply that does not tell what was asked.
+func unwantedAnswer(broker string, reply *codec.Command) error {
+	return fmt.Errorf("broker %s answered %s: %.300s", broker, wire.DescribeCode(reply.Code), reply.Remark)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tminus-mq/tminus/compat"
 	"github.com/tminus-mq/tminus/delay"
 	"github.com/tminus-mq/tminus/internal/client"
+	"github.com/tminus-mq/tminus/internal/wire"
 )
 
 const (
@@ -64,7 +65,7 @@ func (c *Cluster) Lookup(ctx context.Context, req *codec.Command) (*codec.Comman
 func (c *Cluster) TopicExists(ctx context.Context, topic string) (bool, error) {
 	reply, route, err := c.Lookup(ctx, client.RouteRequest(topic))
 	if err == nil && route == nil && reply.Code != codec.TopicNotExist {
-		err = fmt.Errorf("the name server answered code %d", reply.Code)
+		err = fmt.Errorf("the name server answered %s", wire.DescribeCode(reply.Code))
 	}
 	return route != nil, err
 }
@@ -102,7 +103,8 @@ func (c *Cluster) routeLoader(topic string) func(context.Context) (*Layout, erro
 				break
 			}
 		}
-		return nil, fmt.Errorf("the name server answered %d for topic %s: %.200s", reply.Code, topic, reply.Remark)
+		return nil, fmt.Errorf("the name server answered %s for topic %s: %.200s",
+			wire.DescribeCode(reply.Code), topic, reply.Remark)
 	}
 }
 

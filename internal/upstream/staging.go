@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/tminus-mq/tminus/codec"
@@ -42,14 +41,14 @@ func (c *Cluster) createStaging(ctx context.Context, broker string) (verdict, er
 		case err != nil:
 			return verdict{}, err
 		case compat.IsBusy(reply):
-			return verdict{}, fmt.Errorf("broker %s answered %d: %.200s", broker, reply.Code, reply.Remark)
+			return verdict{}, unwantedAnswer(broker, reply)
 		case wire.IsPulled(reply.Code):
 			return verdict{}, nil
 		case reply.Code != codec.TopicNotExist || len(ways) == 0:
 			return verdict{refusal: policy.Illegal(policy.ReasonTransaction,
-				"a delay or a name in a transaction needs topic %s on broker %s, and tminus cannot create or read it "+
-					"(code %d: %.200s); create it, and let an account in --acl send to it and read it in group %s",
-				c.cfg.Staging, broker, reply.Code, reply.Remark, StagingGroup)}, nil
+				"a delay or a name in a transaction needs topic %s on broker %s, and tminus cannot create or read it: "+
+					"%s: %.200s; create it, and let an account in --acl send to it and read it in group %s",
+				c.cfg.Staging, broker, wire.DescribeCode(reply.Code), reply.Remark, StagingGroup)}, nil
 		}
 		if _, _, err := c.callAsTminus(ctx, broker, ways[0]); err != nil {
 			return verdict{}, err

@@ -16,9 +16,10 @@ export const token = {
 
 // A Refusal is an answer that has an error. Any other failure has no answer.
 class Refusal extends Error {
-  constructor(answer) {
+  constructor(answer, status) {
     super(serverSentence(answer.error));
     this.answer = answer;
+    this.isBadRequest = status === 400;
   }
 }
 
@@ -40,7 +41,7 @@ async function call(path, request, { timeout = patience, signal } = {}) {
     throw new Error(sentences(silence(reply, deadline.aborted && timeout), doubt));
   }
   if (reply.status === 401) dispatchEvent(new Event("unauthorized"));
-  if (typeof answer.error === "string") throw new Refusal(answer);
+  if (typeof answer.error === "string") throw new Refusal(answer, reply.status);
   if (!reply.ok) throw new Error(sentences(silence(reply), doubt));
   return answer;
 }

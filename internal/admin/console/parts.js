@@ -49,7 +49,10 @@ export const choices = (label, links) =>
     links.map(([text, href, chosen]) => h("a", { href, "aria-current": chosen && "true" }, text)));
 
 // placeholder stands where a feed's data will be.
-export const placeholder = (feed) => h("p", { class: "empty" }, feed.error ? t("Trying again…") : t("Loading…"));
+export function placeholder({ error }) {
+  if (error?.isBadRequest) return h("p", { class: "empty" }, t("Change the search, and try again."));
+  return h("p", { class: "empty" }, error ? t("Trying again…") : t("Loading…"));
+}
 
 export function nothingHeld() {
   const address = server.value.name_server;

@@ -36,6 +36,7 @@ export default {
   "Check the server's flags, or TMINUS_ADMIN_TOKEN.": "请核对服务的启动参数或环境变量 TMINUS_ADMIN_TOKEN。",
   "Loading…": "加载中…",
   "Trying again…": "正在重试…",
+  "Change the search, and try again.": "请修改搜索条件后重试。",
   "Copy": "复制",
   "Copied": "已复制",
   "Close": "关闭",

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/internal/gateway"
+	"github.com/tminus-mq/tminus/internal/wire"
 	"github.com/tminus-mq/tminus/internal/wire/v1pb"
 	"github.com/tminus-mq/tminus/internal/wire/v2pb"
 )
@@ -63,8 +64,8 @@ func checkDurable(sent *gateway.Sent) error {
 	if sent.Code == codec.Success {
 		return nil
 	}
-	return refuse(codesOfSlowSends[sent.Code], "broker %s has the message, but may lose it (code %d); "+
-		"sending it again may repeat it", sent.Broker, sent.Code)
+	return refuse(codesOfSlowSends[sent.Code], "broker %s has the message, but may lose it: %s; "+
+		"sending it again may repeat it", sent.Broker, wire.DescribeCode(sent.Code))
 }
 
 func isStale(err error) bool { return err != nil && gateway.ProblemOf(err) == gateway.StaleHandle }
