@@ -57,8 +57,9 @@ const (
 
 	// maxSleep is the longest that it takes to notice a step of the wall clock, or a lost hint.
 	maxSleep = time.Second
-	// pollAhead is how long before its due time a poll finds a message whose hint was lost.
-	pollAhead = 3 * maxSleep
+	// pollAhead is how long before its due time a poll finds a far lane, or a message whose hint was lost.
+	// It covers a poll that just misses the message, the pause, and the next poll.
+	pollAhead = maxSleep + 2*storeTimeout
 	// A lane whose first message is more than farAhead away is left to the poll, if the store has an index.
 	// Many such lanes would make each garbage collection long, and other messages late.
 	farAhead = time.Minute

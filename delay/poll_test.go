@@ -117,3 +117,45 @@ func TestFlushWaitsForFarLanes(t *testing.T) {
 		f.expect(f.elapsed(), "idle", "idle", "idle")
 	})
 }
+
+func TestFarLanesAreOnTimeWhenPollsAreSlow(t *testing.T) {
+	runIndexed(t, 0, func(f *fixture, store *indexedStore) {
+		store.slowness.Store(int64(1800 * time.Millisecond))
+		const far, step = 2 * time.Minute, 250 * time.Millisecond
+		due := map[int32]time.Duration{}
+		for queue := range int32(12) {
+			lane := orders
+			lane.Queue = queue
+			due[queue] = far + time.Duration(queue)*step
+			f.add(lane, "far", due[queue])
+		}
+		delivered := f.advance(far + 10*sec)
+		if len(delivered) != len(due) {
+			f.Errorf("%d were delivered, want %d", len(delivered), len(due))
+		}
+		for _, d := range delivered {
+			if late := d.at - due[d.lane.Queue]; late > 0 {
+				f.Errorf("queue %d is %s late", d.lane.Queue, late)
+			}
+		}
+	})
+}
+
+func TestLaterFlushesDoNotHoldUpAnEarlierOne(t *testing.T) {
+	runIndexed(t, 1, func(f *fixture, store *indexedStore) {
+		store.slowness.Store(int64(100 * time.Millisecond))
+		ctx, cancel := context.WithTimeout(f.Context(), 10*sec)
+		defer cancel()
+		go func() {
+			for ctx.Err() == nil {
+				<-time.After(70 * time.Millisecond)
+				go func() { _ = f.Flush(ctx) }() // the last ones are cancelled
+			}
+		}()
+		if err := f.Flush(ctx); err != nil {
+			f.Errorf("after %s: %v", f.elapsed(), err)
+		}
+		cancel()
+		<-time.After(sec)
+	})
+}

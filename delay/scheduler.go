@@ -277,11 +277,12 @@ func (s *Scheduler) dispatch(ctx context.Context, now instant) time.Duration {
 		t.term = s.term
 		s.workers.Go(func() { s.runTurn(ctx, t) })
 	}
-	if len(s.flushes) > 0 && s.lanesKnown && s.polledCalls == s.flushCalls && s.queue.idle() {
-		for _, done := range s.flushes {
+	polled := len(s.flushes) - int(s.flushCalls-s.polledCalls) // the later calls wait for the next poll
+	if polled > 0 && s.lanesKnown && s.queue.idle() {
+		for _, done := range s.flushes[:polled] {
 			close(done)
 		}
-		s.flushes = nil
+		s.flushes = s.flushes[polled:]
 	}
 	s.wakeAt = min(s.wakeAt, s.queue.nextWake(now))
 	return min(maxSleep, -now.since(s.wakeAt))

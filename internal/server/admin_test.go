@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -90,7 +91,9 @@ func TestTheOverviewTellsOfClientsRefusalsAndOutages(t *testing.T) {
 		[]byte(`{"clientID":"web-1","producerDataSet":[{"groupName":"shop"}],`+
 			`"consumerDataSet":[{"groupName":"billing"}]}`)))
 	clients := api[adminapi.Clients](f, 200, "GET /clients", "").Clients
-	last := clients[len(clients)-1]
+	clients = slices.DeleteFunc(clients, func(c adminapi.Connection) bool { return c.Broker == "" })
+	equal(t, "connections to the broker", len(clients), 1)
+	last := clients[0]
 	equal(t, "the client",
 		fmt.Sprint([]string{last.Broker, last.Language, last.Version, last.ClientID}, last.Producers, last.Consumers),
 		"[a JAVA RocketMQ 4.9.7 web-1] [shop] [billing]")
