@@ -89,7 +89,9 @@ func (f *fixture) checkDueLanes(lanes map[delay.Lane]delay.LaneInfo, until int64
 	f.Helper()
 	index := f.index()
 	due := slices.DeleteFunc(sortedByHead(slices.Collect(maps.Values(lanes))),
-		func(l delay.LaneInfo) bool { return l.Held == 0 || l.Head > until || slices.Contains(except, l.Lane.Topic) })
+		func(l delay.LaneInfo) bool {
+			return l.Held == 0 || l.Head > until || slices.Contains(except, l.Lane.Topic)
+		})
 	got, err := index.DueLanes(f.Context(), until, except, math.MaxInt)
 	f.ok(err)
 	equal(f, "the due lanes are in order", slices.IsSortedFunc(got, byHead), true)
