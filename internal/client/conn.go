@@ -5,6 +5,9 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/tminus-mq/tminus/codec"
 	"github.com/tminus-mq/tminus/compat"
@@ -22,6 +25,7 @@ type Conn struct {
 
 	run       atomic.Pointer[string]
 	asking    atomic.Bool
+	asks      *rate.Limiter // a broker logs each request that fails
 	asked     <-chan struct{}
 	markAsked func()
 }
@@ -30,7 +34,7 @@ func newConn(addr string, client *remoting.Client) *Conn {
 	asked, markAsked := context.WithCancel(context.Background())
 	return &Conn{
 		Addr: addr, ID: "connection " + rand.Text()[:12], client: client,
-		asked: asked.Done(), markAsked: markAsked,
+		asks: rate.NewLimiter(rate.Every(time.Second), 3), asked: asked.Done(), markAsked: markAsked,
 	}
 }
 
@@ -56,7 +60,9 @@ func (c *Conn) TellsStart() bool {
 func (c *Conn) RunAsked() <-chan struct{} { return c.asked }
 
 // ReadRun asks the broker when it started, as one account after another. It returns at once if
-// another call is asking. If it gets no answer, the run stays unknown.
+// another call is asking. If it gets no answer, or the broker fails, the run stays unknown.
+//
+// A real broker answers SYSTEM_ERROR for about a second after its start, until it has its first statistics.
 func (c *Conn) ReadRun(ctx context.Context, signers []compat.Credentials) {
 	if c.asking.Swap(true) {
 		return
@@ -66,8 +72,12 @@ func (c *Conn) ReadRun(ctx context.Context, signers []compat.Credentials) {
 	if _, known := c.Run(); known { // another call has just found out
 		return
 	}
+	if !c.asks.Allow() {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, ReplyTimeout)
 	defer cancel()
+	failed := false
 	for _, signer := range signers {
 		req := codec.NewRequest(wire.GetRuntimeInfo)
 		signer.Sign(req)
@@ -75,6 +85,7 @@ func (c *Conn) ReadRun(ctx context.Context, signers []compat.Credentials) {
 		if err != nil {
 			return
 		}
+		failed = failed || mayAnswerLater(reply)
 		var info struct {
 			Table struct {
 				Started string `json:"bootTimestamp"`
@@ -85,5 +96,11 @@ func (c *Conn) ReadRun(ctx context.Context, signers []compat.Credentials) {
 			return
 		}
 	}
-	c.run.Store(&c.ID)
+	if !failed {
+		c.run.Store(&c.ID)
+	}
+}
+
+func mayAnswerLater(reply *codec.Command) bool {
+	return compat.IsBusy(reply) || reply.Code == codec.SystemError && !compat.IsACLRefusal(reply)
 }

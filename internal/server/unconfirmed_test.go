@@ -130,6 +130,17 @@ func TestARestartRepeatsWhatWasNotFlushed(t *testing.T) {
 	equal(t, "stored", f.broker.bodies(), []string{"first", "first"})
 }
 
+func TestARestartIsNoticedThoughTheBrokerFailsToTellItAtFirst(t *testing.T) {
+	f := startUnconfirmed(t, codec.FlushDiskTimeout)
+	f.broker.on(wire.GetRuntimeInfo, func(req *codec.Command) *codec.Command {
+		f.broker.startedAt(2)
+		return req.Reply(codec.SystemError, "java.util.NoSuchElementException")
+	})
+	f.broker.reconnect()
+	f.awaitCopiesEnd(0, 1, 0)
+	equal(t, "stored", f.broker.bodies(), []string{"first", "first"})
+}
+
 func TestARestartNeitherRepeatsNorConfirmsWhatWasNotReplicated(t *testing.T) {
 	f := startUnconfirmed(t, codec.FlushSlaveTimeout)
 	f.broker.startedAt(2)
