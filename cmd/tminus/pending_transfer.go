@@ -101,7 +101,7 @@ It stops at the first bad line, and names it. Running it again doubles nothing: 
 over what is held, and what it has imported before, even if that has since been delivered.
 
 It never replaces a named timer. It also passes over a timer that was delivered or cancelled
-here in the last ten minutes. To undo a purge, add --again.`,
+here in the last ten minutes. To undo a purge from an earlier export, add --again.`,
 		Args: oneArgument("file, or - for standard input"),
 		RunE: work(func(cmd invocation) error {
 			name := "standard input"
@@ -138,7 +138,7 @@ here in the last ten minutes. To undo a purge, add --again.`,
 	cmd.Flags().Var(flagvalue.Count(&f.Queues), "queues",
 		"how many queues the topics have here; higher ones are folded into those")
 	cmd.Flags().BoolVar(&f.Again, "again", false,
-		"also hold what has been delivered or cancelled here")
+		"also hold what was imported before and has gone since, and named timers that have just ended")
 	return cmd
 }
 

@@ -34,8 +34,8 @@ type Purge struct {
 	// AcceptedBy spares what was accepted after this time, in epoch milliseconds.
 	AcceptedBy int64
 
-	// InFlight is passed from one stretch to the next. These messages were being released, but they
-	// may wait again and be cancelled. So they are counted only at the end.
+	// InFlight is passed from one stretch to the next. These messages have been counted as too late, but they
+	// may wait again. The stretch that then cancels one takes it off its own TooLate, which may go below 0.
 	InFlight []delay.ID
 
 	adminapi.Purged // the counts so far
@@ -53,12 +53,10 @@ func (s *Service) Purge(ctx context.Context, p *Purge) error {
 		p.inFlight[id] = true
 	}
 	err := s.purgeAndSweep(ctx, p)
-	carried := 0
-	if err == nil && p.After != (delay.Position{}) {
-		carried = min(len(p.inFlight), maxCarried)
+	p.InFlight = nil
+	if p.After != (delay.Position{}) {
+		p.InFlight = slices.Sorted(maps.Keys(p.inFlight))[:min(len(p.inFlight), maxCarried)]
 	}
-	p.InFlight = slices.Sorted(maps.Keys(p.inFlight))[:carried]
-	p.TooLate += int64(len(p.inFlight) - carried)
 	return err
 }
 
@@ -67,7 +65,7 @@ func (s *Service) purgeAndSweep(ctx context.Context, p *Purge) error {
 	if ended, err := s.purgeOnward(ctx, p, size); !ended {
 		return err
 	}
-	sweep := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page) }
+	sweep := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, true) }
 	for range maxSweeps {
 		before := p.Cancelled
 		if _, err := s.walk(ctx, &Stretch{Query: p.Query}, size, sweep); err != nil {
@@ -84,7 +82,7 @@ func (s *Service) purgeAndSweep(ctx context.Context, p *Purge) error {
 // purgeOnward goes in order of due time, to be ahead of the releases. It reports whether it reached the end.
 // Each step may first cancel some that lie further on.
 func (s *Service) purgeOnward(ctx context.Context, p *Purge, size int) (ended bool, err error) {
-	cancel := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page) }
+	cancel := func(page []hold.Listed) error { return s.cancelPage(ctx, p, page, false) }
 	for left := cmp.Or(p.Limit, math.MaxInt64); left > 0 && !ended && err == nil; left -= purgeStep {
 		step := Stretch{Query: p.Query, After: p.After, Limit: min(left, purgeStep)}
 		before := p.Cancelled
@@ -100,12 +98,12 @@ func (s *Service) purgeOnward(ctx context.Context, p *Purge, size int) (ended bo
 }
 
 // cancelPage cancels together those that are as they were listed, and then looks at each of the rest.
-func (s *Service) cancelPage(ctx context.Context, p *Purge, page []hold.Listed) error {
+func (s *Service) cancelPage(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
 	rest, err := s.cancelUnchanged(ctx, p, page)
 	if err != nil {
 		return err
 	}
-	return s.cancelEach(ctx, p, rest)
+	return s.cancelEach(ctx, p, rest, sweep)
 }
 
 // cancelUnchanged returns those that it was meant to cancel, and could not.
@@ -120,22 +118,23 @@ func (s *Service) cancelUnchanged(ctx context.Context, p *Purge, page []hold.Lis
 	return slices.DeleteFunc(page, func(e hold.Listed) bool { return done[e.ID] }), err
 }
 
-func (s *Service) cancelEach(ctx context.Context, p *Purge, page []hold.Listed) error {
+func (s *Service) cancelEach(ctx context.Context, p *Purge, page []hold.Listed, sweep bool) error {
 	var counting sync.Mutex
 	return hold.InParallel(ctx, len(page), func(ctx context.Context, i int) error {
 		edited, err := s.Schedule.Edit(ctx, page[i].Entry, p.By, p.plan)
 		counting.Lock()
 		defer counting.Unlock()
+		tooLate := errors.Is(err, delay.ErrTooLate) || errors.Is(err, delay.ErrNotFound)
 		switch {
 		case err == nil:
 			p.countCancelled(&edited.Was)
-		case errors.Is(err, delay.ErrTooLate):
-			p.inFlight[page[i].ID] = true
-		case errors.Is(err, delay.ErrNotFound):
-			delete(p.inFlight, page[i].ID)
-			p.TooLate++
-		case !errors.Is(err, errSpared):
+		case !tooLate && !errors.Is(err, errSpared):
 			return err
+		case tooLate && !sweep && !p.inFlight[page[i].ID]: // a sweep would count it a second time
+			p.TooLate++
+			if errors.Is(err, delay.ErrTooLate) {
+				p.inFlight[page[i].ID] = true
+			}
 		}
 		return nil
 	})
@@ -157,5 +156,8 @@ func (p *Purge) countCancelled(e *delay.Entry) {
 	if e.MaybeSent {
 		p.MaybeSent++
 	}
-	delete(p.inFlight, e.ID)
+	if p.inFlight[e.ID] {
+		delete(p.inFlight, e.ID)
+		p.TooLate--
+	}
 }

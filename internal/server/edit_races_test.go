@@ -118,6 +118,7 @@ func TestAPurgeCountsOnceAMessageThatWasInFlightAtItsTurn(t *testing.T) {
 			close(proceed)
 			must(t, <-advanced)
 			rest := api[adminapi.Purged](f, 200, "POST /purge", `{"topic":"orders","cursor":"`+first.Next+`"}`)
+			equal(t, "too late, if it had stopped after one step", first.TooLate, 1)
 			equal(t, "cancelled", first.Cancelled+rest.Cancelled, c.cancelled)
 			equal(t, "too late", first.TooLate+rest.TooLate, c.tooLate)
 			equal(t, "what is left", f.listed(""), nil)
